@@ -1,0 +1,98 @@
+"""The few operations that each frame library must supply."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+from tidyuq._checks import check_choice
+from tidyuq._frames.labels import Labels
+from tidyuq._objects import Bools, Floats, Ints
+
+Frame: TypeAlias = Any
+"""A pandas or polars data frame. Results are of the same library as the input."""
+
+Name: TypeAlias = Hashable
+Names: TypeAlias = Name | Sequence[Name]
+Kind: TypeAlias = Literal["number", "boolean", "category", "text", "time", "other"]
+
+SECONDS_PER_DAY = 86_400
+
+
+class Backend(Protocol):
+    """One frame library. `columns` hold arrays, lists, `Labels` or the library's own series."""
+
+    name: str
+
+    def snapshot(self, frame: Frame) -> Frame:
+        """A copy that later edits of `frame` do not reach."""
+
+    def get(self, frame: Frame, name: Name) -> Any:
+        """One column, as a series."""
+
+    def kinds(self, frame: Frame) -> list[Kind]:
+        """What each column holds."""
+
+    def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
+        """Columns of numbers or booleans as a new matrix, with NaN for missing values."""
+
+    def days(self, series: Any) -> Floats:
+        """Dates, times or durations as days."""
+
+    def labels(self, series: Any) -> Labels:
+        """A column as categories."""
+
+    def missing(self, series: Any) -> Bools:
+        """Where a column is null or NaN."""
+
+    def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+        """Which of these columns have missing values."""
+
+    def take(self, frame: Frame, rows: Ints) -> Frame:
+        """Rows of a frame or series, by position."""
+
+    def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
+        """Columns, by exact name."""
+
+    def build(self, columns: Mapping[Any, Any]) -> Frame:
+        """A new frame. NaN becomes the library's missing value."""
+
+    def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
+        """A copy with columns added or replaced."""
+
+    def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
+        """Frames one below the other, with columns matched by name."""
+
+    def adopt(self, frame: Frame) -> Frame:
+        """A frame of either library as one of this library."""
+
+    def as_tidy(self, value: Any) -> Frame | None:
+        """A named series as `term` and `estimate`; a frame with its index as a column."""
+
+    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
+        """A shipped data set, in which no value is missing."""
+
+
+def backend_named(name: str) -> Backend:
+    """The backend of a library, which is imported only now."""
+    if check_choice(name, "backend", ("pandas", "polars")) == "pandas":
+        from tidyuq._frames.on_pandas import PandasBackend
+
+        return PandasBackend()
+    from tidyuq._frames.on_polars import PolarsBackend
+
+    return PolarsBackend()
+
+
+def library_of(value: object, *classes: str) -> str | None:
+    """The library of which `value` is one of these classes, without importing either."""
+    for library in ("pandas", "polars"):
+        module = sys.modules.get(library)
+        if any(isinstance(value, getattr(module, name, ())) for name in classes):
+            return library
+    return None
+
+
+def is_frame(value: object) -> bool:
+    """Whether `value` is a pandas or polars frame."""
+    return library_of(value, "DataFrame", "LazyFrame") is not None

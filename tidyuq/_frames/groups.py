@@ -1,0 +1,82 @@
+"""Rows grouped by the values of some columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import refuse_clashes, show
+from tidyuq._frames.backend import Frame, Name, Names
+from tidyuq._frames.labels import label_text
+from tidyuq._frames.table import Table, as_names
+from tidyuq._kernels.segments import combine_codes, first_rows, rows_by_code
+from tidyuq._objects import Ints
+
+# Columns that mark different answers for the same rows, which must never be pooled.
+RESULT_KEYS = (".type", ".method", ".level")
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The groups that occur in a table. A missing value is a group of its own."""
+
+    table: Table
+    names: tuple[Name, ...]
+    codes: Ints
+    examples: Ints
+    """One row of each group."""
+    keys: list[tuple[str | None, ...]]
+    """Each group's values as text, which matches groups between frames."""
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def rows(self) -> list[Ints]:
+        """The row positions of each group."""
+        return rows_by_code(self.codes, len(self))
+
+    def columns(self, groups: Ints) -> dict[Name, Any]:
+        """The grouping columns for a result whose rows belong to these groups."""
+        if not self.names:
+            return {}
+        return {name: self.table.series(name, self.examples[groups]) for name in self.names}
+
+    def describe(self, group: int) -> str:
+        """A group as it appears in a message, such as `site = "north"`."""
+        values = ("missing" if text is None else show(text) for text in self.keys[group])
+        return ", ".join(f"{name} = {text}" for name, text in zip(self.names, values, strict=True))
+
+    def frame(self, groups: Ints, columns: Mapping[Any, Any]) -> Frame:
+        """A result whose rows belong to these groups, with the grouping columns first."""
+        refuse_clashes(self.names, columns)
+        return self.table.backend.build({**self.columns(groups), **columns})
+
+    def stacked(self, blocks: Sequence[Mapping[str, Any]]) -> Frame:
+        """A result from one block of equally long arrays for each group."""
+        sizes = [len(next(iter(block.values()))) for block in blocks]
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return self.frame(np.repeat(np.arange(len(self)), sizes), columns)
+
+
+def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False) -> Groups:
+    """Group by the `by` columns, and on request by whichever result keys the table has."""
+    asked = [table.require(name, "by") for name in as_names(by)]
+    keys = [name for name in RESULT_KEYS if with_result_keys and name in table]
+    names = tuple(dict.fromkeys([*asked, *keys]))
+    if not names:
+        return Groups(table, (), np.zeros(len(table), np.intp), np.zeros(1, np.intp), [()])
+    columns = [table.labels(name) for name in names]
+    ranks = []
+    for name, labels in zip(names, columns, strict=True):
+        codes = labels.codes % (len(labels.levels) + 1)  # missing values come last
+        # Result keys stay in the order that the result gave them.
+        ranks.append(first_rows(codes) if name in RESULT_KEYS else codes)
+    codes, examples = combine_codes(ranks)
+    texts = [
+        [None if code < 0 else label_text(labels.levels[code]) for code in labels.codes[examples]]
+        for labels in columns
+    ]
+    return Groups(table, names, codes, examples, list(zip(*texts, strict=True)))

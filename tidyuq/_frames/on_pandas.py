@@ -1,0 +1,155 @@
+"""The pandas side of the frame boundary."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tidyuq._frames.backend import Frame, Kind, Name
+from tidyuq._frames.labels import Labels
+from tidyuq._objects import Bools, Floats, Ints
+
+_KIND_OF_DTYPE: dict[str, Kind] = {
+    "b": "boolean",
+    "i": "number",
+    "u": "number",
+    "f": "number",
+    "M": "time",
+    "m": "time",
+    "U": "text",
+}
+_KIND_OF_OBJECTS: dict[str, Kind] = {
+    "boolean": "boolean",
+    "integer": "number",
+    "floating": "number",
+    "decimal": "number",
+    "mixed-integer-float": "number",
+    "empty": "number",
+    "date": "time",
+    "datetime": "time",
+    "string": "text",
+    "mixed": "text",
+    "mixed-integer": "text",
+}
+
+
+class PandasBackend:
+    """See `Backend`."""
+
+    name = "pandas"
+
+    def snapshot(self, frame: Frame) -> Frame:
+        return frame.copy(deep=True)
+
+    def get(self, frame: Frame, name: Name) -> Any:
+        return frame[name]
+
+    def kinds(self, frame: Frame) -> list[Kind]:
+        return [
+            _KIND_OF_DTYPE.get(dtype.kind) or _kind_of_objects(frame.iloc[:, at])
+            for at, dtype in enumerate(frame.dtypes)
+        ]
+
+    def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
+        chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
+        try:
+            values = chosen.to_numpy(dtype=float, copy=True)
+        except (TypeError, ValueError):  # pd.NA has no float of its own
+            values = chosen.astype(object).where(chosen.notna(), np.nan).to_numpy(float, copy=True)
+        return np.reshape(values, (len(frame), len(names)))
+
+    def days(self, series: Any) -> Floats:
+        if series.dtype.kind != "m":
+            series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+        return np.asarray((series / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan))
+
+    def labels(self, series: Any) -> Labels:
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            levels = tuple(series.cat.categories.tolist())
+            codes = series.array.codes.astype(np.intp)
+            return Labels(codes, levels, declared=True, ordered=bool(series.cat.ordered))
+        if _is_arrow_dictionary(series.dtype):
+            return self.labels(series.array.__arrow_array__().to_pandas())
+        if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
+            series = series.astype(float)
+        codes, uniques = pd.factorize(series, sort=True)
+        return Labels(codes, tuple(uniques.tolist()))
+
+    def missing(self, series: Any) -> Bools:
+        if series.dtype.kind == "f":
+            return np.asarray(np.isnan(series.to_numpy(float, na_value=np.nan)))
+        return np.asarray(series.isna())
+
+    def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+        chosen = self.select(frame, names)
+        found = zip(names, chosen.isna().any(), chosen.dtypes, strict=True)
+        return [
+            name
+            for name, has_null, dtype in found
+            # Arrow and nullable floats can hold NaN beside null.
+            if has_null or (not isinstance(dtype, np.dtype) and self.missing(frame[name]).any())
+        ]
+
+    def take(self, frame: Frame, rows: Ints) -> Frame:
+        return frame.take(rows)
+
+    def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
+        return frame.loc[:, list(names)]
+
+    def build(self, columns: Mapping[Any, Any]) -> Frame:
+        return pd.DataFrame({name: _array(values) for name, values in columns.items()})
+
+    def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
+        result = frame.copy()
+        for name, values in columns.items():
+            result[name] = _array(values)
+        return result
+
+    def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
+        return pd.concat(frames, ignore_index=not keep_index)
+
+    def adopt(self, frame: Frame) -> Frame:
+        return frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()
+
+    def as_tidy(self, value: Any) -> Frame | None:
+        if isinstance(value, pd.Series):
+            return self.build({"term": [str(term) for term in value.index], "estimate": value})
+        if any(name is not None and name not in value.columns for name in value.index.names):
+            return value.reset_index()
+        if "term" not in value.columns and value.index.inferred_type == "string":
+            return value.reset_index(names="term")
+        return value
+
+    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
+        dtypes = {
+            name: pd.CategoricalDtype(declared["levels"], declared["ordered"])
+            for name, declared in categories.items()
+        }
+        return pd.read_csv(path, dtype=dtypes, parse_dates=list(dates), keep_default_na=False)
+
+
+def _is_arrow_dictionary(dtype: Any) -> bool:
+    return hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
+
+
+def _kind_of_objects(series: Any) -> Kind:
+    if isinstance(series.dtype, pd.CategoricalDtype) or _is_arrow_dictionary(series.dtype):
+        return "category"
+    return _KIND_OF_OBJECTS.get(pd.api.types.infer_dtype(series, skipna=True), "other")
+
+
+def _array(values: Any) -> Any:
+    """Values without an index, so that pandas places them by position."""
+    if isinstance(values, pd.Series):
+        return values.array
+    if not isinstance(values, Labels):
+        return values
+    if values.declared:
+        return pd.Categorical.from_codes(values.codes, values.levels, ordered=values.ordered)
+    has_gaps = bool((values.codes < 0).any())
+    levels = pd.Series(values.levels, dtype=None if values.levels else str)
+    if has_gaps and levels.dtype.kind in "bi":
+        levels = levels.convert_dtypes()
+    return levels.array.take(values.codes, allow_fill=has_gaps)

@@ -1,0 +1,133 @@
+"""The polars side of the frame boundary."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tidyuq._frames.backend import SECONDS_PER_DAY, Frame, Kind, Name
+from tidyuq._frames.labels import Labels
+from tidyuq._objects import Bools, Floats, Ints
+
+
+class PolarsBackend:
+    """See `Backend`. Columns are fetched as series, since `pl.col` reads `^a$` as a pattern."""
+
+    name = "polars"
+
+    def snapshot(self, frame: Frame) -> Frame:
+        # A polars column can share its memory with the NumPy array that it was made from.
+        return pl.DataFrame(
+            [series.gather(np.arange(len(series))) for series in frame.get_columns()]
+        )
+
+    def get(self, frame: Frame, name: Name) -> Any:
+        return frame.get_column(name)
+
+    def kinds(self, frame: Frame) -> list[Kind]:
+        return [_kind(dtype) for dtype in frame.dtypes]
+
+    def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
+        values = np.empty((len(frame), len(names)), order="F")
+        for at, name in enumerate(names):
+            series = frame.get_column(name)
+            plain = series.dtype == pl.Float64
+            values[:, at] = (series if plain else series.cast(pl.Float64)).to_numpy()
+        return values
+
+    def days(self, series: Any) -> Floats:
+        if series.dtype == pl.Duration:
+            ticks = series.dt.total_microseconds()
+        else:
+            ticks = series.dt.epoch("us")
+        return np.asarray(ticks.cast(pl.Float64).to_numpy() / (SECONDS_PER_DAY * 1e6))
+
+    def labels(self, series: Any) -> Labels:
+        series = series.alias("")
+        if isinstance(series.dtype, pl.Enum):
+            levels = tuple(series.dtype.categories.to_list())
+            return Labels(_codes(series.to_physical()), levels, declared=True)
+        if series.dtype.is_float():
+            series = series.fill_nan(None)
+        if series.dtype == pl.Categorical:  # its own order changes with the subset
+            series = series.cast(pl.String)
+        uniques = series.drop_nulls().unique().sort()
+        if series.dtype == pl.String:
+            codes = _codes(series.cast(pl.Enum(uniques)).to_physical())
+        elif series.dtype == pl.Boolean and len(uniques) == 2:
+            codes = _codes(series)
+        else:
+            codes = _codes(series.rank("dense").cast(pl.Int64) - 1)
+        return Labels(codes, tuple(uniques.to_list()))
+
+    def missing(self, series: Any) -> Bools:
+        series = series.fill_nan(None) if series.dtype.is_float() else series
+        return np.asarray(series.is_null().to_numpy())
+
+    def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+        return [
+            series.name
+            for series in map(frame.get_column, names)
+            if series.null_count()
+            or (series.dtype.is_float() and np.isnan(series.to_numpy()).any())
+        ]
+
+    def take(self, frame: Frame, rows: Ints) -> Frame:
+        return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
+
+    def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
+        return pl.DataFrame([frame.get_column(name) for name in names])
+
+    def build(self, columns: Mapping[Any, Any]) -> Frame:
+        return pl.DataFrame([_series(values).alias(str(name)) for name, values in columns.items()])
+
+    def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
+        kept = {series.name: series for series in frame.get_columns()}
+        return self.build({**kept, **columns})
+
+    def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
+        alike = all(frame.schema == frames[0].schema for frame in frames)
+        return pl.concat(frames, how="vertical" if alike else "diagonal_relaxed")
+
+    def adopt(self, frame: Frame) -> Frame:
+        return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
+
+    def as_tidy(self, value: Any) -> Frame | None:
+        return None if isinstance(value, pl.Series) else value
+
+    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
+        dtypes: dict[str, Any] = {name: pl.Enum(one["levels"]) for name, one in categories.items()}
+        dtypes |= dict.fromkeys(dates, pl.Date)
+        return pl.read_csv(path, schema_overrides=dtypes, infer_schema_length=None)
+
+
+def _kind(dtype: Any) -> Kind:
+    if dtype.is_numeric() or dtype == pl.Null:
+        return "number"
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype == pl.String:
+        return "text"
+    if dtype in (pl.Categorical, pl.Enum):
+        return "category"
+    return "time" if dtype in (pl.Date, pl.Datetime, pl.Duration) else "other"
+
+
+def _codes(series: Any) -> Ints:
+    return np.asarray(series.cast(pl.Int64).fill_null(-1).to_numpy(), np.intp)
+
+
+def _series(values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    if isinstance(values, Labels):
+        all_text = all(isinstance(level, str) for level in values.levels)
+        text_dtype = pl.Enum(values.levels) if values.declared else pl.String
+        levels = pl.Series([*values.levels, None], dtype=text_dtype if all_text else None)
+        return levels.gather(np.where(values.codes < 0, len(values.levels), values.codes))
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return pl.Series(np.array(values), nan_to_null=True)
+    series = pl.Series(list(values), strict=False)
+    return series.fill_nan(None) if series.dtype.is_float() else series

@@ -1,0 +1,235 @@
+"""A user's frame, read as checked arrays and extended with results."""
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._checks import listing, show, suggest
+from tidyuq._frames.backend import (
+    Backend,
+    Frame,
+    Kind,
+    Name,
+    backend_named,
+    is_frame,
+    library_of,
+)
+from tidyuq._frames.labels import Labels
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.errors import TidyuqError
+
+_NUMBER_AS_TEXT = re.compile(r"\s*[-+]?[$€£]?(?:\d[\d.,' ]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*%?\s*")
+
+
+def as_names(names: Any) -> list[Name]:
+    """None, one column name or several, as a list."""
+    if names is None:
+        return []
+    # A data frame is iterable too, but in this place it means that arguments are swapped.
+    several = isinstance(names, Iterable) and not isinstance(names, str) and not is_frame(names)
+    return list(names) if several and not library_of(names, "Series") else [names]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A pandas or polars frame behind one interface. No method changes it."""
+
+    frame: Frame
+    backend: Backend
+    argument: str = "data"
+
+    @classmethod
+    def of(
+        cls, data: Frame, argument: str = "data", *, keep: bool = False, allow_empty: bool = False
+    ) -> Self:
+        """Check a user's frame. With `keep`, copy it so that it can be held."""
+        library = library_of(data, "DataFrame", "LazyFrame")
+        if library is None:
+            raise TidyuqError(
+                f"`{argument}` must be a pandas or polars data frame, not {show(data)}. "
+                "Check the order of the arguments: the table comes first."
+            )
+        backend = backend_named(library)
+        frame = data.collect() if library_of(data, "LazyFrame") else data
+        table = cls(backend.snapshot(frame) if keep else frame, backend, argument)
+        if len(set(table.names)) < len(table.names):
+            repeated = [name for name, count in Counter(table.names).items() if count > 1]
+            raise TidyuqError(
+                f"`{argument}` has more than one column named {listing(repeated)}. "
+                "Give each column its own name."
+            )
+        if not len(table) and not allow_empty:
+            raise TidyuqError(f"`{argument}` has no rows. Check any filter that made it.")
+        return table
+
+    @classmethod
+    def of_result(cls, value: object) -> Self | None:
+        """A frame or named series that a user's function returned; None for anything else."""
+        library = library_of(value, "DataFrame", "Series")
+        frame = None if library is None else backend_named(library).as_tidy(value)
+        return None if frame is None else cls.of(frame, "the result", allow_empty=True)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._kinds
+
+    @cached_property
+    def names(self) -> list[Name]:
+        """The column names, in order."""
+        return list(self.frame.columns)
+
+    @cached_property
+    def _kinds(self) -> dict[Name, Kind]:
+        return dict(zip(self.names, self.backend.kinds(self.frame), strict=True))
+
+    def require(self, name: Any, argument: str | None = None) -> Name:
+        """`name`, if there is such a column."""
+        if not isinstance(name, str | int | float | tuple | np.generic):
+            subject = f"`{argument}`" if argument else "A column"
+            raise TidyuqError(f"{subject} must be given by its column name, not as {show(name)}.")
+        if name not in self:
+            role = f" (for `{argument}`)" if argument else ""
+            raise TidyuqError(
+                f"`{self.argument}` has no column {show(name)}{role}. {suggest(name, self.names)}"
+            )
+        return name
+
+    def kind(self, name: Name) -> Kind:
+        """What a column holds."""
+        return self._kinds[self.require(name)]
+
+    def series(self, name: Name, rows: Ints | None = None) -> Any:
+        """A column, or some rows of it, in its own dtype: for placing in a result."""
+        series = self.backend.get(self.frame, self.require(name))
+        return series if rows is None else self.backend.take(series, rows)
+
+    def values(self, name: Name) -> list[Any]:
+        """A short column as Python values, with None for missing ones."""
+        values = self.series(name).to_list()
+        if all(isinstance(value, str) for value in values):
+            return list(values)
+        return [None if gap else one for one, gap in zip(values, self.missing(name), strict=True)]
+
+    def labels(self, name: Name) -> Labels:
+        """A column as categories."""
+        try:
+            return self.backend.labels(self.series(name))
+        except TypeError as error:
+            raise TidyuqError(
+                f"Column {show(name)} cannot be read as categories ({error}). Make it text."
+            ) from error
+
+    def missing(self, name: Name) -> Bools:
+        """Where a column is null or NaN."""
+        return self.backend.missing(self.series(name))
+
+    def gaps(self, names: Sequence[Name]) -> dict[Name, Bools]:
+        """For each of these columns that has missing values, where."""
+        affected = self.backend.with_gaps(self.frame, [self.require(name) for name in names])
+        return {name: self.missing(name) for name in affected}
+
+    def numbers(self, name: Name, *, allow_infinite: bool = False) -> Floats:
+        """A column as floats, with NaN for missing values."""
+        return self.matrix([name], allow_infinite=allow_infinite)[:, 0]
+
+    def matrix(self, names: Sequence[Name], *, allow_infinite: bool = False) -> Floats:
+        """Columns as a new matrix of floats. Dates count days from 1970, as in R."""
+        plain = [self.kind(name) in ("number", "boolean") for name in names]
+        if not names:
+            return np.empty((len(self), 0))
+        if all(plain):
+            values = self.backend.floats(self.frame, names)
+        else:
+            values = np.column_stack([self._converted(name) for name in names])
+        if not allow_infinite and np.isinf(values).any():
+            row, column = np.argwhere(np.isinf(values))[0]
+            raise TidyuqError(
+                f"Column {show(names[column])} holds {values[row, column]} (row {row}). "
+                "Replace infinite values with finite or missing ones."
+            )
+        return values
+
+    def weights(self, name: Name | None) -> Floats | None:
+        """A column of frequency weights, if one is named."""
+        if name is None:
+            return None
+        weights = self.numbers(self.require(name, "weights"))
+        if (weights < 0).any() or not (weights > 0).any():
+            raise TidyuqError(
+                f"Column {show(name)} (`weights`) runs from {np.fmin.reduce(weights):g} to "
+                f"{np.fmax.reduce(weights):g}. Weights count rows: use values of 0 or more, "
+                "not all 0."
+            )
+        return weights
+
+    def numbers_read_as_text(self, name: Name) -> str | None:
+        """An example value, if a text column is plainly a column of numbers."""
+        texts = self.labels(name).names if self.kind(name) == "text" else []
+        sample = texts[:: max(1, len(texts) // 200)]
+        numeric = [text for text in sample if _NUMBER_AS_TEXT.fullmatch(text)]
+        # A few whole numbers kept as text are how users mark categories.
+        fractional = [text for text in numeric if "." in text or "," in text]
+        if 2 * len(numeric) > len(sample) and (fractional or len(texts) > 20):
+            return (fractional or numeric)[0]
+        return None
+
+    def fingerprints(self, names: Sequence[Name]) -> Ints:
+        """A hash of each row's values in these columns, the same for any library and dtype."""
+        hashes = np.zeros(len(self), np.uint64)
+        for name in names:
+            if self.kind(name) in ("number", "boolean", "time"):
+                values = np.nan_to_num(self.numbers(name, allow_infinite=True), nan=-1.5e38)
+                bits = (np.clip(values, -3e38, 3e38).astype(np.float32) + 0).view(np.uint32)
+            elif self.kind(name) == "other":
+                continue
+            else:
+                labels = self.labels(name)
+                sums = [zlib.crc32(text.encode()) for text in [*labels.names, ""]]
+                bits = np.array(sums, np.uint32)[labels.codes]
+            hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+            hashes ^= hashes >> np.uint64(29)
+        return hashes
+
+    def take(self, rows: Ints) -> "Table":
+        """Rows by position, with their pandas index."""
+        return Table(self.backend.take(self.frame, rows), self.backend, self.argument)
+
+    def select(self, names: Sequence[Name]) -> "Table":
+        """Columns by name."""
+        frame = self.backend.select(self.frame, [self.require(name) for name in names])
+        return Table(frame, self.backend, self.argument)
+
+    def assign(self, columns: Mapping[Any, Any]) -> Frame:
+        """The frame with columns added or replaced."""
+        return self.backend.assign(self.frame, columns)
+
+    def beside(self, columns: Mapping[Any, Any]) -> Frame:
+        """Only these columns, with this frame's pandas index."""
+        return self.select([]).assign(columns)
+
+    def _converted(self, name: Name) -> Floats:
+        kind = self.kind(name)
+        if kind in ("number", "boolean"):
+            return self.backend.floats(self.frame, [name])[:, 0]
+        if kind == "time":
+            return self.backend.days(self.series(name))
+        labels = self.labels(name)
+        numbers = np.full(len(labels.levels) + 1, np.nan)
+        for at in np.flatnonzero(labels.counts()):
+            try:
+                numbers[at] = float(labels.levels[at])
+            except (TypeError, ValueError):
+                raise TidyuqError(
+                    f"Column {show(name)} must hold numbers, but holds {show(labels.levels[at])}. "
+                    "Convert it to numbers; for a file with decimal commas or words for missing "
+                    "values, tell the reader so."
+                ) from None
+        return np.take(numbers, labels.codes)

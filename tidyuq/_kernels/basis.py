@@ -1,0 +1,172 @@
+"""A design matrix in orthonormal coordinates, found once and shared by every resample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._objects import Bools, Floats, Ints
+
+# Singular values of the standardised design below this share of the largest count as zero. It is
+# the tolerance of R's lm, and hides the rounding of collinear columns stored as float32.
+_RANK_TOLERANCE = 1e-7
+# A resample whose Gram matrix has a pivot below this share of the largest gets a basis of its own.
+_WEAK_PIVOT = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """How coordinates in a basis map to coefficients (the intercept first, if there is one).
+
+    Where columns are collinear, the map gives the slopes of least norm, as scikit-learn does.
+    """
+
+    to_coefficients: Floats
+    estimable: Bools
+    """Which coefficients the data determines."""
+    intercept: bool
+
+    @property
+    def rank(self) -> int:
+        return int(self.to_coefficients.shape[1])
+
+    def project(self, x: Floats) -> Floats:
+        """Rows of a design in the basis."""
+        return linear_predictor(x, self.to_coefficients.T, self.intercept).T
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Orthonormal `vectors` (rank × rows) that span the design's columns."""
+
+    vectors: Floats
+    coordinates: Coordinates
+
+    def grams(self, weights: Floats, rows: slice = slice(None)) -> Floats:
+        """Q' diag(w) Q over some rows, for each weight vector."""
+        vectors = self.vectors[:, rows]
+        rank, n = vectors.shape
+        if not self._has_product_table and len(weights) < max(rank, 8):
+            return np.stack([_weighted_gram(vectors, one) for one in weights])
+        # All of the matrices come from one product with the table of products of basis vectors.
+        if self._has_product_table:
+            packed = weights @ self._product_table[:, rows].T
+        else:
+            packed = np.zeros((len(weights), rank * (rank + 1) // 2))
+            for part in blocks(n, packed.shape[1], 16 * CACHE_CELLS):
+                packed += weights[:, part] @ _products(vectors[:, part]).T
+        return np.take(packed, self._unpacking, axis=1)
+
+    def for_block(self, size: int) -> "Basis":
+        """This basis, with its table of products built if `size` weight vectors repay that."""
+        rank, n = self.vectors.shape
+        if size >= rank and rank * rank * n <= 4 * BLOCK_CELLS:
+            self._product_table  # noqa: B018
+        return self
+
+    @property
+    def _has_product_table(self) -> bool:
+        return "_product_table" in vars(self)
+
+    @cached_property
+    def _product_table(self) -> Floats:
+        return _products(self.vectors)
+
+    @cached_property
+    def _unpacking(self) -> Ints:
+        rank = len(self.vectors)
+        upper = np.triu_indices(rank)
+        positions = np.empty((rank, rank), np.intp)
+        positions[upper] = positions.T[upper] = np.arange(len(upper[0]))
+        return positions
+
+
+def orthogonalise(x: Floats, intercept: bool) -> Basis:
+    """An orthonormal basis of `x` and its intercept. The rank does not depend on columns' units."""
+    n, p = x.shape
+    centre = x.mean(axis=0) if intercept else np.zeros(p)
+    standard = x - centre
+    norms = np.sqrt(np.einsum("ij,ij->j", standard, standard))
+    varies = norms > 1e-13 * np.sqrt(n) * np.abs(centre)
+    scales = np.where(varies, norms, 1.0)
+    standard *= varies / scales
+    singular_values, directions = _leading_directions(standard)
+    rank = len(singular_values)
+
+    to_slopes = directions / singular_values
+    vectors = np.empty((intercept + rank, n))
+    np.matmul(to_slopes.T, standard.T, out=vectors[intercept:])
+    to_slopes = to_slopes / scales[:, None]
+    estimable = np.einsum("ij,ij->i", directions, directions) > 1 - 1e-9
+    if rank < p and rank:
+        # Only collinear columns have a choice, and leaving the others out keeps their accuracy.
+        free = ~estimable
+        spanned, strengths, _ = np.linalg.svd(directions[free], full_matrices=False)
+        row_space = np.linalg.qr(spanned[:, strengths > 0.5] * scales[free, None])[0]
+        to_slopes[free] = row_space @ (row_space.T @ to_slopes[free])
+    if not intercept:
+        return Basis(vectors, Coordinates(to_slopes, estimable, False))
+
+    vectors[0] = n**-0.5
+    to_coefficients = np.block([[n**-0.5, -centre @ to_slopes], [np.zeros((p, 1)), to_slopes]])
+    # The intercept is the fit at x = 0, which is determined if 0 lies in the span of the rows.
+    origin = np.where(estimable, 0, centre / scales)
+    outside = origin - directions @ (directions.T @ origin)
+    has_intercept = np.linalg.norm(outside) <= 1e-6 * max(np.linalg.norm(origin), n**-0.5)
+    return Basis(vectors, Coordinates(to_coefficients, np.r_[has_intercept, estimable], True))
+
+
+def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats:
+    """x @ coefficients, for one vector of coefficients or a block of them (fits × rows)."""
+    values: Floats = coefficients[..., intercept:] @ x.T
+    if intercept:
+        values += coefficients[..., :1]
+    return values
+
+
+def well_conditioned(grams: Floats) -> Bools:
+    """Which Gram matrices keep the basis's full rank, with digits to spare."""
+    rank = grams.shape[1]
+    sizes = np.einsum("bii->bi", grams).max(axis=1, initial=0)
+    usable = np.isfinite(sizes) & (sizes > 0)
+    # The ridge lets singular matrices through the factorisation, to be found by their pivots.
+    padded = grams[usable] + 1e-11 * sizes[usable, None, None] * np.eye(rank)
+    pivots = np.einsum("bii->bi", np.linalg.cholesky(padded)) ** 2
+    usable[usable] = pivots.min(axis=1, initial=np.inf) > _WEAK_PIVOT * sizes[usable]
+    return np.asarray(usable)
+
+
+def solve_each(matrices: Floats, vectors: Floats) -> Floats:
+    """Solve one linear system per row of `vectors`."""
+    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
+
+
+def _leading_directions(standard: Floats) -> tuple[Floats, Floats]:
+    """The singular values that are not zero, and their right singular vectors."""
+    n, p = standard.shape
+    if n > p > 0:
+        # The Gram matrix is much the faster route, and accurate far from singularity.
+        eigenvalues, directions = np.linalg.eigh(standard.T @ standard)
+        clear = eigenvalues > 1e-6 * eigenvalues[-1]
+        doubtful = np.linalg.norm(standard @ directions[:, ~clear], axis=0)
+        if (doubtful <= _RANK_TOLERANCE * np.sqrt(eigenvalues[-1])).all():
+            return np.sqrt(eigenvalues[clear]), directions[:, clear]
+    _, values, transposed = np.linalg.svd(standard, full_matrices=False)
+    kept = values > _RANK_TOLERANCE * values.max(initial=0)
+    return values[kept], transposed[kept].T
+
+
+def _products(vectors: Floats) -> Floats:
+    rank, n = vectors.shape
+    table = np.empty((rank * (rank + 1) // 2, n))
+    start = 0
+    for first in range(rank):
+        np.multiply(vectors[first], vectors[first:], out=table[start : start + rank - first])
+        start += rank - first
+    return table
+
+
+def _weighted_gram(vectors: Floats, weights: Floats) -> Floats:
+    scaled = vectors * np.sqrt(weights)
+    return np.asarray(scaled @ scaled.T)

@@ -1,0 +1,95 @@
+"""Maximum likelihood in an orthonormal basis, by Newton's method on a block of weight vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidyuq._kernels.basis import Basis, solve_each, well_conditioned
+from tidyuq._kernels.families import Family
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._objects import Bools, Floats
+
+# Newton's method squares its error, so a last step that moves the linear predictor by this much
+# (root mean square) leaves about 1e-8.
+_SMALL_STEP = 1e-4
+_BLOCK_ITERATIONS = 9
+_CAREFUL_ITERATIONS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The outcomes and design of a generalised linear model."""
+
+    basis: Basis
+    y: Floats
+    family: Family
+
+    def derivatives(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """The score and information of each weight vector at its point, or all at one point."""
+        vectors = self.basis.vectors
+        rank, n = vectors.shape
+        scores = np.zeros((len(weights), rank))
+        information = np.zeros((len(weights), rank, rank))
+        # Tiles of fits × rows stay in the cache between the many elementwise passes.
+        for fits in blocks(len(weights), min(n, 2048), 4 * CACHE_CELLS):
+            at = points if len(points) == 1 else points[fits]
+            for rows in blocks(n, fits.stop - fits.start, 4 * CACHE_CELLS):
+                tile = weights[fits, rows]
+                mean = self.family.mean(at @ vectors[:, rows])
+                information[fits] += self.basis.grams(tile * self.family.variance(mean), rows)
+                residuals = np.subtract(self.y[rows], mean, out=mean)
+                scores[fits] += (tile * residuals) @ vectors[:, rows].T
+        return scores, information
+
+    def maximise_each(self, start: Floats, weights: Floats) -> tuple[Floats, Bools]:
+        """Full Newton steps from a good start; also which weight vectors converged.
+
+        The likelihood is concave, so a point where the steps vanish is its maximum.
+        """
+        points = np.tile(start, (len(weights), 1))
+        converged = np.zeros(len(weights), bool)
+        active = np.arange(len(weights))
+        for iteration in range(_BLOCK_ITERATIONS):
+            scores, information = self.derivatives(
+                points[active] if iteration else start[None],
+                weights if len(active) == len(weights) else weights[active],
+            )
+            solvable = well_conditioned(information)
+            active = active[solvable]
+            steps = solve_each(information[solvable], scores[solvable])
+            points[active] += steps
+            converged[active] = self._is_small(steps)
+            active = active[~converged[active]]
+            if not len(active):
+                break
+        return points, converged
+
+    def maximise(self, weights: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
+        """Newton's method with step halving, for one weight vector; also whether it converged.
+
+        Where the likelihood has no maximum (separation), it stops once nothing more is gained.
+        """
+        vectors = self.basis.vectors
+        point = vectors @ self.family.start(self.y) if start is None else start
+        for _ in range(_CAREFUL_ITERATIONS):
+            (score,), (information,) = self.derivatives(point[None], weights[None])
+            step = np.linalg.lstsq(information, score, rcond=1e-15)[0]
+            if self._is_small(step):
+                return point + step, True
+            if score @ step < 1e-10 * weights.mean():
+                break
+            # A step that moves no row's predictor by more than 1 always gains.
+            reach = np.abs(step @ vectors).max()
+            height = self.height(point, weights) if reach > 1 else 0.0
+            while reach > 1 and not self.height(point + step, weights) >= height:
+                step, reach = step / 2, reach / 2
+            point = point + step
+        return point, False
+
+    def height(self, point: Floats, weights: Floats) -> float:
+        """The log-likelihood, up to a constant."""
+        eta = point @ self.basis.vectors
+        return float(weights @ (self.y * eta - self.family.cumulant(eta)))
+
+    def _is_small(self, steps: Floats) -> Bools:
+        return np.asarray(np.square(steps).sum(axis=-1) < _SMALL_STEP**2 * len(self.y))

@@ -1,0 +1,202 @@
+"""Least squares, ridge and generalised linear models, for one weight vector or a block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._kernels.basis import (
+    Basis,
+    Coordinates,
+    linear_predictor,
+    orthogonalise,
+    solve_each,
+    well_conditioned,
+)
+from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
+from tidyuq._kernels.newton import Likelihood
+from tidyuq._objects import Bools, Floats, Ints
+
+# With more rows than this, Newton's method starts from a fit to a sample of them.
+_ROWS_TO_START_FROM = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One fit. Coefficients that are not `estimable` serve for prediction only."""
+
+    coefficients: Floats
+    coordinates: Coordinates
+    covariance: Floats
+    """Of the basis coordinates, for a dispersion of 1."""
+    dispersion: float
+    residual_df: float
+    converged: bool
+
+    @property
+    def std_errors(self) -> Floats:
+        return _std_errors(self.coordinates, self.covariance, self.dispersion)
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """A block of fits, one per row of each array. One that had no rows is all NaN."""
+
+    coefficients: Floats
+    estimable: Bools
+    converged: Bools
+    std_errors: Floats | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Solutions"]) -> "Solutions":
+        """Blocks one after the other."""
+        errors = [part.std_errors for part in parts if part.std_errors is not None]
+        return cls(
+            np.concatenate([part.coefficients for part in parts]),
+            np.concatenate([part.estimable for part in parts]),
+            np.concatenate([part.converged for part in parts]),
+            np.concatenate(errors) if errors else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A model with its data. Weights are frequencies. `ridge` penalises a Gaussian's slopes."""
+
+    x: Floats
+    y: Floats
+    family: Family = GAUSSIAN
+    intercept: bool = True
+    ridge: float = 0.0
+
+    @cached_property
+    def basis(self) -> Basis:
+        return orthogonalise(self.x, self.intercept)
+
+    def solve(self, weights: Floats | None = None) -> Solution:
+        """The plain route: one fit, in a basis of the rows that have weight."""
+        weights = np.ones(len(self.y)) if weights is None else weights
+        if not weights.all():
+            kept = weights > 0
+            return replace(self, x=self.x[kept], y=self.y[kept]).solve(weights[kept])
+        coordinates = self.basis.coordinates
+        residual_df = float(weights.sum() - coordinates.rank)
+        if isinstance(self.family, Gaussian):
+            information = self.basis.grams(weights[None])[0] + self._penalty
+            point = self._start + np.linalg.solve(information, self._scores(weights))
+            dispersion = float(self._dispersions(point[None], weights[None])[0])
+            converged = True
+        else:
+            point, converged = self._likelihood.maximise(weights, self._start)
+            information = self._likelihood.derivatives(point[None], weights[None])[1][0]
+            dispersion = 1.0
+        covariance = np.linalg.pinv(information, rcond=1e-15, hermitian=True)
+        coefficients = coordinates.to_coefficients @ point
+        return Solution(coefficients, coordinates, covariance, dispersion, residual_df, converged)
+
+    def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
+        """The batched route. A fit that loses rank or does not settle takes the plain route."""
+        basis = self.basis.for_block(len(weights))
+        coordinates = basis.coordinates
+        if isinstance(self.family, Gaussian):
+            information = basis.grams(weights)
+            solved = well_conditioned(information)
+            information[~solved] = np.eye(coordinates.rank)
+            information += self._penalty
+            points = self._start + solve_each(information, self._scores(weights))
+        else:
+            points, solved = self._likelihood.maximise_each(self._centre, weights)
+
+        std_errors = None
+        if with_std_errors:
+            std_errors = np.full((len(weights), len(coordinates.estimable)), np.nan)
+            if isinstance(self.family, Gaussian):
+                information = information[solved]
+                dispersions = self._dispersions(points[solved], weights[solved])
+            else:
+                information = self._likelihood.derivatives(points[solved], weights[solved])[1]
+                dispersions = np.ones(len(information))
+            std_errors[solved] = _std_errors(coordinates, np.linalg.inv(information), dispersions)
+
+        estimable = np.tile(coordinates.estimable, (len(weights), 1))
+        fits = Solutions(points @ coordinates.to_coefficients.T, estimable, solved, std_errors)
+        for fit in np.flatnonzero(~solved).tolist():
+            self._solve_into(fits, fit, weights[fit])
+        return fits
+
+    def leave_one_out(self, rows: Ints, weights: Floats | None = None) -> Solutions:
+        """The Gaussian fit without each of `rows` (-1 for none), in closed form from leverages."""
+        weights = np.ones(len(self.y)) if weights is None else weights
+        full = self.solve(weights)
+        projected = full.coordinates.project(self.x[rows])
+        pulls = (projected @ full.covariance) * (weights[rows] * (rows >= 0))[:, None]
+        slack = 1 - np.einsum("ij,ij->i", pulls, projected)
+        # A row of leverage 1 takes a dimension with it, which the formula cannot express.
+        closed = slack > 1e-6
+        residuals = (self.y - linear_predictor(self.x, full.coefficients, self.intercept))[rows]
+        shifts = pulls * (residuals / np.where(closed, slack, 1))[:, None]
+        fits = Solutions(
+            full.coefficients - shifts @ full.coordinates.to_coefficients.T,
+            np.tile(full.coordinates.estimable, (len(rows), 1)),
+            closed,
+        )
+        for fit in np.flatnonzero(~closed).tolist():
+            self._solve_into(fits, fit, weights * (np.arange(len(weights)) != rows[fit]))
+        return fits
+
+    def _solve_into(self, fits: Solutions, fit: int, weights: Floats) -> None:
+        if not weights.any():
+            fits.coefficients[fit], fits.estimable[fit] = np.nan, False
+            return
+        one = self.solve(weights)
+        fits.coefficients[fit], fits.converged[fit] = one.coefficients, one.converged
+        fits.estimable[fit] = one.coordinates.estimable
+        if fits.std_errors is not None:
+            fits.std_errors[fit] = one.std_errors
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self.basis, self.y, self.family)
+
+    @cached_property
+    def _start(self) -> Floats:
+        """A first fit to all rows. Solving for the change from it keeps more digits."""
+        vectors = self.basis.vectors
+        stride = len(self.y) // _ROWS_TO_START_FROM
+        if stride > 1 and not isinstance(self.family, Gaussian):
+            sample = replace(self, x=self.x[::stride], y=self.y[::stride]).solve()
+            if sample.converged and sample.coordinates.rank == len(vectors):
+                return vectors @ linear_predictor(self.x, sample.coefficients, self.intercept)
+        return vectors @ self.family.start(self.y)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        """The fit to all rows, which every resample's fit is near."""
+        return self._likelihood.maximise(np.ones(len(self.y)), self._start)[0]
+
+    @cached_property
+    def _penalty(self) -> Floats:
+        to_slopes = self.basis.coordinates.to_coefficients[self.intercept :]
+        rank = to_slopes.shape[1]
+        return self.ridge * (to_slopes.T @ to_slopes) if self.ridge else np.zeros((rank, rank))
+
+    @cached_property
+    def _residual_products(self) -> Floats:
+        return np.asarray(self.basis.vectors * (self.y - self._start @ self.basis.vectors))
+
+    def _scores(self, weights: Floats) -> Floats:
+        """The gradient of the penalised sum of squares at `_start`."""
+        return np.asarray(weights @ self._residual_products.T - self._penalty @ self._start)
+
+    def _dispersions(self, points: Floats, weights: Floats) -> Floats:
+        residuals = self.y - points @ self.basis.vectors
+        residual_df = weights.sum(axis=1) - len(self.basis.vectors)
+        squares = np.einsum("bi,bi,bi->b", weights, residuals, residuals)
+        return np.asarray(squares / np.where(residual_df > 0, residual_df, np.nan))
+
+
+def _std_errors(coordinates: Coordinates, covariance: Floats, dispersion: Floats | float) -> Floats:
+    mapping = coordinates.to_coefficients
+    variances = ((mapping @ covariance) * mapping).sum(axis=-1)
+    return np.asarray(np.sqrt(np.maximum(variances, 0) * np.asarray(dispersion)[..., None]))

@@ -1,0 +1,69 @@
+"""Integer codes, runs of equal values, and blocks of work."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tidyuq._objects import Floats, Ints
+
+CACHE_CELLS = 2**15
+"""Floats in a temporary that is reread at once, so that a few of them fit a core's cache."""
+
+BLOCK_CELLS = 2**22
+"""Floats in a block of weights or predictions, which bounds memory."""
+
+
+def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Cut `count` items of `width` cells each into even slices of at most about `cells` cells."""
+    pieces = -(-count // max(1, cells // max(width, 1)))
+    for piece in range(pieces):
+        yield slice(piece * count // pieces, (piece + 1) * count // pieces)
+
+
+def starts_of(sizes: Ints) -> Ints:
+    """Where each of several runs begins, when they lie end to end."""
+    return np.asarray(np.cumsum(sizes) - sizes)
+
+
+def stable_order(codes: Ints, count: int) -> Ints:
+    """Stable argsort of codes below `count`, by radix sort where they are small enough."""
+    return np.argsort(codes.astype(np.min_scalar_type(count), copy=False), kind="stable")
+
+
+def rows_by_code(codes: Ints, count: int) -> list[Ints]:
+    """For each code from 0 to `count` - 1, the positions that hold it, in order."""
+    if count == 1:
+        return [np.arange(len(codes))]
+    ends = np.cumsum(np.bincount(codes, minlength=count))
+    return np.split(stable_order(codes, count), ends[:-1])
+
+
+def first_rows(codes: Ints) -> Ints:
+    """For each row, the first row that has the same code."""
+    first = np.full(codes.max(initial=0) + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return np.take(first, codes)
+
+
+def combine_codes(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """Number the combinations that occur, in sorted order; also give one row of each."""
+    combined = np.zeros(len(columns[0]), np.intp)
+    for codes in columns:
+        combined = combined * (codes.max(initial=0) + 1) + codes
+        if combined.max(initial=0) <= 4 * len(combined):
+            combined = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
+        else:
+            combined = np.unique(combined, return_inverse=True)[1]
+    examples = np.empty(combined.max(initial=-1) + 1, np.intp)
+    examples[combined] = np.arange(len(combined))
+    return combined, examples
+
+
+def run_starts(ascending: Floats) -> Ints:
+    """Where each run of equal values begins."""
+    return np.flatnonzero(np.r_[True, ascending[1:] != ascending[:-1]])
+
+
+def run_sums(values: Floats, starts: Ints) -> Floats:
+    """Sums of the runs that begin at `starts`, along the last axis."""
+    return values if len(starts) == values.shape[-1] else np.add.reduceat(values, starts, axis=-1)

@@ -1,0 +1,25 @@
+"""What all of tidyuq's objects share: `.pipe`, and the names of array types."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+# The aliases tell the reader what an array holds. NumPy's stubs cannot follow dtypes through
+# arithmetic, so they do not tell the type checker.
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[Any]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Pipeable:
+    """Gives an object the `.pipe` of a data frame."""
+
+    def pipe(
+        self, function: Callable[Concatenate[Self, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Return ``function(self, *args, **kwargs)``."""
+        return function(self, *args, **kwargs)
