@@ -1,0 +1,128 @@
+"""The classes of an outcome, and which of them is the event."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Labels, label_text
+from tidyuq._objects import Ints
+from tidyuq.errors import TidyuqError
+
+_OPPOSITES = {"1": "0", "true": "false", "yes": "no"}
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Classes go by name. Arrays of codes or probabilities follow the order of `names`."""
+
+    names: tuple[str, ...]
+    event: int
+    template: Labels
+    """The outcome's levels and dtype, which predicted classes take on. It has no rows."""
+    event_was_given: bool = False
+
+    @classmethod
+    def of(cls, truth: Labels, names: Sequence[str], event: object = None) -> Self:
+        """The classes `names`, in the order that `truth` declares or else sorted."""
+        values = dict(zip(truth.names, truth.levels, strict=True))
+        values |= {name: _like(name, truth.levels) for name in names if name not in values}
+        if not truth.declared and len({type(value) for value in values.values()}) == 1:
+            values = dict(sorted(values.items(), key=lambda item: item[1]))
+        wanted = set(names)
+        ordered = tuple(name for name in values if name in wanted)
+        template = Labels(
+            np.empty(0, np.intp), tuple(values.values()), truth.declared, truth.ordered
+        )
+        return cls(ordered, _find_event(ordered, event), template, event is not None)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def event_name(self) -> str:
+        return self.names[self.event]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the probability columns."""
+        return [f".pred_{name}" for name in self.names]
+
+    @property
+    def values(self) -> list[Any]:
+        """The classes as the user's column holds them."""
+        by_name = dict(zip(self.template.names, self.template.levels, strict=True))
+        return [by_name[name] for name in self.names]
+
+    def labels(self, codes: Ints) -> Labels:
+        """A column of these classes, in the outcome's dtype; -1 is missing."""
+        return self.template.with_codes(Labels(codes, self.names).recode(self.template.names))
+
+    def with_event(self, event: object) -> Self:
+        """These classes with another event."""
+        return replace(self, event=_find_event(self.names, event), event_was_given=True)
+
+    def like(self, column: Labels) -> Self:
+        """These classes, taking on the dtype of a column that holds only them."""
+        if not column.levels or not set(column.present_names()) <= set(self.names):
+            return self
+        return replace(self, template=self.of(column, self.names).template)
+
+    def event_column(self, n: int) -> dict[str, Labels]:
+        """The `.event` column of a result that depends on the event."""
+        return {".event": Labels.constant(self.event_name, n)}
+
+
+def conventional_event(names: Sequence[str]) -> str | None:
+    """The class that is 1, true or yes, in any letter case, if there is one."""
+    return next((name for name in names if name.lower() in _OPPOSITES), None)
+
+
+def with_second_class(truth: Labels, known: list[str]) -> list[str]:
+    """At least two classes, when the rows may show only one."""
+    if len(known) != 1:
+        return known
+    (name,) = known
+    declared = [other for other in truth.names if other != name]
+    if len(declared) == 1:
+        return [name, *declared]
+    for pair in _OPPOSITES.items():
+        if name.lower() in pair:
+            other = pair[name.lower() == pair[0]]
+            return [
+                name,
+                other.upper() if name.isupper() else other.title() if name.istitle() else other,
+            ]
+    return [name, f"not {name}"]
+
+
+def match_class(value: object, names: Sequence[str]) -> str | None:
+    """The class that `value` names. True and 1 are the same class."""
+    text = label_text(value.item() if isinstance(value, np.generic) else value)
+    alias = {"True": "1", "False": "0", "1": "True", "0": "False"}.get(text)
+    return text if text in names else alias if alias in names else None
+
+
+def _find_event(names: Sequence[str], event: object) -> int:
+    if event is None:
+        usual = conventional_event(names) if len(names) == 2 else None
+        return 0 if usual is None else names.index(usual)
+    name = match_class(event, names)
+    if name is None:
+        raise TidyuqError(
+            f"`event` must be one of the classes {listing(names)}, not {show(event)}."
+        )
+    return names.index(name)
+
+
+def _like(name: str, levels: Sequence[Any]) -> Any:
+    """A class known only by name, as a value of the same type as the others."""
+    example = levels[0] if levels else ""
+    if isinstance(example, bool):
+        return {"True": True, "False": False}.get(name, name)
+    try:
+        return type(example)(name) if isinstance(example, int | float) else name
+    except ValueError:
+        return name

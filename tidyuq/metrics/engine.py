@@ -1,0 +1,109 @@
+"""What a metric is, and the engine that scores a frame with any set of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Frame, Name, Names, Table, group_rows
+from tidyuq._kernels.scoring import Scorer
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.metrics.predictions import Predictions, PredictionType, read_predictions
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A metric prepares once (sorting, say) and then scores blocks of weight vectors."""
+
+    name: str
+    reads: PredictionType
+    prepare: Callable[[Predictions], Scorer]
+    multiclass_estimator: str = "multiclass"
+    depends_on_event: bool = False
+    undefined_when: str = "no row has weight"
+
+    def estimator(self, predictions: Predictions) -> str:
+        """yardstick's name for the form of the metric that applies."""
+        if predictions.classes is None:
+            return "standard"
+        return "binary" if len(predictions.classes) == 2 else self.multiclass_estimator
+
+    def score(self, predictions: Predictions) -> float:
+        """The value on these rows; NaN if it is undefined."""
+        if not len(predictions):
+            return np.nan
+        return float(self.prepare(predictions)(predictions.row_weights[None])[0])
+
+    def behind(self, function: F) -> F:
+        """Mark a public function as this metric's, so that `metric_set` accepts it."""
+        function.metrics = (self,)  # type: ignore[attr-defined]
+        return function
+
+
+def metrics_of(value: object, argument: str = "metrics") -> tuple[Metric, ...]:
+    """The metrics behind a metric function, a metric set or a list of them."""
+    parts: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
+    strays = [part for part in parts if not hasattr(part, "metrics")]
+    if strays or not parts:
+        raise TidyuqError(
+            f"`{argument}` must be metric functions such as `tq.rmse`, or a `tq.metric_set`, "
+            f"not {show(strays[0] if strays else value)}."
+        )
+    metrics = tuple(dict.fromkeys(metric for part in parts for metric in part.metrics))
+    if len({metric.reads == "numeric" for metric in metrics}) > 1:
+        raise TidyuqError(
+            f"{listing(metric.name for metric in metrics)} mix regression and classification "
+            "metrics. Use one kind at a time."
+        )
+    return metrics
+
+
+def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[str, Floats]:
+    """The columns that say what each metric's value is."""
+    columns = {
+        ".metric": np.array([metric.name for metric in metrics]),
+        ".estimator": np.array([metric.estimator(predictions) for metric in metrics]),
+    }
+    classes, found = predictions.classes, predictions.probability_columns
+    by_event = any(metric.depends_on_event for metric in metrics) or (
+        found and found.depends_on_event
+    )
+    if by_event and classes is not None and len(classes) == 2:
+        columns[".event"] = np.array([classes.event_name] * len(metrics))
+    return columns
+
+
+def evaluate(
+    metrics: Sequence[Metric],
+    data: Frame,
+    truth: Name,
+    estimate: Names | None,
+    *,
+    event: object = None,
+    weights: Name | None = None,
+    by: Names | None = None,
+) -> Frame:
+    """One row per metric and group."""
+    table = Table.of(data)
+    types = {metric.reads for metric in metrics}
+    predictions, usable = read_predictions(
+        table, truth, estimate, types, event=event, weights=weights
+    )
+    groups = group_rows(table, by, with_result_keys=True)
+    labels = metric_labels(metrics, predictions)
+    values = np.empty((len(groups), len(metrics)))
+    for group, rows in enumerate(groups.rows):
+        whole = len(groups) == 1 and usable.all()
+        part = predictions if whole else predictions.take(rows[usable[rows]])
+        values[group] = [metric.score(part) for metric in metrics]
+    for metric, undefined in zip(metrics, np.isnan(values).T, strict=True):
+        if undefined.any():
+            first = groups.describe(int(undefined.argmax()))
+            where = f" for {undefined.sum()} of the groups, such as {first}" if groups.names else ""
+            warn(f"{metric.name} is missing{where}: it is undefined when {metric.undefined_when}.")
+    return groups.stacked([{**labels, ".estimate": row} for row in values])

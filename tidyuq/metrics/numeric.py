@@ -1,0 +1,111 @@
+"""Metrics for numeric predictions."""
+
+import numpy as np
+
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.scoring import Scorer, mean_of, squared_correlation
+from tidyuq.metrics.engine import Metric, evaluate
+from tidyuq.metrics.predictions import Predictions
+
+
+def _root_mean_square(predictions: Predictions) -> Scorer:
+    mean_square = mean_of(np.square(predictions.truth - predictions.estimates["numeric"]))
+    return lambda weights: np.sqrt(mean_square(weights))
+
+
+def _mean_absolute(predictions: Predictions) -> Scorer:
+    return mean_of(np.abs(predictions.truth - predictions.estimates["numeric"]))
+
+
+def _squared_correlation(predictions: Predictions) -> Scorer:
+    return squared_correlation(predictions.truth, predictions.estimates["numeric"])
+
+
+RMSE = Metric("rmse", "numeric", _root_mean_square)
+MAE = Metric("mae", "numeric", _mean_absolute)
+RSQ = Metric(
+    "rsq", "numeric", _squared_correlation, undefined_when="outcomes or predictions are all equal"
+)
+
+
+@RMSE.behind
+def rmse(
+    data: Frame,
+    truth: Name,
+    estimate: Name | None = None,
+    *,
+    weights: Name | None = None,
+    by: Names | None = None,
+) -> Frame:
+    """Root mean squared error.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    truth : str
+        The column of observed outcomes.
+    estimate : str, optional
+        The column of predictions; ``.pred`` by default.
+    weights : str, optional
+        A column of frequency weights.
+    by : str or list of str, optional
+        Columns to score apart, besides any ``.type``, ``.method`` and ``.level``.
+
+    Returns
+    -------
+    DataFrame
+        ``.metric``, ``.estimator`` and ``.estimate``, with one row per group.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> tq.rmse(pd.DataFrame({"y": [1.0, 2.0, 6.0], ".pred": [2.0, 3.0, 1.0]}), "y")
+      .metric .estimator  .estimate
+    0    rmse   standard        3.0
+    """
+    return evaluate([RMSE], data, truth, estimate, weights=weights, by=by)
+
+
+@MAE.behind
+def mae(
+    data: Frame,
+    truth: Name,
+    estimate: Name | None = None,
+    *,
+    weights: Name | None = None,
+    by: Names | None = None,
+) -> Frame:
+    """Mean absolute error. The arguments and result are those of `rmse`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> tq.mae(pd.DataFrame({"y": [1.0, 2.0, 6.0], ".pred": [2.0, 3.0, 1.0]}), "y")
+      .metric .estimator  .estimate
+    0     mae   standard   2.333333
+    """
+    return evaluate([MAE], data, truth, estimate, weights=weights, by=by)
+
+
+@RSQ.behind
+def rsq(
+    data: Frame,
+    truth: Name,
+    estimate: Name | None = None,
+    *,
+    weights: Name | None = None,
+    by: Names | None = None,
+) -> Frame:
+    """Squared correlation of outcomes and predictions.
+
+    The arguments and result are those of `rmse`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> tq.rsq(pd.DataFrame({"y": [1.0, 2.0, 6.0], ".pred": [2.0, 3.0, 1.0]}), "y")
+      .metric .estimator  .estimate
+    0     rsq   standard   0.571429
+    """
+    return evaluate([RSQ], data, truth, estimate, weights=weights, by=by)

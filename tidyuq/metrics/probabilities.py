@@ -1,0 +1,157 @@
+"""Finding and checking the probability columns of a frame."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Labels, Name, Names, Table, as_names, label_text
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.metrics.classes import Classes, conventional_event, match_class, with_second_class
+
+PREFIX = ".pred_"
+# These share the prefix of probability columns, and hold something else.
+_NOT_CLASSES = ("class", "set")
+_BOUNDS = ("lower", "upper")
+# Lets through float32 and probabilities that were rounded for a file.
+_ROUNDING_OF_ONE = 1e-6
+_ROUNDING_PER_CLASS = 0.0051
+
+
+@dataclass(frozen=True, eq=False)
+class ProbabilityColumns:
+    """Which column holds which class's probability. One of two classes may have none."""
+
+    classes: Classes
+    columns: Mapping[str, Name]
+
+    @property
+    def depends_on_event(self) -> bool:
+        """Whether only the event says which class the column is about."""
+        return len(self.columns) == 1 and not str(*self.columns.values()).startswith(PREFIX)
+
+    def within(self, table: Table) -> "ProbabilityColumns":
+        """The same classes in another table, which may have either or both of two columns."""
+        usual = dict(zip(self.classes.names, self.classes.columns, strict=True))
+        is_usual = all(name == usual[label] for label, name in self.columns.items())
+        present = {label: name for label, name in usual.items() if name in table}
+        if is_usual and len(present) >= len(usual) - (len(usual) == 2):
+            return ProbabilityColumns(self.classes, present)
+        return self
+
+    def read(self, table: Table) -> Floats:
+        """The probabilities (rows × classes); a row with any missing is all NaN."""
+        names = list(self.columns.values())
+        given = table.matrix(names)
+        for name, values in zip(names, given.T, strict=True):
+            low, high = np.fmin.reduce(values, initial=1), np.fmax.reduce(values, initial=0)
+            if low < -_ROUNDING_OF_ONE or high > 1 + _ROUNDING_OF_ONE:
+                low, high = np.nanmin(values), np.nanmax(values)
+                raise TidyuqError(
+                    f"Column {show(name)} must hold probabilities, but runs from {low:g} to "
+                    f"{high:g}. If these are percentages, divide by 100."
+                )
+        np.clip(given, 0, 1, out=given)
+        totals = given.sum(axis=1)
+        probabilities = np.empty((len(table), len(self.classes)), order="F")
+        labels = list(self.columns)
+        for at, label in enumerate(self.classes.names):
+            probabilities[:, at] = given[:, labels.index(label)] if label in labels else 1 - totals
+        if len(names) == len(self.classes):
+            wrong = np.flatnonzero(np.abs(totals - 1) > _ROUNDING_PER_CLASS * len(names))
+            if len(wrong):
+                raise TidyuqError(
+                    f"Columns {listing(names)} must sum to 1, but sum to {totals[wrong[0]]:g} in "
+                    f"row {wrong[0]}. Give one probability column for each class, and no others."
+                )
+            probabilities[np.isnan(totals)] = np.nan
+        return probabilities
+
+
+def find_probabilities(
+    table: Table, truth_name: Name, truth: Labels, estimate: Names | None, event: object
+) -> ProbabilityColumns:
+    """Match columns to classes by name."""
+    seen = truth.present_names()
+    event = inherited_event(table, event)
+    names = [table.require(name, "estimate") for name in as_names(estimate)]
+    names = names or _prefixed_columns(table, truth.names)
+    if not names:
+        raise TidyuqError(
+            f"`{table.argument}` has no probability column such as "
+            f"{show(PREFIX + (seen or ['yes'])[0])}. Name the column with `estimate=`."
+        )
+    labels = [str(name).removeprefix(PREFIX) for name in names]
+    bare_class_names = len(labels) > 1 and set(labels) >= set(seen)
+    if bare_class_names or all(str(name).startswith(PREFIX) for name in names):
+        labels = [match_class(label, truth.names) or label for label in labels]
+        known = _classes_by_name(truth_name, truth, seen, labels, names)
+        return ProbabilityColumns(
+            Classes.of(truth, known, event), dict(zip(labels, names, strict=True))
+        )
+    if len(names) > 1:
+        raise TidyuqError(
+            f"The names {listing(names)} in `estimate` do not say which class each column is for. "
+            f"Rename them to {listing(PREFIX + name for name in seen)}."
+        )
+    classes = two_classes(truth_name, truth, names[0], event)
+    return ProbabilityColumns(classes, {classes.event_name: names[0]})
+
+
+def two_classes(truth_name: Name, truth: Labels, column: Name, event: object) -> Classes:
+    """The classes, for one column that is about the event and whose name does not say which."""
+    seen = truth.present_names()
+    if len(seen) > 2:
+        raise TidyuqError(
+            f"Column {show(truth_name)} has the classes {listing(seen)}, and one column "
+            f"({show(column)}) serves only two. Give one `.pred_<class>` column for each."
+        )
+    known = with_second_class(truth, seen)
+    if event is not None and len(seen) == 1 and known[1] == f"not {seen[0]}":
+        named = label_text(event)
+        known = known if named == seen[0] else [seen[0], named]
+    if event is None and conventional_event(known) is None:
+        raise TidyuqError(
+            f"Which class is column {show(column)} about: {listing(known)}? Say so with `event=`."
+        )
+    return Classes.of(truth, known, event)
+
+
+def inherited_event(table: Table, event: object) -> object:
+    """The caller's event, or else the one that a workflow left in the `.event` column."""
+    if event is not None or ".event" not in table:
+        return event
+    events = table.labels(".event").present()
+    if len(events) > 1:
+        raise TidyuqError(f'Column ".event" holds {listing(events)}. Choose one with `event=`.')
+    return events[0] if events else None
+
+
+def _prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
+    def holds_probabilities(name: str) -> bool:
+        label = name.removeprefix(PREFIX)
+        stem, _, ending = name.rpartition("_")
+        is_bound = ending in _BOUNDS and stem in table
+        if label in class_names:
+            return label != "class" and (label != "set" or ".set_size" not in table)
+        return label not in _NOT_CLASSES and not is_bound
+
+    names = [name for name in table.names if isinstance(name, str) and name.startswith(PREFIX)]
+    return [name for name in names if holds_probabilities(name)]
+
+
+def _classes_by_name(
+    truth_name: Name, truth: Labels, seen: list[str], labels: list[str], columns: Sequence[Name]
+) -> list[str]:
+    unmatched = [name for name in seen if name not in labels]
+    spelt_apart = {label.strip().lower() for label in labels if label not in seen}
+    misspelt = [name for name in unmatched if name.strip().lower() in spelt_apart]
+    if misspelt or len(unmatched) > (len(labels) == 1):
+        raise TidyuqError(
+            f"Column {show(truth_name)} has the class {listing(misspelt or unmatched)}, but the "
+            f"probability columns are {listing(columns)}. Give each class a column that is "
+            "spelt the same, or name one column and its class with `estimate=` and `event=`."
+        )
+    return with_second_class(truth, labels + unmatched)

@@ -1,0 +1,1 @@
+"""Splits, resampling schemes and the split table."""

@@ -1,0 +1,105 @@
+"""The bootstrap of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._checks import check_count
+from tidyuq._frames import Frame, Names, Table
+from tidyuq._objects import Floats, Ints
+from tidyuq._random import Purpose, generator, resolve_seed
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.strata import Strata
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bootstraps(Scheme):
+    """Split i takes the i-th run of `n_rows` uniform numbers from one stream."""
+
+    seed: int
+    layers: Strata
+
+    def analysis(self, number: int) -> Ints:
+        return self._draw(self._stream_at(number))
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        block = np.empty((len(numbers), self.n_rows))
+        # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
+        for at, number in enumerate(numbers.tolist()):
+            if at == 0 or number != numbers[at - 1] + 1:
+                stream = self._stream_at(number)
+            block[at] = np.bincount(self._draw(stream), minlength=self.n_rows)
+        return block if rows is None else block.take(rows, axis=1)
+
+    def _stream_at(self, number: int) -> np.random.Generator:
+        return generator(self.seed, Purpose.RESAMPLES, skip=int(number) * self.n_rows)
+
+    def _draw(self, stream: np.random.Generator) -> Ints:
+        uniforms = stream.random(self.n_rows)
+        if self.layers.codes is None:
+            uniforms *= self.n_rows
+            return uniforms.astype(np.intp)
+        listed, starts, sizes = self._by_stratum
+        uniforms *= sizes
+        return np.take(listed, starts + uniforms.astype(np.intp))
+
+    @cached_property
+    def _by_stratum(self) -> tuple[Ints, Ints, Ints]:
+        """The rows listed by stratum, and the start and size of each row's stratum in that list."""
+        layers = self.layers
+        starts, sizes = (
+            one.astype(np.int32)[layers.codes] for one in (layers.starts, layers.sizes)
+        )
+        return layers.listed(np.arange(self.n_rows)), starts, sizes
+
+
+def bootstraps(
+    data: Frame,
+    times: int = 1000,
+    *,
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Resamples:
+    """Draw samples of the rows with replacement. The rows not drawn are the assessment set.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    times : int
+        The number of resamples.
+    strata : str or list of str, optional
+        Columns within whose values rows are drawn. Stratifying on the outcome freezes its
+        prevalence, which makes intervals that depend on it too narrow.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), times=2000, seed=1)
+    >>> len(boots), boots["id"][0]
+    (2000, 'Bootstrap0001')
+    """
+    table = Table.of(data, keep=True)
+    layers = Strata.of(table, strata, breaks)
+    scheme = Bootstraps(
+        title="Bootstrap sampling" + layers.suffix,
+        kind="bootstrap",
+        n_rows=len(table),
+        n_splits=check_count(times, "times"),
+        prefix="Bootstrap",
+        seed=resolve_seed(seed),
+        strata=layers.names,
+        layers=layers,
+    )
+    return Resamples.of(table, scheme)

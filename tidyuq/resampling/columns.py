@@ -1,0 +1,85 @@
+"""The list columns of a split table, which remember how they were made."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, overload
+
+import numpy as np
+
+from tidyuq._objects import Ints
+from tidyuq.resampling.split import Splits
+
+Recipe = Callable[[Splits], Sequence[Any]]
+"""Makes a column afresh on other splits of the same data, such as the original data."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ListColumn(Sequence[Any]):
+    """A read-only list whose cells may be computed on demand."""
+
+    cell: Callable[[int], Any]
+    keys: Ints
+    recipe: Recipe | None = None
+    preview: Callable[[int], str] | None = None
+    """Describes a cell that is too costly to compute just for printing."""
+
+    @classmethod
+    def of(cls, values: Sequence[Any], recipe: Recipe | None = None) -> Self:
+        return cls(tuple(values).__getitem__, np.arange(len(values)), recipe)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @overload
+    def __getitem__(self, position: int) -> Any: ...
+    @overload
+    def __getitem__(self, position: slice) -> Self: ...
+    def __getitem__(self, position: int | slice) -> Any:
+        if isinstance(position, slice):
+            return replace(self, keys=self.keys[position])
+        return self.cell(int(self.keys[position]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        shown = self.described(5) + ["…"] * (len(self) > 5)
+        return f"[{', '.join(shown)}]"
+
+    def described(self, most: int) -> list[str]:
+        """The first cells, each in a few characters."""
+        if self.preview is not None:
+            return [self.preview(key) for key in self.keys[:most]]
+        return [_describe(cell) for cell in self[:most]]
+
+    def take(self, positions: Ints) -> Self:
+        return replace(self, keys=self.keys[positions])
+
+
+def split_column(splits: Splits) -> ListColumn:
+    """The `splits` column."""
+    return ListColumn(splits.__getitem__, np.arange(len(splits)), split_column)
+
+
+@dataclass(frozen=True)
+class IdColumn:
+    """The recipe of `id` or `id2`."""
+
+    name: str
+
+    def __call__(self, splits: Splits) -> ListColumn:
+        labels = splits.ids.get(self.name, splits.ids["id"])
+        return ListColumn(labels.levels.__getitem__, labels.codes, self)
+
+
+def _describe(cell: Any) -> str:
+    if isinstance(cell, float | np.floating):
+        return f"{cell:.4g}"
+    if cell is None or isinstance(cell, str | int | np.generic):
+        text = " ".join(str(cell).split())
+        return text if len(text) <= 30 else text[:29] + "…"
+    if hasattr(cell, "in_id"):
+        return repr(cell)
+    shape = getattr(cell, "shape", (len(cell),) if isinstance(cell, list | tuple | dict) else ())
+    size = f" [{' × '.join(str(length) for length in shape)}]" if shape else ""
+    return f"<{type(cell).__name__}{size}>"

@@ -1,0 +1,89 @@
+"""`tq.map`: a function applied to each row of a split table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tidyuq._checks import show
+from tidyuq._parallel import replay_warnings, run_each
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.columns import ListColumn, Recipe
+from tidyuq.resampling.split import Splits
+
+
+@dataclass(frozen=True, eq=False)
+class RowFunction:
+    """A row-wise expression for `Resamples.mutate` and `Resamples.filter`."""
+
+    columns: tuple[str, ...]
+    function: Callable[..., Any]
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    def __call__(self, cells: tuple[Any, ...]) -> Any:
+        # The cell of a fit that failed is None, and so is all that is made from it.
+        if any(cell is None for cell in cells):
+            return None
+        return self.function(*cells, **self.kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Plain pickle refuses lambdas, and a table must pickle whatever made its columns.
+        import cloudpickle
+
+        return _unpickle, (cloudpickle.dumps((self.columns, self.function, self.kwargs)),)
+
+    def apply(self, splits: Splits, inputs: Sequence[ListColumn], n_jobs: int | None) -> ListColumn:
+        """The column that this expression gives."""
+        rows = list(zip(*inputs, strict=True))
+        attempts = run_each(self, rows, label="Mapping", n_jobs=n_jobs, stop_on_error=True)
+        for position, one in enumerate(attempts):
+            if one.error is not None:
+                raise TidyuqError(
+                    f"The function in `tq.map` failed on {splits.name(position)} with "
+                    f"{type(one.error).__name__}: {one.error}. To skip a split, return None for it."
+                ) from one.error
+        replay_warnings(attempts)
+        recipes = [column.recipe for column in inputs if column.recipe is not None]
+        recipe = _Remake(self, tuple(recipes), n_jobs) if len(recipes) == len(inputs) else None
+        return ListColumn.of([one.value for one in attempts], recipe)
+
+
+@dataclass(frozen=True, eq=False)
+class _Remake:
+    expression: RowFunction
+    inputs: tuple[Recipe, ...]
+    n_jobs: int | None
+
+    def __call__(self, splits: Splits) -> ListColumn:
+        inputs = [ListColumn.of(recipe(splits)) for recipe in self.inputs]
+        return self.expression.apply(splits, inputs, self.n_jobs)
+
+
+def _unpickle(pickled: bytes) -> RowFunction:
+    import cloudpickle
+
+    return RowFunction(*cloudpickle.loads(pickled))
+
+
+def map(columns: str | Sequence[str], fn: Callable[..., Any], /, **kwargs: Any) -> RowFunction:
+    """Apply a function to each row of a split table, inside `Resamples.mutate`.
+
+    Parameters
+    ----------
+    columns : str or list of str
+        The columns whose cells `fn` is given, in order. Where one is None, so is the result.
+    fn : callable
+    **kwargs
+        Passed on to `fn`.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), v=4, seed=1)
+    >>> folds.mutate(n=tq.map("splits", lambda split: len(tq.assessment(split))))["n"]
+    [258, 258, 257, 257]
+    """
+    if not callable(fn) or not isinstance(columns, str | list | tuple) or not columns:
+        raise TidyuqError(
+            f"`tq.map` takes a column name and then a function, not {show(columns)} and {show(fn)}."
+        )
+    return RowFunction((columns,) if isinstance(columns, str) else tuple(columns), fn, kwargs)

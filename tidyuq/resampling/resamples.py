@@ -1,0 +1,176 @@
+"""The split table."""
+
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from tidyuq._checks import check_count, check_instance, counted, show, suggest
+from tidyuq._frames import Frame, Table
+from tidyuq._objects import Ints, Pipeable
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.columns import IdColumn, ListColumn, split_column
+from tidyuq.resampling.display import as_html, as_text
+from tidyuq.resampling.mapping import RowFunction
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.split import Splits
+from tidyuq.resampling.unnest import unnest_cells
+
+
+class Attached(Protocol):
+    """Work that was done on all of a table's splits at once, such as fitting a model."""
+
+    def take(self, positions: Ints) -> Self:
+        """The part of it that belongs to some of the splits."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Resamples(Pipeable):
+    """A split table: one row per split, with the columns ``splits`` and ``id`` and any others.
+
+    It is immutable, and is a valid ``cv=`` in scikit-learn.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), v=2, seed=1)
+    >>> folds.mutate(n=tq.map("splits", lambda split: len(split.in_id))).unnest("n")
+          id    n
+    0  Fold1  515
+    1  Fold2  515
+    """
+
+    splits: Splits
+    cells: Mapping[str, ListColumn]
+    result: Attached | None = None
+
+    @classmethod
+    def of(cls, table: Table, scheme: Scheme) -> Self:
+        """The table of all of a scheme's splits."""
+        splits = Splits.of(table, scheme)
+        ids = {name: IdColumn(name)(splits) for name in splits.ids}
+        return cls(splits, {"splits": split_column(splits), **ids})
+
+    @property
+    def columns(self) -> list[str]:
+        """The column names."""
+        return list(self.cells)
+
+    @property
+    def seed(self) -> int | None:
+        """The seed that rebuilds these splits; None if they are not random."""
+        return self.splits.scheme.seed
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.cells
+
+    def __getitem__(self, name: str) -> ListColumn:
+        if not isinstance(name, str):
+            raise TidyuqError(
+                f"A split table is indexed by column name, not by {show(name)}. "
+                'For a split, use `table["splits"][0]`; for rows, `head` or `filter`.'
+            )
+        if name not in self.cells:
+            raise TidyuqError(
+                f"The split table has no column {show(name)}. {suggest(name, self.cells)}"
+            )
+        return self.cells[name]
+
+    def mutate(self, *, n_jobs: int | None = None, **columns: Any) -> Self:
+        """Add or replace columns. Later ones can use earlier ones.
+
+        Each value is a `tq.map` expression, or a list with one item per split. The work is
+        serial unless `n_jobs` is given or a `joblib.parallel_config` is active.
+        """
+        table = self
+        for name, values in columns.items():
+            if name == "splits" or name in self.splits.ids:
+                raise TidyuqError(f"Column {show(name)} defines the table. Choose another name.")
+            table = replace(table, cells={**table.cells, name: table._column(name, values, n_jobs)})
+        return table
+
+    def filter(self, *conditions: RowFunction | Sequence[bool], **equal: object) -> Self:
+        """Keep the splits that meet every condition.
+
+        A condition is a `tq.map` expression, a list of booleans, or ``column=value``.
+        """
+        keep = np.ones(len(self), bool)
+        for condition in conditions:
+            marks = self._column("the condition", condition, None)
+            if not all(mark is None or isinstance(mark, bool | np.bool_) for mark in marks):
+                raise TidyuqError(f"A condition must be True or False for each split, not {marks}.")
+            keep &= np.array([bool(mark) for mark in marks], bool)
+        for name, value in equal.items():
+            keep &= np.array([cell == value for cell in self[name]], bool)
+        return self._take(np.flatnonzero(keep))
+
+    def select(self, *names: str | Sequence[str]) -> Self:
+        """Keep these columns, besides ``splits`` and the ids."""
+        flat = [one for name in names for one in ([name] if isinstance(name, str) else name)]
+        kept = ["splits", *self.splits.ids, *flat]
+        return replace(self, cells={name: self[name] for name in kept})
+
+    def head(self, n: int = 5) -> Self:
+        """The first `n` splits."""
+        return self._take(np.arange(min(check_count(n, "n", least=0), len(self))))
+
+    def unnest(self, column: str) -> Frame:
+        """Stack a column's cells into one frame, beside the id columns."""
+        return unnest_cells(self.splits, column, self[column])
+
+    def split(
+        self, X: Any = None, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[Ints, Ints]]:
+        """The analysis and assessment positions of each split, as scikit-learn asks for them."""
+        n_rows = len(self.splits.table)
+        given = n_rows if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
+        if given != n_rows:
+            raise TidyuqError(
+                f"These splits were made for {counted(n_rows, 'row')}, but `X` has {given:,}. "
+                "Make them from the same rows, in the same order."
+            )
+        return ((split.in_id, split.out_id) for split in self["splits"])
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of splits, as scikit-learn asks for it."""
+        return len(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return as_text(self.splits.scheme.title, self.cells, len(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(self.splits.scheme.title, self.cells, len(self))
+
+    def _column(self, name: str, values: Any, n_jobs: int | None) -> ListColumn:
+        if isinstance(values, RowFunction):
+            return values.apply(self.splits, [self[column] for column in values.columns], n_jobs)
+        if not isinstance(values, Sized) or isinstance(values, str) or len(values) != len(self):
+            raise TidyuqError(
+                f"For {name}, give a `tq.map(column, function)` expression or a list of "
+                f"{counted(len(self), 'value')}, not {show(values)}."
+            )
+        return values if isinstance(values, ListColumn) else ListColumn.of(list(values))  # type: ignore[call-overload]
+
+    def _take(self, positions: Ints) -> Self:
+        return replace(
+            self,
+            splits=self.splits.take(positions),
+            cells={name: column.take(positions) for name, column in self.cells.items()},
+            result=None if self.result is None else self.result.take(positions),
+        )
+
+
+def check_resamples(value: object, argument: str = "resamples") -> Resamples:
+    """`value`, if it is a split table with at least one split."""
+    expected = "a split table, as `vfold_cv` and `bootstraps` give"
+    resamples = check_instance(value, Resamples, argument, expected)
+    if not len(resamples):
+        raise TidyuqError(f"`{argument}` has no splits. Check any filter that made it.")
+    return resamples

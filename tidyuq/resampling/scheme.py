@@ -1,0 +1,84 @@
+"""What a resampling scheme is: a rule that gives the row positions of split number i."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tidyuq._frames import Labels, Name, Table
+from tidyuq._objects import Floats, Ints
+
+SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
+"""What may be concluded from the splits. The assessment sets of folds partition the rows."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scheme(ABC):
+    """A scheme keeps its seed and settings, and works out positions when asked."""
+
+    title: str
+    kind: SchemeKind
+    n_rows: int
+    n_splits: int
+    prefix: str = "Resample"
+    seed: int | None = None
+    repeats: int = 1
+    strata: tuple[Name, ...] = ()
+    structure: tuple[Name, ...] = ()
+    """Columns that serve as group or index, which `.` in a formula leaves out."""
+
+    @abstractmethod
+    def analysis(self, number: int) -> Ints:
+        """Positions of the rows to fit on, with repeats."""
+
+    def assessment(self, number: int) -> Ints:
+        """Positions of the rows to assess on: by default, all that were not analysed."""
+        return np.flatnonzero(np.bincount(self.analysis(number), minlength=self.n_rows) == 0)
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        """How often each split analyses each row, or each of `rows` (splits × rows)."""
+        block = np.empty((len(numbers), self.n_rows if rows is None else len(rows)))
+        for at, number in enumerate(numbers):
+            counts = np.bincount(self.analysis(number), minlength=self.n_rows)
+            block[at] = counts if rows is None else counts.take(rows)
+        return block
+
+    def assessments(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """The assessment rows of several splits end to end, and how many each has."""
+        rows = [self.assessment(number) for number in numbers]
+        return np.concatenate([np.empty(0, np.intp), *rows]), np.array([len(one) for one in rows])
+
+    def analysis_table(self, table: Table, number: int) -> Table:
+        """The analysis rows as a table."""
+        return table.take(self.analysis(number))
+
+    def repeat_of(self, numbers: Ints) -> Ints:
+        """Which repeat each split belongs to."""
+        return numbers // (self.n_splits // self.repeats)
+
+    def ids(self) -> dict[str, Labels]:
+        """The id columns for all splits, spelt as in R."""
+        numbers = np.arange(self.n_splits)
+        per_repeat = self.n_splits // self.repeats
+        within = Labels(numbers % per_repeat, _numbered(self.prefix, per_repeat))
+        if self.repeats == 1:
+            return {"id": within}
+        repeat = Labels(self.repeat_of(numbers), _numbered("Repeat", self.repeats))
+        return {"id": repeat, "id2": within}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Apparent(Scheme):
+    """The original data as one split, which gives a statistic's estimate."""
+
+    def analysis(self, number: int) -> Ints:
+        return np.arange(self.n_rows)
+
+    def assessment(self, number: int) -> Ints:
+        return np.arange(self.n_rows)
+
+
+def _numbered(prefix: str, count: int) -> tuple[str, ...]:
+    digits = len(str(count))
+    return tuple(f"{prefix}{number:0{digits}}" for number in range(1, count + 1))

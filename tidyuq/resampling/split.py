@@ -1,0 +1,137 @@
+"""One split, and a run of splits that share their data and scheme."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import check_instance
+from tidyuq._frames import Frame, Labels, Table
+from tidyuq._kernels.segments import blocks
+from tidyuq._objects import Floats, Ints, Pipeable
+from tidyuq.resampling.scheme import Apparent, Scheme
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split(Pipeable):
+    """The shared data, and a way to get the row positions of its two parts.
+
+    Read it with `analysis` and `assessment`, or `training` and `testing`.
+    """
+
+    table: Table
+    scheme: Scheme
+    number: int = 0
+
+    @property
+    def in_id(self) -> Ints:
+        """Positions, from 0, of the analysis rows."""
+        return self.scheme.analysis(self.number).copy()
+
+    @property
+    def out_id(self) -> Ints:
+        """Positions, from 0, of the assessment rows."""
+        return self.scheme.assessment(self.number).copy()
+
+    def __repr__(self) -> str:
+        return f"<split [{len(self.in_id)}/{len(self.out_id)}]>"
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Some or all of a scheme's splits. Other code refers to them by position in `numbers`."""
+
+    table: Table
+    scheme: Scheme
+    numbers: Ints
+
+    @classmethod
+    def of(cls, table: Table, scheme: Scheme) -> Self:
+        """All the splits of a scheme."""
+        return cls(table, scheme, np.arange(scheme.n_splits))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, position: int) -> Split:
+        return Split(self.table, self.scheme, int(self.numbers[position]))
+
+    def take(self, positions: Ints) -> Self:
+        """Some of these splits."""
+        return replace(self, numbers=self.numbers[positions])
+
+    def apparent(self) -> Self:
+        """The original data as the only split."""
+        scheme = Apparent(
+            title="Original data",
+            kind="other",
+            n_rows=len(self.table),
+            n_splits=1,
+            prefix="Apparent",
+            seed=self.scheme.seed,
+            structure=self.scheme.structure,
+        )
+        return self.of(self.table, scheme)
+
+    @cached_property
+    def ids(self) -> dict[str, Labels]:
+        """The id columns."""
+        return {name: labels[self.numbers] for name, labels in self.scheme.ids().items()}
+
+    def id_columns(self, positions: Ints) -> dict[str, Labels]:
+        """The id columns for a result whose rows come from these splits."""
+        return {name: labels[positions] for name, labels in self.ids.items()}
+
+    def name(self, position: int) -> str:
+        """A split as it appears in a message."""
+        return " ".join(labels.levels[labels.codes[position]] for labels in self.ids.values())
+
+    def weight_blocks(self, rows: Ints | None = None) -> Iterator[Floats]:
+        """The analysis weights of all rows, or of `rows`, in blocks of splits of bounded size."""
+        for block in blocks(len(self), len(self.table) if rows is None else len(rows)):
+            yield self.scheme.weights(self.numbers[block], rows)
+
+
+def analysis(split: Split) -> Frame:
+    """The rows of a split that a model is fitted on.
+
+    Parameters
+    ----------
+    split : Split
+        One cell of a split table's ``splits`` column.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), seed=1)
+    >>> tq.analysis(folds["splits"][0]).shape
+    (927, 9)
+    """
+    split = _checked(split)
+    return split.scheme.analysis_table(split.table, split.number).frame
+
+
+def assessment(split: Split) -> Frame:
+    """The rows of a split that are held out.
+
+    Parameters
+    ----------
+    split : Split
+        One cell of a split table's ``splits`` column.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), seed=1)
+    >>> tq.assessment(folds["splits"][0]).shape
+    (103, 9)
+    """
+    split = _checked(split)
+    return split.table.take(split.out_id).frame
+
+
+def _checked(split: object) -> Split:
+    expected = 'one split, such as the result of `initial_split` or `resamples["splits"][0]`'
+    return check_instance(split, Split, "split", expected)
