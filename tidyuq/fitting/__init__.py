@@ -1,0 +1,1 @@
+"""Workflows, their fits, and the fits of a whole split table."""

@@ -1,0 +1,131 @@
+"""Fits of linear and generalised linear models, made in blocks from the splits' weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from tidyuq._frames import Table
+from tidyuq._kernels.basis import linear_predictor
+from tidyuq._kernels.families import Gaussian
+from tidyuq._kernels.regression import Regression, Solutions
+from tidyuq._kernels.segments import BLOCK_CELLS, blocks
+from tidyuq._objects import Floats, Ints
+from tidyuq._parallel import Attempt, attempt, progress
+from tidyuq.errors import TidyuqError, TidyuqWarning
+from tidyuq.fitting.fit import Fit, warn_of_unseen
+from tidyuq.fitting.fits import Fits, HeldOut, Predictor, fit_split
+from tidyuq.fitting.models.base import INTERCEPT, Coefficients
+from tidyuq.fitting.models.glm import NO_MAXIMUM, Glm, glm_estimates
+from tidyuq.fitting.problem import NO_ROWS, Problem
+from tidyuq.metrics.predictions import PredictionType
+from tidyuq.resampling.folds import LeaveOneOut
+from tidyuq.resampling.split import Splits
+
+_FINE: Attempt[None] = Attempt(None)
+_UNBOUNDED: Attempt[None] = Attempt(None, warnings=((TidyuqWarning, NO_MAXIMUM),))
+# Held-out rows are predicted by this many splits at once; each wastes the others' rows.
+_SPLITS_PER_PRODUCT = 128
+
+
+@dataclass(frozen=True, eq=False)
+class BatchedFits(Fits):
+    """Only coefficients are kept. A split's `Fit` is made by the plain route when asked for."""
+
+    regression: Regression
+    solutions: Solutions
+
+    @classmethod
+    def of(cls, problem: Problem, splits: Splits, seed: int) -> Self | None:
+        """The fits, if a kernel gives the same numbers as the model would."""
+        if problem.encoder.learns or isinstance(problem.encoded.x, Table):
+            return None
+        rows = np.flatnonzero(problem.usable)
+        x = problem.encoded.x if problem.usable.all() else problem.encoded.rows(rows)
+        regression = problem.model.as_regression(problem.task(rows, x, None, seed))
+        if regression is None:
+            return None
+        return cls(problem, splits, seed, regression, _solve(regression, problem, splits, False))
+
+    @cached_property
+    def attempts(self) -> Sequence[Attempt[None]]:
+        empty: Attempt[None] = Attempt(None, TidyuqError(NO_ROWS))
+        had_rows = ~np.isnan(self.solutions.coefficients[:, 0])
+        return [
+            (_FINE if converged else _UNBOUNDED) if fitted else empty
+            for fitted, converged in zip(had_rows, self.solutions.converged, strict=True)
+        ]
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        made = np.flatnonzero(~self.failed)
+        sizes = np.zeros(len(self), np.intp)
+        rows, sizes[made] = self.splits.scheme.assessments(self.splits.numbers[made])
+        x, ends = np.asarray(self.problem.encoded.x), np.r_[0, np.cumsum(sizes)]
+        eta = np.empty(len(rows))
+        for block in blocks(len(self), max(len(x), BLOCK_CELLS // _SPLITS_PER_PRODUCT)):
+            entries = slice(ends[block.start], ends[block.stop])
+            owners = np.repeat(np.arange(block.stop - block.start), sizes[block])
+            is_sparse = len(owners) < len(x)
+            products = self._eta(x[rows[entries]] if is_sparse else x, block)
+            eta[entries] = products[owners, np.arange(len(owners)) if is_sparse else rows[entries]]
+        estimates = glm_estimates(eta, self.regression.family, self.problem.outcome.classes)
+        estimates.pop("score", None)
+        return HeldOut(rows, sizes, estimates)
+
+    def fit(self, position: int) -> Fit | None:
+        # Its warnings were given when the block was fitted.
+        return attempt(partial(fit_split, self.problem, self.splits, self.seed), position).value
+
+    def predictor(self, table: Table, kind: PredictionType = "numeric") -> Predictor:
+        encoded = self.problem.encoder.encode(table)
+        warn_of_unseen(encoded)
+        x, made = np.asarray(encoded.x), np.flatnonzero(~self.failed)
+        family, classes = self.regression.family, self.problem.outcome.classes
+        return lambda rows: glm_estimates(self._eta(x[rows], made), family, classes)[kind]
+
+    def take(self, positions: Ints) -> Self:
+        solved = self.solutions
+        arrays = (solved.coefficients, solved.estimable, solved.converged)
+        return self._with_splits(
+            positions, solutions=Solutions(*(one[positions] for one in arrays))
+        )
+
+    def _eta(self, x: Floats, fits: Ints | slice) -> Floats:
+        return linear_predictor(x, self.solutions.coefficients[fits], self.regression.intercept)
+
+    def _raw_coefficients(self, with_std_errors: bool) -> Coefficients:
+        solved, classes = self.solutions, self.problem.outcome.classes
+        if with_std_errors and isinstance(self.problem.model, Glm):
+            solved = _solve(self.regression, self.problem, self.splits, True)
+        found = Coefficients(
+            [INTERCEPT] * self.regression.intercept + list(self.problem.encoder.terms),
+            solved.coefficients,
+            solved.std_errors,
+            event=None if classes is None else classes.event_name,
+        )
+        return found if self.regression.ridge else found.only(solved.estimable)
+
+
+def _solve(
+    regression: Regression, problem: Problem, splits: Splits, with_std_errors: bool
+) -> Solutions:
+    rows = None if problem.usable.all() else np.flatnonzero(problem.usable)
+    case_weights = None if problem.weights is None else problem.weights[problem.usable]
+    is_closed_form = isinstance(splits.scheme, LeaveOneOut) and isinstance(
+        regression.family, Gaussian
+    )
+    if is_closed_form and not with_std_errors:
+        # Leaving out a row that was never usable changes nothing, and -1 says so.
+        places = np.where(problem.usable, np.cumsum(problem.usable) - 1, -1)
+        return regression.leave_one_out(places[splits.numbers], case_weights)
+    parts = []
+    with progress(len(splits), "Fitting") as advance:
+        for weights in splits.weight_blocks(rows):
+            if case_weights is not None:
+                weights *= case_weights
+            parts.append(regression.solve_each(weights, with_std_errors=with_std_errors))
+            advance(len(weights))
+    return Solutions.joined(parts)

@@ -1,0 +1,81 @@
+"""How a table's predictors reach a model."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._frames import Backend, Name, Table
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.metrics.predictions import take_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A model's input: a matrix, or a table of raw columns."""
+
+    x: Floats | Table
+    missing: dict[Name, Bools]
+    """For each column that has missing values, where."""
+    unseen: dict[Name, tuple[Bools, list[Any]]] = field(default_factory=dict)
+    """For each column that has unseen levels, where and which."""
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def rows(self, rows: Ints) -> Any:
+        """A fresh copy of some rows, which a model is free to overwrite."""
+        return self.x.take(rows).frame if isinstance(self.x, Table) else take_rows(self.x, rows)
+
+    def predictable(self, accepts_missing: bool) -> Bools:
+        """The rows that a model can predict."""
+        masks = [mask for mask, _ in self.unseen.values()]
+        masks += [] if accepts_missing else list(self.missing.values())
+        return ~np.logical_or.reduce(masks) if masks else np.ones(len(self), bool)
+
+
+class Encoder(ABC):
+    """Turns any table that has `columns` into the same model input."""
+
+    columns: tuple[Name, ...]
+    terms: tuple[str, ...]
+    """The names of the model's inputs."""
+    intercept: bool
+
+    @abstractmethod
+    def encode(self, table: Table) -> Encoded:
+        """The model's input for every row."""
+
+    @property
+    def learns(self) -> bool:
+        """Whether it must `learn` from each analysis set."""
+        return False
+
+    def learn(self, table: Table) -> Self:
+        """This encoder with its means, knots and the like taken from these rows."""
+        return self
+
+    @property
+    def dummies(self) -> list[Ints]:
+        """For each categorical main effect with a reference level, its positions in `terms`."""
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class RawColumns(Encoder):
+    """The columns as they are: in a frame of the given library, or else as a matrix."""
+
+    columns: tuple[Name, ...]
+    terms: tuple[str, ...]
+    backend: Backend | None
+    intercept: bool = True
+
+    def encode(self, table: Table) -> Encoded:
+        chosen = table.select(self.columns)
+        numeric = [name for name in self.columns if chosen.kind(name) == "number"]
+        table.matrix(numeric)  # refuses infinite values, naming the column
+        gaps = chosen.gaps(self.columns)
+        if self.backend is None:
+            return Encoded(chosen.matrix(self.columns), gaps)
+        return Encoded(Table(self.backend.adopt(chosen.frame), self.backend), gaps)

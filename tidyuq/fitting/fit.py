@@ -1,0 +1,124 @@
+"""A fitted workflow."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import check_instance, counted, listing, show
+from tidyuq._frames import Backend, Frame, Table
+from tidyuq._objects import Ints, Pipeable
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.encoding import Encoded, Encoder
+from tidyuq.fitting.models.base import Trained
+from tidyuq.fitting.outcome import Outcome, prediction_columns
+from tidyuq.metrics.predictions import Estimates, PredictionType, missing_estimates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Pipeable):
+    """A fitted workflow, from `Workflow.fit` or `prefit`.
+
+    A row with a missing predictor (unless the model accepts those) or an unseen category keeps
+    its place and gets a missing prediction.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> cells = tq.datasets.cells()
+    >>> fit = tq.workflow("class ~ area_ch_1", tq.logistic_reg()).fit(cells)
+    >>> fit.predict(cells, type="prob").columns.tolist()
+    ['.pred_PS', '.pred_WS']
+    """
+
+    description: str
+    outcome: Outcome
+    encoder: Encoder
+    trained: Trained
+    accepts_missing: bool
+    backend: Backend | None = None
+    """The frame library that it was fitted from, where known."""
+    training_rows: Ints | None = None
+    """Hashes of the rows that it was fitted on, where known, to catch their reuse."""
+
+    @property
+    def model(self) -> Any:
+        """The model library's own fitted object."""
+        return self.trained.model
+
+    @property
+    def usual_types(self) -> list[PredictionType]:
+        """What `augment` predicts: all but the margin, unless there are no probabilities."""
+        types = self.trained.types
+        return [kind for kind in types if kind != "score" or "prob" not in types]
+
+    def predict(self, new_data: Frame, *, type: str | None = None) -> Frame:
+        """The predictions alone, one row for each row of `new_data`.
+
+        `type` is ``"numeric"`` (``.pred``), ``"class"`` (``.pred_class``), ``"prob"``
+        (``.pred_<class>``) or ``"score"`` (``.score``, a margin for the event). The default is the
+        first that applies.
+        """
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        available = self.trained.types
+        types = [kind for kind in available if kind == (type or available[0])]
+        if not types:
+            raise TidyuqError(
+                f"This model cannot predict `type={show(type)}`. Choose from {listing(available)}."
+            )
+        return table.beside(self._columns(table, types))
+
+    def augment(self, new_data: Frame) -> Frame:
+        """`new_data` with the predictions added: for a classifier, class and probabilities both."""
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return table.assign(self._columns(table, self.usual_types))
+
+    def encode(self, table: Table) -> Encoded:
+        """New rows as the model's input, with a warning if a category is unseen."""
+        encoded = self.encoder.encode(table)
+        warn_of_unseen(encoded)
+        return encoded
+
+    def estimates(
+        self, encoded: Encoded, types: Collection[PredictionType], rows: Ints | None = None
+    ) -> Estimates:
+        """Predictions on the model's scale for all rows, or for `rows`."""
+        rows = np.arange(len(encoded)) if rows is None else rows
+        possible = encoded.predictable(self.accepts_missing)[rows]
+        made = self.trained.predict(encoded.rows(rows[possible]), types) if possible.any() else None
+        if made is not None and possible.all():
+            return {kind: made[kind] for kind in types}
+        estimates = missing_estimates(types, len(rows), self.outcome.classes)
+        for kind in types if made is not None else ():
+            estimates[kind][possible] = made[kind]  # type: ignore[index]
+        return estimates
+
+    def __repr__(self) -> str:
+        classes = self.outcome.classes
+        event = f"; event {classes.event_name}" if classes is not None and len(classes) == 2 else ""
+        return f"<fit: {self.description}{event}>"
+
+    def _columns(self, table: Table, types: Collection[PredictionType]) -> dict[str, Any]:
+        estimates = self.outcome.in_own_units(self.estimates(self.encode(table), types))
+        return prediction_columns(estimates, self.outcome.classes)
+
+
+def warn_of_unseen(encoded: Encoded) -> None:
+    """One warning that names each column's unseen levels."""
+    found = [
+        f"column {show(name)} has {listing(levels)} in {counted(int(mask.sum()), 'row')}"
+        for name, (mask, levels) in encoded.unseen.items()
+    ]
+    if found:
+        warn(
+            f"Rows with a level that the model has not seen get missing predictions: "
+            f"{'; '.join(found)}. Merge such levels into known ones, or refit with them."
+        )
+
+
+def check_fit(value: object, argument: str = "fit") -> Fit:
+    """`value`, if it is a fitted workflow."""
+    return check_instance(
+        value, Fit, argument, "the result of `workflow(...).fit(data)` or `prefit`"
+    )

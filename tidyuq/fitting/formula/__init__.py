@@ -1,0 +1,1 @@
+"""R-style formulas: parsed by formulaic, and evaluated without running users' text."""

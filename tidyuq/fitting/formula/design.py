@@ -1,0 +1,192 @@
+"""The design matrix of a formula, with R's rules for coding categories."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, product
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Name, Table, label_text
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.encoding import Encoded, Encoder
+from tidyuq.fitting.formula.evaluate import States, as_category, evaluate, learns
+from tidyuq.fitting.formula.parse import Factor, Terms
+
+_MOST_CELLS = 2_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A factor as one term codes it."""
+
+    factor: Factor
+    labels: list[str]
+    column: Name | None = None
+    levels: tuple[str, ...] | None = None
+    """For a category. The last `len(labels)` of them have a dummy column."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    parts: list[_Part]
+    skip: int = 0
+    """1 where all the cells of a table of categories would add up to the intercept."""
+
+    @property
+    def width(self) -> int:
+        return math.prod(len(part.labels) for part in self.parts) - self.skip
+
+    @property
+    def labels(self) -> list[str]:
+        combinations = product(*(part.labels for part in reversed(self.parts)))
+        return [":".join(reversed(one)) for one in combinations][self.skip :]
+
+    @property
+    def plain_column(self) -> Name | None:
+        """The column, if the term is one numeric column and nothing more."""
+        first, *rest = self.parts
+        return None if rest or first.levels is not None else first.factor.column
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Encoder):
+    """Levels are fixed on the whole table; all else is learnt from the analysis rows."""
+
+    columns: tuple[Name, ...]
+    terms: tuple[str, ...]
+    intercept: bool
+    layout: list[_Term]
+    states: States = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, terms: Terms, table: Table, usable: Bools) -> Self:
+        """The design whose category levels are those of the usable rows."""
+        present = {frozenset(factor.label for factor in factors) for factors in terms.products}
+        has_constant = terms.intercept
+        layout = []
+        for factors in terms.products:
+            parts = []
+            for factor in factors:
+                # A category needs every level's dummy unless the rest of the term is in the model.
+                rest = frozenset(other.label for other in factors if other is not factor)
+                parts.append(
+                    _part(factor, table, usable, rest in present if rest else has_constant)
+                )
+            is_full_table = all(len(part.levels or ()) == len(part.labels) > 0 for part in parts)
+            layout.append(_Term(parts, int(is_full_table and has_constant)))
+            has_constant |= is_full_table
+        _refuse_huge(layout, len(table))
+        labels = tuple(label for term in layout for label in term.labels)
+        return cls(used_columns(terms), labels, terms.intercept, layout)
+
+    @cached_property
+    def learns(self) -> bool:
+        factors = (part.factor for term in self.layout for part in term.parts)
+        return any(factor.column is None and learns(factor) for factor in factors)
+
+    def learn(self, table: Table) -> Self:
+        learnt = replace(self, states={})
+        for term in self.layout:
+            for part in term.parts:
+                if learns(part.factor):
+                    evaluate(part.factor, table, learnt.states)
+        return learnt
+
+    @property
+    def dummies(self) -> list[Ints]:
+        return [
+            np.arange(start, start + term.width)
+            for start, term in zip(self._starts, self.layout, strict=True)
+            if len(term.parts) == 1 and len(term.parts[0].levels or ()) > term.width > 0
+        ]
+
+    def encode(self, table: Table) -> Encoded:
+        plain = {
+            start: term.plain_column
+            for start, term in zip(self._starts, self.layout, strict=True)
+            if term.plain_column is not None
+        }
+        x = table.matrix(list(plain.values()))
+        gaps = np.isnan(x)
+        names = list(plain.values())
+        encoded = Encoded(x, {names[at]: gaps[:, at] for at in np.flatnonzero(gaps.any(axis=0))})
+        if len(plain) == len(self.layout):
+            return encoded
+
+        whole = np.empty((len(table), len(self.terms)), order="F")
+        whole[:, list(plain)] = x
+        for start, term in zip(self._starts, self.layout, strict=True):
+            if term.plain_column is None:
+                block, *rest = (self._values(part, table, encoded) for part in term.parts)
+                for values in rest:
+                    width = values.shape[1] * block.shape[1]
+                    block = (values[:, :, None] * block[:, None, :]).reshape(len(table), width)
+                whole[:, start : start + term.width] = block[:, term.skip :]
+        return replace(encoded, x=whole)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(term.width for term in self.layout)][:-1]
+
+    def _values(self, part: _Part, table: Table, found: Encoded) -> Floats:
+        """One part's columns. Missing values and unseen levels are recorded in `found`."""
+        if part.levels is None:
+            found.missing.update(table.gaps(list(part.factor.columns.values())))
+            return evaluate(part.factor, table, self.states)
+        labels = table.labels(part.column)
+        codes = labels.recode(part.levels)
+        unseen = (codes < 0) & (labels.codes >= 0)
+        if (labels.codes < 0).any():
+            found.missing[part.column] = labels.codes < 0
+        if unseen.any():
+            found.unseen[part.column] = unseen, labels[unseen].present()
+        coded = np.arange(len(part.levels) - len(part.labels), len(part.levels))
+        values: Floats = (coded[:, None] == codes).T.astype(float)
+        values[codes < 0] = np.nan
+        return values
+
+
+def used_columns(terms: Terms) -> tuple[Name, ...]:
+    """The table's columns that the terms read."""
+    factors = (factor for factors in terms.products for factor in factors)
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.columns.values()))
+
+
+def _part(factor: Factor, table: Table, usable: Bools, has_reference: bool) -> _Part:
+    category = as_category(factor, table)
+    if category is None:
+        if factor.column is not None:
+            return _Part(factor, [factor.label])
+        rows = table.select(list(factor.columns.values())).take(np.flatnonzero(usable))
+        width = evaluate(factor, rows, {}).shape[1]
+        numbered = [f"{factor.label}[{number}]" for number in range(1, width + 1)]
+        return _Part(factor, [factor.label] if width == 1 else numbered)
+    column, reference = category
+    levels = table.labels(column)[usable].present_names()
+    if reference is not None:
+        if label_text(reference) not in levels:
+            raise TidyuqError(
+                f"The reference level in {show(factor.label)} must be one of {listing(levels)}."
+            )
+        levels.sort(key=lambda level: level != label_text(reference))
+    if has_reference:
+        labels = [f"{factor.label}[T.{level}]" for level in levels[1:]]
+    else:
+        labels = [f"{factor.label}[{level}]" for level in levels]
+    return _Part(factor, labels, column, tuple(levels))
+
+
+def _refuse_huge(layout: list[_Term], n_rows: int) -> None:
+    width = sum(term.width for term in layout)
+    if n_rows * width > _MOST_CELLS:
+        widest = max(layout, key=lambda term: term.width)
+        part = max(widest.parts, key=lambda one: len(one.labels))
+        raise TidyuqError(
+            f"The formula needs a matrix of {n_rows:,} rows by {width:,} columns, because "
+            f"{show(part.factor.label)} alone gives {len(part.labels):,}. If it is an identifier, "
+            f"leave it out with `- {part.factor.label}`; otherwise merge its rare levels."
+        )

@@ -1,0 +1,150 @@
+"""From a formula's text to its outcome and terms."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tidyuq._checks import listing, show, suggest
+from tidyuq._frames import Name, Table
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.outcome import TRANSFORMS
+
+_TOKEN = re.compile(
+    r"""`(?P<quoted>[^`]+)`
+      | (?P<text>"[^"]*"|'[^']*')
+      | (?P<word>(?:\d+\.?\d*[eE][-+]\d+)|[\w.]+)(?P<next>\s*\(|\s*=(?!=))?""",
+    re.VERBOSE,
+)
+_LEFT_SIDE = re.compile(
+    r"\s*(?:(?:np\.)?(?P<call>\w+)\s*\(\s*)?(?:`(?P<quoted>[^`]+)`|(?P<word>[\w.]+))"
+    r"\s*(?(call)\))\s*~(?P<right>.*)",
+    re.DOTALL,
+)
+_NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_CONSTANTS = {"TRUE": "True", "True": "True", "FALSE": "False", "False": "False", "pi": "pi"}
+_ALIAS = re.compile(r"\bv_(\d+)\b")
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One operand of a term. Its code knows column i of the table only as `v_i`."""
+
+    label: str
+    code: ast.expr
+    columns: dict[str, Name]
+
+    @property
+    def column(self) -> Name | None:
+        """The column, if the factor is nothing more."""
+        return (
+            self.columns[self.code.id] if isinstance(self.code, ast.Name) and self.columns else None
+        )
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The right side of a formula, in R's order: main effects, then interactions by degree."""
+
+    products: list[tuple[Factor, ...]]
+    intercept: bool
+
+    @classmethod
+    def of_columns(cls, names: Sequence[Name]) -> Self:
+        """Columns as main effects."""
+        return cls([(Factor(str(name), ast.Name("v"), {"v": name}),) for name in names], True)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula whose left side is understood. The right side waits for a table."""
+
+    text: str
+    outcome: str
+    transform: str | None
+    right: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _LEFT_SIDE.fullmatch(text)
+        if match is None or match["call"] not in (None, *TRANSFORMS) or not match["right"].strip():
+            raise TidyuqError(
+                f"The formula {show(text)} must read `outcome ~ predictors`. The outcome is one "
+                f"column, perhaps inside one of {listing(TRANSFORMS)}. Put backticks around a name "
+                "with spaces or symbols."
+            )
+        return cls(text, match["quoted"] or match["word"], match["call"], match["right"])
+
+    def __str__(self) -> str:
+        return self.text
+
+    def outcome_in(self, table: Table) -> Name:
+        """The outcome's column. Formulas are text, and pandas names may be numbers."""
+        return table.require(
+            {str(name): name for name in table.names}.get(self.outcome, self.outcome)
+        )
+
+    def terms(self, table: Table, others: Sequence[Name]) -> Terms:
+        """The terms, with `.` standing for `others`."""
+        if self.right.strip() == ".":
+            return Terms.of_columns(others)
+        from formulaic.parser import DefaultFormulaParser
+
+        aliases = {str(name): f"v_{at}" for at, name in enumerate(table.names)}
+        safe = _TOKEN.sub(lambda token: self._alias(token, aliases, table), self.right)
+        context = {"__formulaic_variables_available__": [aliases[str(name)] for name in others]}
+        try:
+            parser = DefaultFormulaParser(feature_flags=set())
+            parsed = parser.get_terms(" ".join(safe.split()), context=context).root
+            sources = [[factor.expr for factor in term.factors] for term in parsed]
+            # R's ^ binds as tightly as Python's **, and Python's own ^ does not.
+            factors = {
+                one: _factor(one.replace("^", "**"), table) for term in sources for one in term
+            }
+        except Exception as error:
+            reason = _with_names(str(error).splitlines()[0] if str(error) else "", table)
+            raise TidyuqError(
+                f"The formula {show(self.text)} cannot be read: {reason} Join terms with +, -, :, "
+                "*, / and ^, and put arithmetic inside I()."
+            ) from None
+        products = [tuple(factors[one] for one in term) for term in sources if term != ["1"]]
+        for factor in (one for product in products for one in product):
+            if not factor.columns or self.outcome_in(table) in factor.columns.values():
+                raise TidyuqError(
+                    f"The term {show(factor.label)} in {show(self.text)} must use a column other "
+                    "than the outcome, and not the outcome. Remove it."
+                )
+        return Terms(sorted(products, key=len), ["1"] in sources)
+
+    def _alias(self, token: re.Match[str], aliases: dict[str, str], table: Table) -> str:
+        word, following = token["word"], token["next"]
+        if token["text"] or word == "." or (word and _NUMBER.fullmatch(word)):
+            return token[0]
+        if following:  # a function, a method or an argument's name
+            owner, dot, method = word.rpartition(".")
+            is_method = owner in aliases and owner != "np"
+            return (
+                aliases[owner] + dot + method if is_method else word.replace("as.", "as_")
+            ) + following
+        name = token["quoted"] or word
+        if name in aliases:
+            return aliases[name]
+        if word and word.removeprefix("np.") in _CONSTANTS:
+            return _CONSTANTS[word.removeprefix("np.")]
+        raise TidyuqError(
+            f"The formula {show(self.text)} uses {show(name)}, which is not a column of "
+            f"`{table.argument}`. {suggest(name, table.names)} Put backticks around a name with "
+            "spaces or symbols."
+        )
+
+
+def _factor(source: str, table: Table) -> Factor:
+    code = ast.parse(source, mode="eval").body
+    columns = {match[0]: table.names[int(match[1])] for match in _ALIAS.finditer(source)}
+    label = source.replace(" ** ", "^").replace("as_", "as.")
+    return Factor(_with_names(label, table), code, columns)
+
+
+def _with_names(text: str, table: Table) -> str:
+    return _ALIAS.sub(lambda match: str(table.names[int(match[1])]), text)

@@ -1,0 +1,154 @@
+"""The contract between the fitting engine and a model library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._checks import listing
+from tidyuq._frames import Labels
+from tidyuq._kernels.regression import Regression
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.outcome import Mode
+from tidyuq.metrics.classes import Classes
+from tidyuq.metrics.predictions import Estimates, PredictionType
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """All that one fit may see."""
+
+    x: Any
+    """A matrix with no intercept column or, for a model that accepts frames, raw columns."""
+    y: Floats
+    """Numbers on the model's scale, or codes into `classes`."""
+    weights: Floats | None
+    rows: Ints
+    """Each row's position in the user's frame; copies of a row share it."""
+    terms: tuple[str, ...]
+    intercept: bool
+    classes: Classes | None
+    seed: int
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        return [INTERCEPT] * self.intercept + list(self.terms)
+
+    def events(self, model_name: str) -> Floats:
+        """1 for the event and 0 for the other class, for a model that knows only two."""
+        if self.classes is None or len(self.classes) != 2:
+            found = "numbers" if self.classes is None else listing(self.classes.names)
+            raise TidyuqError(
+                f"{model_name} needs an outcome with two classes, not {found}. For more, use "
+                "scikit-learn's LogisticRegression or statsmodels' MNLogit."
+            )
+        return np.asarray(self.y == self.classes.event, float)
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Coefficients by name. Arrays have one value per term, or one row of them per fit."""
+
+    terms: list[str]
+    estimates: Floats
+    std_errors: Floats | None = None
+    residual_df: float = np.inf
+    event: str | None = None
+    """The class whose log-odds or margin they give."""
+    classes: list[str] | None = None
+    """With several classes, the one that each coefficient belongs to."""
+
+    def only(self, estimable: Bools) -> Self:
+        """With no value for the terms that the data cannot determine."""
+        errors = None if self.std_errors is None else np.where(estimable, self.std_errors, np.nan)
+        return replace(
+            self, estimates=np.where(estimable, self.estimates, np.nan), std_errors=errors
+        )
+
+    def keys(self) -> dict[str, Labels]:
+        """The columns that say what each coefficient is."""
+        keys = {"term": Labels.of(self.terms)}
+        if self.classes is not None:
+            keys[".class"] = Labels.of(self.classes)
+        if self.event is not None:
+            keys[".event"] = Labels.constant(self.event, len(self.terms))
+        return keys
+
+
+class Trained(ABC):
+    """A fitted model behind one interface."""
+
+    model: Any
+    """The library's own fitted object."""
+
+    @property
+    @abstractmethod
+    def types(self) -> tuple[PredictionType, ...]:
+        """What it can predict."""
+
+    @abstractmethod
+    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
+        """Predictions of at least these types, on the model's scale, for one or more rows."""
+
+    def coefficients(self) -> Coefficients:
+        """The coefficients, for a model that has them."""
+        raise TidyuqError(
+            f"{type(self.model).__name__} has no coefficients. Map a function of your own over "
+            'the fits instead, as in `.mutate(x=tq.map(".fit", lambda fit: ...))`.'
+        )
+
+
+class Model(ABC):
+    """A model that has not been fitted. `workflow` accepts any subclass."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The model as it appears in summaries and messages."""
+
+    @property
+    @abstractmethod
+    def mode(self) -> Mode | None:
+        """What it predicts; None if that depends on the outcome."""
+
+    @property
+    def accepts_missing(self) -> bool:
+        return False
+
+    @property
+    def accepts_frames(self) -> bool:
+        """Whether `variables` hands it raw columns, and not a numeric matrix."""
+        return False
+
+    @property
+    def accepts_weights(self) -> bool:
+        return True
+
+    @abstractmethod
+    def fit(self, task: Task) -> Trained:
+        """Fit a fresh copy."""
+
+    def as_regression(self, task: Task) -> Regression | None:
+        """The kernel that gives the same numbers as `fit`, if there is one, for fits in blocks."""
+        return None
+
+    def check_refits(self) -> None:  # noqa: B027
+        """Raise if fitting would not start from scratch, as resampling needs."""
+
+
+def binary_estimates(
+    event_probability: Floats, classes: Classes, *, with_class: bool = True
+) -> Estimates:
+    """Both classes' probabilities, and the likelier class. A tie goes to the event."""
+    probabilities = np.empty((*event_probability.shape, 2), order="F")
+    probabilities[..., classes.event] = event_probability
+    np.subtract(1, event_probability, out=probabilities[..., 1 - classes.event])
+    if not with_class:
+        return {"prob": probabilities}
+    likelier = np.where(event_probability >= 0.5, classes.event, 1 - classes.event)
+    return {"class": np.where(np.isnan(event_probability), -1, likelier), "prob": probabilities}

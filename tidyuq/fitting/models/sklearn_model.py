@@ -1,0 +1,137 @@
+"""scikit-learn estimators and pipelines, before they are fitted."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing
+from tidyuq._kernels.basis import Coordinates, orthogonalise
+from tidyuq._kernels.regression import Regression
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.models import sklearn_inspect
+from tidyuq.fitting.models.base import Model, Task
+from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
+from tidyuq.fitting.outcome import Mode
+from tidyuq.metrics.classes import Classes
+
+# LinearRegression drops singular values below 1e-6 of the largest. This leaves resamples a margin.
+_SAFE_CONDITION = 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class SklearnModel(Model):
+    """`estimator` is an unfitted clone, which each fit copies."""
+
+    estimator: Any
+
+    @property
+    def name(self) -> str:
+        steps, final = sklearn_inspect.unwrap(self.estimator)
+        return " → ".join(type(step).__name__ for step in [*steps, final])
+
+    @property
+    def mode(self) -> Mode | None:
+        try:
+            kind = self.estimator.__sklearn_tags__().estimator_type
+        except AttributeError:
+            kind = getattr(self.estimator, "_estimator_type", None)
+        if kind == "regressor":
+            return "regression"
+        is_classifier = kind == "classifier" or hasattr(self.estimator, "predict_proba")
+        return "classification" if is_classifier else None
+
+    @cached_property
+    def accepts_missing(self) -> bool:
+        return sklearn_inspect.accepts_missing(self.estimator)
+
+    @property
+    def accepts_frames(self) -> bool:
+        return True
+
+    @property
+    def accepts_weights(self) -> bool:
+        return bool(sklearn_inspect.weight_parameters(self.estimator))
+
+    def check_refits(self) -> None:
+        if any(type(part).__name__ == "FrozenEstimator" for part in self._parts):
+            raise TidyuqError(
+                "The model holds a FrozenEstimator, which never refits, so it may have seen the "
+                "rows that it is assessed on. Pass the estimator itself or, to use it as it is, "
+                "wrap it with `tq.prefit`."
+            )
+
+    def fit(self, task: Task) -> TrainedSklearn:
+        # Far quicker than clone and set_params, and it reaches the seeds inside splitters.
+        estimator, unseeded = copy.deepcopy((self.estimator, self._unseeded))
+        for offset, part in enumerate(unseeded):
+            part.random_state = task.seed + offset
+        if not task.intercept:
+            for part in sklearn_inspect.nested(estimator):
+                if hasattr(part, "fit_intercept"):
+                    part.fit_intercept = False
+
+        by_name = isinstance(task.x, np.ndarray) and self._selects_by_name
+        trained = TrainedSklearn(estimator, task.terms, task.classes, by_name)
+        # Before the fit, which may overwrite its input.
+        coordinates = self._least_squares_coordinates(task)
+        y = task.y if task.classes is None else _class_values(task.classes)[task.y]
+        names = [] if task.weights is None else sklearn_inspect.weight_parameters(estimator)
+        estimator.fit(trained.as_input(task.x), y, **dict.fromkeys(names, task.weights))
+        if coordinates is None:
+            return trained
+        if estimator.rank_ < coordinates.rank - coordinates.intercept:
+            warn(
+                f"LinearRegression ignored part of {listing(task.terms)} because the columns' "
+                "scales differ too much. Use tq.linear_reg(), or put a StandardScaler first."
+            )
+        return replace(trained, estimable=coordinates.estimable)
+
+    def as_regression(self, task: Task) -> Regression | None:
+        from sklearn.linear_model import LinearRegression, Ridge
+
+        estimator = self.estimator
+        is_plain = type(estimator) in (LinearRegression, Ridge) and not estimator.positive
+        if not is_plain or not isinstance(task.x, np.ndarray) or not task.terms:
+            return None
+        intercept = task.intercept and estimator.fit_intercept
+        if type(estimator) is Ridge:
+            is_exact = estimator.solver in ("auto", "cholesky", "svd")
+            if not is_exact or np.ndim(estimator.alpha) or not estimator.alpha > 0:
+                return None
+            return Regression(task.x, task.y, intercept=intercept, ridge=estimator.alpha)
+        regression = Regression(task.x, task.y, intercept=intercept)
+        to_slopes = regression.basis.coordinates.to_coefficients[intercept:, intercept:]
+        default_cut = getattr(estimator, "tol", 0) <= 1e-6
+        is_safe = to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION
+        return regression if default_cut and is_safe else None
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        return list(sklearn_inspect.nested(self.estimator))
+
+    @cached_property
+    def _unseeded(self) -> list[Any]:
+        return [part for part in self._parts if getattr(part, "random_state", 0) is None]
+
+    @cached_property
+    def _selects_by_name(self) -> bool:
+        return any(type(part).__name__ == "ColumnTransformer" for part in self._parts)
+
+    def _least_squares_coordinates(self, task: Task) -> Coordinates | None:
+        """What the rows determine, which LinearRegression does not say."""
+        is_plain = type(self.estimator).__name__ == "LinearRegression" and task.terms
+        if not is_plain or self.estimator.positive:
+            return None
+        intercept = task.intercept and self.estimator.fit_intercept
+        return orthogonalise(np.asarray(task.x, float), intercept).coordinates
+
+
+def _class_values(classes: Classes) -> Any:
+    """The classes as the user's column holds them, so that `class_weight` and the like work."""
+    values = np.array(classes.values)
+    if values.dtype.kind == "f" and (values % 1 == 0).all():
+        return values.astype(int)
+    return values if values.dtype.kind in "biU" else np.array(classes.names)

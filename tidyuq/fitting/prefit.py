@@ -1,0 +1,180 @@
+"""Models that were fitted elsewhere."""
+
+import copy
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Labels, Name, Names, Table, as_names, backend_named
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.encoding import Encoded, Encoder, RawColumns
+from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.models import sklearn_inspect
+from tidyuq.fitting.models.base import INTERCEPT
+from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
+from tidyuq.fitting.models.statsmodels_model import (
+    TrainedStatsmodels,
+    from_statsmodels,
+    predicts_classes,
+)
+from tidyuq.fitting.outcome import Outcome
+from tidyuq.metrics.classes import Classes
+
+_CONSTANTS = ("const", "Intercept", INTERCEPT)
+
+
+@dataclass(frozen=True, eq=False)
+class _OtherColumns(Encoder):
+    """Every column but the outcome, for a model that says nothing of its inputs."""
+
+    outcome: Name
+    as_matrix: bool
+    columns: tuple[Name, ...] = ()
+    terms: tuple[str, ...] = ()
+    intercept: bool = True
+
+    def encode(self, table: Table) -> Encoded:
+        names = [one for one in table.names if one != self.outcome and not str(one).startswith(".")]
+        if not names:
+            return Encoded(np.empty((len(table), 0)), {})
+        return RawColumns(tuple(names), (), None if self.as_matrix else table.backend).encode(table)
+
+
+def prefit(
+    model: Any, outcome: Name, predictors: Names | None = None, *, event: object = None
+) -> Fit:
+    """Wrap a model that is already fitted.
+
+    Parameters
+    ----------
+    model
+        A fitted scikit-learn estimator, statsmodels results, or any object with ``predict``.
+    outcome : str
+        The column that it predicts, in the units that it predicts.
+    predictors : list of str, optional
+        Its input columns, in order. Needed only if it was fitted on an array of several columns.
+    event : optional
+        The class of interest.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.linear_model import Ridge
+    >>> data = tq.datasets.concrete()
+    >>> ridge = Ridge().fit(data[["cement", "age"]], data["compressive_strength"])
+    >>> tq.prefit(ridge, "compressive_strength").predict(data).shape
+    (1030, 1)
+    """
+    if isinstance(model, type | Fit) or not hasattr(model, "predict"):
+        raise TidyuqError(f"`model` must be a fitted model with `predict`, not {show(model)}.")
+    model = copy.deepcopy(model)  # so that refitting the original does not change this
+    trained = wrap_fitted(model, event)
+    named = None if predictors is None else as_names(predictors)
+    if isinstance(trained, TrainedStatsmodels):
+        encoder, accepts_missing = _statsmodels_inputs(model, outcome, named), False
+    else:
+        encoder = _sklearn_inputs(model, outcome, named)
+        trained = TrainedSklearn(model, encoder.terms or trained.terms, trained.classes)
+        accepts_missing = sklearn_inspect.accepts_missing(model)
+    description = f"{outcome} with a prefitted {type(model).__name__}"
+    return Fit(
+        description, Outcome(outcome, None, trained.classes), encoder, trained, accepts_missing
+    )
+
+
+def wrap_fitted(model: Any, event: object = None) -> TrainedSklearn | TrainedStatsmodels:
+    """The adapter for a library's own fitted object."""
+    if from_statsmodels(type(model)):
+        return _wrap_statsmodels(model, event)
+    if hasattr(model, "__sklearn_tags__"):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            raise TidyuqError(
+                f"This {type(model).__name__} is not fitted. Fit it, or use `tq.workflow`."
+            ) from None
+    labels = np.asarray(getattr(model, "classes_", [])).tolist()
+    count = getattr(model, "n_features_in_", 0)
+    terms = getattr(model, "feature_names_in_", [f"x{at}" for at in range(count)])
+    return TrainedSklearn(
+        model, tuple(map(str, terms)), _classes(labels, event) if labels else None
+    )
+
+
+def _classes(values: list[Any], event: object) -> Classes:
+    labels = Labels.of(values)
+    return Classes.of(labels, labels.names, event)
+
+
+def _wrap_statsmodels(results: Any, event: object) -> TrainedStatsmodels:
+    if not hasattr(results, "params"):
+        raise TidyuqError(
+            f"This {type(results).__name__} is not fitted. Pass what `.fit()` returns."
+        )
+    model = results.model
+    names = [] if hasattr(model, "formula") else list(model.exog_names or ())
+    constant_at = next((at for at, name in enumerate(names) if name in _CONSTANTS), None)
+    if not predicts_classes(type(model), getattr(model, "family", None)):
+        return TrainedStatsmodels(results, None, constant_at)
+    # A text outcome is spelt "y[level]"; of two, a GLM models the first.
+    spelt = getattr(model, "_ynames_map", None)
+    spelt = list(spelt.values()) if spelt else np.atleast_1d(model.endog_names).tolist()
+    levels = [re.sub(r"^.*?\[(.*)\]$", r"\1", str(name)) for name in spelt]
+    if type(model).__name__ == "MNLogit":
+        classes = _classes(levels, event)
+        codes = [classes.names.index(level) for level in levels]
+        return TrainedStatsmodels(results, classes, constant_at, codes)
+    is_text = len(levels) == 2 and levels != spelt
+    classes = _classes(levels if is_text else [0, 1], event)
+    modelled = classes.names.index(levels[0] if is_text else "1")
+    return TrainedStatsmodels(results, classes, constant_at, None, modelled)
+
+
+def _sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
+    known = getattr(model, "feature_names_in_", None)
+    count = getattr(model, "n_features_in_", None)
+    if known is not None:
+        if predictors is not None and set(predictors) != set(known):
+            raise TidyuqError(
+                f"The model was fitted on the columns {listing(known)}, not on `predictors` "
+                f"{listing(predictors)}. Leave `predictors` out."
+            )
+        return RawColumns(tuple(known), tuple(known), backend_named("pandas"))
+    if predictors is None and (count or 0) <= 1:
+        return _OtherColumns(outcome, as_matrix=count is not None)
+    if predictors is None or count not in (None, len(predictors)):
+        raise TidyuqError(
+            f"The model was fitted on {count} columns without names. List them, in order, in "
+            "`predictors`."
+        )
+    backend = None if count else backend_named("pandas")
+    return RawColumns(tuple(predictors), tuple(map(str, predictors)), backend)
+
+
+def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
+    model = results.model
+    if not hasattr(model, "formula"):
+        names = predictors or [name for name in model.exog_names if name not in _CONSTANTS]
+        return RawColumns(tuple(names), tuple(map(str, names)), None)
+    left, _, right = str(model.formula).partition("~")
+    if "(" in left.replace("Q(", ""):
+        raise TidyuqError(
+            f"The model predicts {left.strip()}, not {show(outcome)} itself. Fit it with "
+            "`tq.workflow`, which turns predictions back into the outcome's units."
+        )
+    used = predictors or [
+        name
+        for name in model.data.frame.columns
+        if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", right)
+    ]
+    return RawColumns(tuple(used), tuple(map(str, used)), backend_named("pandas"))

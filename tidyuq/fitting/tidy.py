@@ -1,0 +1,97 @@
+"""`tidy`: models and split tables as frames."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Backend, Frame, Labels, backend_named
+from tidyuq._kernels.scoring import ratio
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.models.base import Coefficients, Trained
+from tidyuq.fitting.prefit import wrap_fitted
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.split import Split, Splits
+
+
+@singledispatch
+def tidy(x: Any) -> Frame:
+    """Turn a model or a split table into a frame. Add types with ``tidy.register``.
+
+    Parameters
+    ----------
+    x
+        A `Fit`, a fitted scikit-learn or statsmodels model, a split table or a split.
+
+    Returns
+    -------
+    DataFrame
+        For a model: ``term`` and ``estimate`` and, where it has them, ``std.error``,
+        ``statistic`` and ``p.value``. For splits: the ids, ``.row``, and ``.set`` (analysis or
+        assessment), with one row for each copy of a row.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> import statsmodels.formula.api as smf
+    >>> model = smf.ols("compressive_strength ~ age", tq.datasets.concrete()).fit()
+    >>> tq.tidy(model).columns.tolist()
+    ['term', 'estimate', 'std.error', 'statistic', 'p.value']
+    """
+    if not isinstance(x, Trained) and not hasattr(x, "predict"):
+        raise TidyuqError(
+            f"`tidy` does not know {show(x)}. Give it a fitted model or a split table, or teach it "
+            f"with `@tq.tidy.register({type(x).__name__})`."
+        )
+    trained = x if isinstance(x, Trained) else wrap_fitted(x)
+    return _coefficient_frame(trained.coefficients(), backend_named("pandas"))
+
+
+@tidy.register
+def _tidy_fit(x: Fit) -> Frame:
+    return _coefficient_frame(x.trained.coefficients(), x.backend or backend_named("pandas"))
+
+
+@tidy.register
+def _tidy_resamples(x: Resamples) -> Frame:
+    return _membership_frame(x.splits, with_ids=True)
+
+
+@tidy.register
+def _tidy_split(x: Split) -> Frame:
+    return _membership_frame(Splits(x.table, x.scheme, np.array([x.number])), with_ids=False)
+
+
+def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
+    columns: dict[str, Any] = {**found.keys(), "estimate": found.estimates}
+    if found.std_errors is not None:
+        from scipy.special import stdtr
+
+        statistic = ratio(found.estimates, found.std_errors)
+        p_value = 2 * stdtr(found.residual_df, -np.abs(statistic))
+        columns |= {"std.error": found.std_errors, "statistic": statistic, "p.value": p_value}
+    lost = [
+        term for term, value in zip(found.terms, found.estimates, strict=True) if np.isnan(value)
+    ]
+    if lost:
+        warn(
+            f"The data cannot determine {listing(lost)}: terms are collinear, or a level has no "
+            "rows. They have no estimate; remove a term or merge levels to get one."
+        )
+    return backend.build(columns)
+
+
+def _membership_frame(splits: Splits, *, with_ids: bool) -> Frame:
+    parts = [
+        rows for at in range(len(splits)) for rows in (np.sort(splits[at].in_id), splits[at].out_id)
+    ]
+    part_of_row = np.repeat(np.arange(len(parts)), [len(rows) for rows in parts])
+    return splits.table.backend.build(
+        {
+            **(splits.id_columns(part_of_row // 2) if with_ids else {}),
+            ".row": np.concatenate([np.empty(0, np.intp), *parts]),
+            ".set": Labels(part_of_row % 2, ("analysis", "assessment")),
+        }
+    )

@@ -1,0 +1,86 @@
+"""A formula paired with a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import check_instance, show
+from tidyuq._frames import Frame, Name, Table
+from tidyuq._objects import Pipeable
+from tidyuq._random import model_seed, resolve_seed
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.formula.parse import Formula
+from tidyuq.fitting.models.adapt import adapt
+from tidyuq.fitting.models.base import Model
+from tidyuq.fitting.problem import Problem
+from tidyuq.fitting.variables import Variables
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Workflow(Pipeable):
+    """The result of `workflow`: fit it with `fit`, or on a split table with `fit_resamples`."""
+
+    formula: Formula | Variables
+    model: Model
+    event: object = None
+
+    def fit(self, data: Frame, *, weights: Name | None = None, seed: int | None = None) -> Fit:
+        """Fit on all of `data`.
+
+        `weights` names a column of frequencies. `seed` fills in any unset ``random_state``.
+        """
+        problem = self.on(Table.of(data), weights)
+        rows = np.flatnonzero(problem.usable)
+        fit = problem.fit(rows, model_seed(resolve_seed(seed)))
+        return replace(fit, training_rows=problem.fingerprints[rows])
+
+    def on(
+        self, table: Table, weights: Name | None = None, structure: Sequence[Name] = ()
+    ) -> Problem:
+        """This workflow joined to a table, ready for any number of fits."""
+        return Problem.of(self.formula, self.model, self.event, table, weights, structure)
+
+    def __repr__(self) -> str:
+        return f"<workflow: {self.formula} with {self.model.name}>"
+
+
+def workflow(formula: str | Variables, model: Any, *, event: object = None) -> Workflow:
+    """Pair a formula with a model.
+
+    Parameters
+    ----------
+    formula : str or Variables
+        An R-style formula such as ``"log(y) ~ . - id"``, or the result of `variables`.
+    model
+        A scikit-learn estimator or pipeline; a statsmodels model class, perhaps with arguments
+        bound by `functools.partial`; or `linear_reg`, `logistic_reg` or `poisson_reg`.
+    event : optional
+        The class of interest, inherited by all that comes from the fits.
+
+    Returns
+    -------
+    Workflow
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> tq.workflow("class ~ .", GaussianNB()).fit(tq.datasets.cells())
+    <fit: class ~ . with GaussianNB; event PS>
+    """
+    if not isinstance(formula, str | Variables):
+        raise TidyuqError(
+            f'`formula` must be text such as "y ~ x", or `tq.variables(...)`, not {show(formula)}. '
+            "The formula comes first, then the model."
+        )
+    return Workflow(
+        Formula.parse(formula) if isinstance(formula, str) else formula, adapt(model), event
+    )
+
+
+def check_workflow(value: object, argument: str = "workflow") -> Workflow:
+    """`value`, if it is a workflow."""
+    return check_instance(value, Workflow, argument, "the result of `tq.workflow(formula, model)`")
