@@ -1,0 +1,56 @@
+# The public names. __init__.py reads this file, and imports each when it is first used.
+
+from . import datasets as datasets
+from .bootstrap.percentile import int_pctl as int_pctl
+from .calibration.beta import cal_estimate_beta as cal_estimate_beta
+from .calibration.beta import cal_validate_beta as cal_validate_beta
+from .calibration.calibrator import Calibrator as Calibrator
+from .calibration.calibrator import cal_apply as cal_apply
+from .calibration.compare import cal_validate as cal_validate
+from .calibration.isotonic import cal_estimate_isotonic as cal_estimate_isotonic
+from .calibration.isotonic import cal_validate_isotonic as cal_validate_isotonic
+from .calibration.logistic import cal_estimate_logistic as cal_estimate_logistic
+from .calibration.logistic import cal_validate_logistic as cal_validate_logistic
+from .calibration.tables import cal_table_breaks as cal_table_breaks
+from .errors import TidyuqError as TidyuqError
+from .errors import TidyuqWarning as TidyuqWarning
+from .fitting.collect import collect_metrics as collect_metrics
+from .fitting.collect import collect_notes as collect_notes
+from .fitting.collect import collect_predictions as collect_predictions
+from .fitting.fit import Fit as Fit
+from .fitting.intervals import Intervals as Intervals
+from .fitting.models.glm import linear_reg as linear_reg
+from .fitting.models.glm import logistic_reg as logistic_reg
+from .fitting.models.glm import poisson_reg as poisson_reg
+from .fitting.prefit import prefit as prefit
+from .fitting.resample_fits import fit_resamples as fit_resamples
+from .fitting.tidy import tidy as tidy
+from .fitting.variables import variables as variables
+from .fitting.workflow import Workflow as Workflow
+from .fitting.workflow import workflow as workflow
+from .intervals.cv import int_conformal_cv as int_conformal_cv
+from .intervals.metrics import int_metrics as int_metrics
+from .intervals.split import int_conformal_split as int_conformal_split
+from .metrics.classification import accuracy as accuracy
+from .metrics.numeric import mae as mae
+from .metrics.numeric import rmse as rmse
+from .metrics.numeric import rsq as rsq
+from .metrics.probability import brier_class as brier_class
+from .metrics.probability import mn_log_loss as mn_log_loss
+from .metrics.probability import roc_auc as roc_auc
+from .metrics.sets import metric_set as metric_set
+from .plots.calibration import cal_plot_breaks as cal_plot_breaks
+from .resampling.bootstraps import bootstraps as bootstraps
+from .resampling.folds import loo_cv as loo_cv
+from .resampling.folds import vfold_cv as vfold_cv
+from .resampling.initial import initial_split as initial_split
+from .resampling.initial import testing as testing
+from .resampling.initial import training as training
+from .resampling.manual import manual_rset as manual_rset
+from .resampling.mapping import map as map
+from .resampling.resamples import Resamples as Resamples
+from .resampling.split import Split as Split
+from .resampling.split import analysis as analysis
+from .resampling.split import assessment as assessment
+
+__version__: str

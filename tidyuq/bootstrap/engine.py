@@ -1,0 +1,137 @@
+"""What all bootstrap confidence intervals share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from tidyuq._checks import Levels, check_levels, listing, show
+from tidyuq._frames import Frame, Labels
+from tidyuq._kernels.ranks import resamples_needed
+from tidyuq._objects import Floats
+from tidyuq.bootstrap.statistics import Statistic, statistic_of
+from tidyuq.bootstrap.values import Key, Values
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.resample_fits import FitResult
+from tidyuq.resampling.resamples import Resamples, check_resamples
+from tidyuq.resampling.split import Splits
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrapped:
+    """A statistic on the original data (one row) and on the resamples, with the same keys."""
+
+    splits: Splits
+    statistic: Statistic
+    original: Values
+    replicates: Values
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Bounds (levels × keys), and how many replicates each key's rest on."""
+
+    lower: Floats
+    upper: Floats
+    counts: Floats
+
+
+class IntervalMethod(Protocol):
+    """One way to get bounds from replicates."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def needs_std_errors(self) -> bool: ...
+
+    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds: ...
+
+
+def confidence_intervals(
+    method: IntervalMethod,
+    resamples: Resamples,
+    statistics: object,
+    level: Levels,
+    n_jobs: int | None,
+    kwargs: Mapping[str, Any],
+) -> Frame:
+    """One row for each key and level."""
+    levels = check_levels(level)
+    splits = check_bootstraps(resamples, kwargs.get("truth"))
+    statistic = statistic_of(resamples, statistics, n_jobs, kwargs)
+    original = statistic.on(splits.apparent(), with_std_errors=method.needs_std_errors)
+    replicates = statistic.replicates(with_std_errors=method.needs_std_errors)
+    keys = list(dict.fromkeys([*original.keys, *replicates.keys]))
+    if not keys:
+        raise TidyuqError("The statistic gave no values. Check that the function returns them.")
+    found = Bootstrapped(splits, statistic, original.aligned(keys), replicates.aligned(keys))
+    bounds = method.bounds(found, np.array(levels))
+    _report_counts(keys, bounds.counts, len(splits), max(levels))
+
+    key_of_row = np.tile(np.arange(len(keys)), len(levels))
+    named = [dict(key) for key in keys]
+    key_columns = {
+        name: [one.get(name) for one in named] * len(levels)
+        for name in dict.fromkeys(name for one in named for name in one)
+    }
+    results = {
+        ".lower": bounds.lower.ravel(),
+        ".estimate": found.original.estimates[0, key_of_row],
+        ".upper": bounds.upper.ravel(),
+        ".level": np.repeat(levels, len(keys)),
+        ".method": Labels.constant(method.name, len(key_of_row)),
+        ".n": bounds.counts[key_of_row],
+    }
+    # A statistic's own ".level" or ".method" is a key, and must not be overwritten.
+    renamed = {
+        f".term{name}" if name in results else name: one for name, one in key_columns.items()
+    }
+    return splits.table.backend.build({**renamed, **results})
+
+
+def check_bootstraps(resamples: Resamples, truth: object = None) -> Splits:
+    """The table's splits, if they are bootstraps; with a warning if they freeze the outcome."""
+    splits = check_resamples(resamples).splits
+    if splits.scheme.kind != "bootstrap":
+        raise TidyuqError(
+            f"Bootstrap intervals need bootstrap resamples, but these are: {splits.scheme.title}. "
+            'Use `tq.bootstraps`, or declare your own with `manual_rset(kind="bootstrap")`.'
+        )
+    result = resamples.result
+    outcome = result.fits.problem.outcome.name if isinstance(result, FitResult) else truth
+    if outcome in splits.scheme.strata:
+        warn(
+            f"The bootstraps are stratified on the outcome {show(outcome)}, which freezes its "
+            "distribution. Intervals for an intercept, a probability or anything else that depends "
+            "on it are too narrow. Leave out `strata`, unless the study fixed it by design."
+        )
+    return splits
+
+
+def warn_if_too_few(count: int, level: float) -> None:
+    """Warn if the tails at this level hold less than one resample."""
+    if count < resamples_needed(level):
+        warn(
+            f"{count} resamples are too few for `level={level:g}`: {resamples_needed(level)} are "
+            "the least, and 1,000 are usual. Raise `times`."
+        )
+
+
+def _report_counts(keys: Sequence[Key], counts: Floats, total: int, level: float) -> None:
+    terms = np.array([str(key[0][1]) for key in keys])
+    if (counts == 0).any():
+        warn(
+            f"No resample gives a value for {listing(terms[counts == 0])}, so there is no "
+            "interval. For coefficients this means that terms are collinear: remove one."
+        )
+    partial = (counts > 0) & (counts < total)
+    if partial.any():
+        warn(
+            f"Up to {total - counts[partial].min():,} of {total:,} resamples give no value for "
+            f"{listing(terms[partial])}; `.n` counts those that do. The intervals describe only "
+            "such resamples. A rare level is the usual cause: merge it into another."
+        )
+    if counts.any():
+        warn_if_too_few(int(counts[counts > 0].min()), level)

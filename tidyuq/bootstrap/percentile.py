@@ -1,0 +1,65 @@
+"""Percentile intervals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import Levels
+from tidyuq._frames import Frame
+from tidyuq._kernels.ranks import column_quantiles
+from tidyuq._objects import Floats
+from tidyuq.bootstrap.engine import Bootstrapped, Bounds, confidence_intervals
+from tidyuq.resampling.resamples import Resamples
+
+
+class Percentile:
+    name = "percentile"
+    needs_std_errors = False
+
+    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
+        values = found.replicates.estimates
+        tails = np.r_[(1 - levels) / 2, (1 + levels) / 2]
+        lower, upper = np.split(column_quantiles(values, tails[:, None]), 2)
+        return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))
+
+
+def int_pctl(
+    resamples: Resamples,
+    statistics: str | Callable[..., Any] | None = None,
+    *,
+    level: Levels = 0.95,
+    n_jobs: int | None = None,
+    **kwargs: Any,
+) -> Frame:
+    """Confidence intervals from the quantiles of a statistic's bootstrap replicates.
+
+    Parameters
+    ----------
+    resamples : Resamples
+        Bootstrap resamples.
+    statistics : str or callable, optional
+        A list column's name, or a function of the analysis frame. Either gives a number, a dict,
+        a Series or a tidy frame. After `fit_resamples`, leave it out for the coefficients.
+    level : float or list of float
+        The confidence level.
+    n_jobs : int, optional
+        The number of joblib workers for a function.
+    **kwargs
+        Passed on to the function.
+
+    Returns
+    -------
+    DataFrame
+        ``term``, any other keys, ``.lower``, ``.estimate`` (on the original data), ``.upper``,
+        ``.level``, ``.method`` and ``.n`` (the replicates that gave a value).
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), seed=1)
+    >>> tq.int_pctl(boots, lambda rows: {"median age": rows["age"].median()})
+             term  .lower  .estimate  .upper  .level     .method    .n
+    0  median age    28.0       28.0    28.0    0.95  percentile  1000
+    """
+    return confidence_intervals(Percentile(), resamples, statistics, level, n_jobs, kwargs)

@@ -1,0 +1,121 @@
+"""Whatever a statistic returns, read as named values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Name, Table
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.models.base import Coefficients
+
+Key = tuple[tuple[Name, Any], ...]
+"""What a value is: its term, and then any other key columns, as (column, value) pairs."""
+
+_TERM_COLUMNS = ("term", ".metric")
+_ESTIMATE_COLUMNS = ("estimate", ".estimate")
+_ERROR_COLUMNS = ("std.error", "std_err")
+# Dot-named columns that hold results, and so are no keys.
+_NOT_KEYS = (*_TERM_COLUMNS, *_ESTIMATE_COLUMNS, ".lower", ".upper", ".n")
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Values by key: one for each key, or one row of them for each split."""
+
+    keys: list[Key]
+    estimates: Floats
+    std_errors: Floats | None = None
+
+    @classmethod
+    def of_coefficients(cls, found: Coefficients) -> Self:
+        columns = {name: [one.levels[at] for at in one.codes] for name, one in found.keys().items()}
+        return cls(_keys(columns), found.estimates, found.std_errors)
+
+    @classmethod
+    def of(cls, value: Any, name: str) -> Self:
+        """A number (whose term is `name`), a list, a dict, a Series or a tidy frame."""
+        if isinstance(value, Number | np.bool_):
+            return cls([(("term", name),)], np.array([value], float))
+        table = Table.of_result(value)
+        if table is not None:
+            return cls._of_table(table, name)
+        try:
+            numbers = np.array(list(value.values()) if isinstance(value, Mapping) else value, float)
+        except (TypeError, ValueError):
+            numbers = np.empty((0, 0))
+        if numbers.ndim > 1:
+            raise TidyuqError(
+                f"A statistic must be a number, a dict, a Series or a tidy frame, not "
+                f"{show(value)}. For a model, map `tq.tidy` over it first."
+            )
+        numbered = [f"{name}[{at}]" for at in range(numbers.size)] if numbers.ndim else [name]
+        terms = [str(term) for term in value] if isinstance(value, Mapping) else numbered
+        return cls(_keys({"term": terms}), numbers.reshape(-1))
+
+    @classmethod
+    def stacked(cls, rows: Sequence["Values | None"]) -> Self:
+        """One row for each item, with NaN where it lacks a key."""
+        present = [row for row in rows if row is not None]
+        keys = list(dict.fromkeys(key for row in present for key in row.keys))
+        places = {key: at for at, key in enumerate(keys)}
+        estimates, errors = np.full((2, len(rows), len(keys)), np.nan)
+        for at, row in enumerate(rows):
+            if row is not None:
+                columns = slice(None) if row.keys == keys else [places[key] for key in row.keys]
+                estimates[at, columns] = row.estimates
+                errors[at, columns] = np.nan if row.std_errors is None else row.std_errors
+        has_errors = any(row.std_errors is not None for row in present)
+        return cls(keys, estimates, errors if has_errors else None)
+
+    def aligned(self, keys: list[Key]) -> "Values":
+        """The rows of values for exactly these keys."""
+        places = {key: at for at, key in enumerate(self.keys)}
+        columns = [places.get(key, -1) for key in keys]
+
+        def chosen(values: Floats) -> Floats:
+            return np.column_stack([values, np.full(len(values), np.nan)])[:, columns]
+
+        errors = None if self.std_errors is None else chosen(self.std_errors)
+        return Values(keys, chosen(self.estimates), errors)
+
+    @classmethod
+    def _of_table(cls, table: Table, name: str) -> Self:
+        term, estimate, error = (
+            next((column for column in candidates if column in table), None)
+            for candidates in (_TERM_COLUMNS, _ESTIMATE_COLUMNS, _ERROR_COLUMNS)
+        )
+        if estimate is None:
+            if len(table) != 1:
+                raise TidyuqError(
+                    'A statistic\'s frame must have the columns "term" and "estimate", or one row '
+                    f"of numbers, but it has {listing(table.names)}."
+                )
+            return cls(
+                _keys({"term": [str(one) for one in table.names]}),
+                table.matrix(table.names, allow_infinite=True)[0],
+            )
+        # A metric's own `by` columns come before ".metric".
+        leading = table.names[: table.names.index(term)] if term == ".metric" else []
+        dotted = [one for one in table.names if str(one).startswith(".") and one not in _NOT_KEYS]
+        columns: dict[Name, list[Any]] = {
+            "term": table.values(term) if term else [name] * len(table)
+        }
+        columns |= {one: table.values(one) for one in [*leading, *dotted]}
+        keys = _keys(columns)
+        if len(set(keys)) < len(keys):
+            raise TidyuqError(
+                "A statistic's frame has several rows for one of "
+                f'{listing(columns["term"])}. Give each its own "term", or tell them apart with a '
+                "column whose name starts with a dot."
+            )
+        errors = None if error is None else table.numbers(error, allow_infinite=True)
+        return cls(keys, table.numbers(estimate, allow_infinite=True), errors)
+
+
+def _keys(columns: Mapping[Any, list[Any]]) -> list[Key]:
+    return [tuple(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -1,0 +1,1 @@
+"""Plots, each a plain `plotnine.ggplot`."""
