@@ -27,6 +27,12 @@ class Scheme(ABC):
     strata: tuple[Name, ...] = ()
     structure: tuple[Name, ...] = ()
     """Columns that serve as group or index, which `.` in a formula leaves out."""
+    unit: Literal["rows", "clusters", "blocks", "model"] = "rows"
+    """What is drawn: single rows, whole clusters, runs of rows, or new outcomes from a model."""
+    clusters: Ints | None = None
+    """Each row's cluster, from 0, where the unit is clusters."""
+    alters_data: bool = False
+    """Whether `analysis_table` changes values, so that positions alone do not describe a split."""
 
     @abstractmethod
     def analysis(self, number: int) -> Ints:

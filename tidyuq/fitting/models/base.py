@@ -95,6 +95,13 @@ class Trained(ABC):
     def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
         """Predictions of at least these types, on the model's scale, for one or more rows."""
 
+    def moments(self, x: Any) -> Floats | None:
+        """For a model with a predictive distribution: mean, model variance and noise variance.
+
+        The three rows are on the model's scale.
+        """
+        return None
+
     def coefficients(self) -> Coefficients:
         """The coefficients, for a model that has them."""
         raise TidyuqError(

@@ -1,0 +1,1 @@
+"""Several methods or models, judged on the same splits."""

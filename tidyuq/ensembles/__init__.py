@@ -1,0 +1,1 @@
+"""Ensembles, as workflow models with a predictive distribution."""
