@@ -8,7 +8,7 @@ import numpy as np
 
 from tidyuq._checks import check_instance, counted, listing, show
 from tidyuq._frames import Backend, Frame, Table
-from tidyuq._objects import Ints, Pipeable
+from tidyuq._objects import Bools, Floats, Ints, Pipeable
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.encoding import Encoded, Encoder
 from tidyuq.fitting.models.base import Trained
@@ -59,13 +59,19 @@ class Fit(Pipeable):
         `type` is ``"numeric"`` (``.pred``), ``"class"`` (``.pred_class``), ``"prob"``
         (``.pred_<class>``) or ``"score"`` (``.score``, a margin for the event). The default is the
         first that applies.
+
+        Ensembles add ``"variance"`` (the prediction with its uncertainty, split into model and
+        noise parts) and ``"members"`` (a block of rows for each ``.member``).
         """
         table = Table.of(new_data, "new_data", allow_empty=True)
+        if type is not None and type in self.trained.detail_types:
+            return self._details(table, type)
         available = self.trained.types
         types = [kind for kind in available if kind == (type or available[0])]
         if not types:
             raise TidyuqError(
-                f"This model cannot predict `type={show(type)}`. Choose from {listing(available)}."
+                f"This model cannot predict `type={show(type)}`. Choose from "
+                f"{listing([*available, *self.trained.detail_types])}."
             )
         return table.beside(self._columns(table, types))
 
@@ -102,6 +108,28 @@ class Fit(Pipeable):
     def _columns(self, table: Table, types: Collection[PredictionType]) -> dict[str, Any]:
         estimates = self.outcome.in_own_units(self.estimates(self.encode(table), types))
         return prediction_columns(estimates, self.outcome.classes)
+
+    def _details(self, table: Table, kind: str) -> Frame:
+        encoded = self.encode(table)
+        possible = encoded.predictable(self.accepts_missing)
+        blocks = []
+        for detail in self.trained.details(encoded.rows(np.flatnonzero(possible)), kind):
+            estimates = {name: _with_gaps(one, possible) for name, one in detail.estimates.items()}
+            columns = {
+                **{name: np.full(len(table), key) for name, key in detail.keys.items()},
+                **prediction_columns(self.outcome.in_own_units(estimates), self.outcome.classes),
+                **{name: _with_gaps(one, possible) for name, one in detail.measures.items()},
+            }
+            blocks.append(table.beside(columns))
+        return blocks[0] if len(blocks) == 1 else table.backend.stack(blocks, keep_index=True)
+
+
+def _with_gaps(values: Floats, present: Bools) -> Floats:
+    """`values` in the rows that are present, and missing (for class codes, -1) in the others."""
+    gap = np.nan if values.dtype.kind == "f" else -1
+    spread = np.full((len(present), *values.shape[1:]), gap)
+    spread[present] = values
+    return spread
 
 
 def warn_of_unseen(encoded: Encoded) -> None:

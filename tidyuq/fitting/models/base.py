@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -80,6 +80,17 @@ class Coefficients:
         return keys
 
 
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """One block of rows in a further type of prediction, on the model's scale."""
+
+    estimates: Estimates
+    measures: dict[str, Floats] = field(default_factory=dict)
+    """Further columns, with a number for each row."""
+    keys: dict[str, int] = field(default_factory=dict)
+    """Columns that tell this block from the others."""
+
+
 class Trained(ABC):
     """A fitted model behind one interface."""
 
@@ -101,6 +112,15 @@ class Trained(ABC):
         The three rows are on the model's scale.
         """
         return None
+
+    @property
+    def detail_types(self) -> tuple[str, ...]:
+        """Further values of `type` that `Fit.predict` takes for this model."""
+        return ()
+
+    def details(self, x: Any, kind: str) -> list[Detail]:
+        """The blocks of one of `detail_types`. Unlike in `predict`, `x` may have no rows."""
+        raise NotImplementedError
 
     def coefficients(self) -> Coefficients:
         """The coefficients, for a model that has them."""
