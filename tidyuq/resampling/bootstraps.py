@@ -8,9 +8,10 @@ import numpy as np
 from tidyuq._checks import check_count
 from tidyuq._frames import Frame, Names, Table
 from tidyuq._objects import Floats, Ints
-from tidyuq._random import Purpose, generator, resolve_seed
+from tidyuq._random import Purpose, generator
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.strata import Strata
 
 
@@ -43,7 +44,7 @@ class Bootstraps(Scheme):
             return uniforms.astype(np.intp)
         listed, starts, sizes = self._by_stratum
         uniforms *= sizes
-        return np.take(listed, starts + uniforms.astype(np.intp))
+        return np.take(listed, starts + uniforms.astype(np.intp)).astype(np.intp)
 
     @cached_property
     def _by_stratum(self) -> tuple[Ints, Ints, Ints]:
@@ -52,7 +53,7 @@ class Bootstraps(Scheme):
         starts, sizes = (
             one.astype(np.int32)[layers.codes] for one in (layers.starts, layers.sizes)
         )
-        return layers.listed(np.arange(self.n_rows)), starts, sizes
+        return layers.listed(np.arange(self.n_rows, dtype=np.int32)), starts, sizes
 
 
 def bootstraps(
@@ -98,7 +99,7 @@ def bootstraps(
         n_rows=len(table),
         n_splits=check_count(times, "times"),
         prefix="Bootstrap",
-        seed=resolve_seed(seed),
+        seed=scheme_seed(seed),
         strata=layers.names,
         layers=layers,
     )

@@ -8,10 +8,11 @@ import numpy as np
 from tidyuq._checks import check_count
 from tidyuq._frames import Frame, Names, Table
 from tidyuq._objects import Floats, Ints
-from tidyuq._random import Purpose, generator, resolve_seed
+from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme, SchemeKind
+from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.strata import Strata
 
 
@@ -66,11 +67,7 @@ class RandomFolds(Folds):
 
     def assign(self, repeat: int) -> Ints:
         rows = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, repeat))
-        v = self.n_splits // self.repeats
-        turns = np.arange(v, dtype=np.min_scalar_type(v))
-        folds = np.empty(self.n_rows, turns.dtype)
-        folds[rows] = np.tile(turns, -(-self.n_rows // v))[: self.n_rows]
-        return folds
+        return deal(rows, self.n_splits // self.repeats)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,6 +81,19 @@ class LeaveOneOut(Folds):
 
     def assessments(self, numbers: Ints) -> tuple[Ints, Ints]:
         return numbers, np.ones(len(numbers), np.intp)
+
+
+def deal(order: Ints, v: int) -> Ints:
+    """Each item's fold, when the items are dealt to `v` folds in this order."""
+    turns = np.arange(v, dtype=np.min_scalar_type(v))
+    folds = np.empty(len(order), turns.dtype)
+    folds[order] = np.tile(turns, -(-len(order) // v))[: len(order)]
+    return folds
+
+
+def repeated(repeats: int) -> str:
+    """What repeats add to a scheme's title."""
+    return f" repeated {repeats} times" if repeats > 1 else ""
 
 
 def vfold_cv(
@@ -128,17 +138,16 @@ def vfold_cv(
     2 <split [1346/673]> Fold2
     3 <split [1346/673]> Fold3
     """
-    table = _two_rows_or_more(data)
+    table = two_rows_or_more(data)
     v = check_count(v, "v", least=2, most=len(table))
     repeats = check_count(repeats, "repeats")
     layers = Strata.of(table, strata, breaks)
-    repeated = f" repeated {repeats} times" if repeats > 1 else ""
     scheme = RandomFolds(
-        title=f"{v}-fold cross-validation{repeated}{layers.suffix}",
+        title=f"{v}-fold cross-validation{repeated(repeats)}{layers.suffix}",
         n_rows=len(table),
         n_splits=v * repeats,
         repeats=repeats,
-        seed=resolve_seed(seed),
+        seed=scheme_seed(seed),
         strata=layers.names,
         layers=layers,
     )
@@ -165,14 +174,15 @@ def loo_cv(data: Frame) -> Resamples:
     >>> tq.loo_cv(tq.datasets.concrete())["splits"][0]
     <split [1029/1]>
     """
-    table = _two_rows_or_more(data)
+    table = two_rows_or_more(data)
     scheme = LeaveOneOut(
         title="Leave-one-out cross-validation", n_rows=len(table), n_splits=len(table)
     )
     return Resamples.of(table, scheme)
 
 
-def _two_rows_or_more(data: Frame) -> Table:
+def two_rows_or_more(data: Frame) -> Table:
+    """A copy of the data, if it can be cut into folds."""
     table = Table.of(data, keep=True)
     if len(table) < 2:
         raise TidyuqError("`data` has 1 row, and cross-validation needs at least 2.")

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from tidyuq._checks import check_proportion, counted
 from tidyuq._frames import Frame, Names, Table
-from tidyuq._kernels.ranks import share_of
+from tidyuq._kernels.ranks import exact, share_of
 from tidyuq._objects import Ints
-from tidyuq._random import Purpose, generator, resolve_seed
+from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.split import Split, analysis, assessment
 from tidyuq.resampling.strata import Strata
 
@@ -23,7 +24,7 @@ class Holdout(Scheme):
     layers: Strata
 
     def analysis(self, number: int) -> Ints:
-        return self.layers.sample(self.prop, generator(self.seed, self.purpose, number))
+        return self.layers.sample(exact(self.prop), generator(self.seed, self.purpose, number))
 
 
 def initial_split(
@@ -73,7 +74,7 @@ def initial_split(
         kind="other",
         n_rows=len(table),
         n_splits=1,
-        seed=resolve_seed(seed),
+        seed=scheme_seed(seed),
         strata=layers.names,
         purpose=Purpose.INITIAL_SPLIT,
         prop=prop,

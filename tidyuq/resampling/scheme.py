@@ -1,7 +1,7 @@
 """What a resampling scheme is: a rule that gives the row positions of split number i."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +11,8 @@ from tidyuq._objects import Floats, Ints
 
 SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
 """What may be concluded from the splits. The assessment sets of folds partition the rows."""
+
+CLUSTER = ".cluster"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,6 +33,12 @@ class Scheme(ABC):
     """What is drawn: single rows, whole clusters, runs of rows, or new outcomes from a model."""
     clusters: Ints | None = None
     """Each row's cluster, from 0, where the unit is clusters."""
+    marks_clusters: bool = True
+    """Whether the analysis frame of a scheme with clusters has the column `CLUSTER`."""
+    time_order: Ints | None = None
+    """The rows that have a time, earliest first, where an index column gives their order."""
+    block_length: float | None = None
+    """The (mean) number of times in a block, where the unit is blocks."""
     alters_data: bool = False
     """Whether `analysis_table` changes values, so that positions alone do not describe a split."""
 
@@ -57,7 +65,15 @@ class Scheme(ABC):
 
     def analysis_table(self, table: Table, number: int) -> Table:
         """The analysis rows as a table."""
-        return table.take(self.analysis(number))
+        rows = table.take(self.analysis(number))
+        if self.clusters is None or not self.marks_clusters:
+            return rows
+        return replace(rows, frame=rows.assign({CLUSTER: self.cluster_copies(number)}))
+
+    def cluster_copies(self, number: int) -> Ints:
+        """Each analysis row's cluster, with a number of its own for every copy of a cluster."""
+        assert self.clusters is not None
+        return np.take(self.clusters, self.analysis(number))
 
     def repeat_of(self, numbers: Ints) -> Ints:
         """Which repeat each split belongs to."""
@@ -79,12 +95,12 @@ class Apparent(Scheme):
     """The original data as one split, which gives a statistic's estimate."""
 
     def analysis(self, number: int) -> Ints:
-        return np.arange(self.n_rows)
+        return np.arange(self.n_rows) if self.time_order is None else self.time_order
 
     def assessment(self, number: int) -> Ints:
-        return np.arange(self.n_rows)
+        return self.analysis(number)
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:
     digits = len(str(count))
-    return tuple(f"{prefix}{number:0{digits}}" for number in range(1, count + 1))
+    return tuple([prefix + str(number).zfill(digits) for number in range(1, count + 1)])

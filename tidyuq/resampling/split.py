@@ -63,7 +63,7 @@ class Splits:
         return replace(self, numbers=self.numbers[positions])
 
     def apparent(self) -> Self:
-        """The original data as the only split."""
+        """The original data as the only split, with its clusters and in its order of time."""
         scheme = Apparent(
             title="Original data",
             kind="other",
@@ -72,6 +72,11 @@ class Splits:
             prefix="Apparent",
             seed=self.scheme.seed,
             structure=self.scheme.structure,
+            unit=self.scheme.unit,
+            clusters=self.scheme.clusters,
+            marks_clusters=self.scheme.marks_clusters,
+            time_order=self.scheme.time_order,
+            block_length=self.scheme.block_length,
         )
         return self.of(self.table, scheme)
 

@@ -1,17 +1,20 @@
-"""Strata: the groups of rows within which a scheme samples."""
+"""Strata: the sets of rows, or of groups, within which a scheme samples."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import check_count, listing
+from tidyuq._checks import check_count, listing, show
 from tidyuq._frames import Name, Names, Table, as_names
-from tidyuq._kernels.ranks import exact, share_of
 from tidyuq._kernels.segments import combine_codes, first_rows, stable_order, starts_of
-from tidyuq._objects import Ints
+from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
+from tidyuq.resampling.units import Units
 
 # A numeric column with no more values than this holds classes, not measurements.
 _MOST_NUMERIC_CLASSES = 10
@@ -29,18 +32,33 @@ class Strata:
     @classmethod
     def of(cls, table: Table, strata: Names | None, breaks: int) -> Self:
         """Strata from columns, with measurements cut at `breaks` quantiles."""
-        breaks = check_count(breaks, "breaks", least=2)
-        names = tuple(table.require(name, "strata") for name in as_names(strata))
+        names, breaks = _checked(table, strata, breaks)
+        columns = [_row_codes(table, name, breaks) for name in names]
+        return cls._crossed(names, columns, len(table)).refuse_singletons("row")
+
+    @classmethod
+    def of_groups(cls, table: Table, strata: Names | None, breaks: int, groups: Units) -> Self:
+        """A stratum for each group, from columns that may vary within groups."""
+        names, breaks = _checked(table, strata, breaks)
+        columns = [_group_codes(table, name, breaks, groups) for name in names]
+        return cls._crossed(names, columns, len(groups))
+
+    @classmethod
+    def _crossed(cls, names: tuple[Name, ...], columns: Sequence[Ints], count: int) -> Self:
         if not names:
-            return cls((), np.array([len(table)]))
-        codes, _ = combine_codes([_column_codes(table, name, breaks) for name in names])
+            return cls((), np.array([count]))
+        codes, _ = combine_codes(columns)
         sizes = np.bincount(codes)
-        if 2 * (sizes == 1).sum() > len(table):
-            raise TidyuqError(
-                f"`strata` ({listing(names)}) puts most rows in a stratum of their own, which "
-                "leaves nothing to sample. Use columns with fewer values, or fewer `breaks`."
-            )
         return cls(names, sizes, codes.astype(np.min_scalar_type(len(sizes))))
+
+    def refuse_singletons(self, noun: str) -> Self:
+        """These strata, if they leave something to chance."""
+        if self.names and 2 * (self.sizes == 1).sum() > self.sizes.sum():
+            raise TidyuqError(
+                f"`strata` ({listing(self.names)}) puts most {noun}s in a stratum of their own, "
+                "which leaves nothing to sample. Use columns with fewer values, or fewer `breaks`."
+            )
+        return self
 
     @property
     def suffix(self) -> str:
@@ -52,6 +70,11 @@ class Strata:
         """Where each stratum begins, when rows are listed stratum by stratum."""
         return starts_of(self.sizes)
 
+    def among(self, rows: Ints) -> Self:
+        """The strata of some of the rows."""
+        columns = [] if self.codes is None else [self.codes[rows].astype(np.intp)]
+        return self._crossed(self.names, columns, len(rows))
+
     def listed(self, rows: Ints) -> Ints:
         """`rows`, reordered stratum by stratum."""
         if self.codes is None:
@@ -62,23 +85,85 @@ class Strata:
         """All rows, stratum by stratum, in random order within each."""
         return self.listed(random.permutation(int(self.sizes.sum())))
 
-    def sample(self, proportion: float, random: np.random.Generator) -> Ints:
-        """A proportion of the rows, exact in total and as near as can be in every stratum."""
-        share = exact(proportion)
-        parts = [divmod(int(size) * share.numerator, share.denominator) for size in self.sizes]
+    def sample(self, share: Fraction, random: np.random.Generator) -> Ints:
+        """A share of the rows, in order: exact in total and as near as can be in every stratum."""
+        parts = [divmod(size * share.numerator, share.denominator) for size in self.sizes.tolist()]
         taken, remainders = (np.array(values) for values in zip(*parts, strict=True))
-        spare = share_of(int(self.sizes.sum()), proportion) - taken.sum()
-        taken[np.lexsort((random.random(len(taken)), -remainders))[:spare]] += 1
-        rows = self.shuffled(random)
-        return np.sort(rows[np.arange(len(rows)) < np.repeat(self.starts + taken, self.sizes)])
+        chosen = np.zeros(self.sizes.sum(), bool)
+        spare = math.floor(len(chosen) * share) - taken.sum()
+        taken[np.lexsort((random.random(len(taken)), -remainders.astype(float)))[:spare]] += 1
+        # Drawing only the smaller part is quicker than shuffling all the rows.
+        is_most = 2 * share > 1
+        counts = self.sizes - taken if is_most else taken
+        places = [
+            start + random.choice(size, count, replace=False, shuffle=False)
+            for start, size, count in zip(self.starts, self.sizes, counts, strict=True)
+        ]
+        chosen[self.listed(np.arange(len(chosen)))[np.concatenate(places)]] = True
+        return np.flatnonzero(chosen != is_most)
 
 
-def _column_codes(table: Table, name: Name, breaks: int) -> Ints:
-    if table.kind(name) in ("number", "time"):
-        values = table.numbers(name)
-        known = values[~np.isnan(values)]
-        if len(np.unique(known)) > max(breaks, _MOST_NUMERIC_CLASSES):
-            cuts = np.quantile(known, np.arange(1, breaks) / breaks, method="lower")
-            return np.where(np.isnan(values), breaks, np.searchsorted(cuts, values))
+def refuse_varying(table: Table, strata: Sequence[Name], groups: Units) -> None:
+    """Raise if a stratum column takes several values within a group."""
+    for name in strata:
+        codes = table.labels(name).codes
+        if (codes != codes[first_rows(groups.codes)]).any():
+            raise TidyuqError(
+                f"Column {show(name)} (`strata`) varies within groups of {listing(groups.names)}, "
+                "so whole groups cannot be drawn within its values. Use a column that describes "
+                "each group, or leave out `strata`."
+            )
+
+
+def _checked(table: Table, strata: Names | None, breaks: int) -> tuple[tuple[Name, ...], int]:
+    names = tuple(table.require(name, "strata") for name in as_names(strata))
+    return names, check_count(breaks, "breaks", least=2)
+
+
+def _measurements(table: Table, name: Name, breaks: int) -> Floats | None:
+    """A column's values, unless it holds classes."""
+    if table.kind(name) not in ("number", "time"):
+        return None
+    values = table.numbers(name)
+    most = max(breaks, _MOST_NUMERIC_CLASSES)
+    # The first rows usually settle it, without a sort of the whole column.
+    is_measured = any(
+        len(np.unique(part[~np.isnan(part)])) > most for part in (values[:1000], values)
+    )
+    return values if is_measured else None
+
+
+def _classes(table: Table, name: Name) -> Ints:
     # Numbered by first appearance, so that the draw does not depend on the order of the levels.
     return first_rows(table.labels(name).codes + 1)
+
+
+def _bins(values: Floats, breaks: int) -> Ints:
+    """Quantile bins, with one more for NaN."""
+    known = values[~np.isnan(values)]
+    cuts = np.quantile(known, np.arange(1, breaks) / breaks, method="lower")
+    bins = np.searchsorted(cuts, values)
+    # A value so common that it would leave the bin above it empty takes that bin.
+    for value in np.unique(cuts[cuts == np.r_[cuts[1:], known.max()]]):
+        bins[values == value] += 1
+    return np.where(np.isnan(values), breaks, bins)
+
+
+def _row_codes(table: Table, name: Name, breaks: int) -> Ints:
+    values = _measurements(table, name, breaks)
+    return _classes(table, name) if values is None else _bins(values, breaks)
+
+
+def _group_codes(table: Table, name: Name, breaks: int, groups: Units) -> Ints:
+    """Groups go by their mean measurement, or by their rarest class and its share of their rows."""
+    values = _measurements(table, name, breaks)
+    if values is not None:
+        return _bins(groups.means(values), breaks)
+    classes, _ = combine_codes([_classes(table, name)])
+    rarity = np.argsort(np.argsort(np.bincount(classes), kind="stable"))[classes]
+    rarest = np.minimum.reduceat(rarity[groups.listed], groups.starts)
+    shares = groups.means((rarity == rarest[groups.codes]).astype(float))
+    bins = np.empty(len(groups), np.intp)
+    for one in np.unique(rarest):
+        bins[rarest == one] = _bins(shares[rarest == one], breaks)
+    return combine_codes([rarest, bins])[0]

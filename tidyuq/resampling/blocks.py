@@ -1,0 +1,168 @@
+"""The block bootstrap, for rows that follow each other in time."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tidyuq._checks import check_choice, check_count, counted, show
+from tidyuq._frames import Frame, Name, Table
+from tidyuq._kernels.block_length import FEWEST_TIMES, optimal_block_length
+from tidyuq._objects import Floats, Ints
+from tidyuq._random import Purpose, generator
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.seeds import scheme_seed
+from tidyuq.resampling.timeline import Timeline
+from tidyuq.resampling.units import Units, WholeUnits, runs
+
+BlockMethod: TypeAlias = Literal["circular", "moving", "stationary"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Blocks(Scheme):
+    """Runs of rows are laid end to end, and the last is cut to give `n_rows` in all."""
+
+    seed: int
+    block_length: float
+    method: BlockMethod
+
+    def analysis(self, number: int) -> Ints:
+        rows = runs(*self._draw(number))
+        np.subtract(rows, self.n_rows, out=rows, where=rows >= self.n_rows)
+        return rows
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        n = self.n_rows
+        block = np.empty((len(numbers), n))
+        for at, number in enumerate(numbers.tolist()):
+            starts, lengths = self._draw(number)
+            wraps, ends = np.divmod(starts + lengths, n)
+            # The count rises where a block starts and falls where one ends.
+            steps = np.bincount(starts, minlength=n)
+            np.subtract.at(steps, ends, 1)
+            steps[0] += wraps.sum()
+            block[at] = np.cumsum(steps, out=steps)
+        return block if rows is None else block.take(rows, axis=1)
+
+    def _draw(self, number: int) -> tuple[Ints, Ints]:
+        """Where each block starts, and its length."""
+        n, length = self.n_rows, self.block_length
+        random = generator(self.seed, Purpose.RESAMPLES, int(number))
+        if self.method == "stationary":
+            # A block ends after each row with probability 1 / length, so lengths are geometric.
+            breaks = random.binomial(n - 1, 1 / length)
+            cuts = np.sort(random.choice(n - 1, breaks, replace=False, shuffle=False)) + 1
+        else:
+            cuts = np.arange(int(length), n, int(length))
+        edges = np.concatenate(([0], cuts, [n]))
+        places = n - int(length) + 1 if self.method == "moving" else n
+        return (random.random(len(cuts) + 1) * places).astype(np.intp), edges[1:] - edges[:-1]
+
+
+def block_bootstraps(
+    data: Frame,
+    times: int = 1000,
+    *,
+    index: Name | None = None,
+    block_length: float | None = None,
+    method: BlockMethod = "circular",
+    seed: int | None = None,
+) -> Resamples:
+    """Draw runs of consecutive rows with replacement, which keeps a series' short-range dependence.
+
+    The series must be stationary: take out any trend or season first, or put it in the model.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    times : int
+        The number of resamples.
+    index : str, optional
+        A column of dates or numbers that orders the rows. Rows that share a value, as in a panel,
+        are drawn together and count as one. By default the rows are taken to be in order.
+    block_length : number, optional
+        The number of rows in a block, or their mean number for stationary blocks. By default, the
+        longest that the rule of Politis and White (2004) gives for any column, leaving aside
+        those that never turn back, such as counters. The table's title shows it.
+    method : {"circular", "moving", "stationary"}
+        Circular blocks wrap from the last row to the first, so that all rows are equally likely.
+        Moving blocks do not, and draw rows near the ends less often. Stationary blocks wrap and
+        have random lengths, which makes the choice of length matter less.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.block_bootstraps(tq.datasets.chicago(), index="date", block_length=28, seed=1)
+    >>> len(tq.analysis(boots["splits"][0]))
+    5698
+    """
+    table = Table.of(data, keep=True)
+    method = check_choice(method, "method", ["circular", "moving", "stationary"])
+    timeline = Timeline.of(table, index)
+    units = timeline.units()
+    if block_length is None:
+        block_length = _default_length(table, units, stationary=method == "stationary")
+    length = _checked_length(block_length, len(units), method)
+    scheme: Scheme = Blocks(
+        title=f"Block bootstrap sampling with {method} blocks of {round(length, 1):g}",
+        kind="bootstrap",
+        n_rows=len(units),
+        n_splits=check_count(times, "times"),
+        prefix="Bootstrap",
+        seed=scheme_seed(seed),
+        structure=timeline.names,
+        unit="blocks",
+        block_length=length,
+        method=method,
+    )
+    if index is not None:
+        scheme = WholeUnits.of(scheme, units, time_order=timeline.order)
+    return Resamples.of(table, scheme)
+
+
+def _checked_length(length: float, n: int, method: BlockMethod) -> float:
+    if n < 2:
+        raise TidyuqError("`data` has a single time, and blocks need at least 2. Check `index`.")
+    # One block as long as the series would give the same rows every time.
+    if method != "stationary":
+        return check_count(length, "block_length", most=n - 1)
+    if not isinstance(length, Real) or not 1 <= length <= n - 1:
+        raise TidyuqError(f"`block_length` must be a number from 1 to {n - 1}, not {show(length)}.")
+    return float(length)
+
+
+def _default_length(table: Table, units: Units, *, stationary: bool) -> float:
+    lengths = []
+    for name in table.names if len(units) >= FEWEST_TIMES else ():
+        if name in units.names or table.kind(name) in ("time", "other"):
+            continue
+        series = units.means(_as_numbers(table, name))
+        steps = np.diff(series[~np.isnan(series)])
+        if (steps > 0).any() and (steps < 0).any():
+            lengths.append(optimal_block_length(series, stationary=stationary))
+    if not lengths:
+        raise TidyuqError(
+            f"`block_length` cannot be chosen from {counted(len(units), 'time')}: that takes at "
+            f"least {FEWEST_TIMES}, and a column that both rises and falls. Give a `block_length`."
+        )
+    return max(1.0, *lengths) if stationary else max(1, math.ceil(max(lengths)))
+
+
+def _as_numbers(table: Table, name: Name) -> Floats:
+    """A column's finite numbers; for categories, whether each row has the commonest one."""
+    if table.kind(name) in ("number", "boolean"):
+        values = table.numbers(name, allow_infinite=True)
+        return np.where(np.isinf(values), np.nan, values)
+    codes = table.labels(name).codes + 1
+    return np.asarray(codes == codes[np.bincount(codes)[codes].argmax()], float)

@@ -1,0 +1,95 @@
+"""The rules by which whole groups go to folds, or to one side of a split."""
+
+import heapq
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from tidyuq._objects import Floats, Ints
+from tidyuq._random import Purpose, generator
+from tidyuq.resampling.folds import Folds, deal
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.strata import Strata
+from tidyuq.resampling.units import Units
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupFolds(Folds):
+    """Folds of whole groups, with equal numbers of groups or of rows."""
+
+    prefix: str = "Resample"
+    seed: int
+    groups: Units
+    layers: Strata
+    balance: Literal["groups", "rows"]
+
+    def assign(self, repeat: int) -> Ints:
+        v = self.n_splits // self.repeats
+        if v == len(self.groups):
+            return self.groups.codes
+        random = generator(self.seed, Purpose.RESAMPLES, repeat)
+        if self.balance == "groups":
+            return np.take(deal(self.layers.shuffled(random), v), self.groups.codes)
+        return np.take(self._pack(v, random), self.groups.codes)
+
+    def _pack(self, v: int, random: np.random.Generator) -> Ints:
+        sizes = self.groups.sizes
+        # Large groups go first, so that small ones even out the folds. Noise makes repeats differ.
+        order = self.layers.listed(np.argsort(-sizes * random.uniform(1, 3, len(sizes))))
+        folds, loads = np.empty(len(sizes), np.intp), np.zeros(v)
+        for members in np.split(order, self.layers.starts[1:]):
+            piles = _even_piles(sizes[members], v)
+            heights = np.bincount(piles, sizes[members], v)
+            # Each stratum's highest pile goes to the fold that has fewest rows so far.
+            fold_of_pile = np.empty(v, np.intp)
+            fold_of_pile[np.argsort(-heights, kind="stable")] = np.argsort(loads, kind="stable")
+            folds[members] = fold_of_pile[piles]
+            loads[fold_of_pile] += heights
+        return folds
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupHoldout(Scheme):
+    """Random groups are analysed, until they hold as near a share of the rows as can be."""
+
+    seed: int
+    purpose: Purpose
+    prop: float
+    groups: Units
+    layers: Strata
+
+    def analysis(self, number: int) -> Ints:
+        return np.flatnonzero(self._chosen(number).take(self.groups.codes))
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        chosen = np.array([self._chosen(number) for number in numbers], float)
+        codes = self.groups.codes if rows is None else self.groups.codes.take(rows)
+        return chosen.reshape(-1, len(self.groups)).take(codes, axis=1)
+
+    def _chosen(self, number: int) -> Ints:
+        random, sizes = generator(self.seed, self.purpose, number), self.groups.sizes
+        order = self.layers.shuffled(random)
+        strata = np.split(order, self.layers.starts[1:])
+        # What one stratum misses by is made up in the next. Strata of small groups go first,
+        # since the miss of one with large groups could swallow them.
+        largest = np.maximum.reduceat(sizes[order], self.layers.starts)
+        chosen, owed = np.zeros(len(sizes), bool), 0.0
+        for at in np.argsort(largest * random.uniform(1, 2, len(strata))):
+            totals = np.r_[0, np.cumsum(sizes[strata[at]])]
+            owed += self.prop * totals[-1]
+            count = np.abs(totals - owed).argmin()
+            chosen[strata[at][:count]] = True
+            owed -= totals[count]
+        if chosen.all() or not chosen.any():  # neither set may be empty
+            chosen[order[sizes[order].argmin()]] ^= True
+        return chosen
+
+
+def _even_piles(sizes: Ints, count: int) -> Ints:
+    """Put each size in turn on the lowest of `count` piles (Graham 1969)."""
+    # One number holds a pile's height and its name, which keeps the heap quick.
+    heap, piles = list(range(count)), []
+    for step in (sizes * count).tolist():
+        piles.append(heapq.heapreplace(heap, heap[0] + step))
+    return np.asarray(np.array(piles) % count)
