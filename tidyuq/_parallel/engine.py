@@ -1,0 +1,89 @@
+"""Decides where a job runs."""
+
+import math
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+
+from tidyuq._parallel.attempts import Attempt, Item, T, attempt, recording
+from tidyuq._parallel.progress import progress
+from tidyuq._parallel.workers import active_config, on_workers, pickled_size, wants_workers
+
+Blocks = Generator[list[Attempt[T]], None, None]
+
+# What it costs to hand work to new workers, which must import the model's library, and to
+# workers that joblib has kept from an earlier call.
+_COLD_START_SECONDS = 2.5
+_WARM_START_SECONDS = 0.1
+_WORKERS_KEPT_SECONDS = 280.0
+_TIMING_SECONDS = 0.02
+_workers_last_used = -math.inf
+
+
+def run_each(
+    job: Callable[[Item], T],
+    items: Sequence[Item],
+    *,
+    label: str,
+    n_jobs: int | None = None,
+    may_spread: bool = False,
+    stop_on_error: bool = False,
+) -> list[Attempt[T]]:
+    """Attempt `job` on every item, in order.
+
+    An explicit `n_jobs` or an active `joblib.parallel_config` decides where the work runs.
+    Otherwise it runs here, unless `may_spread` and the work left repays starting workers.
+    """
+    if wants_workers(n_jobs):
+        blocks = _on_workers(job, items, n_jobs or active_config()[1] or -1)
+    else:
+        is_free = may_spread and n_jobs is None and active_config() == (None, None)
+        blocks = _starting_here(job, items, is_free)
+    attempts: list[Attempt[T]] = []
+    with progress(len(items), label) as advance, closing(blocks):
+        for block in blocks:
+            attempts.extend(block)
+            advance(len(block))
+            if stop_on_error and any(one.error for one in block):
+                break
+    return attempts
+
+
+def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: bool) -> Blocks[T]:
+    started = time.perf_counter()
+    with recording():  # cheaper than installing the recorder for each item
+        for done, item in enumerate(items):
+            elapsed = time.perf_counter() - started
+            if done == 1 and elapsed < _COLD_START_SECONDS:
+                started += elapsed  # the first item pays for imports
+            elif may_spread and done and elapsed > _TIMING_SECONDS:
+                seconds_each = elapsed / max(done - 1, 1)
+                if _repays_workers(seconds_each, len(items) - done):
+                    # A job that does not pickle can still finish here.
+                    may_spread = attempt(pickled_size, job).error is None
+                    if may_spread:
+                        break
+            yield [attempt(job, item)]
+        else:
+            return
+    yield from _on_workers(job, items[done:], -1, seconds_each)
+
+
+def _repays_workers(seconds_each: float, items_left: int) -> bool:
+    warm = time.monotonic() - _workers_last_used < _WORKERS_KEPT_SECONDS
+    start_up = _WARM_START_SECONDS if warm else _COLD_START_SECONDS
+    if seconds_each * items_left < start_up:
+        return False
+    import joblib
+
+    rounds_saved = items_left - math.ceil(items_left / joblib.cpu_count())
+    return bool(seconds_each * rounds_saved > start_up)
+
+
+def _on_workers(
+    job: Callable[[Item], T], items: Sequence[Item], n_jobs: int, seconds_each: float | None = None
+) -> Blocks[T]:
+    global _workers_last_used
+    yield from on_workers(job, items, n_jobs, seconds_each)
+    if active_config()[0] is None:
+        _workers_last_used = time.monotonic()

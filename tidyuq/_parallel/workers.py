@@ -1,0 +1,127 @@
+"""Blocks of work on a joblib backend: local processes, threads or a Dask cluster."""
+
+import math
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Generic
+
+from tidyuq._checks import show
+from tidyuq._parallel.attempts import Attempt, Item, T, attempt, recording
+from tidyuq.errors import TidyuqError
+
+_BLOCK_SECONDS = 0.5
+_MOST_BLOCKS_PER_WORKER = 25
+_RESENDS = 3
+
+
+def wants_workers(n_jobs: int | None) -> bool:
+    """Whether the user asked for a joblib backend, by `n_jobs` or by `parallel_config`."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise TidyuqError(
+            f"`n_jobs` must be a number of workers, or -1 for all cores, not {show(n_jobs)}."
+        )
+    backend, configured_jobs = active_config()
+    if type(backend).__name__ == "SequentialBackend":
+        return False
+    n_jobs = configured_jobs if n_jobs is None else n_jobs
+    return backend is not None if n_jobs is None else n_jobs != 1
+
+
+def active_config() -> tuple[Any, int | None]:
+    """The backend and `n_jobs` that are set with `joblib.parallel_config`."""
+    if "joblib" not in sys.modules:
+        return None, None
+    import joblib
+
+    with joblib.parallel_config() as config:
+        backend, n_jobs = (
+            getattr(config[name], "default_value", config[name]) for name in ("backend", "n_jobs")
+        )
+    return backend, n_jobs
+
+
+def pickled_size(value: object) -> int:
+    """The bytes that it takes to send `value` to a worker. Its arrays are not copied to tell."""
+    import cloudpickle
+
+    buffers: list[pickle.PickleBuffer] = []
+    size = len(cloudpickle.dumps(value, protocol=5, buffer_callback=buffers.append))
+    return size + sum(memoryview(buffer).nbytes for buffer in buffers)
+
+
+def on_workers(
+    job: Callable[[Item], T], items: Sequence[Item], n_jobs: int, seconds_each: float | None = None
+) -> Iterator[list[Attempt[T]]]:
+    """The attempts in order, a block at a time."""
+    import joblib
+
+    backend = active_config()[0]
+    # Few enough blocks that sending the job is cheap; enough to balance load and show progress.
+    workers = joblib.effective_n_jobs(n_jobs)
+    seconds = math.inf if seconds_each is None else seconds_each * len(items) / workers
+    per_worker = 8 if seconds_each is None else max(2, seconds / _BLOCK_SECONDS)
+    size = math.ceil(len(items) / (min(per_worker, _MOST_BLOCKS_PER_WORKER) * workers))
+    spans = [slice(start, start + size) for start in range(0, len(items), max(size, 1))]
+    # Dask keeps one large argument on its workers. Other backends send all arguments each time.
+    keeps_arguments = type(backend).__name__ == "DaskDistributedBackend"
+    streams = getattr(backend, "supports_return_generator", True)
+
+    with ExitStack() as stack:
+        if getattr(backend, "uses_threads", False):
+            from threadpoolctl import threadpool_limits
+
+            stack.enter_context(threadpool_limits(1))
+            stack.enter_context(recording())  # keeps the recorder in place between items
+        for resends_left in range(_RESENDS, -1, -1):
+            whole = _Cargo(job, items, pickled_size((job, items))) if keeps_arguments else None
+            tasks = [
+                joblib.delayed(_attempt_block)(
+                    *((whole, span) if whole else (_Cargo(job, items[span]),))
+                )
+                for span in spans
+            ]
+            try:
+                for block in joblib.Parallel(
+                    n_jobs, return_as="generator" if streams else "list", batch_size=1
+                )(tasks):
+                    del spans[0]
+                    yield block
+                return
+            except CancelledError:
+                # Dask cancels the tasks whose data was only on a worker that has stopped.
+                if not resends_left:
+                    raise
+
+
+@dataclass(eq=False)
+class _Cargo(Generic[Item, T]):
+    job: Callable[[Item], T]
+    items: Sequence[Item]
+    size: int = 0
+
+    def __sizeof__(self) -> int:
+        return self.size
+
+
+def _attempt_block(cargo: _Cargo[Item, T], span: slice = slice(None)) -> list[Attempt[T]]:
+    import joblib
+
+    # The cores are taken, so a model's own `n_jobs` must not start more workers.
+    with joblib.parallel_config(backend="sequential"):
+        return [_portable(attempt(cargo.job, item)) for item in cargo.items[span]]
+
+
+def _portable(one: Attempt[T]) -> Attempt[T]:
+    """With an error that can be sent back; some exceptions cannot be unpickled."""
+    if one.error is None:
+        return one
+    import cloudpickle
+
+    if attempt(lambda error: cloudpickle.loads(cloudpickle.dumps(error)), one.error).error is None:
+        return one
+    return replace(one, error=RuntimeError(f"{type(one.error).__name__}: {one.error}"))
