@@ -40,7 +40,8 @@ class BatchedFits(Fits):
     @classmethod
     def of(cls, problem: Problem, splits: Splits, seed: int) -> Self | None:
         """The fits, if a kernel gives the same numbers as the model would."""
-        if problem.encoder.learns or isinstance(problem.encoded.x, Table):
+        is_fixed = not problem.encoder.learns and not splits.scheme.alters_data
+        if not is_fixed or isinstance(problem.encoded.x, Table):
             return None
         rows = np.flatnonzero(problem.usable)
         x = problem.encoded.x if problem.usable.all() else problem.encoded.rows(rows)

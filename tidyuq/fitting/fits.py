@@ -106,4 +106,6 @@ class Fits(ABC):
 def fit_split(problem: Problem, splits: Splits, seed: int, position: int) -> Fit:
     """The plain route for one split. Its seed depends only on `seed` and the split's number."""
     number = int(splits.numbers[position])
+    if splits.scheme.alters_data:
+        problem = problem.with_values(splits.scheme.analysis_table(splits.table, number))
     return problem.fit(splits.scheme.analysis(number), model_seed(seed, number))

@@ -1,7 +1,7 @@
 """A workflow joined to a table: read and checked once, then fitted on any rows."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -90,6 +90,14 @@ class Problem:
         if encoder.learns:
             encoder = encoder.learn(self._predictors.take(np.flatnonzero(self.usable)))
         return encoder.encode(self._predictors)
+
+    def with_values(self, table: Table) -> Self:
+        """The same workflow, levels and classes on the same rows with other values."""
+        needed = [self.outcome.name, *(() if self.model.accepts_missing else self.encoder.columns)]
+        usable = np.ones(len(table), bool) if self.weights is None else self.weights > 0
+        for missing in table.gaps(needed).values():
+            usable &= ~missing
+        return replace(self, table=table, y=self.outcome.read(table), usable=usable)
 
     def task(self, rows: Ints, x: object, weights: Floats | None, seed: int) -> Task:
         """What a model is given to fit on these usable rows."""

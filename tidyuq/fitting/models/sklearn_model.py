@@ -11,7 +11,7 @@ from tidyuq._checks import listing
 from tidyuq._kernels.basis import Coordinates, orthogonalise
 from tidyuq._kernels.regression import Regression
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.models import sklearn_inspect
+from tidyuq.fitting.models import inner_cv, sklearn_inspect
 from tidyuq.fitting.models.base import Model, Task
 from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
 from tidyuq.fitting.outcome import Mode
@@ -78,6 +78,8 @@ class SklearnModel(Model):
         # Before the fit, which may overwrite its input.
         coordinates = self._least_squares_coordinates(task)
         y = task.y if task.classes is None else _class_values(task.classes)[task.y]
+        if self._tunes_itself:
+            inner_cv.keep_copies_together(estimator, task.rows, y, task.classes is not None)
         names = [] if task.weights is None else sklearn_inspect.weight_parameters(estimator)
         estimator.fit(trained.as_input(task.x), y, **dict.fromkeys(names, task.weights))
         if coordinates is None:
@@ -115,6 +117,10 @@ class SklearnModel(Model):
     @cached_property
     def _unseeded(self) -> list[Any]:
         return [part for part in self._parts if getattr(part, "random_state", 0) is None]
+
+    @cached_property
+    def _tunes_itself(self) -> bool:
+        return any(inner_cv.tunes_itself(part) for part in self._parts)
 
     @cached_property
     def _selects_by_name(self) -> bool:
