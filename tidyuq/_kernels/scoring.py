@@ -1,12 +1,11 @@
 """Weighted summaries that metrics and tables are built from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import numpy as np
 
-from tidyuq._kernels.segments import run_starts, run_sums
-from tidyuq._objects import Bools, Floats
+from tidyuq._objects import Floats, Ints
 
 Scorer = Callable[[Floats], Floats]
 """From a block of weight vectors to one value each; NaN where the value is undefined."""
@@ -22,10 +21,25 @@ def mean_of(losses: Floats) -> Scorer:
     return lambda weights: ratio(weights @ losses, weights.sum(axis=1))
 
 
+def mean_of_defined(values: Floats, axis: int) -> Floats:
+    """The mean of the values that are not NaN."""
+    return ratio(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))
+
+
+def mean_score(scorers: Sequence[Scorer]) -> Scorer:
+    """The mean of those scores that are defined."""
+    return lambda weights: mean_of_defined(np.array([one(weights) for one in scorers]), axis=0)
+
+
+def sums_by_code(codes: Ints, count: int, weights: Floats) -> Floats:
+    """Each weight vector's total at each code (vectors × codes)."""
+    return np.reshape([np.bincount(codes, one, count) for one in weights], (len(weights), count))
+
+
 def mean_and_std_err(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]:
     """The mean of the values that are not NaN, their number, and sd / sqrt(number)."""
     n = (~np.isnan(values)).sum(axis=axis)
-    mean = ratio(np.nansum(values, axis=axis), n)
+    mean = mean_of_defined(values, axis)
     squares = np.nansum(np.square(values - np.expand_dims(mean, axis)), axis=axis)
     return mean, n, np.sqrt(ratio(squares, n * (n - 1)))
 
@@ -44,27 +58,15 @@ def squared_correlation(x: Floats, y: Floats) -> Scorer:
     return score
 
 
-def area_under_roc(scores: Floats, is_event: Bools, is_other: Bools) -> Scorer:
-    """The chance that an event outscores another row, ties counting half. Sorts once."""
-    events, others = np.flatnonzero(is_event), np.flatnonzero(is_other)
-    if not len(events) or not len(others):
-        return lambda weights: np.full(len(weights), np.nan)
-    events, others = events[np.argsort(scores[events])], others[np.argsort(scores[others])]
-    starts = run_starts(scores[events])
-    below, up_to = (
-        np.searchsorted(scores[others], scores[events[starts]], side) for side in ("left", "right")
-    )
-    has_ties = bool((below != up_to).any())
+def explained_variation(truth: Floats, estimate: Floats) -> Scorer:
+    """One minus the ratio of the residual to the total sum of squares."""
+    y = truth - np.median(truth)
+    powers = np.stack([np.ones(len(y)), y, y * y, np.square(truth - estimate)])
 
     def score(weights: Floats) -> Floats:
-        running = np.zeros((len(weights), len(others) + 1))
-        np.cumsum(weights.take(others, axis=1), axis=1, out=running[:, 1:])
-        beaten = running.take(below, axis=1)
-        if has_ties:
-            beaten = (beaten + running.take(up_to, axis=1)) / 2
-        event_weights = run_sums(weights.take(events, axis=1), starts)
-        pairs = event_weights.sum(axis=1) * running[:, -1]
-        return ratio(np.einsum("bi,bi->b", event_weights, beaten), pairs)
+        total, sum_y, yy, residual = powers @ weights.T
+        spread = total * yy - sum_y**2
+        return 1 - ratio(total * residual, (spread > 1e-12 * total * yy) * spread)
 
     return score
 

@@ -1,5 +1,6 @@
 """The classes of an outcome, and which of them is the event."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -36,7 +37,10 @@ class Classes:
         template = Labels(
             np.empty(0, np.intp), tuple(values.values()), truth.declared, truth.ordered
         )
-        return cls(ordered, _find_event(ordered, event), template, event is not None)
+        # A stand-in for a class that nothing names cannot be what the user cares about.
+        named = [name for name in ordered if stand_in(name) in wanted - set(truth.names)]
+        chosen = named[0] if event is None and named and len(ordered) == 2 else event
+        return cls(ordered, _find_event(ordered, chosen), template, event is not None)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -44,6 +48,11 @@ class Classes:
     @property
     def event_name(self) -> str:
         return self.names[self.event]
+
+    @property
+    def events(self) -> Sequence[int]:
+        """The event of two classes; of more, each in turn."""
+        return [self.event] if len(self) == 2 else range(len(self))
 
     @property
     def columns(self) -> list[str]:
@@ -80,7 +89,12 @@ def conventional_event(names: Sequence[str]) -> str | None:
     return next((name for name in names if name.lower() in _OPPOSITES), None)
 
 
-def with_second_class(truth: Labels, known: list[str]) -> list[str]:
+def stand_in(name: str) -> str:
+    """What the other of two classes is called when nothing names it."""
+    return f"not {name}"
+
+
+def with_second_class(truth: Labels, known: list[str], event: object = None) -> list[str]:
     """At least two classes, when the rows may show only one."""
     if len(known) != 1:
         return known
@@ -88,6 +102,8 @@ def with_second_class(truth: Labels, known: list[str]) -> list[str]:
     declared = [other for other in truth.names if other != name]
     if len(declared) == 1:
         return [name, *declared]
+    if event is not None and _is_another_class(event, name):
+        return [name, class_name(event, truth)]
     for pair in _OPPOSITES.items():
         if name.lower() in pair:
             other = pair[name.lower() == pair[0]]
@@ -95,14 +111,28 @@ def with_second_class(truth: Labels, known: list[str]) -> list[str]:
                 name,
                 other.upper() if name.isupper() else other.title() if name.istitle() else other,
             ]
-    return [name, f"not {name}"]
+    return [name, stand_in(name)]
+
+
+def _is_another_class(event: object, name: str) -> bool:
+    is_respelt = label_text(event).strip().lower() == name.strip().lower()
+    return match_class(event, [name]) is None and not is_respelt
+
+
+def class_name(value: object, truth: Labels) -> str:
+    """How the outcome spells the class that `value` names, whether or not a row has it."""
+    spellings = set(truth.names)
+    for pair in ({"0", "1"}, {"False", "True"}):
+        spellings |= pair if spellings and spellings <= pair else set()
+    return match_class(value, list(spellings)) or label_text(value)
 
 
 def match_class(value: object, names: Sequence[str]) -> str | None:
-    """The class that `value` names. True and 1 are the same class."""
+    """The class that `value` names. True, 1 and 1.0 are the same class."""
     text = label_text(value.item() if isinstance(value, np.generic) else value)
-    alias = {"True": "1", "False": "0", "1": "True", "0": "False"}.get(text)
-    return text if text in names else alias if alias in names else None
+    whole = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
+    alias = {"True": "1", "False": "0", "1": "True", "0": "False"}.get(whole)
+    return next((one for one in (text, whole, alias) if one in names), None)
 
 
 def _find_event(names: Sequence[str], event: object) -> int:

@@ -26,6 +26,8 @@ class Metric:
     multiclass_estimator: str = "multiclass"
     depends_on_event: bool = False
     undefined_when: str = "no row has weight"
+    left_out: Callable[[Predictions], str | None] | None = None
+    """Lists the classes that a mean over classes has to do without."""
 
     def estimator(self, predictions: Predictions) -> str:
         """yardstick's name for the form of the metric that applies."""
@@ -37,7 +39,13 @@ class Metric:
         """The value on these rows; NaN if it is undefined."""
         if not len(predictions):
             return np.nan
-        return float(self.prepare(predictions)(predictions.row_weights[None])[0])
+        value = float(self.prepare(predictions)(predictions.row_weights[None])[0])
+        if self.left_out and not np.isnan(value) and (classes := self.left_out(predictions)):
+            warn(
+                f"The mean {self.name} leaves out the class {classes}: with a class as the event, "
+                f"it is undefined when {self.undefined_when}. `mcc` and `kap` count every class."
+            )
+        return value
 
     def behind(self, function: F) -> F:
         """Mark a public function as this metric's, so that `metric_set` accepts it."""
@@ -52,13 +60,19 @@ def metrics_of(value: object, argument: str = "metrics") -> tuple[Metric, ...]:
     if strays or not parts:
         raise TidyuqError(
             f"`{argument}` must be metric functions such as `tq.rmse`, or a `tq.metric_set`, "
-            f"not {show(strays[0] if strays else value)}."
+            f"not {show(strays[0] if strays else value)}. Wrap your own with `tq.new_metric`."
         )
     metrics = tuple(dict.fromkeys(metric for part in parts for metric in part.metrics))
     if len({metric.reads == "numeric" for metric in metrics}) > 1:
         raise TidyuqError(
             f"{listing(metric.name for metric in metrics)} mix regression and classification "
             "metrics. Use one kind at a time."
+        )
+    names = [metric.name for metric in metrics]
+    if len(set(names)) < len(names):
+        raise TidyuqError(
+            f"`{argument}` has two metrics of one name among {listing(names)}. Give each its own "
+            "with `new_metric(name=...)`."
         )
     return metrics
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.scoring import Scorer, mean_of, squared_correlation
+from tidyuq._kernels.scoring import Scorer, explained_variation, mean_of, squared_correlation
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.predictions import Predictions
 
@@ -21,10 +21,17 @@ def _squared_correlation(predictions: Predictions) -> Scorer:
     return squared_correlation(predictions.truth, predictions.estimates["numeric"])
 
 
+def _explained_variation(predictions: Predictions) -> Scorer:
+    return explained_variation(predictions.truth, predictions.estimates["numeric"])
+
+
 RMSE = Metric("rmse", "numeric", _root_mean_square)
 MAE = Metric("mae", "numeric", _mean_absolute)
 RSQ = Metric(
     "rsq", "numeric", _squared_correlation, undefined_when="outcomes or predictions are all equal"
+)
+RSQ_TRAD = Metric(
+    "rsq_trad", "numeric", _explained_variation, undefined_when="outcomes are all equal"
 )
 
 
@@ -109,3 +116,27 @@ def rsq(
     0     rsq   standard   0.571429
     """
     return evaluate([RSQ], data, truth, estimate, weights=weights, by=by)
+
+
+@RSQ_TRAD.behind
+def rsq_trad(
+    data: Frame,
+    truth: Name,
+    estimate: Name | None = None,
+    *,
+    weights: Name | None = None,
+    by: Names | None = None,
+) -> Frame:
+    """One minus the residual over the total sum of squares; below 0 if the mean predicts better.
+
+    The arguments and result are those of `rmse`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [1.0, 2.0, 6.0], ".pred": [2.0, 2.0, 5.0]})
+    >>> tq.rsq_trad(rows, "y")
+       .metric .estimator  .estimate
+    0 rsq_trad   standard   0.857143
+    """
+    return evaluate([RSQ_TRAD], data, truth, estimate, weights=weights, by=by)

@@ -10,7 +10,7 @@ from tidyuq._checks import listing, show
 from tidyuq._frames import Labels, Name, Names, Table, as_names, complete_rows
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.classes import Classes, match_class, with_second_class
+from tidyuq.metrics.classes import Classes, class_name, with_second_class
 from tidyuq.metrics.probabilities import ProbabilityColumns, find_probabilities, inherited_event
 
 PredictionType: TypeAlias = Literal["numeric", "class", "prob", "score"]
@@ -137,6 +137,8 @@ def _read_classes(
     event: object,
 ) -> Predictions:
     labels = table.labels(truth)
+    if not labels.present():
+        raise TidyuqError(f"Column {show(truth)} (`truth`) has only missing values. Fill it in.")
     refuse_measurements(truth, labels.present(), "truth", "Are the arguments swapped?")
     estimates: Estimates = {}
     sources: dict[PredictionType, list[Name]] = {}
@@ -150,11 +152,11 @@ def _read_classes(
         predicted = table.labels(column)
         refuse_measurements(column, predicted.present(), "estimate", "Name predicted classes.")
         if found is None:
+            event = inherited_event(table, event)
             names = _classes_in_use(truth, labels, column, predicted)
-            classes = Classes.of(labels, names, inherited_event(table, event))
-        codes = predicted.recode(
-            [match_class(one, predicted.names) or one for one in classes.names]
-        )
+            classes = Classes.of(labels, with_second_class(labels, names, event), event)
+        respelt = tuple(class_name(level, classes.template) for level in predicted.levels)
+        codes = Labels(predicted.codes, respelt).recode(classes.names)
         strays = np.flatnonzero((codes < 0) & (predicted.codes >= 0))
         if len(strays):
             raise TidyuqError(
@@ -166,16 +168,18 @@ def _read_classes(
 
 
 def _classes_in_use(truth_name: Name, truth: Labels, column: Name, predicted: Labels) -> list[str]:
-    """The classes that are observed or predicted, and a second one if that makes only one."""
+    """The classes that are observed or predicted."""
     seen = truth.present_names()
-    others = [name for name in predicted.present_names() if match_class(name, seen) is None]
+    guessed = dict.fromkeys(class_name(level, truth) for level in predicted.present())
+    others = [name for name in guessed if name not in seen]
     respelt = {name.strip().lower() for name in seen} & {name.strip().lower() for name in others}
-    if respelt or (len(seen) > 1 and others and len(others) == len(predicted.present()) > 1):
+    declared = set(others) <= set(truth.names)
+    if respelt or (len(seen) > 1 and len(others) == len(guessed) and not declared):
         raise TidyuqError(
             f"Column {show(truth_name)} has the classes {listing(seen)}, but {show(column)} has "
             f"{listing(others)}. Spell them the same."
         )
-    return with_second_class(truth, seen + others)
+    return seen + others
 
 
 def refuse_measurements(name: Name, values: list[object], argument: str, remedy: str) -> None:

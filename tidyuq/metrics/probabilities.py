@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, Name, Names, Table, as_names, label_text
+from tidyuq._frames import Labels, Name, Names, Table, as_names
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.classes import Classes, conventional_event, match_class, with_second_class
+from tidyuq.metrics.classes import Classes, class_name, conventional_event, with_second_class
 
 PREFIX = ".pred_"
 # These share the prefix of probability columns, and hold something else.
@@ -77,17 +77,19 @@ def find_probabilities(
     seen = truth.present_names()
     event = inherited_event(table, event)
     names = [table.require(name, "estimate") for name in as_names(estimate)]
-    names = names or _prefixed_columns(table, truth.names)
+    names = names or prefixed_columns(table, truth.names)
+    names = names or [name for name in [".pred"] if name in table]
     if not names:
         raise TidyuqError(
             f"`{table.argument}` has no probability column such as "
             f"{show(PREFIX + (seen or ['yes'])[0])}. Name the column with `estimate=`."
         )
-    labels = [str(name).removeprefix(PREFIX) for name in names]
+    labels = [class_name(str(name).removeprefix(PREFIX), truth) for name in names]
+    if len(set(labels)) < len(labels):
+        raise TidyuqError(f"Two of the columns {listing(names)} are for one class. Keep one.")
     bare_class_names = len(labels) > 1 and set(labels) >= set(seen)
     if bare_class_names or all(str(name).startswith(PREFIX) for name in names):
-        labels = [match_class(label, truth.names) or label for label in labels]
-        known = _classes_by_name(truth_name, truth, seen, labels, names)
+        known = with_second_class(truth, _classes_by_name(truth_name, seen, labels, names), event)
         return ProbabilityColumns(
             Classes.of(truth, known, event), dict(zip(labels, names, strict=True))
         )
@@ -108,10 +110,7 @@ def two_classes(truth_name: Name, truth: Labels, column: Name, event: object) ->
             f"Column {show(truth_name)} has the classes {listing(seen)}, and one column "
             f"({show(column)}) serves only two. Give one `.pred_<class>` column for each."
         )
-    known = with_second_class(truth, seen)
-    if event is not None and len(seen) == 1 and known[1] == f"not {seen[0]}":
-        named = label_text(event)
-        known = known if named == seen[0] else [seen[0], named]
+    known = with_second_class(truth, seen, event)
     if event is None and conventional_event(known) is None:
         raise TidyuqError(
             f"Which class is column {show(column)} about: {listing(known)}? Say so with `event=`."
@@ -129,7 +128,9 @@ def inherited_event(table: Table, event: object) -> object:
     return events[0] if events else None
 
 
-def _prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
+def prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
+    """The ``.pred_<class>`` columns."""
+
     def holds_probabilities(name: str) -> bool:
         label = name.removeprefix(PREFIX)
         stem, _, ending = name.rpartition("_")
@@ -143,15 +144,20 @@ def _prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
 
 
 def _classes_by_name(
-    truth_name: Name, truth: Labels, seen: list[str], labels: list[str], columns: Sequence[Name]
+    truth_name: Name, seen: list[str], labels: list[str], columns: Sequence[Name]
 ) -> list[str]:
     unmatched = [name for name in seen if name not in labels]
     spelt_apart = {label.strip().lower() for label in labels if label not in seen}
     misspelt = [name for name in unmatched if name.strip().lower() in spelt_apart]
     if misspelt or len(unmatched) > (len(labels) == 1):
+        if "class" in unmatched:
+            raise TidyuqError(
+                f'Column {show(truth_name)} has a class named "class", whose probability column '
+                'would collide with ".pred_class". Rename that class.'
+            )
         raise TidyuqError(
             f"Column {show(truth_name)} has the class {listing(misspelt or unmatched)}, but the "
             f"probability columns are {listing(columns)}. Give each class a column that is "
             "spelt the same, or name one column and its class with `estimate=` and `event=`."
         )
-    return with_second_class(truth, labels + unmatched)
+    return labels + unmatched

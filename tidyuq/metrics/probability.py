@@ -1,11 +1,12 @@
 """Metrics for predicted probabilities."""
 
-from itertools import combinations
+from itertools import permutations
 
 import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.scoring import Scorer, area_under_roc, mean_of, ratio
+from tidyuq._kernels.ranking import area_under_precision_recall, area_under_roc
+from tidyuq._kernels.scoring import Scorer, mean_of, mean_score
 from tidyuq._objects import Floats
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.predictions import Predictions
@@ -18,34 +19,55 @@ def _brier(predictions: Predictions) -> Scorer:
 
 
 def _log_loss(predictions: Predictions) -> Scorer:
-    of_truth = predictions.estimates["prob"][np.arange(len(predictions)), predictions.truth]
+    probabilities, classes = predictions.estimates["prob"], predictions.known_classes
+    if len(classes) == 2 and _was_given(predictions, classes.event):
+        # As in yardstick, so that the event's column alone gives the same value as both.
+        of_truth = np.abs(~predictions.is_event - probabilities[:, classes.event])
+    else:
+        of_truth = probabilities[np.arange(len(predictions)), predictions.truth]
     epsilon = np.finfo(float).eps
     return mean_of(-np.log(np.clip(of_truth, epsilon, 1 - epsilon)))
 
 
 def _roc_auc(predictions: Predictions) -> Scorer:
-    probabilities, truth = predictions.estimates["prob"], predictions.truth
+    truth, classes = predictions.truth, predictions.known_classes
 
     def area(event: int, other: int) -> Scorer:
-        return area_under_roc(probabilities[:, event], truth == event, truth == other)
+        return area_under_roc(_ranking_scores(predictions, event), truth == event, truth == other)
 
-    if probabilities.shape[1] == 2:
-        event = predictions.known_classes.event
-        return area(event, 1 - event)
+    if len(classes) == 2:
+        return area(classes.event, 1 - classes.event)
     # Hand and Till (2001): the mean over the pairs of classes that are present, each both ways.
-    pairs = combinations(range(probabilities.shape[1]), 2)
-    areas = [one for first, second in pairs for one in (area(first, second), area(second, first))]
+    return mean_score([area(*pair) for pair in permutations(range(len(classes)), 2)])
 
-    def mean_area(weights: Floats) -> Floats:
-        values = np.array([one(weights) for one in areas])
-        return ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
 
-    return mean_area
+def _pr_auc(predictions: Predictions) -> Scorer:
+    return mean_score(
+        [
+            area_under_precision_recall(
+                _ranking_scores(predictions, code), predictions.truth == code
+            )
+            for code in predictions.known_classes.events
+        ]
+    )
+
+
+def _ranking_scores(predictions: Predictions, code: int) -> Floats:
+    """Scores in the order of a class's probability. 1 - p would tie all p below 1e-16."""
+    probabilities = predictions.estimates["prob"]
+    return probabilities[:, code] if _was_given(predictions, code) else -probabilities[:, 1 - code]
+
+
+def _was_given(predictions: Predictions, code: int) -> bool:
+    """Whether a class has a probability of its own, and not just 1 minus the other's."""
+    found = predictions.probability_columns
+    return found is None or predictions.known_classes.names[code] in found.columns
 
 
 BRIER_CLASS = Metric("brier_class", "prob", _brier)
 MN_LOG_LOSS = Metric("mn_log_loss", "prob", _log_loss)
 ROC_AUC = Metric("roc_auc", "prob", _roc_auc, "hand_till", undefined_when="only one class occurs")
+PR_AUC = Metric("pr_auc", "prob", _pr_auc, "macro", True, "the event never occurs")
 
 
 @BRIER_CLASS.behind
@@ -137,3 +159,29 @@ def roc_auc(
     0 roc_auc     binary        1.0
     """
     return evaluate([ROC_AUC], data, truth, estimate, event=event, weights=weights, by=by)
+
+
+@PR_AUC.behind
+def pr_auc(
+    data: Frame,
+    truth: Name,
+    estimate: Names | None = None,
+    *,
+    event: object = None,
+    weights: Name | None = None,
+    by: Names | None = None,
+) -> Frame:
+    """Area under the precision-recall curve, by the trapezoid rule.
+
+    With more than two classes it is the mean over those that occur, each against the rest.
+    The arguments and result are those of `brier_class`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 1, 0, 1], ".pred_1": [0.2, 0.4, 0.6, 0.8]})
+    >>> tq.pr_auc(rows, "y")
+      .metric .estimator .event  .estimate
+    0  pr_auc     binary      1   0.791667
+    """
+    return evaluate([PR_AUC], data, truth, estimate, event=event, weights=weights, by=by)

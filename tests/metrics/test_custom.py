@@ -1,0 +1,69 @@
+"""Metric sets, and users' own metrics."""
+
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+from support import linear_columns, reference, values
+
+import tidyuq as tq
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "type", "twin", "event"),
+    [
+        ("binary", sk.recall_score, "class", tq.sens, "PS"),
+        ("binary", sk.recall_score, "class", tq.sens, "WS"),
+        ("binary", sk.brier_score_loss, "prob", tq.brier_class, "WS"),
+        ("multiclass", sk.cohen_kappa_score, "class", tq.kap, None),
+        ("multiclass", sk.log_loss, "prob", tq.mn_log_loss, None),
+    ],
+)
+def test_scikit_learn_functions_equal_our_own(kind, function, type, twin, event, frame):
+    rows = reference(f"{kind}_input")
+    rows["w"] = np.random.default_rng(0).random(len(rows))
+    both = tq.metric_set(tq.new_metric(function, type=type), twin)
+    theirs, ours = values(both(frame(rows), "truth", weights="w", event=event), ".estimate")
+    assert theirs == pytest.approx(ours)
+
+
+def test_several_classes_arrive_as_their_labels(frame):
+    off_by = tq.new_metric(lambda y, guess: np.abs(y - guess).sum(), "off by", type="class")
+    data = frame({"y": [10, 20, 50], ".pred_class": [10, 50, 20]})
+    assert values(off_by(data, "y"), ".estimate") == [60]
+
+
+def test_a_new_metric_scores_resamples(frame):
+    folds = tq.vfold_cv(frame(linear_columns()), v=3, seed=1)
+    both = [tq.new_metric(sk.mean_absolute_error), tq.mae]
+    fits = tq.fit_resamples(folds, tq.workflow("y ~ x1", tq.linear_reg()), metrics=both)
+    theirs, ours = values(tq.collect_metrics(fits), "mean")
+    assert theirs == pytest.approx(ours)
+
+
+def test_fractional_weights_need_a_function_that_takes_them(frame):
+    data = frame({"y": [1, 2], ".pred": [2, 6], "w": [0.5, 1.5]})
+    with pytest.raises(tq.TidyuqError, match="0.5 times.*`weights` argument"):
+        tq.new_metric(lambda y, p: np.mean(p - y), "bias")(data, "y", weights="w")
+    bias = tq.new_metric(lambda y, p, weights: np.average(p - y, weights=weights), "bias")
+    assert values(bias(data, "y", weights="w"), ".estimate") == [3.25]
+
+
+def test_a_function_must_return_a_number(frame):
+    with pytest.raises(tq.TidyuqError, match="must return one number"):
+        tq.new_metric(lambda y, p: y - p, "error")(frame({"y": [1, 2], ".pred": [2, 6]}), "y")
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: tq.new_metric(lambda y, p: 0), "`name` must be text"),
+        (lambda: tq.new_metric("bias", sk.r2_score), "`function` must be"),
+        (lambda: tq.new_metric(sk.r2_score, type="probs"), "`type` must be one of"),
+        (lambda: tq.metric_set(sk.r2_score), "tq.new_metric"),
+        (lambda: tq.metric_set(tq.rmse, tq.roc_auc), "mix regression and classification"),
+        (lambda: tq.metric_set(tq.rmse, tq.new_metric(sk.r2_score, "rmse")), "of one name"),
+    ],
+)
+def test_bad_definitions_are_refused(build, message):
+    with pytest.raises(tq.TidyuqError, match=message):
+        build()

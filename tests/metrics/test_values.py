@@ -1,0 +1,153 @@
+"""Metrics against R, scikit-learn, statsmodels and hand calculation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.special import expit, logit
+from sklearn import metrics as sk
+from support import as_pandas, by_key, calibrated_rows, reference, values
+
+import tidyuq as tq
+
+
+def value(metric, data, *args, **options):
+    (found,) = values(metric(data, "y", *args, **options), ".estimate")
+    return found
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass"])
+def test_classification_metrics_equal_yardstick(kind, frame):
+    expected = reference(f"{kind}_metrics")
+    every = tq.metric_set(*(getattr(tq, name) for name in expected[".metric"]))
+    found = as_pandas(every(frame(reference(f"{kind}_input")), "truth"))
+    pd.testing.assert_frame_equal(
+        found[expected.columns], expected, check_dtype=False, atol=1e-9, rtol=0
+    )
+
+
+def test_regression_metrics_equal_yardstick(frame):
+    rows = reference("regression_input")
+    x, train = sm.add_constant(rows.drop(columns=["y", "set"])), rows["set"] == "train"
+    rows[".pred"] = sm.OLS(rows["y"][train], x[train]).fit().predict(x)
+    every = tq.metric_set(tq.rmse, tq.mae, tq.rsq, tq.rsq_trad)
+    found = every(frame(rows[rows["set"] == "test"]), "y")
+    expected = by_key(reference("regression_metrics"), ".metric", ".estimate")
+    assert by_key(found, ".metric", ".estimate") == pytest.approx(expected, abs=1e-8)
+
+
+def test_macro_means_equal_scikit_learn(frame):
+    rows = reference("multiclass_input").rename(columns={"truth": "y"})
+    y, guess, data = rows["y"], rows[".pred_class"], frame(rows)
+    recall = sk.recall_score(y, guess, average="macro")
+    specificity = np.mean([sk.recall_score(y != one, guess != one) for one in set(y)])
+    curves = [sk.precision_recall_curve(y == one, rows[f".pred_{one}"]) for one in set(y)]
+    assert value(tq.sens, data) == pytest.approx(recall)
+    assert value(tq.spec, data) == pytest.approx(specificity)
+    assert value(tq.j_index, data) == pytest.approx(recall + specificity - 1)
+    assert value(tq.precision, data) == pytest.approx(sk.precision_score(y, guess, average="macro"))
+    assert value(tq.pr_auc, data) == pytest.approx(np.mean([sk.auc(r, p) for p, r, _ in curves]))
+
+
+def test_areas_with_ties_and_fractional_weights_equal_scikit_learn(frame):
+    random = np.random.default_rng(0)
+    p, w = random.random(300).round(1), random.random(300)
+    y = (random.random(300) < p) * 1
+    data = frame({"y": y, "p": p, "w": w})
+    precision, recall, _ = sk.precision_recall_curve(y, p, sample_weight=w)
+    assert value(tq.pr_auc, data, "p", weights="w") == pytest.approx(sk.auc(recall, precision))
+    expected = sk.roc_auc_score(y, p, sample_weight=w)
+    assert value(tq.roc_auc, data, "p", weights="w") == pytest.approx(expected)
+
+
+def test_brier_of_three_rows(frame):
+    data = frame({"y": [0, 1, 1], ".pred_1": [0.2, 0.7, 0.9]})
+    assert value(tq.brier_class, data) == pytest.approx(0.14 / 3)
+
+
+def test_auc_of_backward_scores_is_zero(frame):
+    assert value(tq.roc_auc, frame({"y": [1, 1, 0, 0], ".pred_1": [0.1, 0.2, 0.8, 0.9]})) == 0
+
+
+def test_tiny_probabilities_of_the_other_class_keep_their_order(frame):
+    data = frame({"y": [1, 1, 0, 0], ".pred_0": [1e-40, 1e-35, 1e-30, 1e-25]})
+    assert value(tq.roc_auc, data) == value(tq.pr_auc, data) == 1
+
+
+def test_one_class_has_losses_but_no_auc(frame):
+    data = frame({"y": [1, 1], ".pred_1": [0.9, 0.7]})
+    assert value(tq.brier_class, data) == pytest.approx(0.05)
+    assert value(tq.mn_log_loss, data) == pytest.approx(0.23102, abs=1e-5)
+    for metric in (tq.roc_auc, tq.cal_slope, tq.cal_intercept):
+        with pytest.warns(tq.TidyuqWarning, match="is missing"):
+            assert np.isnan(value(metric, data))
+
+
+def test_log_loss_clips_at_machine_epsilon(frame):
+    data = frame({"y": [1, 0], ".pred_1": [0.0, 1.0]})
+    assert value(tq.mn_log_loss, data) == pytest.approx(52 * np.log(2))
+
+
+@pytest.mark.parametrize("metric", [tq.precision, tq.f_meas, tq.mcc])
+def test_never_predicting_the_event_leaves_some_metrics_undefined(metric, frame):
+    with pytest.warns(tq.TidyuqWarning, match="is missing.*predicted"):
+        assert np.isnan(value(metric, frame({"y": [0, 1, 1], ".pred_class": [0, 0, 0]})))
+
+
+def test_a_mean_over_classes_names_the_class_that_it_lacks(frame):
+    data = frame({"y": list("aabbc"), ".pred_class": list("aabbb")})
+    with pytest.warns(tq.TidyuqWarning, match='leaves out the class "c"'):
+        assert value(tq.precision, data) == pytest.approx((1 + 2 / 3) / 2)
+
+
+@pytest.mark.parametrize("metric", [tq.rsq, tq.rsq_trad])
+def test_a_constant_outcome_names_its_group(metric, frame):
+    data = frame({"y": [0.1, 0.1, 0.1, 1, 2], ".pred": [1, 2, 3, 1, 2], "g": list("aaabb")})
+    with pytest.warns(tq.TidyuqWarning, match='1 of the groups, such as g = "a"'):
+        found = values(metric(data, "y", by="g"), ".estimate")
+    assert found == pytest.approx([np.nan, 1], nan_ok=True)
+
+
+def test_calibrated_rows_have_no_calibration_error(frame):
+    found = tq.metric_set(tq.ece, tq.cal_slope, tq.cal_intercept)(frame(calibrated_rows()), "y")
+    assert values(found, ".estimate") == pytest.approx([0, 1, 0], abs=1e-7)
+
+
+def test_slope_and_intercept_equal_statsmodels(frame):
+    random = np.random.default_rng(2)
+    x = random.normal(0, 6, 500)
+    y = (random.random(500) < expit(0.3 * x - 2)) * 1
+    data, family = frame({"y": y, ".pred_1": expit(x)}), sm.families.Binomial()
+    slope = sm.GLM(y, sm.add_constant(x), family).fit().params[1]
+    shift = sm.GLM(y, np.ones(500), family, offset=x).fit(method="bfgs", gtol=1e-10).params[0]
+    assert value(tq.cal_slope, data) == pytest.approx(slope, abs=1e-6)
+    assert value(tq.cal_intercept, data) == pytest.approx(shift, abs=1e-6)
+    assert value(tq.cal_intercept, data, event=0) == pytest.approx(-shift, abs=1e-6)
+
+
+def test_exact_zeros_and_ones_do_not_flatten_the_slope(frame):
+    rows = calibrated_rows()
+    y, p = np.r_[rows["y"], 0, 1, 0, 1], np.r_[rows[".pred_1"], 0, 0, 1, 1]
+    x = sm.add_constant(logit(np.clip(p, 0.025, 0.975)))
+    expected = sm.GLM(y, x, sm.families.Binomial()).fit().params[1]
+    assert value(tq.cal_slope, frame({"y": y, ".pred_1": p})) == pytest.approx(expected, abs=1e-6)
+
+
+def test_separated_classes_have_no_slope(frame):
+    with pytest.warns(tq.TidyuqWarning, match="do not overlap"):
+        assert np.isnan(
+            value(tq.cal_slope, frame({"y": [0, 0, 1, 1], ".pred_1": [0.1, 0.5, 0.5, 0.9]}))
+        )
+
+
+def test_calibration_metrics_of_three_classes(frame):
+    data = frame({"y": list("abbc"), ".pred_a": [0.5] * 4, ".pred_b": 0.25, ".pred_c": 0.25})
+    assert value(tq.ece, data) == pytest.approx(0.25)
+    assert value(tq.cal_intercept, data) == pytest.approx(2 * np.log(3) / 3)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(("column", "p"), [(".pred_1", [0.25, 0.3]), (".pred_0", [0.75, 0.7])])
+def test_a_probability_on_an_edge_is_in_the_lower_bin(column, p, dtype, frame):
+    data = frame({"y": [1, 0], column: np.array(p, dtype)})
+    assert value(tq.ece, data) == pytest.approx(0.5 - 0.275, abs=1e-6)

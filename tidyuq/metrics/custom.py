@@ -1,0 +1,116 @@
+"""A user's function as a metric."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from tidyuq._checks import check_choice, show
+from tidyuq._kernels.scoring import Scorer
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.metrics.engine import Metric
+from tidyuq.metrics.predictions import Predictions, PredictionType
+from tidyuq.metrics.sets import MetricSet
+
+_WEIGHT_ARGUMENTS = ("sample_weight", "weights")
+
+
+def new_metric(
+    function: Callable[..., float],
+    name: str | None = None,
+    *,
+    type: Literal["numeric", "class", "prob"] = "numeric",
+) -> MetricSet:
+    """Make a metric of a function, such as one of scikit-learn's.
+
+    The result works wherever `rmse` or `roc_auc` does.
+
+    Parameters
+    ----------
+    function : callable
+        Takes arrays of outcomes and predictions, and returns a number. Weights go to its argument
+        ``sample_weight`` or ``weights``; if it has neither, rows are repeated.
+    name : str, optional
+        What ``.metric`` shows; the function's name by default.
+    type : {"numeric", "class", "prob"}
+        The predictions that it reads. Two classes arrive as 1 for the event and 0 for the other,
+        with the event's probability. More classes arrive as their labels; or, for ``"prob"``, as
+        positions among the columns of a matrix of probabilities.
+
+    Returns
+    -------
+    callable
+        With the arguments and result of `brier_class`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> bias = tq.new_metric(lambda truth, estimate: (estimate - truth).mean(), "bias")
+    >>> bias(pd.DataFrame({"y": [1.0, 2.0], ".pred": [2.0, 5.0]}), "y")
+      .metric .estimator  .estimate
+    0    bias   standard        2.0
+    """
+    if not callable(function) or hasattr(function, "metrics"):
+        raise TidyuqError(
+            f"`function` must be a function of two arrays, not {show(function)}. It comes before "
+            "the name, and tidyuq's own metrics need no wrapping."
+        )
+    check_choice(type, "type", ("numeric", "class", "prob"))
+    name = getattr(function, "__name__", None) if name is None else name
+    if not isinstance(name, str) or name == "<lambda>":
+        raise TidyuqError(f'`name` must be text such as "bias", not {show(name)}. Give one.')
+    arguments = inspect.signature(function).parameters
+    weight_argument = next((one for one in _WEIGHT_ARGUMENTS if one in arguments), None)
+    prepare = _UserFunction(function, name, type, weight_argument)
+    undefined_when = "the function returns NaN or no row has weight"
+    metric = Metric(name, type, prepare, "multiclass", type != "numeric", undefined_when)
+    return MetricSet((metric,))
+
+
+@dataclass(frozen=True, eq=False)
+class _UserFunction:
+    function: Callable[..., Any]
+    name: str
+    reads: PredictionType
+    weight_argument: str | None
+
+    def __call__(self, predictions: Predictions) -> Scorer:
+        truth, estimate = self._arrays(predictions)
+        return lambda block: np.array([self._value(truth, estimate, one) for one in block], float)
+
+    def _arrays(self, predictions: Predictions) -> tuple[Floats, Floats]:
+        truth, estimate = predictions.truth, predictions.estimates[self.reads]
+        classes = predictions.classes
+        if classes is not None and len(classes) == 2:
+            is_prob = self.reads == "prob"
+            event = estimate[:, classes.event] if is_prob else (estimate == classes.event) * 1
+            return predictions.is_event * 1, event
+        if classes is not None and self.reads == "class":
+            labels = np.array(classes.values)
+            return labels[truth], labels[estimate]
+        return truth, estimate
+
+    def _value(self, truth: Floats, estimate: Floats, weights: Floats) -> float:
+        rows = np.flatnonzero(weights)
+        if not len(rows):
+            return np.nan
+        weights, extra = weights[rows], {}
+        if self.weight_argument:
+            extra = {self.weight_argument: weights}
+        elif (weights % 1 == 0).all():
+            rows = np.repeat(rows, weights.astype(np.intp))
+        else:
+            raise TidyuqError(
+                f"The metric {show(self.name)} cannot repeat a row {weights[weights % 1 > 0][0]:g} "
+                "times. Give its function a `weights` argument."
+            )
+        value = self.function(truth[rows], estimate[rows], **extra)
+        if not isinstance(value, Real):
+            raise TidyuqError(
+                f"The metric {show(self.name)} must return one number, not {show(value)}."
+            )
+        return float(value)
