@@ -71,7 +71,9 @@ class PandasBackend:
             codes = series.array.codes.astype(np.intp)
             return Labels(codes, levels, declared=True, ordered=bool(series.cat.ordered))
         if _is_arrow_dictionary(series.dtype):
-            return self.labels(series.array.__arrow_array__().to_pandas())
+            # An unordered dictionary lists its values as they happened to come.
+            decoded = series.array.__arrow_array__().to_pandas()
+            return self.labels(decoded if decoded.cat.ordered else decoded.astype(object))
         if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
             series = series.astype(float)
         codes, uniques = pd.factorize(series, sort=True)

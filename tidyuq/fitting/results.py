@@ -14,6 +14,7 @@ from tidyuq._objects import Ints
 from tidyuq._parallel import Attempt, replay_warnings
 from tidyuq.errors import warn
 from tidyuq.fitting.assessed import Assessed
+from tidyuq.fitting.scores import Scores
 from tidyuq.resampling.columns import ListColumn
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.split import Splits
@@ -42,7 +43,7 @@ class Collectable(ABC):
         """The result for some of the splits."""
 
     def metric_frame(self, by: Names | None, *, summarize: bool) -> Frame:
-        return self.assessed.metric_frame(by, summarize=summarize)
+        return Scores.of(self.assessed, by).frame(summarize=summarize)
 
     def prediction_frame(self, by: Names | None) -> Frame:
         return self.assessed.prediction_frame(by)
@@ -87,9 +88,8 @@ class Collectable(ABC):
     def _metrics_of(self, position: int) -> Frame | None:
         if self.attempts[position].error is not None:
             return None
-        return self.assessed.take(np.array([position])).metric_frame(
-            summarize=False, with_ids=False
-        )
+        alone = self.assessed.take(np.array([position]))
+        return Scores.of(alone, alone=True).frame(summarize=False, with_ids=False)
 
     def _note_frame_of(self, position: int) -> Frame:
         return self.take(np.array([position])).note_frame(with_ids=False)

@@ -1,0 +1,106 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import as_pandas, by_key, linear_columns, values
+
+import tidyuq as tq
+
+DATA = pd.DataFrame(linear_columns(60))
+
+
+def results(table, **formulas):
+    formulas = formulas or {"small": "y ~ x2", "large": "y ~ x1 + x2"}
+    return {
+        name: tq.fit_resamples(table, tq.workflow(formula, tq.linear_reg()), metrics=tq.mae)
+        for name, formula in formulas.items()
+    }
+
+
+def bounds(comparison):
+    return as_pandas(comparison)[[".lower", ".estimate", ".upper"]].to_numpy()
+
+
+def test_folds_get_nadeau_and_bengios_corrected_t_interval(frame):
+    fits = results(tq.vfold_cv(frame(DATA), 5, repeats=2, seed=1))
+    small, large = (
+        values(tq.collect_metrics(one, summarize=False), ".estimate") for one in fits.values()
+    )
+    gains = large - small
+    margins = stats.t.ppf([0.9, 0.975], 9) * np.sqrt(gains.var(ddof=1) * (1 / 10 + 12 / 48))
+    expected = gains.mean() + np.outer(margins, [-1, 0, 1])
+    found = tq.compare_metrics(fits, level=[0.8, 0.95])
+    assert (list(found[".method"]), list(found[".reference"])) == (["large"] * 2, ["small"] * 2)
+    np.testing.assert_allclose(bounds(found), expected)
+    np.testing.assert_allclose(
+        bounds(tq.compare_metrics(fits, reference="large")), -expected[1:, ::-1]
+    )
+
+
+@pytest.mark.parametrize(
+    "resample", [tq.loo_cv, lambda data: tq.manual_rset(data, [(range(30), None)])]
+)
+def test_one_assessment_set_gets_the_paired_t_interval_of_its_rows(frame, resample):
+    fits = results(resample(frame(DATA)))
+    small, large = (
+        abs(values(rows, "y") - values(rows, ".pred"))
+        for rows in map(tq.collect_predictions, fits.values())
+    )
+    low, high = stats.ttest_rel(large, small).confidence_interval()
+    np.testing.assert_allclose(bounds(tq.compare_metrics(fits)), [[low, (low + high) / 2, high]])
+
+
+def test_equally_good_models_differ_at_most_as_often_as_the_level_says():
+    misses = 0
+    for seed in range(150):
+        a, b, noise = np.random.default_rng(seed).normal(size=(3, 60))
+        folds = tq.vfold_cv(
+            pd.DataFrame({"a": a, "b": b, "y": a + b + noise}), 5, repeats=4, seed=seed
+        )
+        ((low, _, high),) = bounds(
+            tq.compare_metrics(results(folds, a="y ~ a", b="y ~ b"), level=0.9)
+        )
+        misses += not low < 0 < high
+    assert 3 <= misses <= 22
+
+
+def test_calibrators_are_compared_with_the_uncalibrated_model(frame):
+    random = np.random.default_rng(1)
+    p = random.random(600)
+    data = frame({"y": random.random(600) < p, ".pred_True": p**4, "site": ["a", "b"] * 300})
+    validated = tq.cal_validate(tq.vfold_cv(data, seed=1), "y", methods=["logistic", "beta"])
+    means = by_key(tq.collect_metrics(validated), ".method", "mean")
+    found = tq.compare_metrics(validated)
+    expected = {name: means[name] - means["none"] for name in ["logistic", "beta"]}
+    assert by_key(found, ".method", ".estimate") == pytest.approx(expected)
+    assert (values(found, ".upper") < 0).all()
+    by_site = tq.compare_metrics(validated, by="site", metrics=tq.mn_log_loss)
+    means = values(
+        tq.collect_metrics(
+            tq.cal_validate_beta(tq.vfold_cv(data, seed=1), "y", metrics=tq.mn_log_loss), by="site"
+        ),
+        "mean",
+    )
+    np.testing.assert_allclose(values(by_site, ".estimate")[1::2], means[1::2] - means[::2])
+
+
+def test_models_are_paired_on_the_rows_that_both_predict(frame):
+    data = DATA.assign(twin=DATA["x1"].mask(DATA.index < 5), y=DATA["y"] + 50 * (DATA.index < 5))
+    with pytest.warns(tq.TidyuqWarning, match="Left out 5 rows"):
+        fits = results(
+            tq.manual_rset(frame(data), [(range(30, 60), None)]), a="y ~ x1", b="y ~ twin"
+        )
+    np.testing.assert_allclose(bounds(tq.compare_metrics(fits)), 0, atol=1e-12)
+
+
+def test_results_that_cannot_be_paired_are_refused():
+    first, other, shorter = (
+        results(tq.vfold_cv(DATA, v, seed=seed))["small"] for v, seed in [(5, 1), (5, 2), (4, 1)]
+    )
+    for second in (other, shorter):
+        with pytest.raises(tq.TidyuqError, match="same splits"):
+            tq.compare_metrics({"a": first, "b": second})
+    with pytest.raises(tq.TidyuqError, match="nothing to compare"):
+        tq.compare_metrics(first)
+    with pytest.raises(tq.TidyuqError, match='one of "a", "b"'):
+        tq.compare_metrics({"a": first, "b": first}, reference="c")

@@ -1,0 +1,167 @@
+"""Data as users bring it gives the numbers that clean data gives, through the whole main job."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.linear_model import Ridge
+from support import as_pandas, linear_columns, values
+
+import tidyuq as tq
+
+# Multiples of 1/64 are exact in every numeric dtype.
+CLEAN = pd.DataFrame(linear_columns(80))[["x1", "g", "y", "event"]]
+CLEAN[["x1", "y"]] = (CLEAN[["x1", "y"]] * 64).round() / 64
+NUMBERS, TEXTS = ["x1", "y"], ["g", "event"]
+
+
+def cast(names, dtype):
+    return lambda data: data.astype(dict.fromkeys(names, dtype))
+
+
+def polars_cast(**dtypes):
+    return lambda data: pl.from_pandas(data).cast(dtypes)
+
+
+FORMS = {
+    "shuffled index": lambda data: data.set_axis(data.index[::-1]),
+    "duplicated index": lambda data: data.set_axis(data.index // 7),
+    "multi-level index": lambda data: data.set_axis(
+        pd.MultiIndex.from_product([range(8), range(10)])
+    ),
+    "float32": cast(NUMBERS, "float32"),
+    "nullable": lambda data: data.convert_dtypes(),
+    "arrow": lambda data: data.convert_dtypes(dtype_backend="pyarrow"),
+    "arrow dictionary": cast(TEXTS, pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))),
+    "objects": cast(NUMBERS + TEXTS, object),
+    "decimal": lambda data: data.assign(**{name: data[name].map(Decimal) for name in NUMBERS}),
+    "categorical": cast(TEXTS, "category"),
+    "polars": pl.from_pandas,
+    "polars lazy": lambda data: pl.from_pandas(data).lazy(),
+    "polars float32": polars_cast(x1=pl.Float32, y=pl.Float32),
+    "polars decimal": polars_cast(x1=pl.Decimal(12, 6), y=pl.Decimal(12, 6)),
+    "polars categorical": polars_cast(g=pl.Categorical, event=pl.Categorical),
+    "polars enum": polars_cast(g=pl.Enum(["a", "b", "c"]), event=pl.Enum(["yes", "no"])),
+}
+
+
+def main_job(data):
+    line = tq.workflow("y ~ x1 + g", tq.linear_reg())
+    folds = tq.vfold_cv(data, 4, strata="event", seed=1)
+    coefficients = tq.bootstraps(data, 40, seed=1).pipe(tq.fit_resamples, line).pipe(tq.int_pctl)
+    intervals = tq.int_conformal_cv(tq.fit_resamples(folds, line)).augment(data, level=0.8)
+    classified = tq.fit_resamples(folds, tq.workflow("event ~ y + g", tq.logistic_reg()))
+    return [
+        (coefficients, ".lower"),
+        (intervals, ".pred_upper"),
+        (tq.int_metrics(intervals, "y", by="g"), "interval_score"),
+        (tq.collect_metrics(tq.cal_validate(classified)), "mean"),
+        (tq.roc_auc(tq.collect_predictions(classified), "event"), ".estimate"),
+    ]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_other_dtypes_and_indexes_give_the_same_numbers_in_the_same_library(form):
+    data = FORMS[form](CLEAN)
+    for (found, name), (expected, _) in zip(main_job(data), main_job(CLEAN), strict=True):
+        assert isinstance(found, pl.DataFrame if "polars" in form else pd.DataFrame)
+        np.testing.assert_allclose(values(found, name), values(expected, name))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_missing_values_are_the_same_in_every_dtype(form):
+    gappy = CLEAN.assign(x1=CLEAN["x1"].mask(CLEAN.index == 0), g=CLEAN["g"].mask(CLEAN.index == 1))
+    workflow = tq.workflow("y ~ x1 + g", tq.linear_reg())
+    with pytest.warns(tq.TidyuqWarning, match="Left out 2 rows"):
+        fit = workflow.fit(FORMS[form](gappy))
+    expected = np.r_[np.nan, np.nan, workflow.fit(CLEAN[2:]).predict(CLEAN[2:])[".pred"]]
+    np.testing.assert_allclose(values(fit.predict(FORMS[form](gappy)), ".pred"), expected)
+
+
+def test_nan_counts_as_missing_in_polars_and_comes_out_as_null():
+    data = pl.DataFrame({"x": [0.0, 1, 2, np.nan, None], "y": [1.0, 3, 5, 0, 0]})
+    with pytest.warns(tq.TidyuqWarning, match="Left out 2 rows"):
+        predicted = tq.workflow("y ~ x", tq.linear_reg()).fit(data).predict(data)[".pred"]
+    assert predicted.round(9).to_list() == [1, 3, 5, None, None]
+
+
+@pytest.mark.parametrize("form", [name for name in FORMS if "index" in name])
+def test_row_wise_results_keep_the_pandas_index_once_for_each_level(form):
+    data = FORMS[form](CLEAN)
+    line = tq.workflow("y ~ x1", tq.linear_reg())
+    intervals = tq.int_conformal_cv(tq.fit_resamples(tq.loo_cv(data), line))
+    assert line.fit(data).predict(data).index.equals(data.index)
+    assert intervals.augment(data, level=[0.5, 0.8]).index.equals(data.index.append(data.index))
+
+
+def test_editing_a_frame_or_its_arrays_does_not_change_what_was_made_from_it(backend):
+    x = np.arange(6.0)
+    columns = {"x": x, "y": 2 * x}
+    data = pd.DataFrame(columns, copy=False) if backend == "pandas" else pl.DataFrame(columns)
+    folds = tq.vfold_cv(data, 2, seed=1)
+    augmented = tq.workflow("y ~ x", tq.linear_reg()).fit(data).augment(data)
+    assert list(data.columns) == ["x", "y"]
+    assert list(augmented.columns) == ["x", "y", ".pred"]
+    x[:] = -1
+    part = tq.analysis(folds["splits"][0])
+    np.testing.assert_array_equal(values(part, "x"), folds["splits"][0].in_id)
+
+
+@pytest.mark.parametrize("model", [tq.linear_reg(), Ridge()])
+@pytest.mark.parametrize("n", [0, 1, 5])
+def test_new_data_is_selected_by_name_and_gives_as_many_rows(frame, model, n):
+    workflow = tq.workflow("y ~ scale(x1) + g", model)
+    fit = workflow.fit(frame(CLEAN))
+    intervals = tq.int_conformal_cv(tq.fit_resamples(tq.vfold_cv(frame(CLEAN), seed=1), workflow))
+    new = frame(CLEAN[["g", "event", "x1"]].assign(extra=1))[:n]
+    for predictor in (fit, intervals):
+        expected = as_pandas(predictor.predict(frame(CLEAN)))[:n]
+        pd.testing.assert_frame_equal(as_pandas(predictor.predict(new)), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda data: data.assign(x1=data["x1"].astype(str).str.replace(".", ",")),
+            r'"x1".* text, such as "-\d,\d',
+        ),
+        (
+            lambda data: data.assign(x1=data["x1"].astype(str).mask(data.index == 3, "n/a")),
+            '"x1".* text',
+        ),
+        (
+            lambda data: data.assign(y=data["y"].astype(str).str.replace(".", ",")),
+            r'"y" must hold numbers.*\d,\d',
+        ),
+        (
+            lambda data: data.assign(x1=data["x1"].mask(data.index == 3, np.inf)),
+            r'"x1" holds inf \(row 3\)',
+        ),
+        (lambda data: data.assign(x1=np.nan), 'Every row has a missing value in "x1"'),
+        (lambda data: data[:0], "no rows"),
+        (lambda data: data.rename(columns={"x1": "X1 "}), 'Did you mean "X1 "'),
+    ],
+)
+def test_bad_columns_are_named_with_a_value(frame, change, message):
+    with pytest.raises(tq.TidyuqError, match=message):
+        tq.workflow("y ~ x1", tq.linear_reg()).fit(frame(change(CLEAN)))
+
+
+def test_a_few_whole_numbers_kept_as_text_are_categories(frame):
+    fit = tq.workflow("y ~ .", tq.linear_reg()).fit(
+        frame({"cyl": list("4468"), "y": [1.0, 1, 2, 9]})
+    )
+    assert list(tq.tidy(fit)["term"]) == ["(Intercept)", "cyl[T.6]", "cyl[T.8]"]
+
+
+def test_duplicate_names_and_swapped_arguments_are_refused():
+    with pytest.raises(tq.TidyuqError, match='more than one column named "x"'):
+        tq.vfold_cv(pd.DataFrame([[1, 2]] * 20, columns=["x", "x"]))
+    with pytest.raises(tq.TidyuqError, match="the table comes first"):
+        tq.rmse("y", CLEAN)
+    with pytest.raises(tq.TidyuqError, match="`truth` must be given by its column name"):
+        tq.rmse(CLEAN, CLEAN["y"], "x1")

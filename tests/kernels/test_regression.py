@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from sklearn.linear_model import LinearRegression
+
+from tidyuq._kernels.families import BINOMIAL, POISSON
+from tidyuq._kernels.regression import Regression
+
+
+def counts(n, times, seed=0):
+    return np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), times).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "times"), [(50, 3, 2), (50, 3, 30), (20, 40, 5), (45_000, 20, 25)]
+)
+def test_every_route_to_the_gram_matrices_gives_scikit_learns_fit(n, p, times):
+    random = np.random.default_rng(1)
+    x = random.normal(size=(n, p)) * np.linspace(1, 30, p) + 5
+    y = x[:, 0] + random.normal(size=n)
+    weights = counts(n, times)
+    fits = Regression(x, y).solve_each(weights)
+    for found, one in zip(fits.coefficients[:3], weights, strict=False):
+        oracle = LinearRegression().fit(x, y, sample_weight=one)
+        np.testing.assert_allclose(found, np.r_[oracle.intercept_, oracle.coef_], atol=1e-8)
+
+
+def test_a_resample_that_drops_a_huge_outlier_keeps_its_digits():
+    x = np.r_[np.arange(10.0), 1e10][:, None]
+    weights = np.array([[1.0] * 10 + [0]])
+    fits = Regression(x, np.r_[1 + 2 * np.arange(10.0), 0]).solve_each(weights)
+    np.testing.assert_allclose(fits.coefficients, [[1, 2]])
+    assert fits.estimable.all()
+
+
+def test_nearly_collinear_powers_are_solved_accurately():
+    x = np.linspace(10, 11, 50)[:, None] ** np.arange(1, 4)
+    solution = Regression(x, 1 + x.sum(axis=1)).solve()
+    np.testing.assert_allclose(solution.coefficients, 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("n", [300, 25_000])
+@pytest.mark.parametrize(
+    ("family", "oracle"), [(BINOMIAL, sm.families.Binomial), (POISSON, sm.families.Poisson)]
+)
+def test_newton_reaches_statsmodels_fit_on_skewed_predictors(family, oracle, n):
+    random = np.random.default_rng(2)
+    x = random.lognormal(size=(n, 2))
+    mean = family.mean(np.minimum(x @ [0.7, -0.4] - 2, 6))
+    y = (random.binomial(1, mean) if family is BINOMIAL else random.poisson(mean)).astype(float)
+    weights = counts(n, 3)
+    fits = Regression(x, y, family).solve_each(weights, with_std_errors=True)
+    for at, one in enumerate(weights):
+        expected = sm.GLM(y, sm.add_constant(x), oracle(), freq_weights=one).fit(tol=1e-12)
+        np.testing.assert_allclose(fits.coefficients[at], expected.params, atol=1e-6)
+        np.testing.assert_allclose(fits.std_errors[at], expected.bse, rtol=1e-4)

@@ -1,0 +1,93 @@
+"""A real cluster of two worker processes on this machine."""
+
+import logging
+import os
+import time
+import warnings
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.linear_model import SGDRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import linear_columns
+
+import tidyuq as tq
+
+pytestmark = pytest.mark.xdist_group("dask")
+
+DATA = pd.DataFrame(linear_columns(200))
+WORKFLOW = tq.workflow("y ~ x1 + g", make_pipeline(StandardScaler(), SGDRegressor()))
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def everything():
+    boots = tq.bootstraps(DATA, 40, seed=1)
+    return [
+        tq.int_pctl(tq.fit_resamples(boots, WORKFLOW)),
+        boots.mutate(n=tq.map("splits", lambda split: len(tq.assessment(split)))).unnest("n"),
+        tq.int_bca(boots, lambda rows: rows["y"].mean()),
+        tq.collect_metrics(
+            tq.int_validate(tq.vfold_cv(DATA, 2, seed=1), WORKFLOW, methods=["split"])
+        ),
+    ]
+
+
+def test_results_equal_the_serial_ones(client):
+    with joblib.parallel_config(backend="dask"):
+        found = everything()
+    for on_cluster, serial in zip(found, everything(), strict=True):
+        pd.testing.assert_frame_equal(on_cluster, serial, check_exact=True)
+
+
+def test_warnings_and_failures_come_back(client):
+    def statistic(rows):
+        warnings.warn(f"from process {os.getpid()}", FutureWarning, stacklevel=1)
+        return 1 / int(rows.index[0] % 5 != 3)
+
+    boots = tq.bootstraps(DATA, 100, seed=1)
+    failures = sum(split.in_id[0] % 5 == 3 for split in boots["splits"])
+    with joblib.parallel_config(backend="dask"), pytest.warns(Warning, match=".") as caught:
+        assert tq.int_pctl(boots, statistic)[".n"].item() == 100 - failures
+    messages = " ".join(str(one.message) for one in caught)
+    assert "(in 100 of 100 splits)" in messages
+    assert f"process {os.getpid()} (in 100" not in messages
+    assert f"failed in {failures} of 100" in messages
+
+
+def test_the_data_reaches_each_worker_once(client):
+    def where_the_data_is(split):
+        table = split.table
+        time.sleep(0.01)
+        return os.getpid(), vars(table).setdefault("mark", np.random.default_rng().random())
+
+    boots = tq.bootstraps(pd.DataFrame({"x": np.arange(200_000.0)}), 64, seed=1)
+    with joblib.parallel_config(backend="dask"):
+        copies = set(boots.mutate(copy=tq.map("splits", where_the_data_is))["copy"])
+    assert len(copies) == len({process for process, _ in copies})
+
+
+def test_the_work_finishes_when_a_worker_stops_mid_run(client, tmp_path):
+    def stop_once(split):
+        if split.number == 0 and not (tmp_path / "stopped").exists():
+            (tmp_path / "stopped").touch()
+            os._exit(1)
+        return int(split.in_id.sum())
+
+    boots = tq.bootstraps(DATA, 40, seed=1)
+    with joblib.parallel_config(backend="dask"):
+        found = boots.mutate(total=tq.map("splits", stop_once))["total"]
+    assert (tmp_path / "stopped").exists()
+    assert found == [split.in_id.sum() for split in boots["splits"]]

@@ -1,0 +1,120 @@
+import io
+import os
+import sys
+import threading
+import time
+import warnings
+
+import joblib
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestRegressor
+from support import linear_columns
+
+import tidyuq as tq
+from tidyuq._parallel import engine, run_each
+
+DATA = pd.DataFrame(linear_columns())
+
+
+def forest_predictions(**options):
+    workflow = tq.workflow("y ~ x1 + g", RandomForestRegressor(3))
+    return tq.collect_predictions(
+        tq.fit_resamples(tq.vfold_cv(DATA, 6, seed=1), workflow, **options)
+    )
+
+
+@pytest.mark.parametrize("name", ["loky", "threading"])
+def test_workers_give_the_serial_answer(name):
+    with joblib.parallel_config(backend=name, n_jobs=2):
+        found = forest_predictions()
+    assert found.equals(forest_predictions(n_jobs=1))
+
+
+@pytest.mark.parametrize("name", ["loky", "threading"])
+def test_each_items_warnings_and_errors_come_back_and_the_filters_are_kept(name):
+    class Awkward(Exception):
+        def __init__(self, first, second):
+            super().__init__(f"{first} and {second}")
+
+    def job(item):
+        time.sleep(0.002)
+        warnings.warn(f"item {item}", FutureWarning, stacklevel=1)
+        if item == 3:
+            raise Awkward(1, 2)
+        return item
+
+    filters = list(warnings.filters)
+    with joblib.parallel_config(backend=name):
+        attempts = run_each(job, range(20), label="", n_jobs=2)
+    assert [one.warnings for one in attempts] == [
+        ((FutureWarning, f"item {at}"),) for at in range(20)
+    ]
+    assert [one.value for one in attempts] == [None if at == 3 else at for at in range(20)]
+    assert "Awkward: 1 and 2" in str(attempts[3].error)
+    assert warnings.filters == filters
+
+
+def processes(**options):
+    def job(item):
+        time.sleep(0.005)
+        return os.getpid()
+
+    return {one.value for one in run_each(job, range(20), label="", **options)}
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+def test_work_spreads_by_itself_only_if_allowed_and_if_that_repays(monkeypatch):
+    def set_start_up(seconds):
+        monkeypatch.setattr(engine, "_COLD_START_SECONDS", seconds)
+        monkeypatch.setattr(engine, "_WARM_START_SECONDS", seconds)
+
+    set_start_up(1e6)
+    assert processes(may_spread=True) == {os.getpid()}
+    assert os.getpid() not in processes(n_jobs=2)
+    set_start_up(0)
+    assert processes(may_spread=True) > {os.getpid()}
+    assert processes() == processes(may_spread=True, n_jobs=1) == {os.getpid()}
+    lock = threading.Lock()  # does not pickle
+    attempts = run_each(
+        lambda item: time.sleep(0.01) or lock.locked(), range(9), label="", may_spread=True
+    )
+    assert [one.value for one in attempts] == [False] * 9
+
+
+def test_a_models_own_workers_do_not_multiply_ours():
+    def threads_used(item):
+        return len(
+            set(
+                joblib.Parallel(4, prefer="threads")(
+                    joblib.delayed(threading.get_ident)() for _ in range(50)
+                )
+            )
+            - {threading.get_ident()}
+        )
+
+    assert [one.value for one in run_each(threads_used, range(2), label="", n_jobs=2)] == [0, 0]
+
+
+def test_an_interrupt_stops_the_work_at_once():
+    done = []
+
+    def job(item):
+        done.append(item)
+        if item == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_each(job, range(100), label="")
+    assert done == [0, 1, 2]
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, is_terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setattr(sys.modules["tidyuq._parallel.progress"], "_QUIET_SECONDS", 0)
+    forest_predictions(n_jobs=1)
+    assert ("Fitting" in stream.getvalue()) == is_terminal
+    assert bool(stream.getvalue()) == is_terminal

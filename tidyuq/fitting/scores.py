@@ -1,0 +1,131 @@
+"""The metrics of held-out predictions, split by split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import counted, listing, refuse_clashes
+from tidyuq._frames import Frame, Groups, Labels, Names, group_rows
+from tidyuq._kernels.scoring import mean_and_std_err
+from tidyuq._kernels.segments import combine_codes, rows_by_code
+from tidyuq._objects import Floats, Ints
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.assessed import Assessed
+from tidyuq.metrics.engine import Metric, metric_labels
+from tidyuq.metrics.predictions import Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A cell is the entries that are scored together: one group's, in one split or pooled."""
+
+    assessed: Assessed
+    groups: Groups
+    pooled: bool
+    cells: Sequence[Ints | slice]
+    cell_splits: Ints
+    cell_groups: Ints
+    values: Floats
+    """Variants × cells × metrics."""
+
+    @classmethod
+    def of(cls, assessed: Assessed, by: Names | None = None, *, alone: bool = False) -> Self:
+        """Score every cell. A split that stands `alone` is neither pooled nor warned of."""
+        _check_scorable(assessed, alone)
+        groups = group_rows(assessed.splits.table, by)
+        # One-row assessment sets have no RMSE or AUC of their own.
+        is_bootstrap = assessed.splits.scheme.kind == "bootstrap"
+        pooled = not (alone or is_bootstrap or np.median(assessed.sizes[assessed.sizes > 0]) > 1)
+        cells, splits, cell_groups = _cells(assessed, groups, pooled)
+        values = np.array(
+            [_score(one.predictions, cells, assessed.metrics) for one in assessed.variants]
+        )
+        if not alone:
+            _report_gaps(values, assessed.metrics, pooled)
+        return cls(assessed, groups, pooled, cells, splits, cell_groups, values)
+
+    def frame(self, *, summarize: bool, with_ids: bool = True) -> Frame:
+        """The values of each cell, or their means over the splits."""
+        assessed, values = self.assessed, self.values
+        n_variants, _, n_metrics = values.shape
+        if summarize:
+            groups = np.unique(self.cell_groups)
+            parts = [mean_and_std_err(values[:, self.cell_groups == one], axis=1) for one in groups]
+            mean, n, std_err = np.reshape(parts, (-1, 3, n_variants * n_metrics)).transpose(1, 0, 2)
+            figures = {"mean": mean.ravel(), "n": n.ravel().astype(int), "std_err": std_err.ravel()}
+        else:
+            groups, figures = self.cell_groups, {".estimate": values.transpose(1, 0, 2).ravel()}
+
+        outer, variant, metric = np.indices((len(groups), n_variants, n_metrics)).reshape(3, -1)
+        ids: dict[str, Labels] = {}
+        if with_ids and not summarize:
+            pooled_id = {"id": Labels.constant("Pooled", len(outer))}
+            ids = pooled_id if self.pooled else assessed.splits.id_columns(self.cell_splits[outer])
+        labels = metric_labels(assessed.metrics, assessed.variants[0].predictions)
+        keys = {
+            key: [one.keys[key] for one in assessed.variants] for key in assessed.variants[0].keys
+        }
+        refuse_clashes(self.groups.names, [*ids, *figures])
+        return assessed.splits.table.backend.build(
+            {
+                **ids,
+                **self.groups.columns(groups[outer]),
+                **{name: texts[metric] for name, texts in labels.items()},
+                **{name: Labels.of(texts)[variant] for name, texts in keys.items()},
+                **figures,
+            }
+        )
+
+
+def _check_scorable(assessed: Assessed, alone: bool) -> None:
+    if not alone and not len(assessed.rows):
+        raise TidyuqError(
+            f"These splits ({assessed.splits.scheme.title}) hold out no rows, so there is nothing "
+            'to score. Map a function of your own over ".fit" instead.'
+        )
+    available = set.intersection(*(set(one.predictions.estimates) for one in assessed.variants))
+    lacking = [one.name for one in assessed.metrics if one.reads not in available]
+    if lacking:
+        raise TidyuqError(
+            f"{listing(lacking)} needs probabilities, which this model does not give. Use class "
+            "metrics, or calibrate its scores first."
+        )
+
+
+def _cells(
+    assessed: Assessed, groups: Groups, pooled: bool
+) -> tuple[Sequence[Ints | slice], Ints, Ints]:
+    if not groups.names:
+        positions = np.arange(1 if pooled else len(assessed.sizes))
+        spans = [slice(None)] if pooled else [assessed.entries(at) for at in positions.tolist()]
+        return spans, positions, np.zeros_like(positions)
+    owners, entry_groups = assessed.owners * (not pooled), groups.codes[assessed.rows]
+    codes, examples = combine_codes([owners, entry_groups])
+    return rows_by_code(codes, len(examples)), owners[examples], entry_groups[examples]
+
+
+def _score(
+    predictions: Predictions, cells: Sequence[Ints | slice], metrics: Sequence[Metric]
+) -> Floats:
+    complete = predictions.complete()
+    has_gaps = not complete.all()
+    values = np.empty((len(cells), len(metrics)))
+    for at, cell in enumerate(cells):
+        part = predictions.take(cell)
+        part = part.take(np.flatnonzero(complete[cell])) if has_gaps else part
+        values[at] = [metric.score(part) for metric in metrics]
+    return values
+
+
+def _report_gaps(values: Floats, metrics: Sequence[Metric], pooled: bool) -> None:
+    gaps = np.asarray(np.isnan(values).any(axis=0))
+    reasons = [
+        f"{metric.name} in {count:,} (no rows were assessed, or {metric.undefined_when})"
+        for metric, count in zip(metrics, gaps.sum(axis=0), strict=True)
+        if count
+    ]
+    if reasons:
+        sets = counted(len(gaps), "pooled set" if pooled else "assessment set")
+        warn(f"Of {sets}, there is no {' and no '.join(reasons)}. The others are counted and used.")
