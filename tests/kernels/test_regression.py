@@ -54,3 +54,21 @@ def test_newton_reaches_statsmodels_fit_on_skewed_predictors(family, oracle, n):
         expected = sm.GLM(y, sm.add_constant(x), oracle(), freq_weights=one).fit(tol=1e-12)
         np.testing.assert_allclose(fits.coefficients[at], expected.params, atol=1e-6)
         np.testing.assert_allclose(fits.std_errors[at], expected.bse, rtol=1e-4)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 2.0])
+def test_resamples_that_lose_levels_equal_their_own_fits(ridge):
+    random = np.random.default_rng(3)
+    levels = np.r_[0, 1, 2, 2, random.integers(3, 6, 36)]
+    x = np.column_stack([np.eye(6)[levels][:, 1:], 1e6 * random.normal(size=40)])
+    regression = Regression(x, levels + random.normal(size=40), ridge=ridge)
+    weights = counts(40, 30)
+    fits = regression.solve_each(weights, with_std_errors=True)
+    assert ridge or 5 < fits.estimable.all(axis=1).sum() < 25
+    for at, one in enumerate(weights):
+        plain = regression.solve(one)
+        np.testing.assert_allclose(fits.coefficients[at], plain.coefficients, atol=1e-9)
+        if not ridge:
+            known = plain.coordinates.estimable
+            np.testing.assert_array_equal(fits.estimable[at], known)
+            np.testing.assert_allclose(fits.std_errors[at, known], plain.std_errors[known])

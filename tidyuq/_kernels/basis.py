@@ -11,8 +11,8 @@ from tidyuq._objects import Bools, Floats, Ints
 # Singular values of the standardised design below this share of the largest count as zero. It is
 # the tolerance of R's lm, and hides the rounding of collinear columns stored as float32.
 _RANK_TOLERANCE = 1e-7
-# A resample whose Gram matrix has a pivot below this share of the largest gets a basis of its own.
-_WEAK_PIVOT = 1e-7
+# A resample's Gram matrix has lost rank, or too many digits, with an eigenvalue this much too small.
+_WEAK_EIGENVALUE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,16 @@ class Coordinates:
         """Rows of a design in the basis."""
         return linear_predictor(x, self.to_coefficients.T, self.intercept).T
 
+    def without(self, directions: Floats, coefficients: Floats) -> tuple[Floats, Bools]:
+        """For rows that do not span these directions: the least-norm fit, and what is estimable."""
+        moves = self.to_coefficients @ directions.T
+        sizes = np.linalg.norm(self.to_coefficients, axis=1)
+        free = np.linalg.norm(moves, axis=1) > 1e-7 * sizes
+        moves[~free] = 0
+        slopes = slice(self.intercept, None)
+        amounts = np.linalg.lstsq(moves[slopes], coefficients[slopes], rcond=1e-14)[0]
+        return coefficients - moves @ amounts, self.estimable & ~free
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -47,7 +57,8 @@ class Basis:
         """Q' diag(w) Q over some rows, for each weight vector."""
         vectors = self.vectors[:, rows]
         rank, n = vectors.shape
-        if not self._has_product_table and len(weights) < max(rank, 8):
+        # Making the table costs about what rank / 2 separate products do.
+        if not self._has_product_table and len(weights) < max(rank / 2, 4):
             return np.stack([_weighted_gram(vectors, one) for one in weights])
         # All of the matrices come from one product with the table of products of basis vectors.
         if self._has_product_table:
@@ -57,6 +68,17 @@ class Basis:
             for part in blocks(n, packed.shape[1], 16 * CACHE_CELLS):
                 packed += weights[:, part] @ _products(vectors[:, part]).T
         return np.take(packed, self._unpacking, axis=1)
+
+    def lost_directions(self, gram: Floats, weights: Floats) -> Floats | None:
+        """The directions (as rows) in which the weighted rows vanish; None unless that is clear."""
+        size = np.diagonal(gram).max(initial=0)
+        if not size > 0:
+            return None
+        eigenvalues, directions = np.linalg.eigh(gram)
+        directions = directions.T[eigenvalues < 2 * _WEAK_EIGENVALUE * size]
+        # A direction that only a dropped outlier made long is small here, but not zero.
+        remainder = np.abs((directions @ self.vectors)[:, weights > 0]).max(initial=0)
+        return np.asarray(directions) if remainder < 1e-13 else None
 
     def for_block(self, size: int) -> "Basis":
         """This basis, with its table of products built if `size` weight vectors repay that."""
@@ -127,14 +149,11 @@ def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats
 
 def well_conditioned(grams: Floats) -> Bools:
     """Which Gram matrices keep the basis's full rank, with digits to spare."""
-    rank = grams.shape[1]
     sizes = np.einsum("bii->bi", grams).max(axis=1, initial=0)
-    usable = np.isfinite(sizes) & (sizes > 0)
-    # The ridge lets singular matrices through the factorisation, to be found by their pivots.
-    padded = grams[usable] + 1e-11 * sizes[usable, None, None] * np.eye(rank)
-    pivots = np.einsum("bii->bi", np.linalg.cholesky(padded)) ** 2
-    usable[usable] = pivots.min(axis=1, initial=np.inf) > _WEAK_PIVOT * sizes[usable]
-    return np.asarray(usable)
+    # The least eigenvalue exceeds a bound exactly when this difference has a Cholesky factor.
+    lowered = grams - _WEAK_EIGENVALUE * sizes[:, None, None] * np.eye(grams.shape[1])
+    definite = _has_cholesky(lowered) or [_has_cholesky(one) for one in lowered]
+    return np.asarray(np.isfinite(sizes) & definite)
 
 
 def solve_each(matrices: Floats, vectors: Floats) -> Floats:
@@ -170,3 +189,11 @@ def _products(vectors: Floats) -> Floats:
 def _weighted_gram(vectors: Floats, weights: Floats) -> Floats:
     scaled = vectors * np.sqrt(weights)
     return np.asarray(scaled @ scaled.T)
+
+
+def _has_cholesky(matrices: Floats) -> bool:
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -73,7 +73,9 @@ class Likelihood:
         point = vectors @ self.family.start(self.y) if start is None else start
         for _ in range(_CAREFUL_ITERATIONS):
             (score,), (information,) = self.derivatives(point[None], weights[None])
-            step = np.linalg.lstsq(information, score, rcond=1e-15)[0]
+            # Separation takes the information toward singularity, and the ridge stops it short.
+            ridge = 1e-16 * np.trace(information) + np.finfo(float).tiny
+            step = np.linalg.solve(information + ridge * np.eye(len(score)), score)
             if self._is_small(step):
                 return point + step, True
             if score @ step < 1e-10 * weights.mean():

@@ -16,6 +16,7 @@ from tidyuq._kernels.basis import (
 )
 from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
 from tidyuq._kernels.newton import Likelihood
+from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Bools, Floats, Ints
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
@@ -28,11 +29,18 @@ class Solution:
 
     coefficients: Floats
     coordinates: Coordinates
-    covariance: Floats
+    information: Floats
     """Of the basis coordinates, for a dispersion of 1."""
     dispersion: float
     residual_df: float
     converged: bool
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The inverse of the information, which separation can make singular."""
+        if self.converged:
+            return np.linalg.inv(self.information)
+        return np.linalg.pinv(self.information, rcond=1e-15, hermitian=True)
 
     @property
     def std_errors(self) -> Floats:
@@ -85,25 +93,21 @@ class Regression:
         if isinstance(self.family, Gaussian):
             information = self.basis.grams(weights[None])[0] + self._penalty
             point = self._start + np.linalg.solve(information, self._scores(weights))
-            dispersion = float(self._dispersions(point[None], weights[None])[0])
+            dispersion = float(self._dispersions(point[None], weights[None], coordinates.rank)[0])
             converged = True
         else:
             point, converged = self._likelihood.maximise(weights, self._start)
             information = self._likelihood.derivatives(point[None], weights[None])[1][0]
             dispersion = 1.0
-        covariance = np.linalg.pinv(information, rcond=1e-15, hermitian=True)
         coefficients = coordinates.to_coefficients @ point
-        return Solution(coefficients, coordinates, covariance, dispersion, residual_df, converged)
+        return Solution(coefficients, coordinates, information, dispersion, residual_df, converged)
 
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
-        """The batched route. A fit that loses rank or does not settle takes the plain route."""
-        basis = self.basis.for_block(len(weights))
-        coordinates = basis.coordinates
+        """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""
+        coordinates = self.basis.for_block(len(weights)).coordinates
+        lost: dict[int, Floats] = {}
         if isinstance(self.family, Gaussian):
-            information = basis.grams(weights)
-            solved = well_conditioned(information)
-            information[~solved] = np.eye(coordinates.rank)
-            information += self._penalty
+            information, solved, lost = self._invertible_grams(weights)
             points = self._start + solve_each(information, self._scores(weights))
         else:
             points, solved = self._likelihood.maximise_each(self._centre, weights)
@@ -112,15 +116,19 @@ class Regression:
         if with_std_errors:
             std_errors = np.full((len(weights), len(coordinates.estimable)), np.nan)
             if isinstance(self.family, Gaussian):
+                ranks = [coordinates.rank - len(lost.get(fit, ())) for fit in range(len(weights))]
                 information = information[solved]
-                dispersions = self._dispersions(points[solved], weights[solved])
+                dispersions = self._dispersions(points, weights, np.array(ranks))[solved]
             else:
                 information = self._likelihood.derivatives(points[solved], weights[solved])[1]
                 dispersions = np.ones(len(information))
             std_errors[solved] = _std_errors(coordinates, np.linalg.inv(information), dispersions)
 
+        coefficients = points @ coordinates.to_coefficients.T
         estimable = np.tile(coordinates.estimable, (len(weights), 1))
-        fits = Solutions(points @ coordinates.to_coefficients.T, estimable, solved, std_errors)
+        for fit, directions in lost.items():
+            coefficients[fit], estimable[fit] = coordinates.without(directions, coefficients[fit])
+        fits = Solutions(coefficients, estimable, solved, std_errors)
         for fit in np.flatnonzero(~solved).tolist():
             self._solve_into(fits, fit, weights[fit])
         return fits
@@ -141,9 +149,32 @@ class Regression:
             np.tile(full.coordinates.estimable, (len(rows), 1)),
             closed,
         )
-        for fit in np.flatnonzero(~closed).tolist():
-            self._solve_into(fits, fit, weights * (np.arange(len(weights)) != rows[fit]))
+        others = np.flatnonzero(~closed)
+        for block in blocks(len(others), len(weights) + len(full.covariance) ** 2):
+            some = others[block]
+            refits = self.solve_each(weights * (np.arange(len(weights)) != rows[some, None]))
+            fits.coefficients[some], fits.estimable[some] = refits.coefficients, refits.estimable
+            fits.converged[some] = refits.converged
         return fits
+
+    def _invertible_grams(self, weights: Floats) -> tuple[Floats, Bools, dict[int, Floats]]:
+        """The penalised Gram matrices, which of them can be used, and the directions each lost.
+
+        Adding a lost direction's projection makes a matrix invertible, and changes no fitted value.
+        """
+        grams = self.basis.grams(weights)
+        usable = well_conditioned(grams)
+        grams += self._penalty
+        if self.ridge and not usable.all():
+            usable |= well_conditioned(grams) & weights.any(axis=1)
+        lost = {}
+        for fit in () if self.ridge else np.flatnonzero(~usable).tolist():
+            directions = self.basis.lost_directions(grams[fit], weights[fit])
+            if directions is not None:
+                grams[fit] += directions.T @ directions * weights[fit].mean()
+                usable[fit], lost[fit] = True, directions
+        grams[~usable] = np.eye(grams.shape[1])
+        return grams, usable, lost
 
     def _solve_into(self, fits: Solutions, fit: int, weights: Floats) -> None:
         if not weights.any():
@@ -189,9 +220,9 @@ class Regression:
         """The gradient of the penalised sum of squares at `_start`."""
         return np.asarray(weights @ self._residual_products.T - self._penalty @ self._start)
 
-    def _dispersions(self, points: Floats, weights: Floats) -> Floats:
+    def _dispersions(self, points: Floats, weights: Floats, ranks: Ints | int) -> Floats:
         residuals = self.y - points @ self.basis.vectors
-        residual_df = weights.sum(axis=1) - len(self.basis.vectors)
+        residual_df = weights.sum(axis=1) - ranks
         squares = np.einsum("bi,bi,bi->b", weights, residuals, residuals)
         return np.asarray(squares / np.where(residual_df > 0, residual_df, np.nan))
 

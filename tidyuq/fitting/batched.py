@@ -20,7 +20,7 @@ from tidyuq.fitting.fits import Fits, HeldOut, Predictor, fit_split
 from tidyuq.fitting.models.base import INTERCEPT, Coefficients
 from tidyuq.fitting.models.glm import NO_MAXIMUM, Glm, glm_estimates
 from tidyuq.fitting.problem import NO_ROWS, Problem
-from tidyuq.metrics.predictions import PredictionType
+from tidyuq.metrics.predictions import PredictionType, take_rows
 from tidyuq.resampling.folds import LeaveOneOut
 from tidyuq.resampling.split import Splits
 
@@ -70,7 +70,7 @@ class BatchedFits(Fits):
             entries = slice(ends[block.start], ends[block.stop])
             owners = np.repeat(np.arange(block.stop - block.start), sizes[block])
             is_sparse = len(owners) < len(x)
-            products = self._eta(x[rows[entries]] if is_sparse else x, block)
+            products = self._eta(take_rows(x, rows[entries]) if is_sparse else x, block)
             eta[entries] = products[owners, np.arange(len(owners)) if is_sparse else rows[entries]]
         estimates = glm_estimates(eta, self.regression.family, self.problem.outcome.classes)
         estimates.pop("score", None)
@@ -110,6 +110,11 @@ class BatchedFits(Fits):
         return found if self.regression.ridge else found.only(solved.estimable)
 
 
+def _cells_per_block(regression: Regression) -> int:
+    """Long tables get larger blocks, since each block makes the table of products afresh."""
+    return int(np.clip(64 * len(regression.y), BLOCK_CELLS, 3 * BLOCK_CELLS))
+
+
 def _solve(
     regression: Regression, problem: Problem, splits: Splits, with_std_errors: bool
 ) -> Solutions:
@@ -124,7 +129,10 @@ def _solve(
         return regression.leave_one_out(places[splits.numbers], case_weights)
     parts = []
     with progress(len(splits), "Fitting") as advance:
-        for weights in splits.weight_blocks(rows):
+        # Each split in a block holds its weights and a few matrices of the design's width.
+        width = len(problem.table) + regression.basis.coordinates.rank**2
+        for block in blocks(len(splits), width, _cells_per_block(regression)):
+            weights = splits.scheme.weights(splits.numbers[block], rows)
             if case_weights is not None:
                 weights *= case_weights
             parts.append(regression.solve_each(weights, with_std_errors=with_std_errors))
