@@ -1,6 +1,7 @@
 """scikit-learn estimators and pipelines, before they are fitted."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._checks import listing
-from tidyuq._kernels.basis import Coordinates, orthogonalise
-from tidyuq._kernels.regression import Regression
+from tidyuq._kernels.regression import Regression, Solution
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models import inner_cv, sklearn_inspect
 from tidyuq.fitting.models.base import Model, Task
@@ -19,6 +19,7 @@ from tidyuq.metrics.classes import Classes
 
 # LinearRegression drops singular values below 1e-6 of the largest. This leaves resamples a margin.
 _SAFE_CONDITION = 1e5
+_MOST_DENSE_CELLS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +76,16 @@ class SklearnModel(Model):
 
         by_name = isinstance(task.x, np.ndarray) and self._selects_by_name
         trained = TrainedSklearn(estimator, task.terms, task.classes, by_name)
-        # Before the fit, which may overwrite its input.
-        coordinates = self._least_squares_coordinates(task)
+        # The fit may overwrite its input.
+        inputs = copy.copy(trained.as_input(task.x)) if self._is_least_squares else None
         y = task.y if task.classes is None else _class_values(task.classes)[task.y]
         if self._tunes_itself:
             inner_cv.keep_copies_together(estimator, task.rows, y, task.classes is not None)
         names = [] if task.weights is None else sklearn_inspect.weight_parameters(estimator)
         estimator.fit(trained.as_input(task.x), y, **dict.fromkeys(names, task.weights))
-        if coordinates is None:
+        if inputs is None or not task.terms:
             return trained
-        if estimator.rank_ < coordinates.rank - coordinates.intercept:
-            warn(
-                f"LinearRegression ignored part of {listing(task.terms)} because the columns' "
-                "scales differ too much. Use tq.linear_reg(), or put a StandardScaler first."
-            )
-        return replace(trained, estimable=coordinates.estimable)
+        return replace(trained, least_squares=_least_squares(estimator, inputs, task))
 
     def as_regression(self, task: Task) -> Regression | None:
         from sklearn.linear_model import LinearRegression, Ridge
@@ -126,13 +122,30 @@ class SklearnModel(Model):
     def _selects_by_name(self) -> bool:
         return any(type(part).__name__ == "ColumnTransformer" for part in self._parts)
 
-    def _least_squares_coordinates(self, task: Task) -> Coordinates | None:
-        """What the rows determine, which LinearRegression does not say."""
-        is_plain = type(self.estimator).__name__ == "LinearRegression" and task.terms
-        if not is_plain or self.estimator.positive:
+    @cached_property
+    def _is_least_squares(self) -> bool:
+        final = sklearn_inspect.unwrap(self.estimator)[1]
+        return type(final).__name__ == "LinearRegression" and not final.positive
+
+
+def _least_squares(estimator: Any, x: Any, task: Task) -> Solution | None:
+    """What LinearRegression does not keep: the rank, the estimable terms and the covariance."""
+    steps, final = sklearn_inspect.unwrap(estimator)
+    for step in steps:
+        x = step.transform(x)
+    if hasattr(x, "toarray"):
+        if math.prod(x.shape) > _MOST_DENSE_CELLS:
             return None
-        intercept = task.intercept and self.estimator.fit_intercept
-        return orthogonalise(np.asarray(task.x, float), intercept).coordinates
+        x = x.toarray()
+    solution = Regression(np.asarray(x, float), task.y, intercept=final.fit_intercept).solve(
+        task.weights
+    )
+    if getattr(final, "rank_", math.inf) < solution.coordinates.rank - final.fit_intercept:
+        warn(
+            f"LinearRegression ignored part of {listing(task.terms)} because the columns' scales "
+            "differ too much. Use tq.linear_reg(), or put a StandardScaler first."
+        )
+    return solution
 
 
 def _class_values(classes: Classes) -> Any:

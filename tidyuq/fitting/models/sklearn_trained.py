@@ -9,7 +9,8 @@ import numpy as np
 
 from tidyuq._checks import show
 from tidyuq._frames import Labels, backend_named
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._kernels.regression import Solution
+from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import INTERCEPT, Coefficients, Trained
 from tidyuq.fitting.models.sklearn_inspect import unwrap
@@ -32,7 +33,8 @@ class TrainedSklearn(Trained):
     classes: Classes | None
     by_name: bool = False
     """Whether a matrix must reach the model as a frame with the terms as names."""
-    estimable: Bools | None = None
+    least_squares: Solution | None = None
+    """Where the model ends in LinearRegression, the same fit with its covariance."""
 
     @property
     def types(self) -> tuple[PredictionType, ...]:
@@ -101,7 +103,8 @@ class TrainedSklearn(Trained):
                 )
             event = None if self.classes is None else self.classes.event_name
             found = Coefficients(terms, slopes[0] * (self._event_sign if event else 1), event=event)
-            return found if self.estimable is None else found.only(self.estimable)
+            exact = self.least_squares
+            return found if exact is None else found.only(exact.coordinates.estimable)
         if len(slopes) != len(self._codes) or type(final).__name__ in ("SVC", "NuSVC"):
             raise TidyuqError(
                 f"The coefficients of {type(final).__name__} belong to pairs of classes here, not "
