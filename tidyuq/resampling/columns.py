@@ -7,7 +7,8 @@ from typing import Any, Self, overload
 import numpy as np
 
 from tidyuq._objects import Ints
-from tidyuq.resampling.split import Splits
+from tidyuq.resampling.split import Split, Splits
+from tidyuq.resampling.unnest import is_scalar
 
 Recipe = Callable[[Splits], Sequence[Any]]
 """Makes a column afresh on other splits of the same data, such as the original data."""
@@ -72,14 +73,24 @@ class IdColumn:
         return ListColumn(labels.levels.__getitem__, labels.codes, self)
 
 
+@dataclass(frozen=True)
+class ConstantColumn:
+    """The recipe of a column that has one value throughout."""
+
+    value: Any
+
+    def __call__(self, splits: Splits) -> ListColumn:
+        return ListColumn.of([self.value] * len(splits), self)
+
+
 def _describe(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         return f"{cell:.4g}"
-    if cell is None or isinstance(cell, str | int | np.generic):
+    if is_scalar(cell):
         text = " ".join(str(cell).split())
         return text if len(text) <= 30 else text[:29] + "…"
-    if hasattr(cell, "in_id"):
+    if isinstance(cell, Split):
         return repr(cell)
     shape = getattr(cell, "shape", (len(cell),) if isinstance(cell, list | tuple | dict) else ())
-    size = f" [{' × '.join(str(length) for length in shape)}]" if shape else ""
+    size = f" [{' × '.join(map(str, shape))}]" if isinstance(shape, tuple) and shape else ""
     return f"<{type(cell).__name__}{size}>"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tidyuq._checks import check_choice, check_count, check_proportion, listing, refuse_clashes
+from tidyuq._checks import check_choice, check_count, check_proportion, listing
 from tidyuq._frames import Frame, Names, Table
 from tidyuq._random import Purpose
 from tidyuq.errors import TidyuqError
@@ -10,11 +10,10 @@ from tidyuq.resampling.bootstraps import Bootstraps
 from tidyuq.resampling.folds import repeated
 from tidyuq.resampling.group_schemes import GroupFolds, GroupHoldout
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.resampling.scheme import CLUSTER
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.split import Split
 from tidyuq.resampling.strata import Strata, refuse_varying
-from tidyuq.resampling.units import Units, WholeUnits
+from tidyuq.resampling.units import Units, WholeUnits, refuse_cluster_column
 
 
 def group_bootstraps(
@@ -58,7 +57,7 @@ def group_bootstraps(
     28
     """
     table, groups, layers = _read(data, group, strata, breaks)
-    refuse_clashes([name for name in table.names if (name,) != groups.names], [CLUSTER])
+    refuse_cluster_column(table, groups)
     refuse_varying(table, layers.names, groups)
     draws = Bootstraps(
         title="Group bootstrap sampling" + layers.suffix,

@@ -1,30 +1,20 @@
-"""The first split of a data set, into training and test rows."""
+"""The first split of a data set, into training and test rows and perhaps validation rows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from tidyuq._checks import check_proportion, counted
+import numpy as np
+
+from tidyuq._checks import show
 from tidyuq._frames import Frame, Names, Table
-from tidyuq._kernels.ranks import exact, share_of
 from tidyuq._objects import Ints
-from tidyuq._random import Purpose, generator
+from tidyuq._random import Purpose
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.monte_carlo import Holdout
+from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.split import Split, analysis, assessment
 from tidyuq.resampling.strata import Strata
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Holdout(Scheme):
-    """A random share of the rows is analysed, and the rest assessed."""
-
-    seed: int
-    purpose: Purpose
-    prop: float
-    layers: Strata
-
-    def analysis(self, number: int) -> Ints:
-        return self.layers.sample(exact(self.prop), generator(self.seed, self.purpose, number))
+from tidyuq.resampling.three_way import ThreeWay, Validation, check_props
 
 
 def initial_split(
@@ -62,22 +52,54 @@ def initial_split(
     <split [824/206]>
     """
     table = Table.of(data, keep=True)
-    prop = check_proportion(prop, "prop")
-    if not 0 < share_of(len(table), prop) < len(table):
-        raise TidyuqError(
-            f"`prop={prop}` of {counted(len(table), 'row')} leaves one of the two sets empty. "
-            "Use more rows, or a `prop` nearer 0.5."
-        )
     layers = Strata.of(table, strata, breaks)
-    scheme = Holdout(
-        title="Initial split",
+    return Split(table, Holdout.of("Initial split", Purpose.INITIAL_SPLIT, layers, prop, 1, seed))
+
+
+def initial_validation_split(
+    data: Frame,
+    *,
+    prop: Sequence[float] = (0.6, 0.2),
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Split:
+    """Split rows at random into a training, a validation and a test set.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    prop : pair of float
+        The shares of rows for training and for validation, each rounded down.
+    strata : str or list of str, optional
+        Columns whose distribution all three sets keep.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Split
+        Read it with `training`, `validation` and `testing`. Rows keep their order.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> tq.initial_validation_split(tq.datasets.concrete(), seed=1)
+    <split [618/206/206]>
+    """
+    table = Table.of(data, keep=True)
+    layers = Strata.of(table, strata, breaks)
+    scheme = ThreeWay(
+        title="Initial validation split" + layers.suffix,
         kind="other",
         n_rows=len(table),
         n_splits=1,
         seed=scheme_seed(seed),
         strata=layers.names,
-        purpose=Purpose.INITIAL_SPLIT,
-        prop=prop,
+        props=check_props(prop, len(table)),
         layers=layers,
     )
     return Split(table, scheme)
@@ -89,7 +111,7 @@ def training(split: Split) -> Frame:
     Parameters
     ----------
     split : Split
-        The result of `initial_split`.
+        The result of `initial_split` or one of its kin.
 
     Examples
     --------
@@ -106,7 +128,7 @@ def testing(split: Split) -> Frame:
     Parameters
     ----------
     split : Split
-        The result of `initial_split`.
+        The result of `initial_split` or one of its kin.
 
     Examples
     --------
@@ -114,4 +136,68 @@ def testing(split: Split) -> Frame:
     >>> len(tq.testing(tq.initial_split(tq.datasets.concrete(), seed=1)))
     258
     """
+    if isinstance(split, Split) and isinstance(split.scheme, ThreeWay):
+        return split.table.take(_three_parts(split)["testing"]).frame
     return assessment(split)
+
+
+def validation(split: Split) -> Frame:
+    """The validation rows of a three-way split.
+
+    Parameters
+    ----------
+    split : Split
+        The result of `initial_validation_split`.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> len(tq.validation(tq.initial_validation_split(tq.datasets.concrete(), seed=1)))
+    206
+    """
+    rows = _three_parts(split)["validation"]
+    return split.table.take(rows).frame
+
+
+def validation_set(split: Split) -> Resamples:
+    """A split table with one split, which fits on the training rows and assesses on validation.
+
+    Its data is the training rows followed by the validation rows, and positions such as ``.row``
+    count those. The test rows are not in it, so nothing made from it can see them.
+
+    Parameters
+    ----------
+    split : Split
+        The result of `initial_validation_split`.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> tq.validation_set(tq.initial_validation_split(tq.datasets.concrete(), seed=1))["splits"]
+    [<split [618/206]>]
+    """
+    parts = _three_parts(split)
+    table = split.table.take(np.concatenate([parts["training"], parts["validation"]]))
+    scheme = Validation(
+        title="Validation set",
+        kind="other",
+        n_rows=len(table),
+        n_splits=1,
+        seed=split.scheme.seed,
+        strata=split.scheme.strata,
+        n_training=len(parts["training"]),
+    )
+    return Resamples.of(table, scheme)
+
+
+def _three_parts(split: object) -> dict[str, Ints]:
+    if not isinstance(split, Split) or not isinstance(split.scheme, ThreeWay):
+        raise TidyuqError(
+            f"`split` must be the result of `initial_validation_split`, not {show(split)}, which "
+            "has no validation rows."
+        )
+    return split.scheme.parts(split.number)

@@ -6,12 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._checks import check_choice, show
-from tidyuq._frames import Frame, Table
+from tidyuq._checks import check_choice, listing, show
+from tidyuq._frames import Frame, Names, Table
+from tidyuq._kernels.segments import combine_codes
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme, SchemeKind
+from tidyuq.resampling.seeds import scheme_seed
+from tidyuq.resampling.splitters import is_splitter, pairs_from, seeded
+from tidyuq.resampling.strata import Strata
+from tidyuq.resampling.units import Units, refuse_cluster_column, runs
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,21 +31,45 @@ class Listed(Scheme):
     def assessment(self, number: int) -> Ints:
         return self.pairs[number][1]
 
+    def cluster_copies(self, number: int) -> Ints:
+        # The k-th copies of a cluster's rows make its k-th copy.
+        rows = self.analysis(number)
+        counts = np.bincount(rows)
+        copies = np.empty_like(rows)
+        copies[np.argsort(rows, kind="stable")] = runs(np.zeros_like(counts), counts)
+        return combine_codes([super().cluster_copies(number), copies])[0]
+
 
 def manual_rset(
-    data: Frame, splits: Iterable[Any], *, kind: Literal["bootstrap"] | None = None
+    data: Frame,
+    splits: Any,
+    *,
+    kind: Literal["bootstrap"] | None = None,
+    strata: Names | None = None,
+    breaks: int = 4,
+    group: Names | None = None,
+    seed: int | None = None,
 ) -> Resamples:
-    """Make a split table from row positions of your own.
+    """Make a split table from row positions of your own, or from a scikit-learn splitter.
 
     Parameters
     ----------
     data : DataFrame
         A pandas or polars frame.
-    splits : iterable of pairs
+    splits : iterable of pairs, or splitter
         ``(analysis positions, assessment positions)``, counted from 0. An assessment set of
         ``None`` means all the other rows. Assessment sets that partition the rows are folds.
     kind : {"bootstrap"}, optional
         Declares the analysis sets to be bootstrap samples, so that they give confidence intervals.
+    strata : str or list of str, optional
+        The columns that a stratified splitter gets as ``y``.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    group : str or list of str, optional
+        The columns that a grouped splitter gets as ``groups``. No split may divide a group, and
+        bootstrap samples then count as cluster bootstraps.
+    seed : int, optional
+        Fills in a splitter's unset ``random_state``. Drawn once if it is needed and not given.
 
     Returns
     -------
@@ -52,28 +81,63 @@ def manual_rset(
     >>> pairs = [(range(800), range(800, 1030))]
     >>> tq.manual_rset(tq.datasets.concrete(), pairs)["splits"][0]
     <split [800/230]>
+    >>> from sklearn.model_selection import StratifiedKFold
+    >>> tq.manual_rset(tq.datasets.cells(), StratifiedKFold(3), strata="class")["id"]
+    [Fold1, Fold2, Fold3]
     """
     table = Table.of(data, keep=True)
     if kind is not None:
         check_choice(kind, "kind", ["bootstrap"])
-    listed = splits if isinstance(splits, Iterable) and not isinstance(splits, str) else ()
-    pairs = tuple(_checked_pair(pair, at, len(table)) for at, pair in enumerate(listed))
+    layers = Strata.of(table, strata, breaks)
+    groups = None if group is None else Units.of_groups(table, group)
+    structure = () if groups is None else groups.names
+    title, listed = "Manual resampling", splits
+    if is_splitter(splits):
+        splitter, seed = seeded(splits, seed)
+        title += f" by {type(splitter).__name__}"
+        listed = pairs_from(splitter, table, layers, structure, breaks)
+    is_listed = isinstance(listed, Iterable) and not isinstance(listed, str)
+    pairs = tuple(
+        _checked_pair(pair, at, len(table)) for at, pair in enumerate(listed if is_listed else ())
+    )
     if not pairs:
         raise TidyuqError(
-            f"`splits` must hold (analysis, assessment) pairs of positions, not {show(splits)}."
+            "`splits` must be a scikit-learn splitter, or hold (analysis, assessment) pairs of "
+            f"positions, not {show(splits)}."
         )
+    if groups is not None:
+        _refuse_divided(pairs, groups)
+        if kind:
+            refuse_cluster_column(table, groups)
     repeats = 0 if kind else _repeats_of_folds(pairs, len(table))
     found: SchemeKind = kind or ("folds" if repeats else "other")
     scheme = Listed(
-        title="Manual resampling",
+        title=title,
         kind=found,
         n_rows=len(table),
         n_splits=len(pairs),
         prefix={"bootstrap": "Bootstrap", "folds": "Fold"}.get(found, "Resample"),
+        seed=None if seed is None else scheme_seed(seed),
         repeats=max(repeats, 1),
+        strata=layers.names,
+        structure=structure,
+        unit="rows" if groups is None else "clusters",
+        clusters=None if groups is None else groups.codes,
+        marks_clusters=kind is not None,
         pairs=pairs,
     )
     return Resamples.of(table, scheme)
+
+
+def _refuse_divided(pairs: tuple[tuple[Ints, Ints], ...], groups: Units) -> None:
+    for at, (inside, outside) in enumerate(pairs):
+        analysed = np.bincount(groups.codes[inside], minlength=len(groups)) > 0
+        if analysed[groups.codes[outside]].any():
+            raise TidyuqError(
+                f"Split {at} of `splits` has one group of {listing(groups.names)} in both its "
+                "sets. Use a splitter that keeps groups whole, such as `GroupKFold`, or leave out "
+                "`group`."
+            )
 
 
 def _checked_pair(pair: Any, at: int, n_rows: int) -> tuple[Ints, Ints]:

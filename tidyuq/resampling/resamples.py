@@ -1,21 +1,21 @@
 """The split table."""
 
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from tidyuq._checks import check_count, check_instance, counted, show, suggest
-from tidyuq._frames import Frame, Table
+from tidyuq._frames import Frame, Table, as_names, is_frame
 from tidyuq._objects import Ints, Pipeable
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.columns import IdColumn, ListColumn, split_column
+from tidyuq.resampling.columns import ConstantColumn, IdColumn, ListColumn, split_column
 from tidyuq.resampling.display import as_html, as_text
 from tidyuq.resampling.mapping import RowFunction
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
-from tidyuq.resampling.unnest import unnest_cells
+from tidyuq.resampling.unnest import is_scalar, unnest_cells
 
 
 class Attached(Protocol):
@@ -48,14 +48,28 @@ class Resamples(Pipeable):
     @classmethod
     def of(cls, table: Table, scheme: Scheme) -> Self:
         """The table of all of a scheme's splits."""
-        splits = Splits.of(table, scheme)
+        return cls.over(Splits.of(table, scheme))
+
+    @classmethod
+    def over(cls, splits: Splits) -> Self:
+        """The table of these splits."""
         ids = {name: IdColumn(name)(splits) for name in splits.ids}
         return cls(splits, {"splits": split_column(splits), **ids})
+
+    def with_scheme(self, scheme: Scheme) -> Self:
+        """This table under a scheme that gives the same rows, but describes them otherwise."""
+        splits = replace(self.splits, scheme=scheme)
+        return replace(self, splits=splits, cells={**self.cells, "splits": split_column(splits)})
 
     @property
     def columns(self) -> list[str]:
         """The column names."""
         return list(self.cells)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of splits and of columns."""
+        return len(self), len(self.cells)
 
     @property
     def seed(self) -> int | None:
@@ -83,20 +97,26 @@ class Resamples(Pipeable):
     def mutate(self, *, n_jobs: int | None = None, **columns: Any) -> Self:
         """Add or replace columns. Later ones can use earlier ones.
 
-        Each value is a `tq.map` expression, or a list with one item per split. The work is
-        serial unless `n_jobs` is given or a `joblib.parallel_config` is active.
+        Each value is a `tq.map` expression, a list with one item per split, or one number or text
+        for all. The work is serial unless given `n_jobs` or run under `joblib.parallel_config`.
         """
         table = self
         for name, values in columns.items():
             if name == "splits" or name in self.splits.ids:
                 raise TidyuqError(f"Column {show(name)} defines the table. Choose another name.")
-            table = replace(table, cells={**table.cells, name: table._column(name, values, n_jobs)})
+            column = (
+                ConstantColumn(values)(self.splits)
+                if is_scalar(values)
+                else table._column(f"column {show(name)}", values, n_jobs)
+            )
+            table = replace(table, cells={**table.cells, name: column})
         return table
 
     def filter(self, *conditions: RowFunction | Sequence[bool], **equal: object) -> Self:
         """Keep the splits that meet every condition.
 
-        A condition is a `tq.map` expression, a list of booleans, or ``column=value``.
+        A condition is a `tq.map` expression, a list of booleans, ``column=value`` or
+        ``column=[value, ...]``.
         """
         keep = np.ones(len(self), bool)
         for condition in conditions:
@@ -105,13 +125,14 @@ class Resamples(Pipeable):
                 raise TidyuqError(f"A condition must be True or False for each split, not {marks}.")
             keep &= np.array([bool(mark) for mark in marks], bool)
         for name, value in equal.items():
-            keep &= np.array([cell == value for cell in self[name]], bool)
+            wanted = list(value) if isinstance(value, list | tuple | set | ListColumn) else [value]
+            keep &= np.array([is_scalar(cell) and cell in wanted for cell in self[name]], bool)
         return self._take(np.flatnonzero(keep))
 
     def select(self, *names: str | Sequence[str]) -> Self:
         """Keep these columns, besides ``splits`` and the ids."""
-        flat = [one for name in names for one in ([name] if isinstance(name, str) else name)]
-        kept = ["splits", *self.splits.ids, *flat]
+        flat = [one for name in names for one in as_names(name)]
+        kept: list[Any] = ["splits", *self.splits.ids, *flat]
         return replace(self, cells={name: self[name] for name in kept})
 
     def head(self, n: int = 5) -> Self:
@@ -126,6 +147,11 @@ class Resamples(Pipeable):
         self, X: Any = None, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[Ints, Ints]]:
         """The analysis and assessment positions of each split, as scikit-learn asks for them."""
+        if self.splits.scheme.alters_data:
+            raise TidyuqError(
+                f"These splits ({self.splits.scheme.title}) hold no rows out, so they cannot serve "
+                "as `cv=`. Use a scheme that does, such as `vfold_cv`."
+            )
         n_rows = len(self.splits.table)
         given = n_rows if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
         if given != n_rows:
@@ -151,7 +177,9 @@ class Resamples(Pipeable):
     def _column(self, name: str, values: Any, n_jobs: int | None) -> ListColumn:
         if isinstance(values, RowFunction):
             return values.apply(self.splits, [self[column] for column in values.columns], n_jobs)
-        if not isinstance(values, Sized) or isinstance(values, str) or len(values) != len(self):
+        # Iterating over these gives letters, keys, column names or no fixed order.
+        misleads = isinstance(values, str | Mapping | Set) or is_frame(values)
+        if misleads or not isinstance(values, Sized) or len(values) != len(self):
             raise TidyuqError(
                 f"For {name}, give a `tq.map(column, function)` expression or a list of "
                 f"{counted(len(self), 'value')}, not {show(values)}."

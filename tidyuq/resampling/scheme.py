@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -75,6 +75,10 @@ class Scheme(ABC):
         assert self.clusters is not None
         return np.take(self.clusters, self.analysis(number))
 
+    def parts(self, number: int) -> dict[str, Ints]:
+        """Every set of a split, by name."""
+        return {"analysis": self.analysis(number), "assessment": self.assessment(number)}
+
     def repeat_of(self, numbers: Ints) -> Ints:
         """Which repeat each split belongs to."""
         return numbers // (self.n_splits // self.repeats)
@@ -99,6 +103,24 @@ class Apparent(Scheme):
 
     def assessment(self, number: int) -> Ints:
         return self.analysis(number)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Altering(Scheme):
+    """Every split analyses all the rows, with new values in some columns, and assesses none."""
+
+    alters_data: bool = True
+    altered: tuple[Name, ...]
+
+    @abstractmethod
+    def replacements(self, table: Table, number: int) -> dict[Name, Any]:
+        """A split's values for the altered columns."""
+
+    def analysis(self, number: int) -> Ints:
+        return np.arange(self.n_rows)
+
+    def analysis_table(self, table: Table, number: int) -> Table:
+        return replace(table, frame=table.assign(self.replacements(table, int(number))))
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:

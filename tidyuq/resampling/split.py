@@ -11,6 +11,7 @@ from tidyuq._checks import check_instance
 from tidyuq._frames import Frame, Labels, Table
 from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Floats, Ints, Pipeable
+from tidyuq.errors import TidyuqError
 from tidyuq.resampling.scheme import Apparent, Scheme
 
 
@@ -36,7 +37,8 @@ class Split(Pipeable):
         return self.scheme.assessment(self.number).copy()
 
     def __repr__(self) -> str:
-        return f"<split [{len(self.in_id)}/{len(self.out_id)}]>"
+        sizes = (str(len(rows)) for rows in self.scheme.parts(self.number).values())
+        return f"<split [{'/'.join(sizes)}]>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +136,11 @@ def assessment(split: Split) -> Frame:
     (103, 9)
     """
     split = _checked(split)
+    if split.scheme.alters_data:
+        raise TidyuqError(
+            f"These splits ({split.scheme.title}) change values and hold no rows out, so they have "
+            "no assessment set. Read them with `analysis`."
+        )
     return split.table.take(split.out_id).frame
 
 

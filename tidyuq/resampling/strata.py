@@ -120,7 +120,7 @@ def _checked(table: Table, strata: Names | None, breaks: int) -> tuple[tuple[Nam
     return names, check_count(breaks, "breaks", least=2)
 
 
-def _measurements(table: Table, name: Name, breaks: int) -> Floats | None:
+def measurements(table: Table, name: Name, breaks: int) -> Floats | None:
     """A column's values, unless it holds classes."""
     if table.kind(name) not in ("number", "time"):
         return None
@@ -150,13 +150,13 @@ def _bins(values: Floats, breaks: int) -> Ints:
 
 
 def _row_codes(table: Table, name: Name, breaks: int) -> Ints:
-    values = _measurements(table, name, breaks)
+    values = measurements(table, name, breaks)
     return _classes(table, name) if values is None else _bins(values, breaks)
 
 
 def _group_codes(table: Table, name: Name, breaks: int, groups: Units) -> Ints:
     """Groups go by their mean measurement, or by their rarest class and its share of their rows."""
-    values = _measurements(table, name, breaks)
+    values = measurements(table, name, breaks)
     if values is not None:
         return _bins(groups.means(values), breaks)
     classes, _ = combine_codes([_classes(table, name)])

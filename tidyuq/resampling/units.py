@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import listing
+from tidyuq._checks import listing, refuse_clashes
 from tidyuq._frames import Name, Names, Table, as_names
 from tidyuq._kernels.segments import combine_codes, first_rows, stable_order, starts_of
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.scheme import CLUSTER, Scheme
 
 
 def runs(starts: Ints, sizes: Ints) -> Ints:
@@ -75,6 +75,12 @@ class Units:
             return np.bincount(codes, values[known], len(self)) / np.bincount(
                 codes, None, len(self)
             )
+
+
+def refuse_cluster_column(table: Table, groups: Units) -> None:
+    """Raise if marking the copies of clusters would overwrite a column other than the group."""
+    if groups.names != (CLUSTER,):
+        refuse_clashes(table.names, [CLUSTER])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,0 +1,112 @@
+"""Bootstraps that keep the predictors and draw new outcomes from a fitted model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from tidyuq._checks import check_choice, check_count
+from tidyuq._frames import Frame, Name, Table
+from tidyuq._objects import Floats, Ints
+from tidyuq._random import Purpose, generator
+from tidyuq.bootstrap.draws import Noise
+from tidyuq.bootstrap.noise import noise_of
+from tidyuq.fitting.outcome import Outcome
+from tidyuq.fitting.workflow import Workflow, check_workflow
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Altering
+from tidyuq.resampling.seeds import scheme_seed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Simulated(Altering):
+    """The rows that the model was fitted on get new outcomes. The others keep theirs."""
+
+    seed: int
+    outcome: Outcome
+    noise: Noise
+    rows: Ints
+    observed: Floats
+    examples: Ints
+    """One row of each class, whose value stands for it in the column's own dtype."""
+
+    def replacements(self, table: Table, number: int) -> dict[Name, Any]:
+        drawn = self.noise.draw(generator(self.seed, Purpose.RESAMPLES, number))
+        if self.outcome.classes is not None:
+            sources = np.arange(self.n_rows)
+            sources[self.rows] = self.examples[drawn]
+            return {self.outcome.name: table.series(self.outcome.name, sources)}
+        values = self.outcome.invert(drawn)
+        if len(self.rows) < self.n_rows:
+            values, drawn_values = self.observed.copy(), values
+            values[self.rows] = drawn_values
+        return {self.outcome.name: values}
+
+
+def parametric_bootstraps(
+    data: Frame,
+    workflow: Workflow,
+    times: int = 1000,
+    *,
+    method: Literal["parametric", "residual", "wild"] = "parametric",
+    seed: int | None = None,
+) -> Resamples:
+    """Fit a model once, then keep the predictors and draw new outcomes from it.
+
+    This suits a designed experiment, or a small sample in which resampling rows would lose a rare
+    level. It trusts the model's form, which `bootstraps` does not. There is no assessment set.
+
+    Residuals are on the model's scale. Those of least squares are corrected for leverage; those
+    of any other model come from 10-fold cross-validation, since its own would be too small.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    workflow : Workflow
+        The model that generates the outcomes.
+    times : int
+        The number of resamples.
+    method : {"parametric", "residual", "wild"}
+        ``"parametric"`` draws from the model's distribution: classes by their probabilities,
+        Poisson or gamma outcomes for such models, and otherwise normal noise. ``"residual"`` adds
+        resampled residuals to the means, so the noise may have any shape. ``"wild"`` gives each
+        row's own residual a random sign, so its size may differ from row to row.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> line = tq.workflow("compressive_strength ~ cement", tq.linear_reg())
+    >>> boots = tq.parametric_bootstraps(tq.datasets.concrete(), line, method="wild", seed=1)
+    >>> tq.analysis(boots["splits"][0]).shape
+    (1030, 9)
+    """
+    table, workflow = Table.of(data, keep=True), check_workflow(workflow)
+    method = check_choice(method, "method", ["parametric", "residual", "wild"])
+    times, seed = check_count(times, "times"), scheme_seed(seed)
+    problem = workflow.on(table)
+    outcome, rows = problem.outcome, np.flatnonzero(problem.usable)
+    observed = outcome.observed(table)
+    classes = () if outcome.classes is None else range(len(outcome.classes))
+    scheme = Simulated(
+        title=f"{method.capitalize()} bootstrap sampling from {problem.description}",
+        kind="bootstrap",
+        n_rows=len(table),
+        n_splits=times,
+        prefix="Bootstrap",
+        seed=seed,
+        unit="model",
+        altered=(outcome.name,),
+        outcome=outcome,
+        noise=noise_of(problem, rows, method, seed),
+        rows=rows,
+        observed=observed,
+        examples=np.array([np.argmax(observed == code) for code in classes], np.intp),
+    )
+    return Resamples.of(table, scheme)

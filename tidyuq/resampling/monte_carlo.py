@@ -1,0 +1,95 @@
+"""Monte Carlo cross-validation: the same kind of random split, made several times."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from tidyuq._checks import check_count, check_proportion, counted
+from tidyuq._frames import Frame, Names, Table
+from tidyuq._kernels.ranks import exact, share_of
+from tidyuq._objects import Ints
+from tidyuq._random import Purpose, generator
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.seeds import scheme_seed
+from tidyuq.resampling.strata import Strata
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Holdout(Scheme):
+    """A random share of the rows is analysed, and the rest assessed."""
+
+    seed: int
+    purpose: Purpose
+    prop: float
+    layers: Strata
+
+    @classmethod
+    def of(
+        cls, title: str, purpose: Purpose, layers: Strata, prop: float, times: int, seed: int | None
+    ) -> Self:
+        """Check the settings."""
+        n_rows, prop = int(layers.sizes.sum()), check_proportion(prop, "prop")
+        if not 0 < share_of(n_rows, prop) < n_rows:
+            raise TidyuqError(
+                f"`prop={prop}` of {counted(n_rows, 'row')} leaves one of the two sets empty. "
+                "Use more rows, or a `prop` nearer 0.5."
+            )
+        return cls(
+            title=title + layers.suffix,
+            kind="other",
+            n_rows=n_rows,
+            n_splits=check_count(times, "times"),
+            seed=scheme_seed(seed),
+            strata=layers.names,
+            purpose=purpose,
+            prop=prop,
+            layers=layers,
+        )
+
+    def analysis(self, number: int) -> Ints:
+        return self.layers.sample(exact(self.prop), generator(self.seed, self.purpose, number))
+
+
+def mc_cv(
+    data: Frame,
+    times: int = 25,
+    *,
+    prop: float = 0.75,
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Resamples:
+    """Split the rows at random into an analysis and an assessment set, several times.
+
+    Unlike folds, the assessment sets overlap, and their size does not depend on their number.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    times : int
+        The number of splits.
+    prop : float
+        The share of rows to analyse, rounded down.
+    strata : str or list of str, optional
+        Columns whose distribution both sets keep.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> tq.mc_cv(tq.datasets.concrete(), times=2, prop=0.9, seed=1)["splits"]
+    [<split [927/103]>, <split [927/103]>]
+    """
+    table = Table.of(data, keep=True)
+    layers = Strata.of(table, strata, breaks)
+    title = "Monte Carlo cross-validation"
+    return Resamples.of(table, Holdout.of(title, Purpose.RESAMPLES, layers, prop, times, seed))

@@ -1,0 +1,122 @@
+"""Resampling within resampling: the inner splits tune a model, and the outer ones assess it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import counted, show
+from tidyuq._frames import Frame, Table
+from tidyuq._parallel import progress
+from tidyuq._random import Purpose, generator
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.seeds import inheriting, scheme_seed
+from tidyuq.resampling.split import Split, Splits
+from tidyuq.resampling.units import Units, WholeUnits
+
+SchemeMaker = Callable[[Frame], Resamples]
+
+
+def nested_cv(
+    data: Frame, outside: SchemeMaker | Resamples, inside: SchemeMaker, *, seed: int | None = None
+) -> Resamples:
+    """Resample the analysis set of each outer split again.
+
+    Where an outer split repeats a row, as bootstraps do, the inner splits keep its copies together.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    outside : callable or Resamples
+        A function that makes a split table from a frame, such as `vfold_cv` or
+        ``lambda rows: tq.vfold_cv(rows, v=5)``; or a split table of `data`.
+    inside : callable
+        Such a function, which is given each outer analysis set.
+    seed : int, optional
+        Seeds whichever of the two has no seed of its own. Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+        The outer table, with the column ``inner_resamples``. Positions in an inner table count the
+        rows of ``analysis(split)``, so it serves as ``cv=`` for a search on that frame.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> halves = lambda rows: tq.vfold_cv(rows, v=2)
+    >>> nested = tq.nested_cv(tq.datasets.concrete(), tq.vfold_cv, halves, seed=1)
+    >>> nested["inner_resamples"][0]["splits"]
+    [<split [463/464]>, <split [464/463]>]
+    """
+    table = Table.of(data)
+    if isinstance(outside, Resamples):
+        outer = _of_rows(outside, table, "outside")
+        own_seed = scheme_seed(outer.seed if seed is None else seed)
+    else:
+        own_seed = scheme_seed(seed)
+        outer = _made(outside, table, own_seed, "outside")
+    if outer.seed is None:
+        outer = outer.with_scheme(replace(outer.splits.scheme, seed=own_seed))
+    elif seed is None:
+        own_seed = outer.seed  # so that the table's seed alone rebuilds the inner splits
+    inner = []
+    with progress(len(outer), "Nesting") as advance:
+        for split in outer["splits"]:
+            random = generator(own_seed, Purpose.METHOD, split.number)
+            inner.append(_inner(split, inside, int(random.integers(2**32))))
+            advance(1)
+    scheme = replace(outer.splits.scheme, title=f"Nested resampling: {outer.splits.scheme.title}")
+    return outer.with_scheme(scheme).mutate(inner_resamples=inner)
+
+
+def _inner(split: Split, inside: SchemeMaker, seed: int) -> Resamples:
+    analysed = split.scheme.analysis_table(split.table, split.number)
+    _, firsts, originals = np.unique(split.in_id, return_index=True, return_inverse=True)
+    has_copies = len(firsts) < len(analysed)
+    made = _made(inside, analysed.take(firsts) if has_copies else analysed, seed, "inside")
+    scheme, table = made.splits.scheme, made.splits.table
+    if scheme.alters_data:
+        raise TidyuqError(
+            f"`inside` gives splits with no assessment set ({scheme.title}). Use a scheme that "
+            "holds rows out, such as `vfold_cv`."
+        )
+    structure = tuple(dict.fromkeys([*scheme.structure, *split.scheme.structure]))
+    scheme = replace(scheme, structure=structure)
+    if not has_copies:
+        return made.with_scheme(scheme)
+    copies = Units(originals)
+    scheme = WholeUnits.of(
+        scheme,
+        copies,
+        clusters=None if scheme.clusters is None else scheme.clusters[originals],
+        time_order=None if scheme.time_order is None else copies.rows_of(scheme.time_order),
+    )
+    # Columns that `inside` added are kept, and `.cluster` goes on telling the copies apart.
+    added = {name: table.series(name, originals) for name in table.names if name not in analysed}
+    table = replace(analysed, frame=analysed.assign(added))
+    return Resamples.over(Splits(table, scheme, made.splits.numbers))
+
+
+def _made(maker: Any, table: Table, seed: int, argument: str) -> Resamples:
+    with inheriting(seed):
+        made = maker(table.frame) if callable(maker) else None
+    if not isinstance(made, Resamples):
+        found = f"one that returns {show(made)}" if callable(maker) else show(maker)
+        raise TidyuqError(
+            f"`{argument}` must be a function that makes a split table from a frame, such as "
+            f"`lambda rows: tq.vfold_cv(rows, v=5)`, not {found}."
+        )
+    return _of_rows(made, table, argument)
+
+
+def _of_rows(resamples: Resamples, table: Table, argument: str) -> Resamples:
+    if len(resamples.splits.table) != len(table):
+        raise TidyuqError(
+            f"`{argument}` splits {counted(len(resamples.splits.table), 'row')}, but there are "
+            f"{len(table):,} to split. Make its splits from all the rows that it is given."
+        )
+    return resamples

@@ -1,0 +1,96 @@
+"""Permutations: the data as it might look if some columns had nothing to do with the others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import check_count, listing
+from tidyuq._frames import Frame, Name, Names, Table, as_names
+from tidyuq._random import Purpose, generator
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Altering
+from tidyuq.resampling.seeds import scheme_seed
+from tidyuq.resampling.strata import Strata
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Permutations(Altering):
+    """The altered columns move together to other rows of the same stratum."""
+
+    seed: int
+    layers: Strata
+
+    def replacements(self, table: Table, number: int) -> dict[Name, Any]:
+        sources = np.empty(self.n_rows, np.intp)
+        shuffled = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
+        sources[self.layers.listed(np.arange(self.n_rows))] = shuffled
+        return {name: table.series(name, sources) for name in self.altered}
+
+
+def permutations(
+    data: Frame,
+    permute: Names,
+    times: int = 1000,
+    *,
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Resamples:
+    """Shuffle some columns, which gives a statistic's distribution when they are irrelevant.
+
+    Each analysis set has all the rows, in order, and there is no assessment set.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    permute : str or list of str
+        The columns to shuffle. Several are shuffled together, and keep their own relations.
+    times : int
+        The number of permutations.
+    strata : str or list of str, optional
+        Columns within whose values to shuffle, such as the blocks or pairs of an experiment.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> shuffles = tq.permutations(tq.datasets.concrete(), "compressive_strength", seed=1)
+    >>> shuffled = tq.analysis(shuffles["splits"][0])
+    >>> bool(abs(shuffled["compressive_strength"].corr(shuffled["cement"])) < 0.1)
+    True
+    """
+    table = Table.of(data, keep=True)
+    names = tuple(dict.fromkeys(table.require(name, "permute") for name in as_names(permute)))
+    if not 0 < len(names) < len(table.names):
+        raise TidyuqError(
+            f"`permute` names {'every' if names else 'no'} column, which breaks no relation. "
+            "Name some of them, such as the outcome."
+        )
+    layers = Strata.of(table, strata, breaks)
+    if both := [name for name in names if name in layers.names]:
+        raise TidyuqError(
+            f"{listing(both)} is in both `permute` and `strata`, so it would be shuffled only "
+            "among like values. Remove it from `strata`."
+        )
+    scheme = Permutations(
+        title=f"Permutation sampling of {listing(names)}{layers.suffix}",
+        kind="other",
+        n_rows=len(table),
+        n_splits=check_count(times, "times"),
+        prefix="Permutations",
+        seed=scheme_seed(seed),
+        strata=layers.names,
+        altered=names,
+        layers=layers,
+    )
+    return Resamples.of(table, scheme)
