@@ -1,6 +1,7 @@
 """How far probabilities are from the event rates that they promise."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -106,31 +107,41 @@ def _extremes(ascending: Floats, present: Bools) -> tuple[Floats, Floats]:
     return padded[first], padded[len(ascending) - 1 - from_last]
 
 
-def _on_logits(probabilities: Floats, prepare: Callable[[Floats], Scorer]) -> Scorer:
-    """A scorer of logits, where an exact 0 or 1 moves half way to the nearest score with weight.
+def clipped_logits(probabilities: Floats) -> Floats:
+    """Logits, where an exact 0 or 1 moves half way to the nearest other score.
 
     Clipped at 1e-16 instead, a couple of such rows would outweigh all the others.
     """
-    inside = np.flatnonzero((probabilities > 0) & (probabilities < 1))
-    has_ends = len(inside) < len(probabilities)
-    inside = inside[np.argsort(probabilities[inside])] if has_ends else inside[:0]
-    prepared: dict[tuple[float, float], Scorer] = {}
+    inside = probabilities[(probabilities > 0) & (probabilities < 1)]
+    nearest = [inside.min(), inside.max()] if len(inside) else [np.nan, np.nan]
+    return _logits_within(probabilities, _limits(np.array(nearest)))
 
-    def scorer_for(low: float, high: float) -> Scorer:
-        if (low, high) not in prepared:
-            moved = np.clip(probabilities, low, high) if has_ends else probabilities
-            moved = np.clip(moved, _LEAST_MARGIN, 1 - _LEAST_MARGIN)
-            prepared[low, high] = prepare(np.log(moved / (1 - moved)))
-        return prepared[low, high]
+
+def _logits_within(probabilities: Floats, limits: Floats) -> Floats:
+    clipped = np.clip(probabilities, *limits)
+    return np.asarray(np.log(clipped / (1 - clipped)))
+
+
+def _limits(nearest: Floats) -> Floats:
+    """Where 0 and 1 go, from the least and greatest score between them (the last axis)."""
+    halfway = (np.nan_to_num(nearest, nan=0.5) + np.array([0, 1])) / 2
+    return np.asarray(np.clip(halfway, _LEAST_MARGIN, 1 - _LEAST_MARGIN))
+
+
+def _on_logits(probabilities: Floats, prepare: Callable[[Floats], Scorer]) -> Scorer:
+    """A scorer of the `clipped_logits` of each weight vector's own rows."""
+    inside = np.flatnonzero((probabilities > 0) & (probabilities < 1))
+    if len(inside) == len(probabilities):
+        return prepare(clipped_logits(probabilities))
+    inside = inside[np.argsort(probabilities[inside])]
+
+    @lru_cache(maxsize=16)
+    def scorer_for(*limits: float) -> Scorer:
+        return prepare(_logits_within(probabilities, np.array(limits)))
 
     def score(weights: Floats) -> Floats:
-        if not has_ends:
-            return scorer_for(0, 1)(weights)
         nearest = _extremes(probabilities[inside], (weights > 0).take(inside, axis=1))
-        limits = (np.nan_to_num(nearest, nan=0.5).T + np.array([0, 1])) / 2
-        # Limits that clip to the same logits share their work.
-        limits = np.clip(limits, _LEAST_MARGIN, 1 - _LEAST_MARGIN)
-        values = np.empty(len(weights))
+        limits, values = _limits(np.transpose(nearest)), np.empty(len(weights))
         for pair in np.unique(limits, axis=0):
             vectors = (limits == pair).all(axis=1)
             values[vectors] = scorer_for(*pair.tolist())(weights[vectors])

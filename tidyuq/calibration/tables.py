@@ -1,13 +1,14 @@
 """Observed event rates against predicted probabilities, as tables."""
 
+from functools import partial
+from typing import Literal
+
 import numpy as np
 
-from tidyuq._checks import check_count, check_proportion
-from tidyuq._frames import Frame, Name, Names, group_rows
-from tidyuq._kernels.scoring import wilson_interval
+from tidyuq._checks import check_choice, check_count, check_proportion
+from tidyuq._frames import Frame, Name, Names
 from tidyuq._objects import Floats
-from tidyuq.fitting.collect import prediction_source
-from tidyuq.metrics.predictions import Predictions, read_predictions
+from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -17,6 +18,7 @@ def cal_table_breaks(
     estimate: Names | None = None,
     *,
     num_breaks: int = 10,
+    binning: Literal["width", "count"] = "width",
     conf_level: float = 0.9,
     by: Names | None = None,
     weights: Name | None = None,
@@ -28,19 +30,23 @@ def cal_table_breaks(
     ----------
     data : DataFrame or Resamples
         Predictions, or the result of `fit_resamples` or of a validation.
+    truth, estimate, by, weights
+        As in `brier_class`. A result knows `truth` itself.
     num_breaks : int
-        The number of bins of equal width. Each includes its upper edge.
+        The number of bins. Each includes its upper edge.
+    binning : {"width", "count"}
+        What the bins have alike. Equal probabilities share a bin, so ties can make fewer bins.
     conf_level : float
         The level of the Wilson intervals around the rates.
-    truth, estimate, by, weights, event
-        As in `brier_class`.
+    event : optional
+        The class to show. By default the event of two classes; of more, each in turn.
 
     Returns
     -------
     DataFrame
         For each bin that has rows: ``.event``, ``predicted_midpoint``, ``predicted_mean``,
-        ``event_rate``, ``events``, ``total``, ``lower`` and ``upper``. With more than two classes,
-        each takes its turn as the event.
+        ``event_rate``, ``events``, ``total``, the rate's ``lower`` and ``upper`` bound, and the
+        edges ``bin_lower`` and ``bin_upper``.
 
     Examples
     --------
@@ -51,39 +57,26 @@ def cal_table_breaks(
     0             0.2         0.5    2.0
     1             0.8         1.0    2.0
     """
-    num_breaks = check_count(num_breaks, "num_breaks")
-    conf_level = check_proportion(conf_level, "conf_level")
-    source = prediction_source(data, truth, by, weights)
-    predictions, usable = read_predictions(
-        source.table, source.truth, estimate, ["prob"], event=event, weights=source.weights
-    )
-    groups = group_rows(source.table, by, with_result_keys=True)
-    parts = (predictions.take(rows[usable[rows]]) for rows in groups.rows)
-    return groups.stacked([_binned(part, num_breaks, conf_level) for part in parts])
+    summary = in_bins(num_breaks, binning, conf_level)
+    return HeldOut.read(data, truth, estimate, by, weights, event).table(summary)
 
 
-def _binned(predictions: Predictions, num_breaks: int, conf_level: float) -> dict[str, Floats]:
-    classes = predictions.known_classes
-    shown = np.array([classes.event] if len(classes) == 2 else range(len(classes)))
-    probabilities = predictions.estimates["prob"][:, shown]
-    # The nudge keeps a float32 0.1, which is a little more than 0.1, in the bin that ends there.
-    bins = np.clip(np.ceil(probabilities * (num_breaks * (1 - 1e-7))) - 1, 0, num_breaks - 1)
-    cells = (bins.astype(np.intp) + num_breaks * np.arange(len(shown))).ravel()
-    weights = predictions.row_weights[:, None]
-    total, events, predicted = (
-        np.bincount(cells, (weights * values).ravel(), num_breaks * len(shown))
-        for values in (np.ones(len(shown)), predictions.truth[:, None] == shown, probabilities)
+def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
+    """The summary that `cal_table_breaks` makes."""
+    return partial(
+        _binned,
+        check_count(num_breaks, "num_breaks"),
+        check_choice(binning, "binning", ("width", "count")),
+        check_proportion(conf_level, "conf_level"),
     )
-    kept = np.flatnonzero(total)
-    total, events = total[kept], events[kept]
-    lower, upper = wilson_interval(events, total, conf_level)
-    return {
-        ".event": np.array(classes.names)[shown[kept // num_breaks]],
-        "predicted_midpoint": (kept % num_breaks + 0.5) / num_breaks,
-        "predicted_mean": predicted[kept] / total,
-        "event_rate": events / total,
-        "events": events,
-        "total": total,
-        "lower": lower,
-        "upper": upper,
-    }
+
+
+def _binned(count: int, binning: str, conf_level: float, rows: Forecasts) -> dict[str, Floats]:
+    inner = np.arange(1, count) / count
+    if binning == "count":
+        order = np.argsort(rows.probabilities)
+        running = np.cumsum(rows.weights[order])
+        # The margin keeps a share that is reached exactly, such as 3 rows in 10, in its own bin.
+        reached = np.searchsorted(running, inner * running[-1] * (1 - 1e-12))
+        inner = np.unique(rows.probabilities[order[reached]])
+    return rows.between(inner, conf_level, is_rounded=binning == "width")

@@ -1,12 +1,13 @@
 """Finding and checking the probability columns of a frame."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, Name, Names, Table, as_names
+from tidyuq._frames import Labels, Name, Names, Table, as_names, label_text
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import Classes, class_name, conventional_event, with_second_class
@@ -77,7 +78,7 @@ def find_probabilities(
     seen = truth.present_names()
     event = inherited_event(table, event)
     names = [table.require(name, "estimate") for name in as_names(estimate)]
-    names = names or prefixed_columns(table, truth.names)
+    names = names or _prefixed_columns(table, truth.names)
     names = names or [name for name in [".pred"] if name in table]
     if not names:
         raise TidyuqError(
@@ -100,6 +101,25 @@ def find_probabilities(
         )
     classes = two_classes(truth_name, truth, names[0], event)
     return ProbabilityColumns(classes, {classes.event_name: names[0]})
+
+
+def implied_labels(table: Table, estimate: list[Name], event: object, empty: Labels) -> Labels:
+    """One row of each class, where no column has any: those that are declared or named."""
+    if empty.levels:
+        return empty.with_codes(np.arange(len(empty.levels)))
+    columns = estimate or _prefixed_columns(table, () if ".pred" in table else _BOUNDS)
+    names = [str(one).removeprefix(PREFIX) for one in columns if str(one).startswith(PREFIX)]
+    event = inherited_event(table, event)
+    names = names or ([] if event is None else [label_text(event)])
+    if not names:
+        raise TidyuqError(
+            f"Nothing in `{table.argument}` names the classes. Call the probability columns "
+            "`.pred_<class>`, or name the observed classes with `truth=`."
+        )
+    if set(names) <= {"False", "True"}:
+        return Labels.of(sorted(name == "True" for name in names))
+    whole = all(re.fullmatch(r"0|-?[1-9]\d*", name) for name in names)
+    return Labels.of(sorted(map(int, names)) if whole else sorted(names))
 
 
 def two_classes(truth_name: Name, truth: Labels, column: Name, event: object) -> Classes:
@@ -128,9 +148,7 @@ def inherited_event(table: Table, event: object) -> object:
     return events[0] if events else None
 
 
-def prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
-    """The ``.pred_<class>`` columns."""
-
+def _prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
     def holds_probabilities(name: str) -> bool:
         label = name.removeprefix(PREFIX)
         stem, _, ending = name.rpartition("_")

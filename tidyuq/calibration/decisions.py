@@ -1,0 +1,224 @@
+"""From predictions to decisions: thresholds, equivocal zones and limits."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names, complete_rows, group_rows
+from tidyuq._kernels.reliability import slack
+from tidyuq._kernels.scoring import ratio
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.calibration.thresholds import check_thresholds
+from tidyuq.errors import TidyuqError
+from tidyuq.metrics.classes import stand_in
+from tidyuq.metrics.predictions import one_column
+from tidyuq.metrics.probabilities import ProbabilityColumns, find_probabilities, implied_labels
+
+
+def make_class_pred(
+    data: Frame,
+    estimate: Names | None = None,
+    *,
+    threshold: float | None = None,
+    buffer: float | Sequence[float] | None = None,
+    min_prob: float | None = None,
+    truth: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """Predict classes from probabilities, with a threshold and perhaps an equivocal zone.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame of predictions.
+    estimate, event
+        As in `brier_class`.
+    threshold : float, optional
+        Of two classes, the event is predicted from this probability up; 0.5 by default. Of more,
+        the likeliest class is predicted.
+    buffer : float or pair of float, optional
+        Probabilities within this distance of the threshold are equivocal. A pair gives the
+        distances below and above.
+    min_prob : float, optional
+        Rows whose predicted class has less than this probability are equivocal.
+    truth : str, optional
+        A column of observed classes, for their names, order and dtype. By default these come from
+        ``.pred_class`` if there is one, and else from the names of the probability columns.
+
+    Returns
+    -------
+    DataFrame
+        `data` with ``.pred_class``, and ``.event`` for two classes. With an equivocal zone, also
+        ``.equivocal``; such rows have no class, so metrics leave them out and say so.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({".pred_yes": [0.1, 0.28, 0.4]})
+    >>> tq.make_class_pred(rows, threshold=0.3, buffer=0.05).fillna("?")
+       .pred_yes .pred_class .event  .equivocal
+    0       0.10          no    yes       False
+    1       0.28           ?    yes        True
+    2       0.40         yes    yes       False
+    """
+    table = Table.of(data, allow_empty=True)
+    found = _probability_columns(table, truth, estimate, event)
+    classes, probabilities = found.classes, found.read(table)
+    if len(classes) == 2:
+        is_event, equivocal = _by_threshold(probabilities, classes.event, threshold, buffer)
+        codes: Ints = np.where(is_event, classes.event, 1 - classes.event)
+    elif threshold is None and buffer is None:
+        codes, equivocal = probabilities.argmax(axis=1), np.zeros(len(table), bool)
+    else:
+        raise TidyuqError(
+            f"`threshold` and `buffer` need two classes, but there are {listing(classes.names)}. "
+            "Use `min_prob`."
+        )
+    if min_prob is not None:
+        least = _probability(min_prob, "min_prob")
+        equivocal |= probabilities[np.arange(len(table)), codes] < least - slack(
+            least, probabilities
+        )
+    codes[equivocal | np.isnan(probabilities[:, 0])] = -1
+    columns: dict[Name, Any] = {".pred_class": classes.labels(codes)}
+    if len(classes) == 2:
+        columns.update(classes.event_column(len(table)))
+    if buffer is not None or min_prob is not None or ".equivocal" in table:
+        columns[".equivocal"] = equivocal
+    return table.assign(columns)
+
+
+def reportable_rate(data: Frame, *, by: Names | None = None, weights: Name | None = None) -> Frame:
+    """The share of predictions that are not equivocal.
+
+    Parameters
+    ----------
+    data : DataFrame
+        The result of `make_class_pred`.
+    by, weights
+        As in `accuracy`.
+
+    Returns
+    -------
+    DataFrame
+        ``.metric``, ``.estimator`` and ``.estimate``, with one row per group.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({".pred_yes": [0.1, 0.45, 0.7, 0.9]})
+    >>> rows.pipe(tq.make_class_pred, buffer=0.1).pipe(tq.reportable_rate)
+               .metric .estimator  .estimate
+    0  reportable_rate   standard       0.75
+    """
+    table = Table.of(data)
+    if ".pred_class" not in table:
+        raise TidyuqError('`data` has no column ".pred_class". Add it with `make_class_pred`.')
+    has_zone = ".equivocal" in table
+    equivocal = table.numbers(".equivocal") == 1 if has_zone else np.zeros(len(table), bool)
+    counts = np.ones(len(table)) if (given := table.weights(weights)) is None else given
+    missing = {".pred_class": table.missing(".pred_class") & ~equivocal, weights: np.isnan(counts)}
+    counts = np.where(complete_rows(missing, len(table)), counts, 0)
+    groups = group_rows(table, by, with_result_keys=True)
+    reported, total = (np.bincount(groups.codes, one) for one in (counts * ~equivocal, counts))
+    columns = {
+        ".metric": Labels.constant("reportable_rate", len(groups)),
+        ".estimator": Labels.constant("standard", len(groups)),
+        ".estimate": ratio(reported, total),
+    }
+    return groups.frame(np.arange(len(groups)), columns)
+
+
+def bound_prediction(
+    data: Frame,
+    estimate: Name | None = None,
+    *,
+    lower_limit: float | None = None,
+    upper_limit: float | None = None,
+) -> Frame:
+    """Keep numeric predictions, and their intervals, within the range that the outcome can take.
+
+    An interval loses no coverage by this, as long as no outcome lies beyond the limits.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame of predictions.
+    estimate : str, optional
+        The column to bound. By default ``.pred``, with any ``.pred_lower`` and ``.pred_upper``.
+    lower_limit, upper_limit : float, optional
+        Values beyond a limit become the limit.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> tq.bound_prediction(pd.DataFrame({".pred": [1.0], ".pred_lower": [-2.0]}), lower_limit=0)
+       .pred  .pred_lower
+    0    1.0          0.0
+    """
+    table = Table.of(data, allow_empty=True)
+    low, high = (
+        _limit(lower_limit, "lower_limit", -np.inf),
+        _limit(upper_limit, "upper_limit", np.inf),
+    )
+    if low > high:
+        raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
+    usual = [name for name in (".pred", ".pred_lower", ".pred_upper") if name in table]
+    names = (
+        usual if usual and estimate in (None, ".pred") else [one_column(table, estimate, ".pred")]
+    )
+    return table.assign(
+        {name: np.clip(table.numbers(name, allow_infinite=True), low, high) for name in names}
+    )
+
+
+def _probability_columns(
+    table: Table, truth: Name | None, estimate: Names | None, event: object
+) -> ProbabilityColumns:
+    source = ".pred_class" if truth is None else table.require(truth, "truth")
+    labels = table.labels(source) if source in table else Labels(np.empty(0, np.intp), ())
+    if not labels.present():
+        labels = implied_labels(table, as_names(estimate), event, labels)
+    found = find_probabilities(table, source, labels, estimate, event)
+    names = found.classes.names
+    unnamed = {stand_in(name) for name in names} & set(names) - {*labels.names, *found.columns}
+    if unnamed:
+        raise TidyuqError(
+            f"Nothing in `data` names the class besides {listing(set(names) - unnamed)}. Add its "
+            "`.pred_<class>` column, or name a column that has both classes with `truth=`."
+        )
+    return found
+
+
+def _by_threshold(
+    probabilities: Floats, event: int, threshold: object, buffer: object
+) -> tuple[Bools, Bools]:
+    """Which rows reach the threshold, and which are too near it."""
+    cut, scores = (
+        _probability(0.5 if threshold is None else threshold, "threshold"),
+        probabilities[:, event],
+    )
+    reached = scores >= cut - slack(cut, probabilities)
+    if buffer is None:
+        return reached, np.zeros(len(scores), bool)
+    sides = as_names(buffer)
+    if len(sides) not in (1, 2):
+        raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(buffer)}.")
+    zone = np.clip(
+        [cut - _probability(sides[0], "buffer"), cut + _probability(sides[-1], "buffer")], 0, 1
+    )
+    low, high = zone + np.array([-1, 1]) * slack(zone, probabilities)
+    return reached, (low <= scores) & (scores <= high)
+
+
+def _probability(value: object, argument: str) -> Floats:
+    return np.asarray(check_thresholds([value], argument)[0])
+
+
+def _limit(value: object, argument: str, default: float) -> float:
+    if value is not None and (not isinstance(value, Real) or np.isnan(float(value))):
+        raise TidyuqError(f"`{argument}` must be a number, not {show(value)}.")
+    return default if value is None else float(value)

@@ -1,0 +1,131 @@
+"""Held-out predictions in groups: what calibration tables, thresholds and plots summarise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from tidyuq._frames import Frame, Groups, Name, Names, group_rows
+from tidyuq._kernels.reliability import slack
+from tidyuq._kernels.scoring import wilson_interval
+from tidyuq._objects import Bools, Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.collect import prediction_source
+from tidyuq.metrics.predictions import Predictions, read_predictions
+from tidyuq.resampling.resamples import Resamples
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """The probabilities of one class in one group, and whether it occurred. All have weight."""
+
+    probabilities: Floats
+    occurred: Bools
+    weights: Floats
+    given: Floats
+    """The probabilities of all classes, which show how finely they were rounded."""
+
+    def between(self, inner: Floats, conf_level: float, *, is_rounded: bool) -> dict[str, Floats]:
+        """The rates in the bins that these edges cut. Each bin holds its upper edge."""
+        cuts = inner + is_rounded * slack(inner, self.given)
+        edges = np.stack([np.r_[0, inner], np.r_[inner, 1]])
+        return self._rates(edges, np.stack([np.r_[-1, cuts], np.r_[cuts, 1]]), conf_level)
+
+    def within(self, low: Floats, high: Floats, conf_level: float) -> dict[str, Floats]:
+        """The rates in windows that hold both their edges."""
+        edges = np.stack([low, high])
+        margins = slack(edges, self.given)
+        cuts = np.stack([np.nextafter(low - margins[0], -1), high + margins[1]])
+        return self._rates(edges, cuts, conf_level)
+
+    def _rates(self, edges: Floats, cuts: Floats, conf_level: float) -> dict[str, Floats]:
+        """For each range with rows above its first cut and up to its second."""
+        # Ranges may overlap, so rows are summed between all the cuts, and ranges are differences.
+        ascending = np.unique(cuts)
+        cells = np.searchsorted(ascending, self.probabilities)
+        first, last = np.searchsorted(ascending, cuts)
+        sums = [
+            np.bincount(cells, self.weights * values, len(ascending) + 1)
+            for values in (self.occurred, ~self.occurred, self.probabilities)
+        ]
+        running = np.cumsum(sums, axis=1)
+        events, others, predicted = running[:, last] - running[:, first]
+        kept = events + others > 0
+        events, total = events[kept], (events + others)[kept]
+        low, high = edges[:, kept]
+        lower, upper = wilson_interval(events, total, conf_level)
+        return {
+            "predicted_midpoint": (low + high) / 2,
+            "predicted_mean": predicted[kept] / total,
+            "event_rate": events / total,
+            "events": events,
+            "total": total,
+            "lower": lower,
+            "upper": upper,
+            "bin_lower": low,
+            "bin_upper": high,
+        }
+
+
+Summary = Callable[[Forecasts], dict[str, Floats]]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The usable predictions of a frame or result, in groups."""
+
+    groups: Groups
+    parts: dict[int, Predictions]
+    """By group, for those that have rows with weight."""
+    truth: Name
+    every_class: bool
+
+    @classmethod
+    def read(
+        cls,
+        data: Frame | Resamples,
+        truth: Name | None,
+        estimate: Names | None,
+        by: Names | None,
+        weights: Name | None,
+        event: object = None,
+        *,
+        type: Literal["prob", "numeric"] = "prob",
+    ) -> Self:
+        source = prediction_source(data, truth, by, weights)
+        predictions, usable = read_predictions(
+            source.table, source.truth, estimate, [type], event=event, weights=source.weights
+        )
+        groups = group_rows(source.table, by, with_result_keys=True)
+        usable = usable & (predictions.row_weights > 0)
+        if not usable.any():
+            raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
+        rows = [one[usable[one]] for one in groups.rows]
+        parts = {at: predictions.take(one) for at, one in enumerate(rows) if len(one)}
+        return cls(groups, parts, source.truth, every_class=event is None)
+
+    def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> Frame:
+        """One block of rows for each group."""
+        blocks = [summarise(part) for part in self.parts.values()]
+        sizes = [len(next(iter(block.values()))) for block in blocks]
+        return self.groups.frame(np.repeat(list(self.parts), sizes), _joined(blocks))
+
+    def table(self, summarise: Summary) -> Frame:
+        """One block of rows for each group and event."""
+
+        def by_event(part: Predictions) -> dict[str, Floats]:
+            classes, given, blocks = part.known_classes, part.estimates["prob"], []
+            for code in classes.events if self.every_class else [classes.event]:
+                block = summarise(
+                    Forecasts(given[:, code], part.truth == code, part.row_weights, given)
+                )
+                size = len(next(iter(block.values())))
+                blocks.append({".event": np.full(size, classes.names[code]), **block})
+            return _joined(blocks)
+
+        return self.frame(by_event)
+
+
+def _joined(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

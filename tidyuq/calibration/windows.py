@@ -1,0 +1,144 @@
+"""Calibration curves without fixed bins: moving windows, and logistic regression."""
+
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+
+from tidyuq._checks import check_choice, check_proportion
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.families import BINOMIAL
+from tidyuq._kernels.pspline import fit_spline
+from tidyuq._kernels.regression import Regression
+from tidyuq._kernels.reliability import clipped_logits
+from tidyuq._objects import Floats
+from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
+from tidyuq.resampling.resamples import Resamples
+
+_GRID_POINTS = 101
+
+
+def cal_table_windowed(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    window_size: float = 0.1,
+    step_size: float | None = None,
+    conf_level: float = 0.9,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """The observed event rate in overlapping windows of the predicted probability.
+
+    Parameters
+    ----------
+    data, truth, estimate, conf_level, by, weights, event
+        As in `cal_table_breaks`.
+    window_size : float
+        The width of a window. It includes both edges, and is cut short at 0 and 1.
+    step_size : float, optional
+        The distance between centres, which start at 0; half a window by default.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `cal_table_breaks`, for each window that has rows.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 1, 1], ".pred_1": [0.1, 0.3, 0.6]})
+    >>> tq.cal_table_windowed(rows, "y", window_size=0.5)[["bin_lower", "bin_upper", "event_rate"]]
+       bin_lower  bin_upper  event_rate
+    0       0.00       0.25         0.0
+    1       0.00       0.50         0.5
+    2       0.25       0.75         1.0
+    3       0.50       1.00         1.0
+    """
+    summary = in_windows(window_size, step_size, conf_level)
+    return HeldOut.read(data, truth, estimate, by, weights, event).table(summary)
+
+
+def cal_table_logistic(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    smooth: bool = True,
+    conf_level: float = 0.9,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """The event rate along the predicted probability, from a logistic regression on its logit.
+
+    Parameters
+    ----------
+    data, truth, estimate, by, weights, event
+        As in `cal_table_breaks`.
+    smooth : bool
+        Whether to fit a penalised spline, whose smoothness the data choose, or a line.
+    conf_level : float
+        The level of the pointwise band around the curve.
+
+    Returns
+    -------
+    DataFrame
+        ``.event``, ``estimate`` (101 points across the probabilities that occur), the fitted rate
+        ``prob``, and its ``lower`` and ``upper`` bound.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 0, 0, 1, 0, 1, 1, 1], ".pred_1": [0.1] * 4 + [0.9] * 4})
+    >>> tq.cal_table_logistic(rows, "y").iloc[::50].round(2)
+        .event  estimate  prob  lower  upper
+    0        1       0.1  0.25   0.05   0.69
+    50       1       0.5  0.50   0.21   0.79
+    100      1       0.9  0.75   0.31   0.95
+    """
+    summary = along_a_curve(smooth, conf_level)
+    return HeldOut.read(data, truth, estimate, by, weights, event).table(summary)
+
+
+def in_windows(window_size: float, step_size: float | None, conf_level: float) -> Summary:
+    """The summary that `cal_table_windowed` makes."""
+    half = check_proportion(window_size, "window_size") / 2
+    step = half if step_size is None else check_proportion(step_size, "step_size")
+    # The last centre is 1 whatever the step, so that the highest probabilities are in a window.
+    centres = np.unique(np.r_[np.arange(0, 1, step).round(12), 1])
+    low, high = np.clip([centres - half, centres + half], 0, 1).round(12)
+    conf_level = check_proportion(conf_level, "conf_level")
+    return lambda rows: rows.within(low, high, conf_level)
+
+
+def along_a_curve(smooth: bool, conf_level: float) -> Summary:
+    """The summary that `cal_table_logistic` makes."""
+    check_choice(smooth, "smooth", (True, False))
+    return partial(_curve, smooth, normal_margin(conf_level))
+
+
+def normal_margin(conf_level: float) -> float:
+    """How many standard errors a band reaches to each side."""
+    return NormalDist().inv_cdf((1 + check_proportion(conf_level, "conf_level")) / 2)
+
+
+def _curve(smooth: bool, z: float, rows: Forecasts) -> dict[str, Floats]:
+    x, y = clipped_logits(rows.probabilities), rows.occurred.astype(float)
+    grid = np.unique(np.linspace(rows.probabilities.min(), rows.probabilities.max(), _GRID_POINTS))
+    with np.errstate(divide="ignore"):
+        at = np.clip(np.log(grid) - np.log1p(-grid), x.min(), x.max())
+    if smooth:
+        spline = fit_spline(x, y, BINOMIAL, rows.weights)
+        centre, errors = spline.curve(at), spline.std_errors(at)
+    else:
+        line = Regression(x[:, None], y, BINOMIAL).solve(rows.weights)
+        centre, design = (
+            np.polyval(line.coefficients[::-1], at),
+            line.coordinates.project(at[:, None]),
+        )
+        errors = np.sqrt(np.maximum(np.vecdot(design @ line.covariance, design), 0))
+    prob, lower, upper = BINOMIAL.mean(centre + np.outer([0, -z, z], errors))
+    return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}
