@@ -1,7 +1,7 @@
 """The block bootstrap, for rows that follow each other in time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Literal, TypeAlias
 
@@ -13,6 +13,7 @@ from tidyuq._kernels.block_length import FEWEST_TIMES, optimal_block_length
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
+from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
@@ -20,6 +21,9 @@ from tidyuq.resampling.timeline import Timeline
 from tidyuq.resampling.units import Units, WholeUnits, runs
 
 BlockMethod: TypeAlias = Literal["circular", "moving", "stationary"]
+
+# Part of the definition of the draws: another value would give other splits for the same seed.
+_BATCH_ROWS = 2**15
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,38 +33,58 @@ class Blocks(Scheme):
     seed: int
     block_length: float
     method: BlockMethod
+    _rows: Latest[Ints] = field(default_factory=Latest, init=False)
 
     def analysis(self, number: int) -> Ints:
-        rows = runs(*self._draw(number))
-        np.subtract(rows, self.n_rows, out=rows, where=rows >= self.n_rows)
-        return rows
+        batch, place = divmod(number, self._batch_size)
+        return np.asarray(self._rows.get(batch, self._batch_rows)[place])
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        n = self.n_rows
-        block = np.empty((len(numbers), n))
+        block, counts = np.empty((len(numbers), self.n_rows)), Latest[Ints]()
         for at, number in enumerate(numbers.tolist()):
-            starts, lengths = self._draw(number)
-            wraps, ends = np.divmod(starts + lengths, n)
-            # The count rises where a block starts and falls where one ends.
-            steps = np.bincount(starts, minlength=n)
-            np.subtract.at(steps, ends, 1)
-            steps[0] += wraps.sum()
-            block[at] = np.cumsum(steps, out=steps)
+            batch, place = divmod(number, self._batch_size)
+            block[at] = counts.get(batch, self._batch_counts)[place]
         return block if rows is None else block.take(rows, axis=1)
 
-    def _draw(self, number: int) -> tuple[Ints, Ints]:
-        """Where each block starts, and its length."""
-        n, length = self.n_rows, self.block_length
-        random = generator(self.seed, Purpose.RESAMPLES, int(number))
+    @property
+    def _batch_size(self) -> int:
+        """Splits of a short series are drawn several at once, which spreads the overhead."""
+        return max(1, _BATCH_ROWS // self.n_rows)
+
+    def _batch_rows(self, batch: int) -> Ints:
+        _, starts, lengths = self._draw(batch)
+        return runs(starts, lengths).reshape(-1, self.n_rows)
+
+    def _batch_counts(self, batch: int) -> Ints:
+        offsets, starts, lengths = self._draw(batch)
+        # The count rises where a run starts and falls where one ends.
+        steps = np.bincount(offsets + starts, minlength=self._batch_size * self.n_rows + 1)
+        np.subtract.at(steps, offsets + starts + lengths, 1)
+        return np.cumsum(steps, out=steps)[:-1].reshape(-1, self.n_rows)
+
+    def _draw(self, batch: int) -> tuple[Ints, Ints, Ints]:
+        """For each run: where its split begins in the batch, its first row and its length."""
+        n, length, total = self.n_rows, self.block_length, self._batch_size * self.n_rows
+        random, splits = generator(self.seed, Purpose.RESAMPLES, batch), np.arange(0, total, n)
         if self.method == "stationary":
-            # A block ends after each row with probability 1 / length, so lengths are geometric.
-            breaks = random.binomial(n - 1, 1 / length)
-            cuts = np.sort(random.choice(n - 1, breaks, replace=False, shuffle=False)) + 1
+            # A block begins at each row with probability 1 / length, so lengths are geometric.
+            count = random.binomial(total, 1 / length)
+            chosen = random.choice(total, count, replace=False, shuffle=False)
+            edges = np.sort(np.concatenate([splits, chosen]))
         else:
-            cuts = np.arange(int(length), n, int(length))
-        edges = np.concatenate(([0], cuts, [n]))
+            edges = np.add.outer(splits, np.arange(0, n, int(length))).ravel()
+        lengths = np.diff(edges, append=total)
         places = n - int(length) + 1 if self.method == "moving" else n
-        return (random.random(len(cuts) + 1) * places).astype(np.intp), edges[1:] - edges[:-1]
+        starts, offsets = random.integers(0, places, len(edges)), edges // n * n
+        # A block that passes the last row goes on as a second run from the first.
+        wraps = np.flatnonzero(starts + lengths > n)
+        excess = starts[wraps] + lengths[wraps] - n
+        lengths[wraps] -= excess
+        return (
+            np.insert(offsets, wraps + 1, offsets[wraps]),
+            np.insert(starts, wraps + 1, 0),
+            np.insert(lengths, wraps + 1, excess),
+        )
 
 
 def block_bootstraps(

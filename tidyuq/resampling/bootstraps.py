@@ -22,6 +22,10 @@ class Bootstraps(Scheme):
     seed: int
     layers: Strata
 
+    @property
+    def stratum_codes(self) -> Ints | None:
+        return None if self.layers.codes is None else self.layers.codes.astype(np.intp)
+
     def analysis(self, number: int) -> Ints:
         return self._draw(self._stream_at(number))
 
@@ -53,7 +57,7 @@ class Bootstraps(Scheme):
         starts, sizes = (
             one.astype(np.int32)[layers.codes] for one in (layers.starts, layers.sizes)
         )
-        return layers.listed(np.arange(self.n_rows, dtype=np.int32)), starts, sizes
+        return layers.members, starts, sizes
 
 
 def bootstraps(

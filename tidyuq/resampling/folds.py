@@ -10,6 +10,7 @@ from tidyuq._frames import Frame, Names, Table
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
+from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme, SchemeKind
 from tidyuq.resampling.seeds import scheme_seed
@@ -22,7 +23,7 @@ class Folds(Scheme):
 
     kind: SchemeKind = "folds"
     prefix: str = "Fold"
-    _latest: dict[int, Ints] = field(default_factory=dict, init=False)
+    _latest: Latest[Ints] = field(default_factory=Latest, init=False)
 
     @abstractmethod
     def assign(self, repeat: int) -> Ints:
@@ -48,14 +49,11 @@ class Folds(Scheme):
 
     def _locate(self, number: int) -> tuple[Ints, int]:
         """Each row's fold in a split's repeat, and the fold that the split holds out."""
-        per_repeat = self.n_splits // self.repeats
-        repeat, fold = divmod(int(number), per_repeat)
-        folds = self._latest.get(repeat)
-        if folds is None:
-            folds = self.assign(repeat).astype(np.min_scalar_type(per_repeat))
-            self._latest.clear()
-            self._latest[repeat] = folds
-        return folds, fold
+        repeat, fold = divmod(int(number), self.n_splits // self.repeats)
+        return self._latest.get(repeat, self._compact), fold
+
+    def _compact(self, repeat: int) -> Ints:
+        return self.assign(repeat).astype(np.min_scalar_type(self.n_splits // self.repeats))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from tidyuq._objects import Floats, Ints
+from tidyuq._objects import Bools, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.resampling.folds import Folds, deal
-from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.monte_carlo import Marked
 from tidyuq.resampling.strata import Strata
 from tidyuq.resampling.units import Units
 
@@ -50,7 +50,7 @@ class GroupFolds(Folds):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GroupHoldout(Scheme):
+class GroupHoldout(Marked):
     """Random groups are analysed, until they hold as near a share of the rows as can be."""
 
     seed: int
@@ -59,15 +59,7 @@ class GroupHoldout(Scheme):
     groups: Units
     layers: Strata
 
-    def analysis(self, number: int) -> Ints:
-        return np.flatnonzero(self._chosen(number).take(self.groups.codes))
-
-    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        chosen = np.array([self._chosen(number) for number in numbers], float)
-        codes = self.groups.codes if rows is None else self.groups.codes.take(rows)
-        return chosen.reshape(-1, len(self.groups)).take(codes, axis=1)
-
-    def _chosen(self, number: int) -> Ints:
+    def mark(self, number: int) -> Bools:
         random, sizes = generator(self.seed, self.purpose, number), self.groups.sizes
         order = self.layers.shuffled(random)
         strata = np.split(order, self.layers.starts[1:])
@@ -76,14 +68,14 @@ class GroupHoldout(Scheme):
         largest = np.maximum.reduceat(sizes[order], self.layers.starts)
         chosen, owed = np.zeros(len(sizes), bool), 0.0
         for at in np.argsort(largest * random.uniform(1, 2, len(strata))):
-            totals = np.r_[0, np.cumsum(sizes[strata[at]])]
+            totals = np.concatenate(([0], sizes[strata[at]].cumsum()))
             owed += self.prop * totals[-1]
             count = np.abs(totals - owed).argmin()
             chosen[strata[at][:count]] = True
             owed -= totals[count]
         if chosen.all() or not chosen.any():  # neither set may be empty
             chosen[order[sizes[order].argmin()]] ^= True
-        return chosen
+        return chosen.take(self.groups.codes)
 
 
 def _even_piles(sizes: Ints, count: int) -> Ints:

@@ -1,14 +1,19 @@
 """Monte Carlo cross-validation: the same kind of random split, made several times."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Self
+
+import numpy as np
 
 from tidyuq._checks import check_count, check_proportion, counted
 from tidyuq._frames import Frame, Names, Table
 from tidyuq._kernels.ranks import exact, share_of
-from tidyuq._objects import Ints
+from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
+from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
@@ -16,12 +21,33 @@ from tidyuq.resampling.strata import Strata
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Holdout(Scheme):
+class Marked(Scheme):
+    """A scheme that analyses the rows it marks, once each, and assesses the rest."""
+
+    _latest: Latest[Bools] = field(default_factory=Latest, init=False)
+
+    @abstractmethod
+    def mark(self, number: int) -> Bools:
+        """Whether each row is analysed."""
+
+    def analysis(self, number: int) -> Ints:
+        return np.flatnonzero(self._latest.get(number, self.mark))
+
+    def assessment(self, number: int) -> Ints:
+        return np.flatnonzero(~self._latest.get(number, self.mark))
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        marks = np.array([self.mark(number) for number in numbers]).reshape(-1, self.n_rows)
+        return (marks if rows is None else marks.take(rows, axis=1)).astype(float)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Holdout(Marked):
     """A random share of the rows is analysed, and the rest assessed."""
 
     seed: int
     purpose: Purpose
-    prop: float
+    share: Fraction
     layers: Strata
 
     @classmethod
@@ -43,12 +69,12 @@ class Holdout(Scheme):
             seed=scheme_seed(seed),
             strata=layers.names,
             purpose=purpose,
-            prop=prop,
+            share=exact(prop),
             layers=layers,
         )
 
-    def analysis(self, number: int) -> Ints:
-        return self.layers.sample(exact(self.prop), generator(self.seed, self.purpose, number))
+    def mark(self, number: int) -> Bools:
+        return self.layers.sample(self.share, generator(self.seed, self.purpose, number))
 
 
 def mc_cv(

@@ -25,7 +25,7 @@ class Permutations(Altering):
     def replacements(self, table: Table, number: int) -> dict[Name, Any]:
         sources = np.empty(self.n_rows, np.intp)
         shuffled = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
-        sources[self.layers.listed(np.arange(self.n_rows))] = shuffled
+        sources[self.layers.members] = shuffled
         return {name: table.series(name, sources) for name in self.altered}
 
 

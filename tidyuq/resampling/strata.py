@@ -12,7 +12,7 @@ import numpy as np
 from tidyuq._checks import check_count, listing, show
 from tidyuq._frames import Name, Names, Table, as_names
 from tidyuq._kernels.segments import combine_codes, first_rows, stable_order, starts_of
-from tidyuq._objects import Floats, Ints
+from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.units import Units
 
@@ -70,6 +70,11 @@ class Strata:
         """Where each stratum begins, when rows are listed stratum by stratum."""
         return starts_of(self.sizes)
 
+    @cached_property
+    def members(self) -> Ints:
+        """All rows, stratum by stratum."""
+        return self.listed(np.arange(self.sizes.sum(), dtype=np.int32))
+
     def among(self, rows: Ints) -> Self:
         """The strata of some of the rows."""
         columns = [] if self.codes is None else [self.codes[rows].astype(np.intp)]
@@ -85,22 +90,27 @@ class Strata:
         """All rows, stratum by stratum, in random order within each."""
         return self.listed(random.permutation(int(self.sizes.sum())))
 
-    def sample(self, share: Fraction, random: np.random.Generator) -> Ints:
-        """A share of the rows, in order: exact in total and as near as can be in every stratum."""
+    def sample(self, share: Fraction, random: np.random.Generator) -> Bools:
+        """Marks a share of the rows: exact in total and as near as can be in every stratum."""
+        chosen = np.zeros(self.sizes.sum(), bool)
+        taken = np.array([math.floor(len(chosen) * share)])
+        if self.codes is not None:
+            taken = self._apportion(share, taken[0], random)
+        # Drawing only the smaller part is quicker than shuffling all the rows.
+        is_most = 2 * share.numerator > share.denominator
+        counts = self.sizes - taken if is_most else taken
+        for start, size, count in zip(self.starts, self.sizes, counts, strict=True):
+            places = random.choice(size, count, replace=False, shuffle=False)
+            chosen[places if self.codes is None else self.members[start + places]] = True
+        return ~chosen if is_most else chosen
+
+    def _apportion(self, share: Fraction, total: int, random: np.random.Generator) -> Ints:
+        """Each stratum's whole share; the rows left over go to the largest remainders."""
         parts = [divmod(size * share.numerator, share.denominator) for size in self.sizes.tolist()]
         taken, remainders = (np.array(values) for values in zip(*parts, strict=True))
-        chosen = np.zeros(self.sizes.sum(), bool)
-        spare = math.floor(len(chosen) * share) - taken.sum()
-        taken[np.lexsort((random.random(len(taken)), -remainders.astype(float)))[:spare]] += 1
-        # Drawing only the smaller part is quicker than shuffling all the rows.
-        is_most = 2 * share > 1
-        counts = self.sizes - taken if is_most else taken
-        places = [
-            start + random.choice(size, count, replace=False, shuffle=False)
-            for start, size, count in zip(self.starts, self.sizes, counts, strict=True)
-        ]
-        chosen[self.listed(np.arange(len(chosen)))[np.concatenate(places)]] = True
-        return np.flatnonzero(chosen != is_most)
+        order = np.lexsort((random.random(len(taken)), -remainders.astype(float)))
+        taken[order[: total - taken.sum()]] += 1
+        return taken
 
 
 def refuse_varying(table: Table, strata: Sequence[Name], groups: Units) -> None:

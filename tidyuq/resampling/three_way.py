@@ -33,14 +33,14 @@ class ThreeWay(Scheme):
 
     def parts(self, number: int) -> dict[str, Ints]:
         random = generator(self.seed, Purpose.INITIAL_SPLIT, number)
-        training = self.layers.sample(exact(self.props[0]), random)
-        rest = np.delete(np.arange(self.n_rows), training)
+        is_training = self.layers.sample(exact(self.props[0]), random)
+        training, rest = np.flatnonzero(is_training), np.flatnonzero(~is_training)
         share = Fraction(share_of(self.n_rows, self.props[1]), len(rest))
         chosen = self.layers.among(rest).sample(share, random)
         return {
             "training": training,
             "validation": rest[chosen],
-            "testing": np.delete(rest, chosen),
+            "testing": rest[~chosen],
         }
 
 
