@@ -1,0 +1,180 @@
+"""What holds for every kind of ensemble."""
+
+import pickle
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
+from support import as_pandas, linear_columns, values
+
+import tidyuq as tq
+from tidyuq.ensembles.holdout import held_out_sets, noise_factor
+from tidyuq.ensembles.members import TrainedEnsemble
+
+FORMULA = "y ~ x1 + x2 + g"
+COLUMNS = linear_columns(120)
+NEW = linear_columns(200, seed=1)
+
+
+def trees(classes=False, **options):
+    tree = ExtraTreeClassifier if classes else ExtraTreeRegressor
+    return tq.ensemble(tree(min_samples_leaf=5), members=4, **options)
+
+
+def deep(classes=False, **options):
+    return tq.deep_ensemble(members=4, epochs=12, lr=0.01, **options)
+
+
+def dropout(classes=False, **options):
+    return tq.mc_dropout(passes=4, epochs=12, lr=0.01, **options)
+
+
+@pytest.fixture(params=[trees, deep, dropout])
+def model(request):
+    return request.param
+
+
+@pytest.fixture
+def fit(model, frame):
+    return tq.workflow(FORMULA, model()).fit(frame(COLUMNS), seed=1)
+
+
+def by_member(members, name):
+    return values(members, name).reshape(4, -1)
+
+
+def test_means_0_and_2_with_sds_1_and_3_give_noise_5_and_model_variance_1():
+    @dataclass(frozen=True)
+    class Two(TrainedEnsemble):
+        def outputs(self, x):
+            yield from np.array([[[0.0, 1]], [[2, 9]]])
+
+    assert Two(None, None, (1, 2)).moments(np.zeros((1, 1))).ravel().tolist() == [1, 1, 5]
+
+
+def test_variances_are_those_of_the_mixture_of_members(fit, frame):
+    new = frame(NEW)
+    parts, members = fit.predict(new, type="variance"), fit.predict(new, type="members")
+    means, noise = by_member(members, ".pred"), by_member(members, ".var_noise").mean(0)
+    assert type(parts) is type(members) is type(new)
+    assert list(members.columns) == [".member", ".pred", ".var_noise"]
+    assert by_member(members, ".member")[:, 0].tolist() == [1, 2, 3, 4]
+    assert means.var(0).mean() > 1e-3
+    np.testing.assert_allclose(
+        as_pandas(parts).T, [means.mean(0), means.var(0), noise, means.var(0) + noise], atol=1e-12
+    )
+    np.testing.assert_allclose(values(fit.predict(new), ".pred"), means.mean(0), atol=1e-12)
+
+
+def test_entropy_splits_into_model_and_noise_parts(model, frame):
+    fit = tq.workflow("event ~ x1 + x2", model(classes=True)).fit(frame(COLUMNS), seed=1)
+    parts = fit.predict(frame(NEW), type="variance")
+    p = by_member(fit.predict(frame(NEW), type="members"), ".pred_yes")
+    total, noise = stats.bernoulli(p.mean(0)).entropy(), stats.bernoulli(p).entropy().mean(0)
+    expected = {
+        ".pred_yes": p.mean(0),
+        ".entropy_total": total,
+        ".entropy_noise": noise,
+        ".entropy_model": total - noise,
+    }
+    for name, wanted in expected.items():
+        np.testing.assert_allclose(values(parts, name), wanted, atol=1e-12)
+    assert list(parts[".pred_class"]) == list(np.where(p.mean(0) >= 0.5, "yes", "no"))
+
+
+def test_classes_go_by_name_and_one_absent_from_a_fold_gets_0(model, frame):
+    x = np.tile([-2.0, 0, 2], 30) + np.random.default_rng(0).normal(0, 0.1, 90)
+    names = ["VF", "F", "M"] * 30
+    y = pd.Categorical([*names, "L"], categories=["VF", "L", "F", "M"])
+    splits = tq.manual_rset(frame({"x": [*x, 9], "y": y}), [(list(range(6, 90)), [0, 1, 2, 90])])
+    fits = tq.fit_resamples(splits, tq.workflow("y ~ x", model(classes=True)), seed=1)
+    predicted = as_pandas(tq.collect_predictions(fits))
+    assert predicted[".pred_class"].tolist()[:3] == names[:3]
+    assert [predicted[f".pred_{name}"][at] > 0.5 for at, name in enumerate(names[:3])] == [True] * 3
+    assert (predicted[".pred_L"] == 0).all()
+
+
+@pytest.mark.parametrize("kind", ["variance", "members"])
+@pytest.mark.parametrize("outcome", ["y", "event"])
+def test_awkward_new_rows_keep_their_places(model, frame, kind, outcome):
+    networks = tq.workflow(f"{outcome} ~ x1 + g", model(classes=outcome == "event"))
+    predict = partial(networks.fit(frame(COLUMNS), seed=1).predict, type=kind)
+    new = frame({"g": ["a", "b", "unseen", "c"], "x1": [np.nan, 0.5, 1, 2]})
+    with pytest.warns(tq.TidyuqWarning, match="unseen"):
+        together = as_pandas(predict(new))
+    gaps = together.drop(columns=".member", errors="ignore").isna()
+    assert gaps[2::4].all(axis=None)
+    assert gaps[::4].all(axis=None) == (model is not trees)  # trees accept missing values
+    alone = as_pandas(predict(new[3:])).select_dtypes("number")
+    np.testing.assert_allclose(together[3::4].select_dtypes("number"), alone, atol=1e-5)
+    assert predict(new[:0]).shape == (0, together.shape[1])
+
+
+def test_the_pandas_index_is_kept_once_for_each_member(model):
+    data = pd.DataFrame(COLUMNS, index=np.arange(120)[::-1] // 2)
+    fit = tq.workflow(FORMULA, model()).fit(data, seed=1)
+    assert fit.predict(data, type="variance").index.equals(data.index)
+    assert fit.predict(data, type="members").index.tolist() == data.index.tolist() * 4
+
+
+def test_one_seed_gives_one_answer_and_the_models_own_comes_first(model, frame):
+    def predicted(own, given, data=None):
+        data = frame(COLUMNS) if data is None else data
+        fit = tq.workflow(FORMULA, model(seed=own)).fit(data, seed=given)
+        return as_pandas(fit.predict(data, type="variance"))
+
+    assert predicted(None, 1).equals(predicted(None, 1, pd.DataFrame(COLUMNS)))
+    assert not predicted(None, 1).equals(predicted(None, 2))
+    assert predicted(5, 1).equals(predicted(5, 2))
+
+
+def test_a_fit_pickles_and_repeats_its_predictions(fit, frame):
+    again = pickle.loads(pickle.dumps(fit)).predict(frame(NEW), type="members")
+    assert again.equals(fit.predict(frame(NEW), type="members"))
+
+
+def test_a_log_outcome_has_predictions_in_its_units_and_variances_on_the_log_scale(model, frame):
+    data = frame({**COLUMNS, "size": np.exp(COLUMNS["y"]), "y": np.log(np.exp(COLUMNS["y"]))})
+    logged, plain = (
+        tq.workflow(f"{outcome} ~ x1", model()).fit(data, seed=1).predict(data, type="variance")
+        for outcome in ("log(size)", "y")
+    )
+    np.testing.assert_allclose(values(logged, ".pred"), np.exp(values(plain, ".pred")))
+    np.testing.assert_allclose(values(logged, ".var_total"), values(plain, ".var_total"))
+
+
+def test_an_unknown_type_lists_the_further_ones(fit, frame):
+    with pytest.raises(tq.TidyuqError, match='"numeric", "variance", "members"'):
+        fit.predict(frame(NEW), type="varience")
+
+
+def test_probabilities_feed_calibrators(model, frame):
+    folds = tq.vfold_cv(frame(COLUMNS), v=3, seed=1)
+    fits = tq.fit_resamples(folds, tq.workflow("event ~ x1 + x2", model(classes=True)), seed=1)
+    held_out = tq.collect_predictions(pickle.loads(pickle.dumps(fits)))
+    calibrated = tq.cal_apply(held_out, tq.cal_estimate_logistic(fits))
+    rate = np.mean(COLUMNS["event"] == "yes")
+    assert values(calibrated, ".pred_yes").mean() == pytest.approx(rate, abs=1e-3)
+
+
+def test_one_row_is_refused(model, frame):
+    with pytest.raises(tq.TidyuqError, match="only 1 usable row"):
+        tq.workflow("y ~ x", model()).fit(frame({"x": [1.0], "y": [2.0]}))
+
+
+def test_held_out_sets_are_disjoint_and_share_out_a_rare_class():
+    strata = np.repeat([0, 1], [90, 10])
+    sets = held_out_sets(100, 0.1, 10, np.random.default_rng(0), strata)
+    assert sorted(np.concatenate(sets)) == list(range(100))
+    assert [strata[rows].sum() for rows in sets] == [1] * 10
+
+
+def test_the_noise_is_that_of_the_whole_ensemble_and_not_of_the_pair_that_held_a_row_out():
+    random, n = np.random.default_rng(0), 100_000
+    shared = random.normal(0, 2, n)
+    pair = [(np.arange(n), shared + random.normal(0, 3, n), np.full(n, 0.5)) for _ in range(2)]
+    assert noise_factor(pair, np.ones(n), 10) == pytest.approx((4 + 9 / 10) / 0.5, rel=0.03)

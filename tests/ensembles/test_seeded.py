@@ -1,0 +1,99 @@
+"""Ensembles of scikit-learn models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import ExtraTreeRegressor
+from support import as_pandas, linear_columns, values
+
+import tidyuq as tq
+
+COLUMNS = linear_columns(400)
+
+
+def variances(model, data, formula="y ~ x1 + x2 + g", **options):
+    fit = tq.workflow(formula, model).fit(data, seed=1, **options)
+    return as_pandas(fit.predict(data, type="variance"))
+
+
+def test_bootstrapped_least_squares_has_the_variances_of_theory(frame):
+    found = variances(tq.ensemble(LinearRegression(), members=100, bootstrap=True), frame(COLUMNS))
+    x = np.column_stack([COLUMNS["x1"], COLUMNS["x2"], pd.get_dummies(COLUMNS["g"])])
+    noise = np.linalg.lstsq(x, COLUMNS["y"])[1][0] / (400 - 5)
+    assert found[".var_noise"][0] == pytest.approx(noise, rel=0.04)
+    assert found[".var_model"].mean() == pytest.approx(noise * 5 / 400, rel=0.2)
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_the_noise_is_the_error_on_new_rows_even_when_rows_have_copies(frame, bootstrap):
+    trees = tq.workflow("y ~ x1 + x2", tq.ensemble(ExtraTreeRegressor(), bootstrap=bootstrap))
+    fit = trees.fit(frame({**COLUMNS, "copies": 3}), weights="copies", seed=1)
+    new = linear_columns(4000, seed=1)
+    found = fit.predict(frame(new), type="variance")
+    error = np.mean((new["y"] - values(found, ".pred")) ** 2)
+    assert values(found, ".var_noise")[0] == pytest.approx(error, rel=0.2)
+
+
+def test_weights_reach_the_members_and_the_noise(frame):
+    y = np.tile([0.0, 10], 200)
+    data = frame({"y": y, "w": np.where(y > 0, 4.5, 0.5)})
+    model = tq.ensemble(LinearRegression(), members=20, bootstrap=True)
+    found = variances(model, data, "y ~ 1", weights="w")
+    assert found[".pred"][0] == pytest.approx(9, abs=0.1)
+    assert found[".var_noise"][0] == pytest.approx(9, rel=0.1)
+
+
+def test_a_seed_inside_a_pipeline_is_set_anew_and_the_users_model_is_untouched(frame):
+    steps = make_pipeline(StandardScaler(copy=False), ExtraTreeRegressor(random_state=0))
+    data = frame({**COLUMNS, "x1": 100 + 10 * COLUMNS["x1"]})
+    fit = tq.workflow("y ~ x1 + x2", tq.ensemble(steps, members=3)).fit(data, seed=1)
+    assert len({member[-1].random_state for member in fit.model}) == 3
+    assert steps[-1].random_state == 0
+    # Each member has seen all the rows, and a full-grown tree reproduces those.
+    np.testing.assert_allclose(values(fit.predict(data), ".pred"), COLUMNS["y"])
+
+
+def test_raw_columns_reach_the_members_and_a_fold_that_fails_is_counted(frame):
+    encoder = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
+    model = tq.ensemble(make_pipeline(encoder, ExtraTreeRegressor(max_depth=5)), members=2)
+    data = frame({**COLUMNS, "g": ["rare", *COLUMNS["g"][1:]]})
+    with pytest.warns(tq.TidyuqWarning, match="2 fits on folds.*unknown categories"):
+        found = variances(model, data, tq.variables("y", ["g", "x1", "x2"]))
+    assert 0.8 < found[".var_noise"][0] < 2
+
+
+def test_workers_give_the_same_answer():
+    import joblib
+
+    data = pd.DataFrame(COLUMNS)
+    with joblib.parallel_config(backend="threading"):
+        spread = variances(tq.ensemble(ExtraTreeRegressor(), n_jobs=2), data)
+    assert spread.equals(variances(tq.ensemble(ExtraTreeRegressor(), n_jobs=1), data))
+
+
+@pytest.mark.parametrize("formula", ["y ~ x1", tq.variables("y", ["x1", "x2"])])
+def test_a_seed_that_makes_no_difference_is_reported(frame, formula):
+    with pytest.warns(tq.TidyuqWarning, match="members are alike.*bootstrap=True"):
+        variances(tq.ensemble(Ridge()), frame(COLUMNS), formula)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options", "message"),
+    [
+        (LinearRegression(), {}, "no `random_state`.*bootstrap=True"),
+        (tq.linear_reg(), {}, "must be a scikit-learn estimator"),
+        (FrozenEstimator(Ridge().fit([[0], [1]], [0, 1])), {}, "FrozenEstimator"),
+        (Ridge(), {"members": 1}, "`members`"),
+        (Ridge(), {"n_jobs": 0}, "`n_jobs`"),
+        (LinearSVC(), {}, "LinearSVC gives none"),
+    ],
+)
+def test_bad_settings_are_named(estimator, options, message):
+    with pytest.raises(tq.TidyuqError, match=message):
+        variances(tq.ensemble(estimator, **options), pd.DataFrame(COLUMNS), "count ~ x1")

@@ -1,0 +1,255 @@
+"""The fast routes give the weights of a plain loop, and leave PyTorch as they found it."""
+
+import math
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+
+import tidyuq as tq
+from tidyuq.ensembles.neural import stacks, training
+from tidyuq.ensembles.neural.examples import Examples, plan_members
+from tidyuq.fitting.models.base import Task
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(90, 3)) * [1, 50, 0.01] + [0, 1000, 5]
+Y = 30 + 10 * np.sin(X[:, 0]) + RANDOM.normal(size=90)
+W = RANDOM.uniform(0.2, 3, 90)
+DATA = pd.DataFrame(X, columns=list("abc")).assign(y=Y, w=W, k=np.digitize(Y, [25, 35]))
+
+
+def layers(inputs, outputs, *middle):
+    return nn.Sequential(nn.Linear(inputs, 6), *middle, nn.Linear(6, outputs)).double()
+
+
+def sequential(inputs, outputs):
+    return layers(inputs, outputs, nn.ReLU())
+
+
+def batch_norm(inputs, outputs):
+    # A bias before batch normalisation has no gradient but rounding, which Adam would magnify.
+    first = nn.Linear(inputs, 6, bias=False)
+    return nn.Sequential(first, nn.BatchNorm1d(6), nn.Tanh(), nn.Linear(6, outputs)).double()
+
+
+def mixed(inputs, outputs):
+    return layers(inputs, outputs, nn.LeakyReLU(torch.rand(1).item()))
+
+
+def partly_frozen(inputs, outputs):
+    network = sequential(inputs, outputs)
+    network[0].requires_grad_(False)
+    return network
+
+
+def one_activation_twice(inputs, outputs):
+    activation = nn.Tanh()
+    return layers(inputs, outputs, activation, nn.Linear(6, 6), activation)
+
+
+class Skip(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.deep = layers(inputs, outputs, nn.LayerNorm(6), nn.Tanh())
+        self.straight = nn.Linear(inputs, outputs).double()
+
+    def forward(self, x):
+        return self.deep(x) + self.straight(x)
+
+
+class Centred(Skip):
+    """Its rows affect one another, so a batch cannot be taken in chunks."""
+
+    def forward(self, x):
+        return super().forward(x - x.mean(0) if self.training else x)
+
+
+class Branching(Skip):
+    def forward(self, x):
+        return self.deep(x) if x.sum() > 0 else super().forward(x)
+
+
+class HiddenGain(Skip):
+    """Members differ in a way that shows neither in their weights nor when printed."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.gain = torch.rand(1).item()
+
+    def forward(self, x):
+        return self.gain * super().forward(x)
+
+
+def plain_loop(factory, loss, batch_size, epochs=4):
+    examples = Examples.of(Task(X, Y, W, np.arange(90), (), True, None, 0))
+    if loss == "cross_entropy":
+        examples = Examples(examples.x, DATA["k"].to_numpy(), W, None, None, np.arange(3))
+
+    def standard(values):
+        centred = values - np.average(values, 0, W)
+        return torch.tensor(centred / np.sqrt(np.average(centred**2, 0, W)))
+
+    x, y, w, k = standard(X), standard(Y), torch.tensor(W / W.mean()), torch.tensor(DATA["k"])
+    for member in plan_members(examples, 3, 0.1, False, 7):
+        with torch.random.fork_rng():
+            torch.manual_seed(member.seed)
+            network = factory(3, {"mse": 1, "gaussian": 2, "cross_entropy": 3}[loss])
+        optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
+        for _, order in zip(range(epochs), member.orders(), strict=False):
+            for rows in np.array_split(order, math.ceil(len(order) / (batch_size or 90))):
+                output = network(x[rows])
+                terms = (output[:, 0] - y[rows]) ** 2
+                if loss == "cross_entropy":
+                    terms = nn.functional.cross_entropy(output, k[rows], reduction="none")
+                if loss == "gaussian":
+                    variance = nn.functional.softplus(output[:, 1]) + 1e-6
+                    likelihood = nn.functional.gaussian_nll_loss(
+                        output[:, 0].detach(), y[rows], variance, reduction="none"
+                    )
+                    terms = terms + variance.detach() * likelihood
+                optimiser.zero_grad()
+                (w[rows] * terms).mean().backward()
+                optimiser.step()
+        yield network
+
+
+def assert_same_as_plain_loop(factory, loss, batch_size):
+    model = tq.deep_ensemble(
+        factory,
+        members=3,
+        epochs=4,
+        lr=0.01,
+        batch_size=batch_size,
+        loss=loss,
+        device="cpu",
+        seed=7,
+    )
+    formula = f"{'k' if loss == 'cross_entropy' else 'y'} ~ a + b + c"
+    fit = tq.workflow(formula, model).fit(DATA, weights="w")
+    for ours, plain in zip(fit.model, plain_loop(factory, loss, batch_size), strict=True):
+        torch.testing.assert_close(ours.state_dict(), plain.state_dict(), rtol=1e-7, atol=1e-9)
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("loss", ["mse", "gaussian", "cross_entropy"])
+@pytest.mark.parametrize("batch_size", [16, None])
+def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
+    assert_same_as_plain_loop(sequential, loss, batch_size)
+
+
+@pytest.mark.parametrize(
+    ("factory", "route"),
+    [
+        (partly_frozen, stacks.Perceptrons),
+        (one_activation_twice, stacks.Perceptrons),
+        (Skip, stacks.Mapped),
+        (Centred, stacks.Mapped),
+        (batch_norm, stacks.Alone),
+        (Branching, stacks.Alone),
+        (HiddenGain, stacks.Alone),
+        (mixed, stacks.Alone),
+    ],
+)
+def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, route):
+    # 81 training rows in batches of 40 would leave one row over.
+    assert_same_as_plain_loop(factory, "gaussian", 40)
+    assert stacks.best_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
+
+
+@pytest.mark.parametrize("factory", [sequential, Centred, batch_norm])
+def test_threads_and_chunks_give_the_weights_of_the_plain_loop(factory, monkeypatch, two_threads):
+    monkeypatch.setattr(training, "_CPU_ROWS", 25)
+    assert_same_as_plain_loop(factory, "gaussian", None)
+
+
+def with_dropout(inputs, outputs):
+    return layers(inputs, outputs, nn.Dropout(0.3))
+
+
+@pytest.mark.parametrize("factory", [None, with_dropout])
+def test_the_number_of_threads_does_not_change_the_answer(factory, monkeypatch, two_threads):
+    monkeypatch.setattr(training, "_CPU_ROWS", 40)
+    networks = tq.workflow("y ~ a + b", tq.deep_ensemble(factory, members=4, epochs=5))
+    on_two = networks.fit(DATA, seed=1).predict(DATA, type="variance")
+    torch.set_num_threads(1)
+    assert networks.fit(DATA, seed=1).predict(DATA, type="variance").equals(on_two)
+
+
+@pytest.mark.parametrize("model", [tq.deep_ensemble, tq.mc_dropout])
+def test_global_state_is_left_as_it_was(model, two_threads):
+    def state():
+        legacy = pickle.dumps(np.random.get_state())  # noqa: NPY002
+        return torch.get_rng_state().tolist(), legacy, torch.get_num_threads()
+
+    before = state()
+    tq.workflow("y ~ a", model(epochs=2)).fit(DATA).predict(DATA)
+    with pytest.raises(tq.TidyuqError, match="diverged"):
+        tq.workflow("y ~ a", model(epochs=3, lr=1e20)).fit(DATA)
+    assert state() == before
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_training_works_where_the_caller_has_turned_gradients_off(context):
+    networks = tq.workflow("y ~ a", tq.deep_ensemble(members=2, epochs=2, seed=1))
+    with context():
+        inside = networks.fit(DATA).predict(DATA)
+    assert inside.equals(networks.fit(DATA).predict(DATA))
+
+
+def test_a_layer_that_the_factory_reuses_stays_untouched():
+    shared = nn.Linear(1, 6)
+    before = shared.weight.clone()
+    model = tq.deep_ensemble(
+        lambda _, outputs: nn.Sequential(shared, nn.Linear(6, outputs)), epochs=2
+    )
+    fit = tq.workflow("y ~ a", model).fit(DATA, seed=1)
+    assert torch.equal(shared.weight, before)
+    assert not torch.equal(fit.model[0][0].weight, fit.model[1][0].weight)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("factory", [sequential, Skip, batch_norm])
+def test_a_gpu_gives_the_fit_of_the_cpu(factory):
+    before = torch.cuda.get_rng_state()
+    on_gpu, on_cpu = (
+        tq.workflow("y ~ a + b", tq.deep_ensemble(factory, epochs=5, device=device))
+        .fit(DATA, seed=1)
+        .predict(DATA, type="variance")
+        for device in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-5)
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+
+
+def test_without_pytorch_ensemble_works_and_networks_name_the_extra():
+    script = """
+import sys
+import tidyuq as tq
+from sklearn.tree import ExtraTreeRegressor
+
+tq.deep_ensemble, tq.mc_dropout, tq.training_history
+data = tq.datasets.concrete()
+fit = tq.workflow("compressive_strength ~ .", tq.ensemble(ExtraTreeRegressor())).fit(data)
+fit.predict(data, type="variance")
+assert "torch" not in sys.modules
+sys.modules["torch"] = None
+for model in (tq.deep_ensemble, tq.mc_dropout):
+    try:
+        model()
+    except tq.TidyuqError as error:
+        print(error)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout.count("tidyuq[deep]") == 2, run.stderr

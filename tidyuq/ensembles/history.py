@@ -1,0 +1,67 @@
+"""How the training of each network went."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidyuq._frames import Frame, Labels, backend_named
+from tidyuq._objects import Bools, Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.fit import Fit, check_fit
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The training of one fit's networks."""
+
+    metric: str
+    values: Floats
+    """Members × epochs × 2: the metric on the training rows, and on the held-out rows."""
+    kept_epoch: int
+    """The epoch, from 1, whose weights predict."""
+    diverged: Bools
+
+
+def training_history(fit: Fit) -> Frame:
+    """The error of each network after each epoch, on its training and held-out rows.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fitted workflow whose model is `deep_ensemble` or `mc_dropout`.
+
+    Returns
+    -------
+    DataFrame
+        ``.member``, ``epoch``, ``.set`` (``training`` or ``validation``), ``.metric`` (``rmse`` on
+        the model's scale, or ``mn_log_loss``), ``.estimate`` and ``.kept``, which marks the epoch
+        whose weights the member predicts with. A member that diverged has no such epoch. The
+        training figure is gathered during the epoch, with any dropout on.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> networks = tq.workflow("compressive_strength ~ .", tq.deep_ensemble(members=2, epochs=3))
+    >>> history = tq.training_history(networks.fit(tq.datasets.concrete(), seed=1))
+    >>> history.drop(columns=".estimate").tail(3)
+        .member  epoch        .set .metric  .kept
+    9         2      2  validation    rmse  False
+    10        2      3    training    rmse   True
+    11        2      3  validation    rmse   True
+    """
+    history = getattr(check_fit(fit).trained, "history", None)
+    if not isinstance(history, History):
+        raise TidyuqError(
+            f"`fit` is {fit.description}, which has no training history. Only `deep_ensemble` and "
+            "`mc_dropout` keep one."
+        )
+    member, epoch, rows = np.indices(history.values.shape).reshape(3, -1)
+    columns = {
+        ".member": member + 1,
+        "epoch": epoch + 1,
+        ".set": Labels(rows, ("training", "validation")),
+        ".metric": Labels.constant(history.metric, len(rows)),
+        ".estimate": history.values.ravel(),
+        ".kept": (epoch + 1 == history.kept_epoch) & ~history.diverged[member],
+    }
+    return (fit.backend or backend_named("pandas")).build(columns)

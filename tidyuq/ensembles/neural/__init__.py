@@ -1,0 +1,1 @@
+"""All that imports PyTorch. It is loaded only when a network is fitted or unpickled."""

@@ -1,0 +1,149 @@
+"""From a task to trained networks that predict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from tidyuq._checks import listing, show
+from tidyuq._objects import Bools, Floats
+from tidyuq._random import model_seed
+from tidyuq.ensembles.history import History
+from tidyuq.ensembles.holdout import Residuals, noise_factor
+from tidyuq.ensembles.members import TrainedEnsemble
+from tidyuq.ensembles.networks import Factory, NetworkModel
+from tidyuq.ensembles.neural.examples import Examples, Member, Scaling, plan_members, with_a_column
+from tidyuq.ensembles.neural.losses import CrossEntropy, Gaussian, Loss, SquaredError
+from tidyuq.ensembles.neural.modules import dtype_of, new_network, thinning
+from tidyuq.ensembles.neural.record import Record
+from tidyuq.ensembles.neural.runtime import one_thread, resolve_device, seeded
+from tidyuq.ensembles.neural.training import train
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.models.base import Task
+
+_BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedNetworks(TrainedEnsemble):
+    """`model` holds the networks, on the CPU. They take and give standardised values."""
+
+    seeds: tuple[int, ...]
+    """One for each network."""
+    passes: int | None
+    """With dropout at prediction, the number of members that each network gives."""
+    loss: Loss
+    x_scaling: Scaling
+    y_scaling: Scaling | None
+    history: History
+    noise_factor: float = 1.0
+
+    def outputs(self, x: Floats) -> Iterator[Floats]:
+        inputs = self.x_scaling.apply(with_a_column(x))
+        for at in range(len(self.model)):
+            for output in self.standardised_outputs(at, inputs):
+                if self.y_scaling is not None:
+                    output *= self.y_scaling.spread, self.noise_factor * self.y_scaling.spread**2
+                    output[:, 0] += self.y_scaling.centre
+                yield output
+
+    def standardised_outputs(self, at: int, inputs: Floats) -> Iterator[Floats]:
+        """The outputs of each member that one network gives."""
+        network = self.model[at] if self.passes is None else thinning(self.model[at])
+        blocks = torch.as_tensor(inputs, dtype=dtype_of(network)).contiguous().split(_BLOCK_ROWS)
+        for one_pass in range(self.passes or 1):
+            seed = model_seed(self.seeds[at], one_pass)
+            with one_thread(), torch.no_grad():
+                values = self.loss.read(torch.cat([_run(network, one, seed) for one in blocks]))
+            # A row so extreme that the network overflows has no prediction.
+            yield np.where(np.isinf(values), np.nan, values)
+
+
+def fit_networks(
+    settings: NetworkModel,
+    task: Task,
+    factory: Factory,
+    *,
+    members: int = 1,
+    bootstrap: bool = False,
+    passes: int | None = None,
+) -> TrainedNetworks:
+    """Train `members` networks, leave out any that diverge, and measure the noise."""
+    device = resolve_device(settings.device)
+    seed = task.seed if settings.seed is None else settings.seed
+    examples = Examples.of(task)
+    plans = plan_members(examples, members, settings.validation, bootstrap, seed)
+    loss: Loss = Gaussian() if settings.loss == "gaussian" else SquaredError()
+    if task.classes is not None and examples.present is not None:
+        loss = CrossEntropy(examples.present, len(task.classes))
+    networks = []
+    for plan in plans:
+        with seeded(plan.seed, device):
+            networks.append(new_network(factory, examples.x.shape[1], loss.outputs))
+    _refuse_twins(networks)
+
+    record = train(networks, plans, examples, loss, settings, device)
+    failed = record.diverged(loss.error_of_guessing)
+    _report(failed, settings.lr)
+    kept = np.flatnonzero(~failed).tolist()
+    trained = TrainedNetworks(
+        model=tuple(networks[at] for at in kept),
+        classes=task.classes,
+        numbers=tuple(at + 1 for at in (kept if passes is None else range(passes))),
+        seeds=tuple(plans[at].seed for at in kept),
+        passes=passes,
+        loss=loss,
+        x_scaling=examples.x_scaling,
+        y_scaling=examples.y_scaling,
+        history=_history(record, failed, examples.y_scaling),
+    )
+    if task.classes is not None:
+        return trained
+    residuals = _residuals(trained, [plans[at] for at in kept], examples)
+    factor = noise_factor(residuals, examples.weights, len(trained.numbers))
+    return replace(trained, noise_factor=factor)
+
+
+def _run(network: nn.Module, block: torch.Tensor, seed: int) -> torch.Tensor:
+    # Each block starts from the same seed, so that a pass drops the same units in all of them.
+    with seeded(seed):
+        return network(block.clone()).reshape(len(block), -1)
+
+
+def _residuals(
+    trained: TrainedNetworks, plans: Sequence[Member], examples: Examples
+) -> Iterator[Residuals]:
+    for at, rows in enumerate(plan.held_out for plan in plans):
+        for output in trained.standardised_outputs(at, examples.x[rows]):
+            yield rows, examples.y[rows] - output[:, 0], output[:, 1]
+
+
+def _history(record: Record, failed: Bools, y_scaling: Scaling | None) -> History:
+    errors = np.stack(record.errors, axis=1)
+    if y_scaling is None:
+        return History("mn_log_loss", errors, record.kept_epoch, failed)
+    return History("rmse", np.sqrt(errors) * (y_scaling.spread or 1), record.kept_epoch, failed)
+
+
+def _refuse_twins(networks: Sequence[nn.Module]) -> None:
+    starts = [nn.utils.parameters_to_vector(one.parameters()) for one in networks[:2]]
+    if len(starts) == 2 and torch.equal(*starts):
+        raise TidyuqError(
+            f"`module` made the same {type(networks[0]).__name__} twice, so the members would "
+            "understate the model's uncertainty. Build a new network in each call, and set no seed "
+            "there."
+        )
+
+
+def _report(failed: Bools, lr: float) -> None:
+    if not failed.any():
+        return
+    remedy = f"Lower `lr` from {show(lr)}, or check the network and the data for extreme values."
+    if len(failed) == 1:
+        raise TidyuqError(f"The network diverged in training. {remedy}")
+    which = f"{failed.sum()} of {len(failed)} members diverged in training"
+    if (~failed).sum() < 2:
+        raise TidyuqError(f"{which}, which leaves no ensemble. {remedy}")
+    warn(f"{which}. Left out: {listing(np.flatnonzero(failed) + 1)}. {remedy}")

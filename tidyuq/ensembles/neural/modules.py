@@ -1,0 +1,102 @@
+"""Making networks, checking users' own, and keeping their dropout on."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+
+from tidyuq._checks import show
+from tidyuq.ensembles.networks import Factory
+from tidyuq.errors import TidyuqError
+
+_WIDTH = 64
+_DROPOUT_RATE = 0.1
+_DROPOUT_LAYERS = (
+    nn.Dropout,
+    nn.Dropout1d,
+    nn.Dropout2d,
+    nn.Dropout3d,
+    nn.AlphaDropout,
+    nn.FeatureAlphaDropout,
+)
+
+
+def perceptron(inputs: int, outputs: int, dropout: float = 0) -> nn.Module:
+    """The default network."""
+    layers = []
+    for size in (inputs, _WIDTH):
+        layers += [nn.Linear(size, _WIDTH), nn.ReLU(), *([nn.Dropout(dropout)] if dropout else [])]
+    return nn.Sequential(*layers, nn.Linear(_WIDTH, outputs))
+
+
+def with_dropout(factory: Factory | None, p: float | None, inputs: int, outputs: int) -> nn.Module:
+    """A network that has dropout layers, at the rate `p` if that is given."""
+    if factory is None:
+        return perceptron(inputs, outputs, p or _DROPOUT_RATE)
+    network = new_network(factory, inputs, outputs)
+    for layer in _dropout_layers(network):
+        layer.p = p or layer.p
+    if not any(layer.p for layer in _dropout_layers(network)):
+        raise TidyuqError(
+            f"`module` made a {type(network).__name__} with no active dropout layer, so its passes "
+            "would be alike. Add `nn.Dropout` layers, or use `tq.deep_ensemble`."
+        )
+    return network
+
+
+def new_network(factory: Factory, inputs: int, outputs: int) -> nn.Module:
+    """A network of our own from the factory, checked on a few rows."""
+    try:
+        made = factory(inputs, outputs)
+    except TypeError as error:
+        raise TidyuqError(
+            f"`module({inputs}, {outputs})` failed: {error}. It must take the numbers of inputs "
+            "and outputs."
+        ) from error
+    if not isinstance(made, nn.Module) or not any(one.requires_grad for one in made.parameters()):
+        raise TidyuqError(
+            f"`module` must return a `torch.nn.Module` with weights to train, not {show(made)}."
+        )
+    # Parts that the factory does not make anew, such as a pretrained layer, stay the user's.
+    network = copy.deepcopy(made).cpu().eval()
+    asked = f"`module` was asked for {inputs} inputs and {outputs} outputs, but its network"
+    try:
+        with torch.no_grad():
+            output = network(torch.zeros(3, inputs, dtype=dtype_of(network)))
+    except RuntimeError as error:
+        raise TidyuqError(f"{asked} fails on such rows: {error}. Use both sizes.") from error
+    shape = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
+    if shape != (3, outputs) and (shape, outputs) != ((3,), 1):
+        raise TidyuqError(
+            f"{asked} turns 3 rows into {shape}. Return one tensor, of shape (3, {outputs})."
+        )
+    return network
+
+
+def dtype_of(network: nn.Module) -> torch.dtype:
+    """The type of number that the network takes."""
+    return next(network.parameters()).dtype
+
+
+def thinning(network: nn.Module) -> nn.Module:
+    """A copy for prediction, in which each call drops one set of units from all the rows."""
+    network = copy.deepcopy(network).eval()
+    for layer in _dropout_layers(network):
+        layer.register_forward_hook(_drop_from_all_rows)
+    return network
+
+
+def _dropout_layers(network: nn.Module) -> list[nn.Module]:
+    return [layer for layer in network.modules() if isinstance(layer, _DROPOUT_LAYERS)]
+
+
+def _drop_from_all_rows(layer: nn.Module, _: Any, values: torch.Tensor) -> torch.Tensor:
+    # Given its mask, every kind of dropout is a line, which its values at 0 and 1 reveal.
+    layer.train()
+    before = torch.get_rng_state()
+    at_zero = layer.forward(torch.zeros_like(values[:1]))
+    torch.set_rng_state(before)
+    at_one = layer.forward(torch.ones_like(values[:1]))
+    layer.eval()
+    return torch.addcmul(at_zero, values, at_one - at_zero)

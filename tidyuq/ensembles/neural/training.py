@@ -1,0 +1,140 @@
+"""Adam on stacks of networks. Each member gets the weights that a plain loop would give it."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from tidyuq._objects import Floats, Ints
+from tidyuq._parallel import progress
+from tidyuq.ensembles.networks import NetworkModel
+from tidyuq.ensembles.neural.examples import Examples, Member
+from tidyuq.ensembles.neural.losses import Loss
+from tidyuq.ensembles.neural.modules import dtype_of
+from tidyuq.ensembles.neural.record import Record
+from tidyuq.ensembles.neural.runtime import CPU, one_thread, seeded
+from tidyuq.ensembles.neural.stacks import Alone, Stack, best_stack, draws_random_numbers
+
+# Rows of all a stack's members that are worked on at once. On a CPU, they should fit the cache.
+_CPU_ROWS = 2048
+_GPU_ROWS = 2**20
+_TRIAL_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Course:
+    """What all the stacks of one fit share."""
+
+    settings: NetworkModel
+    loss: Loss
+    x: torch.Tensor
+    y: torch.Tensor
+    weights: torch.Tensor
+    steps_per_epoch: int
+    rows_at_once: int
+
+    def positions(self, rows: Sequence[Ints]) -> torch.Tensor:
+        return torch.as_tensor(np.stack(rows), device=self.x.device)
+
+    def inputs(self, rows: torch.Tensor) -> torch.Tensor:
+        return nn.functional.embedding(rows, self.x)
+
+
+class _Trainer:
+    """One stack in training."""
+
+    def __init__(self, course: _Course, stack: Stack, members: Sequence[Member]) -> None:
+        self.course, self.stack = course, stack
+        self.orders = [member.orders() for member in members]
+        self.training = course.positions([member.training for member in members])
+        self.held_out = course.positions([member.held_out for member in members])
+        self.chunk_size = max(1, course.rows_at_once // len(members))
+        self.optimiser = torch.optim.Adam(stack.parameters(), float(course.settings.lr), fused=True)
+
+    def run_epoch(self) -> Floats:
+        """For each member: its training error, its held-out error and its held-out score."""
+        course, rows = self.course, self.training
+        if course.steps_per_epoch > 1:
+            rows = course.positions([next(order) for order in self.orders])
+        self.stack.template.train()
+        # Batches of even size: a last one of a single row would break batch normalisation.
+        errors = sum(self._step(batch) for batch in rows.tensor_split(course.steps_per_epoch, 1))
+        figures = torch.stack([errors / course.weights[rows].sum(1), *self._assess()], 1)
+        return np.array(figures.tolist())
+
+    def _step(self, batch: torch.Tensor) -> torch.Tensor:
+        """One update, which returns each member's weighted sum of errors."""
+        course, errors = self.course, 0
+        for rows in batch.split(self.chunk_size, 1) if self.stack.rows_are_separate else [batch]:
+            y, weights = course.y.take(rows), course.weights.take(rows)
+            output = self.stack(course.inputs(rows))
+            error = course.loss.error(output, y)
+            course.loss.objective(output, y, error).backward(weights / batch.shape[1])
+            errors += (weights * error.detach()).sum(1)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return errors
+
+    def _assess(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each member's error and score on its held-out rows."""
+        course, loss = self.course, self.course.loss
+        self.stack.template.eval()
+        with torch.no_grad():
+            chunks = self.held_out.split(self.chunk_size, 1)
+            output = torch.cat([self.stack(course.inputs(rows)) for rows in chunks], 1)
+        y, weights = course.y[self.held_out], course.weights[self.held_out]
+        shares = weights / weights.sum(1, keepdim=True)
+        return (shares * loss.error(output, y)).sum(1), loss.score(output, y, shares)
+
+
+def train(
+    networks: Sequence[nn.Module],
+    members: Sequence[Member],
+    examples: Examples,
+    loss: Loss,
+    settings: NetworkModel,
+    device: torch.device,
+) -> Record:
+    """Train the networks in place. They stay on the CPU, while copies work on `device`."""
+    dtype, n = dtype_of(networks[0]), len(members[0].training)
+    batch_size = min(settings.batch_size or n, n)
+    course = _Course(
+        settings,
+        loss,
+        torch.as_tensor(examples.x, dtype=dtype, device=device).contiguous(),
+        torch.as_tensor(examples.y, dtype=dtype if examples.y_scaling else None, device=device),
+        torch.as_tensor(examples.weights, dtype=dtype, device=device),
+        math.ceil(n / batch_size),
+        _CPU_ROWS if device == CPU else _GPU_ROWS,
+    )
+    # Leaving inference mode also turns gradients on, whatever the caller has set.
+    with one_thread() as threads, seeded(members[0].seed, device), torch.inference_mode(False):
+        trial = course.x[:_TRIAL_ROWS].cpu()
+        is_random = any(draws_random_numbers(network, trial) for network in networks)
+        kind = Alone if is_random else best_stack(networks, trial)
+        most = 1 if kind is Alone else max(1, course.rows_at_once // batch_size)
+        size = math.ceil(len(members) / math.ceil(len(members) / most))
+        trainers = [
+            _Trainer(course, kind(networks[at : at + size], device), members[at : at + size])
+            for at in range(0, len(members), size)
+        ]
+        record = Record(len(members), settings.epochs, course.steps_per_epoch)
+        # Threads would draw from the one generator in no fixed order.
+        _run(trainers, record, 1 if is_random or device != CPU else min(threads, len(trainers)))
+    return record
+
+
+def _run(trainers: list[_Trainer], record: Record, threads: int) -> None:
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    spread = pool.map if threads > 1 else map
+    with pool, progress(record.epochs or 0, "Epochs") as advance:
+        while not record.finished:
+            figures = np.concatenate(list(spread(_Trainer.run_epoch, trainers)))
+            if record.add(figures[:, :2], figures[:, 2]):
+                for trainer in trainers:
+                    trainer.stack.keep()
+            advance(1)

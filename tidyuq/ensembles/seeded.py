@@ -1,0 +1,243 @@
+"""An ensemble of any scikit-learn model, whose members differ in their seeds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import check_count, check_instance, counted, show
+from tidyuq._frames import Table
+from tidyuq._objects import Floats, Ints
+from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each
+from tidyuq._random import Purpose, generator, model_seed, resolve_seed
+from tidyuq.ensembles.holdout import Residuals, distinct_rows, held_out_sets, noise_factor
+from tidyuq.ensembles.members import TrainedEnsemble
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.models.adapt import adapt
+from tidyuq.fitting.models.base import Model, Task, Trained
+from tidyuq.fitting.models.sklearn_inspect import nested
+from tidyuq.fitting.models.sklearn_model import SklearnModel
+from tidyuq.fitting.outcome import Mode
+
+_FOLDS = 5
+_ROWS_COMPARED = 200
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedEstimators(TrainedEnsemble):
+    """`model` holds the members' own fitted estimators."""
+
+    members: tuple[Trained, ...]
+    noise: float = np.nan
+
+    def outputs(self, x: Any) -> Iterator[Floats]:
+        for member in self.members:
+            # A step with copy=False overwrites its input.
+            own = _take(x, np.arange(len(x)))
+            if self.classes is None:
+                mean = member.predict(own, ["numeric"])["numeric"]
+                yield np.column_stack([mean, np.full(len(x), self.noise)])
+            else:
+                yield member.predict(own, ["prob"])["prob"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SeededEnsemble(Model):
+    """The result of `ensemble`. No part of `base` has a seed, so each fit gives it one."""
+
+    base: Model
+    members: int
+    bootstrap: bool
+    seed: int | None
+    n_jobs: int | None
+
+    @property
+    def name(self) -> str:
+        return f"an ensemble of {self.members} × {self.base.name}"
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.base.mode
+
+    @property
+    def accepts_missing(self) -> bool:
+        return self.base.accepts_missing
+
+    @property
+    def accepts_frames(self) -> bool:
+        return self.base.accepts_frames
+
+    @property
+    def accepts_weights(self) -> bool:
+        return self.base.accepts_weights
+
+    def check_refits(self) -> None:
+        self.base.check_refits()
+
+    def fit(self, task: Task) -> TrainedEstimators:
+        task = task if self.seed is None else replace(task, seed=self.seed)
+        samples = self._samples(task)
+        job = partial(self._fit_one, task)
+        attempts = run_each(job, samples, label="Members", n_jobs=self.n_jobs, may_spread=True)
+        # The same warning from each member is worth hearing once.
+        replay_warnings([replace(attempts[0], warnings=sum((a.warnings for a in attempts), ()))])
+        for one in attempts[: self.members]:
+            raise_if_all_failed([one])
+        made = [one.value for one in attempts if one.value is not None]
+        members = tuple(member for member, _ in made if member is not None)
+        noise = np.nan
+        if task.classes is None:
+            raise_if_all_failed(attempts if self.bootstrap else attempts[self.members :])
+            _warn_of_failures([one.error for one in attempts if one.error is not None])
+            weights = np.ones(len(task.y)) if task.weights is None else task.weights
+            residuals = [found for _, found in made if found is not None]
+            noise = noise_factor(residuals, weights, self.members)
+        models, numbers = tuple(one.model for one in members), tuple(range(1, self.members + 1))
+        trained = TrainedEstimators(models, task.classes, numbers, members, noise)
+        self._warn_if_alike(trained, task)
+        return trained
+
+    def __repr__(self) -> str:
+        return f"<model: {self.name}>"
+
+    def _samples(self, task: Task) -> list[tuple[int, Ints]]:
+        """Each fit's number, and how often it uses each row. Copies of a row stay together."""
+        first, owner = distinct_rows(task)
+        n, random = len(first), generator(task.seed, Purpose.METHOD)
+        if self.bootstrap:
+            draws = (random.integers(n, size=n) for _ in range(self.members))
+            return list(enumerate(np.bincount(draw, minlength=n)[owner] for draw in draws))
+        counts = [np.ones(len(owner), np.intp)] * self.members
+        if task.classes is None:
+            for held_out in held_out_sets(n, 1 / _FOLDS, _FOLDS, random):
+                counts += [np.isin(owner, held_out, invert=True).astype(np.intp)] * 2
+        return list(enumerate(counts))
+
+    def _fit_one(
+        self, task: Task, sample: tuple[int, Ints]
+    ) -> tuple[Trained | None, Residuals | None]:
+        """The fit if it is a member, and its residuals if it left out rows of numbers."""
+        number, counts = sample
+        rows, left_out = np.repeat(np.arange(len(counts)), counts), np.flatnonzero(counts == 0)
+        own = replace(
+            task,
+            x=_take(task.x, rows),
+            y=task.y[rows],
+            weights=None if task.weights is None else task.weights[rows],
+            rows=task.rows[rows],
+            seed=model_seed(task.seed, number),
+        )
+        trained = self.base.fit(own)
+        if task.classes is not None and "prob" not in trained.types:
+            raise TidyuqError(
+                f"An ensemble averages probabilities, but {self.base.name} gives none. Choose a "
+                "classifier with `predict_proba`."
+            )
+        member = trained if number < self.members else None
+        if task.classes is not None or not len(left_out):
+            return member, None
+        predicted = trained.predict(_take(task.x, left_out), ["numeric"])["numeric"]
+        return member, (left_out, task.y[left_out] - predicted, np.ones(len(left_out)))
+
+    def _warn_if_alike(self, trained: TrainedEstimators, task: Task) -> None:
+        if self.bootstrap:
+            return
+        # Trees can agree on every training row and differ elsewhere, so the columns are shuffled.
+        first, *others = trained.outputs(_shuffled(task.x, generator(task.seed, Purpose.METHOD)))
+        alike = all(np.allclose(first, other, rtol=1e-12, atol=0) for other in others)
+        # On classes that lie well apart, different members agree too.
+        if alike and not np.isin(first, (0, 1)).all():
+            warn(
+                f"The seed makes no difference to {self.base.name} here, so the members are alike "
+                "and show no model uncertainty. Use `bootstrap=True`."
+            )
+
+
+def ensemble(
+    estimator: Any,
+    *,
+    members: int = 10,
+    bootstrap: bool = False,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+) -> SeededEnsemble:
+    """An ensemble of a scikit-learn model, for `workflow`. It does not need PyTorch.
+
+    Its fits have the same outputs as those of `deep_ensemble`. The noise variance is one number,
+    the ensemble's squared error on held-out rows: those out of bag, or without `bootstrap`, those
+    of ten further fits on five folds. That error includes the model's own, so intervals are on the
+    wide side where the members differ much.
+
+    Parameters
+    ----------
+    estimator
+        An estimator or pipeline. Each member sets every ``random_state`` in it anew.
+    members : int
+        The number of fits to average.
+    bootstrap : bool
+        Whether each member fits its own bootstrap sample. A model with no seed needs this.
+    seed : int, optional
+        By default, the seed of `Workflow.fit` or `fit_resamples`.
+    n_jobs : int, optional
+        The number of workers. By default they start only when the work repays it.
+
+    Returns
+    -------
+    SeededEnsemble
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.tree import ExtraTreeRegressor
+    >>> data = tq.datasets.concrete()
+    >>> trees = tq.ensemble(ExtraTreeRegressor(), members=20)
+    >>> fit = tq.workflow("compressive_strength ~ .", trees).fit(data, seed=1)
+    >>> fit.predict(data, type="variance").columns.tolist()
+    ['.pred', '.var_model', '.var_noise', '.var_total']
+    """
+    base = adapt(estimator)
+    if not isinstance(base, SklearnModel):
+        raise TidyuqError(
+            f"`estimator` must be a scikit-learn estimator or pipeline, not {base.name}. To refit "
+            "another model on bootstrap samples, use `tq.bootstraps` and `tq.fit_resamples`."
+        )
+    base.check_refits()
+    seeded = [part for part in nested(base.estimator) if hasattr(part, "random_state")]
+    if not check_instance(bootstrap, bool, "bootstrap", "True or False") and not seeded:
+        raise TidyuqError(
+            f"`estimator` is {base.name}, which has no `random_state`, so its members would be "
+            f"alike with `bootstrap={show(bootstrap)}`. Use `bootstrap=True`."
+        )
+    for part in seeded:
+        part.random_state = None
+    return SeededEnsemble(
+        replace(base),
+        check_count(members, "members", least=2),
+        bootstrap,
+        None if seed is None else resolve_seed(seed),
+        n_jobs,
+    )
+
+
+def _take(x: Any, rows: Ints) -> Any:
+    return x[rows] if isinstance(x, np.ndarray) else Table.of(x).take(rows).frame
+
+
+def _shuffled(x: Any, random: np.random.Generator) -> Any:
+    """Some rows, each of whose values comes from a row of its own."""
+    rows = random.integers(len(x), size=(_ROWS_COMPARED, x.shape[1]))
+    if isinstance(x, np.ndarray):
+        return np.take_along_axis(x, rows, axis=0)
+    table = Table.of(x)
+    own_rows = zip(table.names, rows.T, strict=True)
+    return table.backend.build({name: table.series(name, own) for name, own in own_rows})
+
+
+def _warn_of_failures(errors: list[Exception]) -> None:
+    if errors:
+        warn(
+            f"The noise variance rests on fewer rows, because {counted(len(errors), 'fit')} on "
+            f"folds of the data failed. The first error: {type(errors[0]).__name__}: {errors[0]}"
+        )
