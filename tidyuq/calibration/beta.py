@@ -9,19 +9,22 @@ from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.curves import SMOOTHED_TARGETS, BetaCurve, BetaFitter, Shape, targets
+from tidyuq.calibration.curves import BetaFitter, Shape
 from tidyuq.calibration.estimate import estimate_calibrator
-from tidyuq.calibration.method import Batch, Learner, Sample
+from tidyuq.calibration.maps import BetaCurve
+from tidyuq.calibration.method import Learner, Method
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
 
 
 @dataclass(frozen=True)
-class Beta:
+class Beta(Method):
     shape_params: int = 2
     location_params: int = 1
-    name = "beta"
-    when_separated = SMOOTHED_TARGETS
+    family = "beta"
+    serves = ("two classes", "several classes")
 
     def __post_init__(self) -> None:
         check_choice(self.shape_params, "shape_params", (1, 2))
@@ -57,7 +60,7 @@ def _is_monotone(curve: BetaCurve, falling: bool) -> bool:
 
 def _log_likelihood(curve: BetaCurve, batch: Batch, at: int) -> float:
     eta = curve.logits(batch.sample.scores)
-    return float(batch.weights[at] @ (targets(batch, at) * eta - BINOMIAL.cumulant(eta)))
+    return float(batch.weights[at] @ (batch.targets(at) * eta - BINOMIAL.cumulant(eta)))
 
 
 def cal_estimate_beta(
@@ -74,7 +77,8 @@ def cal_estimate_beta(
     """Calibrate probabilities with a beta map: logit(q) = c + a log(p) - b log(1 - p).
 
     The family holds the identity and can bend each tail on its own. The map never decreases,
-    unless a warning says that the event may be swapped.
+    unless a warning says that the event may be swapped. Several classes are each calibrated
+    against the rest, and then scaled to sum to 1.
 
     Parameters
     ----------
@@ -97,9 +101,8 @@ def cal_estimate_beta(
     >>> tq.cal_estimate_beta(tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB())))
     <calibrator: beta, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    return estimate_calibrator(
-        Beta(shape_params, location_params), data, truth, estimate, by, weights, event
-    )
+    request = Request(truth, estimate, by, weights, event)
+    return estimate_calibrator(Beta(shape_params, location_params), data, request)
 
 
 def cal_validate_beta(
@@ -127,13 +130,5 @@ def cal_validate_beta(
     0  uncalibrated  0.21
     1    calibrated  0.18
     """
-    return validate_calibrators(
-        [Beta(shape_params, location_params)],
-        resamples,
-        truth,
-        estimate,
-        metrics,
-        by,
-        weights,
-        event,
-    )
+    request = Request(truth, estimate, by, weights, event)
+    return validate_calibrators([Beta(shape_params, location_params)], resamples, request, metrics)

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import check_instance, counted, listing
+from tidyuq._checks import check_instance, counted, listing, show
 from tidyuq._frames import Frame, Name, Table, group_rows
-from tidyuq._objects import Pipeable
-from tidyuq.calibration.method import Map
+from tidyuq._objects import Floats, Pipeable
+from tidyuq.calibration.columns import Columns, MarginColumns, NumberColumn, as_estimates, scores_of
+from tidyuq.calibration.maps import Bounded, Map
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.models.base import binary_estimates
-from tidyuq.metrics.probabilities import ProbabilityColumns
+from tidyuq.metrics.predictions import is_missing
+
+GroupKey = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,9 +30,10 @@ class Calibrator(Pipeable):
     """
 
     method: str
-    columns: ProbabilityColumns
+    columns: Columns
     by: tuple[Name, ...]
-    maps: Mapping[tuple[str | None, ...], Map]
+    maps: Mapping[GroupKey, Map]
+    """Each group's map. With none, predictions stay as they are."""
     n_rows: int
 
     def predict(self, new_data: Frame) -> Frame:
@@ -45,37 +48,73 @@ class Calibrator(Pipeable):
 
     def calibrated(self, table: Table) -> dict[Name, Any]:
         """New values for the table's prediction columns."""
-        found = self.columns.within(table)
-        classes = found.classes
-        scores = found.read(table)[:, classes.event]
+        columns = self.columns
+        if isinstance(columns, NumberColumn):
+            scores = table.numbers(columns.name)
+            if not self.maps:
+                return {columns.name: table.series(columns.name)}
+            return {columns.name: self._mapped(table, scores)[0]}
+        classes = columns.classes
+        if isinstance(columns, MarginColumns):
+            scores = columns.read(table)
+            outputs: Mapping[str, Name] = dict(zip(classes.names, classes.columns, strict=True))
+        else:
+            columns = columns.within(table)
+            scores, outputs = scores_of(columns.read(table), classes), columns.columns
+        with_class = ".pred_class" in table
+        if not self.maps:
+            kept = [*outputs.values(), *[".pred_class"] * with_class]
+            return {name: table.series(name) for name in kept}
+
+        values, *bounds = self._mapped(table, scores)
+        estimates = as_estimates(values, classes, with_class=with_class)
+        results: dict[Name, Any] = {
+            name: estimates["prob"][:, classes.names.index(label)]
+            for label, name in outputs.items()
+        }
+        if with_class:
+            like_theirs = classes.like(table.labels(".pred_class"))
+            results[".pred_class"] = like_theirs.labels(estimates["class"])
+        for label, name in outputs.items() if bounds else ():
+            own = bounds if label == classes.event_name else [1 - bounds[1], 1 - bounds[0]]
+            results[f"{name}_lower"], results[f"{name}_upper"] = own
+        return results
+
+    def _mapped(self, table: Table, scores: Floats) -> Floats:
+        """Each row's calibrated values and then, if the maps have them, its two bounds."""
         groups = group_rows(table, self.by)
-        unseen = [groups.describe(at) for at, key in enumerate(groups.keys) if key not in self.maps]
+        has_bounds = any(isinstance(one, Bounded) for one in self.maps.values())
+        results = np.full((3 if has_bounds else 1, *scores.shape), np.nan)
+        # A missing group that has no map of its own is a missing input like any other.
+        unseen = [
+            groups.describe(at)
+            for at, key in enumerate(groups.keys)
+            if key not in self.maps and None not in key
+        ]
         if unseen:
             raise TidyuqError(
                 f"The calibrator has no map for {'; '.join(unseen[:5])}. Estimate it with rows of "
                 "every group, or without `by`."
             )
-        calibrated = np.empty(len(table))
         for key, rows in zip(groups.keys, groups.rows, strict=False):
-            calibrated[rows] = self.maps[key](scores[rows])
-        estimates = binary_estimates(calibrated, classes)
-        columns: dict[Name, Any] = {
-            name: estimates["prob"][:, classes.names.index(label)]
-            for label, name in found.columns.items()
-        }
-        if ".pred_class" in table:
-            columns[".pred_class"] = classes.like(table.labels(".pred_class")).labels(
-                estimates["class"]
-            )
-        return columns
+            if (one := self.maps.get(key)) is not None:
+                where = rows if self.by else slice(None)
+                results[0, where] = one(scores[where])
+                if isinstance(one, Bounded):
+                    results[1:, where] = one.bounds(scores[where])
+        results[:, np.flatnonzero(is_missing(scores))] = np.nan
+        return results
 
     def __repr__(self) -> str:
+        columns = self.columns
+        if isinstance(columns, NumberColumn):
+            subject = show(columns.name)
+        else:
+            event = f" (event {columns.classes.event_name})" if len(columns.classes) == 2 else ""
+            subject = listing(columns.columns.values()) + event
         groups = f" in {counted(len(self.maps), 'group')} of {listing(self.by)}" if self.by else ""
-        return (
-            f"<calibrator: {self.method}, for {listing(self.columns.columns.values())} "
-            f"(event {self.columns.classes.event_name}), "
-            f"from {counted(self.n_rows, 'row')}{groups}>"
-        )
+        rows = counted(self.n_rows, "row")
+        return f"<calibrator: {self.method}, for {subject}, from {rows}{groups}>"
 
 
 def cal_apply(data: Frame, calibrator: Calibrator) -> Frame:
@@ -85,7 +124,8 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> Frame:
     ----------
     data : DataFrame
         Rows with the prediction columns, and any `by` columns. ``.pred_class``, where present,
-        becomes the likeliest class after calibration.
+        becomes the likeliest class after calibration. Margins stay, and probabilities are added
+        beside them; so are the bounds of a Venn-Abers calibrator.
     calibrator : Calibrator
 
     Examples

@@ -1,18 +1,32 @@
 """Several calibration methods on the same splits."""
 
+import importlib
+import pkgutil
 from collections.abc import Sequence
+from functools import cache
 
+from tidyuq import calibration
 from tidyuq._checks import check_choice
-from tidyuq._frames import Name, Names
-from tidyuq.calibration.beta import Beta
-from tidyuq.calibration.isotonic import IsotonicMethod
-from tidyuq.calibration.logistic import Platt
-from tidyuq.calibration.method import Method
-from tidyuq.calibration.validate import validate_calibrators
+from tidyuq._frames import Name, Names, as_names
+from tidyuq.calibration.method import Method, Task
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.validate import read_pool, seed_for, validate_on
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.resamples import Resamples
 
-_METHODS: tuple[Method, ...] = (Platt(), IsotonicMethod(), Beta())
+_USUAL: dict[Task, list[str]] = {
+    "two classes": ["logistic", "isotonic", "beta"],
+    "several classes": ["multinomial", "temperature", "isotonic", "beta"],
+    "numbers": ["linear", "linear_smooth", "isotonic"],
+}
+
+
+@cache
+def method_classes() -> list[type[Method]]:
+    """Every method that a module of this package defines."""
+    for module in pkgutil.iter_modules(calibration.__path__, f"{calibration.__name__}."):
+        importlib.import_module(module.name)
+    return sorted(Method.__subclasses__(), key=lambda kind: kind.family)
 
 
 def cal_validate(
@@ -20,24 +34,31 @@ def cal_validate(
     truth: Name | None = None,
     estimate: Names | None = None,
     *,
-    methods: str | Sequence[str] = ("logistic", "isotonic", "beta"),
+    methods: str | Sequence[str] | None = None,
     metrics: object = None,
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
+    seed: int | None = None,
 ) -> Resamples:
     """Judge several calibration methods, with their default options, on the same splits.
 
     Parameters
     ----------
-    methods : list of str
-        From ``"logistic"``, ``"isotonic"`` and ``"beta"``.
+    methods : list of str, optional
+        The endings of ``cal_estimate_*`` functions, or ``"logistic_smooth"`` and
+        ``"linear_smooth"`` for their smooth forms. By default: logistic, isotonic and beta for two
+        classes; multinomial, temperature, isotonic and beta for more; and linear, linear_smooth
+        and isotonic for numbers.
+    seed : int, optional
+        For methods that draw at random. By default, the table's seed.
     resamples, truth, estimate, metrics, by, weights, event
         As in `cal_validate_logistic`.
 
     Returns
     -------
     Resamples
+        `compare_metrics` says whether the differences between the methods are more than noise.
 
     Examples
     --------
@@ -48,9 +69,12 @@ def cal_validate(
     >>> tq.collect_metrics(tq.cal_validate(fits))[".method"].tolist()
     ['none', 'logistic', 'isotonic', 'beta']
     """
-    known = {method.name: method for method in _METHODS}
-    names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
-    if not names:
+    seed = seed_for(resamples, seed)
+    known = {one.name: one for kind in method_classes() for one in kind.presets(seed)}
+    names = dict.fromkeys(str(check_choice(one, "methods", known)) for one in as_names(methods))
+    if methods is not None and not names:
         raise TidyuqError('`methods` is empty. Name at least one, such as "beta".')
-    chosen = [known[check_choice(name, "methods", known)] for name in names]
-    return validate_calibrators(chosen, resamples, truth, estimate, metrics, by, weights, event)
+    request = Request(truth, estimate, by, weights, event)
+    pool = read_pool(resamples, request, [known[name] for name in names])
+    chosen = [known[name] for name in names or _USUAL[pool.task]]
+    return validate_on(pool, chosen, resamples, request, metrics)

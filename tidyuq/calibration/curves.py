@@ -10,13 +10,8 @@ import numpy as np
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.regression import Regression
 from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.calibration.method import Batch, Sample
-
-SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
-_LEAST_MARGIN = 1e-16
-
-Margins = tuple[float, float]
-"""How far from 0 and from 1 scores are clipped."""
+from tidyuq.calibration.maps import LEAST_MARGIN, BetaCurve, Margins, log_features
+from tidyuq.calibration.sample import Batch, Sample
 
 Shape = Literal["free", "a = b", "a = 0", "b = 0", "flat"]
 # For each restriction, what its free parameters add to (a, b).
@@ -27,35 +22,6 @@ _SHAPES: dict[Shape, Floats] = {
     "b = 0": np.array([[1.0, 0.0]]),
     "flat": np.empty((0, 2)),
 }
-
-
-@dataclass(frozen=True)
-class BetaCurve:
-    """logit(q) = c + a log(p) - b log(1 - p) (Kull, Silva Filho and Flach 2017).
-
-    With a = b it is a line on the logit scale.
-    """
-
-    a: float
-    b: float
-    c: float
-    margins: Margins
-
-    def __call__(self, scores: Floats) -> Floats:
-        return BINOMIAL.mean(self.logits(scores))
-
-    def logits(self, scores: Floats) -> Floats:
-        return np.asarray(np.dot([self.a, self.b], log_features(scores, self.margins)) + self.c)
-
-
-def log_features(scores: Floats, margins: Margins) -> Floats:
-    """The rows log(p) and -log(1 - p), of scores clipped away from 0 and 1."""
-    features = np.empty((2, len(scores)))
-    np.clip(scores, margins[0], 1 - margins[1], out=features[0])
-    np.subtract(1, features[0], out=features[1])
-    np.log(features, out=features)
-    features[1] *= -1
-    return features
 
 
 def margin_groups(batch: Batch) -> dict[Margins, Ints]:
@@ -73,12 +39,19 @@ def margin_groups(batch: Batch) -> dict[Margins, Ints]:
     return {pair: np.flatnonzero([one == pair for one in pairs]) for pair in dict.fromkeys(pairs)}
 
 
+def floor_of(probabilities: Floats) -> float:
+    """The margin at 0 for several classes. They share it, so that their order is kept."""
+    if probabilities.all():
+        return LEAST_MARGIN
+    return max(float(probabilities[probabilities > 0].min()) / 2, LEAST_MARGIN)
+
+
 def _margins(weights: Floats, gap_at: Callable[[Ints], Floats], n_exact: int) -> list[float]:
     if not n_exact:
-        return [_LEAST_MARGIN] * len(weights)
+        return [LEAST_MARGIN] * len(weights)
     nearest = gap_at(n_exact + (weights[:, n_exact:] > 0).argmax(axis=1))
     widened = np.where(weights[:, :n_exact].any(axis=1), nearest / 2, 0)
-    return [max(float(margin), _LEAST_MARGIN) for margin in widened]
+    return [max(float(margin), LEAST_MARGIN) for margin in widened]
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +78,7 @@ class LogisticFitter:
                 solved.converged,
             )
         for at in np.flatnonzero(batch.separated).tolist():
-            smoothed = Regression(regression.x, targets(batch, at), BINOMIAL, self.intercept)
+            smoothed = Regression(regression.x, batch.targets(at), BINOMIAL, self.intercept)
             coefficients[at, start:] = smoothed.solve(batch.weights[at]).coefficients
         return coefficients, converged
 
@@ -139,11 +112,3 @@ class BetaFitter:
         features = log_features(self._lines.sample.scores, margins)
         features += self._shift[:, None]
         return np.asarray((_SHAPES[shape] @ features).T)
-
-
-def targets(batch: Batch, at: int) -> Floats:
-    """The outcomes or, for separated classes, Platt's (1999) targets, which keep the fit finite."""
-    if not batch.separated[at]:
-        return batch.sample.y
-    others, events = batch.counts[at]
-    return np.asarray([1 / (others + 2), (events + 1) / (events + 2)]).take(batch.sample.is_event)

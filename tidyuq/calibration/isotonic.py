@@ -2,32 +2,22 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.isotonic import Isotonic
-from tidyuq._objects import Floats
 from tidyuq.calibration.calibrator import Calibrator
 from tidyuq.calibration.estimate import estimate_calibrator
-from tidyuq.calibration.method import Learner, Sample
+from tidyuq.calibration.maps import Polyline
+from tidyuq.calibration.method import Learner, Method
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.sample import Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
 
 
-@dataclass(frozen=True, eq=False)
-class Polyline:
-    """Linear between knots, and flat outside them."""
-
-    scores: Floats
-    values: Floats
-
-    def __call__(self, scores: Floats) -> Floats:
-        return np.where(np.isnan(scores), np.nan, np.interp(scores, self.scores, self.values))
-
-
 @dataclass(frozen=True)
-class IsotonicMethod:
-    name = "isotonic"
+class IsotonicMethod(Method):
+    family = "isotonic"
+    serves = ("two classes", "several classes", "numbers")
     when_separated = "the map is a single step"
 
     def prepare(self, sample: Sample) -> Learner:
@@ -44,10 +34,22 @@ def cal_estimate_isotonic(
     weights: Name | None = None,
     event: object = None,
 ) -> Calibrator:
-    """Calibrate probabilities with isotonic regression, as scikit-learn defines it.
+    """Calibrate probabilities or numbers with isotonic regression, as scikit-learn defines it.
 
-    It assumes only that higher scores mean more events, and so wants many rows. The arguments are
-    those of `cal_estimate_logistic`.
+    It assumes only that higher scores mean more events or higher outcomes, and so wants many rows.
+    Several classes are each calibrated against the rest, and then scaled to sum to 1.
+
+    Parameters
+    ----------
+    estimate : str or list of str, optional
+        By default ``.pred``, or the ``.pred_<class>`` columns. A column with another name is taken
+        for a regression's if the outcome is a number with more than two values.
+    data, truth, by, weights, event
+        As in `cal_estimate_logistic`.
+
+    Returns
+    -------
+    Calibrator
 
     Examples
     --------
@@ -57,7 +59,8 @@ def cal_estimate_isotonic(
     >>> tq.cal_estimate_isotonic(tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB())))
     <calibrator: isotonic, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    return estimate_calibrator(IsotonicMethod(), data, truth, estimate, by, weights, event)
+    request = Request(truth, estimate, by, weights, event)
+    return estimate_calibrator(IsotonicMethod(), data, request)
 
 
 def cal_validate_isotonic(
@@ -83,6 +86,5 @@ def cal_validate_isotonic(
     0  uncalibrated  0.21
     1    calibrated  0.17
     """
-    return validate_calibrators(
-        [IsotonicMethod()], resamples, truth, estimate, metrics, by, weights, event
-    )
+    request = Request(truth, estimate, by, weights, event)
+    return validate_calibrators([IsotonicMethod()], resamples, request, metrics)

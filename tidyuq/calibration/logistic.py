@@ -1,53 +1,73 @@
 """Platt scaling: a logistic regression of the outcome on the score."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self, get_args
 
 import numpy as np
 
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.families import BINOMIAL
-from tidyuq._objects import Floats
+from tidyuq._kernels.pspline import fit_spline
 from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.curves import SMOOTHED_TARGETS, BetaFitter, LogisticFitter
+from tidyuq.calibration.curves import BetaFitter, LogisticFitter, margin_groups
 from tidyuq.calibration.estimate import estimate_calibrator
-from tidyuq.calibration.method import Batch, Learner, Map, Sample
+from tidyuq.calibration.maps import Sigmoid, SmoothSigmoid, logit
+from tidyuq.calibration.method import Learner, Method
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
 
-
-@dataclass(frozen=True)
-class Sigmoid:
-    """logit(q) = intercept + slope * score."""
-
-    intercept: float
-    slope: float
-
-    def __call__(self, scores: Floats) -> Floats:
-        return BINOMIAL.mean(self.intercept + self.slope * scores)
+Scale = Literal["logit", "probability", "score"]
 
 
 @dataclass(frozen=True)
-class Platt:
-    scale: str = "logit"
-    name = "logistic"
-    when_separated = SMOOTHED_TARGETS
+class Platt(Method):
+    scale: Scale = "logit"
+    smooth: bool = False
+    family = "logistic"
+    serves = ("two classes",)
 
     def __post_init__(self) -> None:
-        check_choice(self.scale, "scale", ("logit", "probability"))
+        check_choice(self.scale, "scale", get_args(Scale))
+        check_choice(self.smooth, "smooth", (False, True))
+
+    @classmethod
+    def presets(cls, seed: int) -> list[Self]:
+        return [cls(), cls(smooth=True)]
+
+    @property
+    def name(self) -> str:
+        return "logistic_smooth" if self.smooth else "logistic"
+
+    @property
+    def reads_margins(self) -> bool:
+        return self.scale == "score"
 
     def prepare(self, sample: Sample) -> Learner:
+        if self.smooth:
+            return self._splines
         if self.scale == "logit":
             curves = BetaFitter(sample, has_location=True)
             return lambda batch: curves.fit(batch, "a = b")[0]
         lines = LogisticFitter(sample)
 
-        def fit(batch: Batch) -> list[Map]:
+        def fit(batch: Batch) -> list[Sigmoid]:
             coefficients, _ = lines.fit(None, lambda: sample.scores[:, np.newaxis], batch)
             return [Sigmoid(*one) for one in coefficients.tolist()]
 
         return fit
+
+    def _splines(self, batch: Batch) -> list[SmoothSigmoid]:
+        scores, maps = batch.sample.scores, {}
+        groups = margin_groups(batch) if self.scale == "logit" else {None: np.arange(len(batch))}
+        for margins, vectors in groups.items():
+            x = scores if margins is None else logit(scores, margins)
+            for at in vectors.tolist():
+                fit = fit_spline(x, batch.targets(at), BINOMIAL, batch.weights[at])
+                maps[at] = SmoothSigmoid(fit.curve, margins)
+        return [maps[at] for at in range(len(batch))]
 
 
 def cal_estimate_logistic(
@@ -55,7 +75,8 @@ def cal_estimate_logistic(
     truth: Name | None = None,
     estimate: Names | None = None,
     *,
-    scale: Literal["logit", "probability"] = "logit",
+    smooth: bool = False,
+    scale: Scale = "logit",
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
@@ -70,8 +91,12 @@ def cal_estimate_logistic(
         The column of observed classes. A result knows it.
     estimate : str or list of str, optional
         The probability columns; ``.pred_<class>`` by default.
-    scale : {"logit", "probability"}
+    smooth : bool
+        Whether to fit a penalised spline in place of a line. Its smoothness is chosen by REML, it
+        need not be monotone, and it is flat beyond the scores that it has seen.
+    scale : {"logit", "probability", "score"}
         What the line is fitted to. On the logit scale it leaves a calibrated model alone.
+        ``"score"`` is for an unbounded margin such as an SVM's, in ``.score`` by default.
     by : str or list of str, optional
         Columns whose groups each get their own map.
     weights : str, optional
@@ -91,7 +116,8 @@ def cal_estimate_logistic(
     >>> tq.cal_estimate_logistic(tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB())))
     <calibrator: logistic, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    return estimate_calibrator(Platt(scale), data, truth, estimate, by, weights, event)
+    request = Request(truth, estimate, by, weights, event)
+    return estimate_calibrator(Platt(scale, smooth), data, request)
 
 
 def cal_validate_logistic(
@@ -100,7 +126,8 @@ def cal_validate_logistic(
     estimate: Names | None = None,
     *,
     metrics: object = None,
-    scale: Literal["logit", "probability"] = "logit",
+    smooth: bool = False,
+    scale: Scale = "logit",
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
@@ -115,15 +142,16 @@ def cal_validate_logistic(
     resamples : Resamples
         A `fit_resamples` result, or a split table of predictions.
     metrics : metric, metric set or list of metrics, optional
-        The Brier score by default.
-    truth, estimate, scale, by, weights, event
+        By default the Brier score or, for numbers, RMSE.
+    truth, estimate, smooth, scale, by, weights, event
         As in `cal_estimate_logistic`.
 
     Returns
     -------
     Resamples
         Read it with `collect_metrics` and `collect_predictions`, which carry ``.type`` and
-        ``.method``. The uncalibrated predictions have the method ``none``.
+        ``.method``. The uncalibrated predictions have the method ``none``; margins with no
+        probabilities beside them are read as logits.
 
     Examples
     --------
@@ -136,6 +164,5 @@ def cal_validate_logistic(
     0  uncalibrated  0.21
     1    calibrated  0.18
     """
-    return validate_calibrators(
-        [Platt(scale)], resamples, truth, estimate, metrics, by, weights, event
-    )
+    request = Request(truth, estimate, by, weights, event)
+    return validate_calibrators([Platt(scale, smooth)], resamples, request, metrics)

@@ -1,159 +1,157 @@
-"""What a calibration method is, and what every method must know about its data."""
+"""What a calibration method is, and the guards that every method fits behind."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from tidyuq._checks import show
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._checks import listing, show
 from tidyuq._parallel import Attempt
+from tidyuq.calibration.maps import AgainstRest, Constant, Map
+from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.errors import TidyuqError, TidyuqWarning
-from tidyuq.metrics.classes import Classes
 
-
-class Map(Protocol):
-    """A fitted calibration curve."""
-
-    def __call__(self, scores: Floats) -> Floats:
-        """Calibrated probabilities of the event."""
+Task = Literal["two classes", "several classes", "numbers"]
+SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
 
 
 @dataclass(frozen=True)
-class Constant:
-    """The map of scores that carry no information."""
+class Separated:
+    """A learner's map for several classes, some of which it found to be separated."""
 
-    value: float
-
-    def __call__(self, scores: Floats) -> Floats:
-        return np.where(np.isnan(scores), np.nan, self.value)
+    map: Map
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Scores in ascending order, with 1 for an event and 0 for the other class."""
-
-    scores: Floats
-    y: Floats
-    classes: Classes
-    where: str = ""
-    """The group, as the end of a sentence."""
-
-    @cached_property
-    def is_event(self) -> Bools:
-        return np.asarray(self.y == 1)
-
-    @cached_property
-    def moments(self) -> Floats:
-        """For each row: is other, is event, and its score if each."""
-        other = 1 - self.y
-        return np.stack([other, self.y, other * self.scores, self.y * self.scores])
-
-    def shortage(self, counts: Floats) -> TidyuqError:
-        """The error for weights that leave a class, or both, with no rows."""
-        if not counts.any():
-            return TidyuqError(f"There are no predictions to calibrate on{self.where}. Add rows.")
-        event = self.classes.event
-        name = self.classes.names[event if counts[1] == 0 else 1 - event]
-        return TidyuqError(
-            f"The calibration data has no row of class {show(name)}{self.where}, and a calibrator "
-            "needs both classes. Add rows, or merge groups."
-        )
+Learner = Callable[[Batch], Sequence[Map | Separated]]
+"""Gives one map for each weight vector. Each has the classes it needs, and scores that differ."""
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """A block of weight vectors over a sample, and what is peculiar about each."""
+class Method:
+    """A calibration method prepares once for a sample, and then fits blocks of weights.
 
-    sample: Sample
-    weights: Floats
-    counts: Floats
-    """The weight of the other class and of the event (vectors × 2)."""
-    constant: Bools
-    separated: Bools
-    falling: Bools
+    `cal_validate` finds every subclass in this package. A kind of map that is new also needs an
+    entry in `tidyuq.storage.maps`.
+    """
+
+    family: ClassVar[str]
+    """The end of the name of its `cal_estimate_` function."""
+    serves: ClassVar[tuple[Task, ...]]
+    when_separated: ClassVar[str] = SMOOTHED_TARGETS
+    """What it does if the scores separate the classes, as the end of a sentence."""
+    is_joint: ClassVar[bool] = False
+    """Whether it sees several classes at once, and not each against the rest."""
+    needs_every_class: ClassVar[bool] = True
+    fits_equal_scores: ClassVar[bool] = False
+    learns: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, sample: Sample, weights: Floats) -> "Batch":
-        sums = weights @ sample.moments.T
-        counts, score_sums = sums[:, :2], sums[:, 2:]
-        present = weights > 0
-        (low_other, high_other), (low_event, high_event) = (
-            _extremes(sample.scores, present & is_class)
-            for is_class in (~sample.is_event, sample.is_event)
-        )
-        constant = np.minimum(low_other, low_event) == np.maximum(high_other, high_event)
-        separated = ~constant & ((high_other <= low_event) | (high_event <= low_other))
-        rise = score_sums[:, 1] * counts[:, 0] - score_sums[:, 0] * counts[:, 1]
-        falling = ~constant & (rise < -1e-12 * np.abs(score_sums[:, 0]) * counts[:, 1])
-        return cls(sample, weights, counts, constant, separated, falling)
-
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    def take(self, vectors: Ints) -> "Batch":
-        if len(vectors) == len(self):
-            return self
-        arrays = (self.weights, self.counts, self.constant, self.separated, self.falling)
-        return Batch(self.sample, *(values[vectors] for values in arrays))
-
-
-Learner = Callable[[Batch], Sequence[Map]]
-"""Gives one map for each weight vector. Each has both classes, and scores that differ."""
-
-
-class Method(Protocol):
-    """A calibration method prepares once for a sample, and then fits blocks of weights."""
+    def presets(cls, seed: int) -> Sequence[Self]:
+        """The forms that `cal_validate` offers by name."""
+        return [cls()]
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """As it appears in `.method`."""
+        return self.family
 
     @property
-    def when_separated(self) -> str:
-        """What it does if the scores separate the classes, as the end of a sentence."""
+    def reads_margins(self) -> bool:
+        """Whether its scores are unbounded, and not probabilities."""
+        return False
 
-    def prepare(self, sample: Sample) -> Learner: ...
+    def prepare(self, sample: Sample) -> Learner:
+        raise NotImplementedError
 
 
-def learn(method: Method, learner: Learner, batch: Batch) -> list[Attempt[Map]]:
-    """One map for each weight vector, or the reason why there is none."""
-    has_both = batch.counts.min(axis=1) > 0
-    ordinary = np.flatnonzero(has_both & ~batch.constant)
-    maps = {}
-    if len(ordinary):
-        maps = dict(zip(ordinary.tolist(), learner(batch.take(ordinary)), strict=True))
-    attempts: list[Attempt[Map]] = []
-    for at, counts in enumerate(batch.counts):
-        if not has_both[at]:
-            attempts.append(Attempt(None, batch.sample.shortage(counts)))
-            continue
-        notes = tuple((TidyuqWarning, text) for text in _peculiarities(method, batch, at))
-        attempts.append(Attempt(maps.get(at) or Constant(counts[1] / counts.sum()), None, notes))
+def guarded(method: Method, sample: Sample) -> Callable[[Batch], list[Attempt[Map]]]:
+    """A learner that gives each weight vector a map with its warnings, or else an error."""
+    fit = _against_rest if sample.is_multiclass and not method.is_joint else _directly
+    learn = fit(method, sample)
+
+    def attempts(batch: Batch) -> list[Attempt[Map]]:
+        n_classes = batch.counts.shape[1]
+        needed = n_classes if method.needs_every_class else min(n_classes, 2)
+        enough = (batch.counts > 0).sum(axis=1) >= needed
+        learnt = iter(learn(batch.take(np.flatnonzero(enough))) if enough.any() else ())
+        return [
+            next(learnt) if fits else Attempt(None, shortage(sample, counts > 0))
+            for fits, counts in zip(enough, batch.counts, strict=True)
+        ]
+
     return attempts
 
 
-def _extremes(ascending: Floats, present: Bools) -> tuple[Floats, Floats]:
-    return ascending[present.argmax(axis=1)], ascending[-1 - present[:, ::-1].argmax(axis=1)]
+def shortage(sample: Sample, has_rows: Sequence[bool]) -> TidyuqError:
+    """The error for weights that leave some classes, or all, with no rows."""
+    if not any(has_rows):
+        return TidyuqError(
+            f"There are no held-out predictions to calibrate on{sample.where}. A split learns from "
+            "predictions of its analysis rows, so use more rows, or splits that assess those rows."
+        )
+    absent = [name for name, found in zip(sample.classes, has_rows, strict=True) if not found]
+    return TidyuqError(
+        f"The calibration data has no row of class {listing(absent)}{sample.where}, and a "
+        "calibrator needs each class. Add rows, or merge groups."
+    )
 
 
-def _peculiarities(method: Method, batch: Batch, at: int) -> list[str]:
-    where, event = batch.sample.where, show(batch.sample.classes.event_name)
-    found = [
-        (
-            batch.constant[at],
-            f"All scores are equal{where}, so all are mapped to the event rate. Check the model.",
-        ),
-        (
-            batch.separated[at],
-            f"The scores separate the classes perfectly{where}, so {method.when_separated}. "
-            "Calibrate on more rows, and on none that the model was trained on.",
-        ),
-        (
-            batch.falling[at],
-            f"Scores fall as {event} gets more common{where}, so the event may be swapped. Check "
-            "`event` and the names of the probability columns.",
-        ),
-    ]
-    return [text for applies, text in found if applies]
+def _directly(method: Method, sample: Sample) -> Callable[[Batch], list[Attempt[Map]]]:
+    learner = method.prepare(sample)
+
+    def learn(batch: Batch) -> list[Attempt[Map]]:
+        fitted = ~batch.constant | method.fits_equal_scores
+        maps = iter(learner(batch.take(np.flatnonzero(fitted))) if fitted.any() else ())
+        return [
+            _with_warnings(method, batch, at, next(maps) if fitted[at] else _average(batch, at))
+            for at in range(len(batch))
+        ]
+
+    return learn
+
+
+def _against_rest(method: Method, sample: Sample) -> Callable[[Batch], list[Attempt[Map]]]:
+    parts = [(part, order, _directly(method, part)) for part, order in sample.against_rest]
+
+    def learn(batch: Batch) -> list[Attempt[Map]]:
+        by_class = [
+            fit(Batch.of(part, batch.weights.take(order, axis=1))) for part, order, fit in parts
+        ]
+        return [
+            Attempt(
+                AgainstRest(tuple(one.value for one in attempts)),
+                warnings=tuple(note for one in attempts for note in one.warnings),
+            )
+            for attempts in zip(*by_class, strict=True)
+        ]
+
+    return learn
+
+
+def _average(batch: Batch, at: int) -> Map:
+    shares = batch.counts[at] / batch.counts[at].sum()
+    if batch.sample.is_multiclass:
+        return AgainstRest(tuple(Constant(share) for share in shares.tolist()))
+    return Constant(float(np.average(batch.sample.y, weights=batch.weights[at])))
+
+
+def _with_warnings(method: Method, batch: Batch, at: int, learnt: Map | Separated) -> Attempt[Map]:
+    sample, texts = batch.sample, []
+    if batch.constant[at]:
+        texts.append(
+            f"All scores are equal{sample.where}, so the map can only follow the average outcome. "
+            "Check the model."
+        )
+    if batch.separated[at] or isinstance(learnt, Separated):
+        texts.append(
+            f"The scores separate the classes perfectly{sample.where}, so {method.when_separated}. "
+            "Calibrate on more rows, and on none that the model was trained on."
+        )
+    if batch.falling[at]:
+        event = "their own class" if sample.is_multiclass else show(sample.classes[1])
+        texts.append(
+            f"Scores fall as {event} gets more common{sample.where}, so the event may be swapped. "
+            "Check `event` and the names of the probability columns."
+        )
+    value = learnt.map if isinstance(learnt, Separated) else learnt
+    return Attempt(value, warnings=tuple((TidyuqWarning, text) for text in texts))

@@ -6,20 +6,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._frames import Groups, Name, Names, group_rows
+from tidyuq._checks import listing
+from tidyuq._frames import Groups, group_rows
+from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.segments import rows_by_code
-from tidyuq._objects import Ints
+from tidyuq._kernels.softmax import softmax
+from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, progress, raise_if_all_failed
-from tidyuq.calibration.estimate import refuse_mixture, require_two_classes, sorted_sample
-from tidyuq.calibration.method import Batch, Map, Method, learn
+from tidyuq._random import resolve_seed
+from tidyuq.calibration.columns import as_estimates, scores_of
+from tidyuq.calibration.maps import Map
+from tidyuq.calibration.method import Method, guarded, shortage
+from tidyuq.calibration.pool import Pool, Request
+from tidyuq.calibration.reading import pool_of_fits, pool_of_frame
+from tidyuq.calibration.sample import Batch
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.assessed import Assessed, Variant
-from tidyuq.fitting.collect import check_truth
-from tidyuq.fitting.models.base import binary_estimates
 from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.fitting.results import Collectable, attach, report_attempts
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.metrics.predictions import Predictions, PredictionType, read_predictions
+from tidyuq.metrics.numeric import RMSE
+from tidyuq.metrics.predictions import Predictions, is_missing, take_rows
 from tidyuq.metrics.probability import BRIER_CLASS
 from tidyuq.resampling.resamples import Resamples, check_resamples
 from tidyuq.resampling.split import Splits
@@ -50,49 +57,61 @@ class Validation(Collectable):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Pool:
-    """The predictions that calibrators learn from, and those that each split is assessed on."""
-
-    predictions: Predictions
-    rows: Ints
-    """The data's row for each prediction."""
-    repeats: Ints | None
-    """The repeat that made each prediction; None if they came with the data and serve all."""
-    targets: Assessed
-
-
 def validate_calibrators(
-    methods: Sequence[Method],
-    resamples: Resamples,
-    truth: Name | None,
-    estimate: Names | None,
-    metrics: object,
-    by: Names | None,
-    weights: Name | None,
-    event: object,
+    methods: Sequence[Method], resamples: Resamples, request: Request, metrics: object
 ) -> Resamples:
     """Estimate each method on each split's analysis rows, and apply it to the assessment rows."""
-    splits = check_resamples(resamples).splits
-    chosen = (BRIER_CLASS,) if metrics is None else metrics_of(metrics)
-    if isinstance(resamples.result, FitResult):
-        pool = _pool_of_fits(resamples.result.assessed, truth, estimate, weights, event)
-    else:
-        refuse_mixture(splits.table, by)
-        pool = _pool_of_columns(splits, truth, estimate, chosen, weights, event)
-    for method in methods:
-        require_two_classes(method, pool.predictions)
-    if chosen[0].reads == "numeric":
-        raise TidyuqError(f'`metrics` has "{chosen[0].name}", but the predictions are of classes.')
+    return validate_on(read_pool(resamples, request, methods), methods, resamples, request, metrics)
 
-    targets = replace(pool.targets, metrics=chosen)
-    before = targets.variants[0].predictions
-    classes = before.known_classes
-    scores = before.estimates["prob"][:, classes.event]
-    calibrated = np.full((len(methods), len(scores)), np.nan)
+
+def seed_for(resamples: Resamples, seed: int | None) -> int:
+    """The user's seed, or else the split table's."""
+    return resolve_seed(check_resamples(resamples).splits.scheme.seed if seed is None else seed)
+
+
+def read_pool(resamples: Resamples, request: Request, methods: Sequence[Method]) -> Pool:
+    """The predictions of a `fit_resamples` result, or else those in the table's data."""
+    splits = check_resamples(resamples).splits
+    if splits.scheme.alters_data:
+        raise TidyuqError(
+            f"These splits ({splits.scheme.title}) change the data and hold out no rows. Validate "
+            "on splits such as those of `vfold_cv`."
+        )
+    if isinstance(resamples.result, FitResult):
+        return pool_of_fits(resamples.result, request, methods)
+    return pool_of_frame(splits.table, request, methods, with_class=True)
+
+
+def validate_on(
+    pool: Pool, methods: Sequence[Method], resamples: Resamples, request: Request, metrics: object
+) -> Resamples:
+    """As `validate_calibrators`, with the predictions already read."""
+    for method in methods:
+        pool.check_suits(method)
+    chosen, splits = _metrics(metrics, pool), resamples.splits
+    # A frame's predictions serve every split; those of fits serve their own repeat.
+    if isinstance(resamples.result, FitResult):
+        fitted = resamples.result.assessed
+        weights = fitted.weights if request.weights is None else request.weights
+        targets = replace(fitted, weights=weights)
+        before, scores = pool.predictions, pool.scores
+        repeats = splits.scheme.repeat_of(splits.numbers)
+        entry_repeats = repeats[fitted.owners]
+    else:
+        rows, sizes = splits.scheme.assessments(splits.numbers)
+        targets = Assessed(splits, request.truth, request.weights, rows, sizes, [], chosen)
+        before, scores = pool.predictions.take(rows), take_rows(pool.scores, rows)
+        repeats, entry_repeats = np.zeros(len(splits), np.intp), np.zeros(len(pool.rows), np.intp)
+    before = _with_needed_types(before, chosen)
+
+    learning = [method for method in methods if method.learns]
+    calibrated = {method.name: np.full_like(scores, np.nan) for method in learning}
     notes: list[Attempt[Any]] = [Attempt(None)] * len(splits)
-    for position, entries, attempts in _maps(methods, pool, by):
-        for values, one in zip(calibrated, attempts, strict=True):
+    groups = group_rows(splits.table, request.by)
+    for position, entries, attempts in _maps(
+        learning, pool, targets, groups, repeats, entry_repeats
+    ):
+        for values, one in zip(calibrated.values(), attempts, strict=True):
             if one.value is not None:
                 values[entries] = one.value(scores[entries])
             earlier = notes[position]
@@ -102,120 +121,97 @@ def validate_calibrators(
     report_attempts(notes, "calibration")
 
     variants = [Variant({".type": "uncalibrated", ".method": "none"}, before)]
-    for method, values in zip(methods, calibrated, strict=True):
-        estimates = binary_estimates(values, classes, with_class="class" in before.estimates)
-        keys = {".type": "calibrated", ".method": method.name}
-        variants.append(Variant(keys, replace(before, estimates=estimates)))
+    for method in methods:
+        after = _calibrated(before, calibrated[method.name]) if method.learns else before
+        variants.append(Variant({".type": "calibrated", ".method": method.name}, after))
     skipped = np.array([one.error is not None for one in notes])
-    return attach(
-        resamples, Validation(replace(targets, variants=variants).emptied(skipped), notes)
-    )
+    assessed = replace(targets, variants=variants, metrics=chosen).emptied(skipped)
+    return attach(resamples, Validation(assessed, notes))
+
+
+def _metrics(metrics: object, pool: Pool) -> Sequence[Metric]:
+    is_regression = pool.task == "numbers"
+    if metrics is None:
+        return (RMSE if is_regression else BRIER_CLASS,)
+    chosen = metrics_of(metrics)
+    if (chosen[0].reads == "numeric") != is_regression:
+        raise TidyuqError(
+            f"`metrics` has {listing(metric.name for metric in chosen)}, but the predictions are "
+            f"of {pool.task}. Choose metrics of that kind."
+        )
+    return chosen
+
+
+def _with_needed_types(raw: Predictions, metrics: Sequence[Metric]) -> Predictions:
+    """With probabilities, for which margins are read as logits, and any classes to score."""
+    if raw.classes is None:
+        return raw
+    estimates = dict(raw.estimates)
+    estimates.pop("score", None)
+    with_class = "class" not in estimates and any(metric.reads == "class" for metric in metrics)
+    if "prob" in estimates and not with_class:
+        return replace(raw, estimates=estimates)
+    if "prob" in estimates:
+        chances = scores_of(estimates["prob"], raw.classes)
+    else:
+        margins = raw.estimates["score"]
+        chances = BINOMIAL.mean(margins) if margins.ndim == 1 else softmax(margins.T).T
+    derived = as_estimates(chances, raw.classes, with_class=with_class)
+    return replace(raw, estimates=derived | estimates)
+
+
+def _calibrated(before: Predictions, values: Floats) -> Predictions:
+    """The new predictions, missing wherever the old are, so that both are scored on one set."""
+    for old in before.estimates.values():
+        values[np.flatnonzero(is_missing(old))] = np.nan
+    estimates = as_estimates(values, before.classes, with_class="class" in before.estimates)
+    return replace(before, estimates=estimates)
 
 
 def _maps(
-    methods: Sequence[Method], pool: _Pool, by: Names | None
+    methods: Sequence[Method],
+    pool: Pool,
+    targets: Assessed,
+    groups: Groups,
+    repeats: Ints,
+    entry_repeats: Ints,
 ) -> Iterator[tuple[int, Ints | slice, Sequence[Attempt[Map]]]]:
     """For each split and group: the assessed entries, and each method's map for them."""
-    targets, splits = pool.targets, pool.targets.splits
-    groups = group_rows(splits.table, by)
+    if not methods:
+        return
     usable = pool.predictions.complete()
-    split_repeats = splits.scheme.repeat_of(splits.numbers) * (pool.repeats is not None)
-    with progress(len(splits) * len(groups), "Calibrating") as advance:
-        for repeat in np.unique(split_repeats):
-            positions = np.flatnonzero(split_repeats == repeat)
-            members = np.flatnonzero(
-                usable if pool.repeats is None else usable & (pool.repeats == repeat)
-            )
-            for group, within in enumerate(
-                rows_by_code(groups.codes[pool.rows[members]], len(groups))
-            ):
-                learnt = _learn_group(
-                    methods, pool, splits.take(positions), members[within], groups, group
-                )
-                for position, attempts in zip(positions.tolist(), learnt, strict=True):
-                    span = targets.entries(position)
-                    in_group = (
-                        np.flatnonzero(groups.codes[targets.rows[span]] == group)
-                        if groups.names
-                        else None
-                    )
-                    if in_group is None or len(in_group):
-                        yield (
-                            position,
-                            span if in_group is None else span.start + in_group,
-                            attempts,
-                        )
+    with progress(len(repeats) * len(groups), "Calibrating") as advance:
+        for repeat in np.unique(repeats):
+            positions = np.flatnonzero(repeats == repeat)
+            splits = targets.splits.take(positions)
+            members = np.flatnonzero(usable & (entry_repeats == repeat))
+            by_group = rows_by_code(groups.codes[pool.rows[members]], len(groups))
+            entries = [_entries_by_group(targets, at, groups) for at in positions.tolist()]
+            for group, within in enumerate(by_group):
+                learnt = _learn_group(methods, pool, splits, members[within], groups, group)
+                for position, own, attempts in zip(positions, entries, learnt, strict=True):
+                    if group in own:
+                        yield int(position), own[group], attempts
                     advance(1)
 
 
+def _entries_by_group(targets: Assessed, position: int, groups: Groups) -> dict[int, Ints | slice]:
+    span = targets.entries(position)
+    if not groups.names:
+        return {0: span}
+    parts = rows_by_code(groups.codes[targets.rows[span]], len(groups))
+    return {group: span.start + part for group, part in enumerate(parts) if len(part)}
+
+
 def _learn_group(
-    methods: Sequence[Method],
-    pool: _Pool,
-    splits: Splits,
-    members: Ints,
-    groups: Groups,
-    group: int,
+    methods: Sequence[Method], pool: Pool, splits: Splits, members: Ints, groups: Groups, group: int
 ) -> Iterator[Sequence[Attempt[Map]]]:
     """For each split, each method's map from the members that it analyses."""
-    sample, members = sorted_sample(pool.predictions, members, groups, group)
+    sample, rows, shares = pool.sample(members, groups, group)
     if not len(members):
-        yield from [[Attempt(None, sample.shortage(np.zeros(2)))] * len(methods)] * len(splits)
+        yield from [[Attempt(None, shortage(sample, []))] * len(methods)] * len(splits)
         return
-    rows = pool.rows.take(members)
-    shares = None if pool.predictions.weights is None else pool.predictions.weights[members]
-    if pool.repeats is not None and (counts := np.bincount(rows)).max() > 1:
-        shares = (1 if shares is None else shares) / counts[rows]
-    learners = [(method, method.prepare(sample)) for method in methods]
+    learners = [guarded(method, sample) for method in methods]
     for weights in splits.weight_blocks(rows):
         batch = Batch.of(sample, weights if shares is None else weights * shares)
-        yield from zip(
-            *(learn(method, learner, batch) for method, learner in learners), strict=True
-        )
-
-
-def _pool_of_fits(
-    assessed: Assessed,
-    truth: Name | None,
-    estimate: Names | None,
-    weights: Name | None,
-    event: object,
-) -> _Pool:
-    check_truth(truth, assessed.truth)
-    if estimate is not None:
-        raise TidyuqError("A `fit_resamples` result knows its predictions. Leave out `estimate`.")
-    predictions = assessed.variants[0].predictions
-    splits = assessed.splits
-    if event is not None:
-        predictions = replace(predictions, classes=predictions.known_classes.with_event(event))
-    if (case_weights := splits.table.weights(weights)) is not None:
-        predictions = replace(predictions, weights=case_weights[assessed.rows])
-        assessed = replace(assessed, weights=weights)
-    repeats = splits.scheme.repeat_of(splits.numbers)[assessed.owners]
-    return _Pool(
-        predictions, assessed.rows, repeats, replace(assessed, variants=[Variant({}, predictions)])
-    )
-
-
-def _pool_of_columns(
-    splits: Splits,
-    truth: Name | None,
-    estimate: Names | None,
-    metrics: Sequence[Metric],
-    weights: Name | None,
-    event: object,
-) -> _Pool:
-    if truth is None:
-        raise TidyuqError(
-            "`truth` is missing. Name the column of observed outcomes, or pass a "
-            "`fit_resamples` result."
-        )
-    table = splits.table
-    types: list[PredictionType] = ["prob"]
-    if ".pred_class" in table or any(metric.reads == "class" for metric in metrics):
-        types.append("class")
-    predictions, _ = read_predictions(table, truth, estimate, types, event=event, weights=weights)
-    rows, sizes = splits.scheme.assessments(splits.numbers)
-    targets = Assessed(
-        splits, truth, weights, rows, sizes, [Variant({}, predictions.take(rows))], metrics
-    )
-    return _Pool(predictions, np.arange(len(table)), None, targets)
+        yield from zip(*(learn(batch) for learn in learners), strict=True)

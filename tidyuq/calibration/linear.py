@@ -1,0 +1,111 @@
+"""Calibration of a regression: the outcome is regressed on the prediction."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import check_choice
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.pspline import fit_spline
+from tidyuq._kernels.regression import Regression
+from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.maps import Line
+from tidyuq.calibration.method import Learner, Method
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.sample import Sample
+from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.resampling.resamples import Resamples
+
+
+@dataclass(frozen=True)
+class Linear(Method):
+    smooth: bool = False
+    family = "linear"
+    serves = ("numbers",)
+
+    def __post_init__(self) -> None:
+        check_choice(self.smooth, "smooth", (False, True))
+
+    @classmethod
+    def presets(cls, seed: int) -> list[Self]:
+        return [cls(), cls(smooth=True)]
+
+    @property
+    def name(self) -> str:
+        return "linear_smooth" if self.smooth else "linear"
+
+    def prepare(self, sample: Sample) -> Learner:
+        if self.smooth:
+            return lambda batch: [
+                fit_spline(sample.scores, sample.y, weights=one).curve for one in batch.weights
+            ]
+        lines = Regression(sample.scores[:, np.newaxis], sample.y)
+        return lambda batch: [
+            Line(*one) for one in lines.solve_each(batch.weights).coefficients.tolist()
+        ]
+
+
+def cal_estimate_linear(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    smooth: bool = False,
+    by: Names | None = None,
+    weights: Name | None = None,
+) -> Calibrator:
+    """Calibrate numeric predictions with a least-squares line or a smooth curve.
+
+    Parameters
+    ----------
+    estimate : str, optional
+        The column of predictions; ``.pred`` by default.
+    smooth : bool
+        Whether to fit a penalised spline in place of a line. Its smoothness is chosen by REML, and
+        it goes on straight beyond the predictions that it has seen.
+    data, truth, by, weights
+        As in `cal_estimate_logistic`.
+
+    Returns
+    -------
+    Calibrator
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.linear_model import Ridge
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("compressive_strength ~ .", Ridge(1e7)))
+    >>> tq.cal_estimate_linear(fits)
+    <calibrator: linear, for ".pred", from 1,030 rows>
+    """
+    request = Request(truth, estimate, by, weights)
+    return estimate_calibrator(Linear(smooth), data, request)
+
+
+def cal_validate_linear(
+    resamples: Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    metrics: object = None,
+    smooth: bool = False,
+    by: Names | None = None,
+    weights: Name | None = None,
+) -> Resamples:
+    """Judge linear calibration on held-out rows, as `cal_validate_logistic` does Platt scaling.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.linear_model import Ridge
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("compressive_strength ~ .", Ridge(1e7)))
+    >>> before, after = tq.collect_metrics(tq.cal_validate_linear(fits))["mean"]
+    >>> after < before
+    True
+    """
+    request = Request(truth, estimate, by, weights)
+    return validate_calibrators([Linear(smooth)], resamples, request, metrics)

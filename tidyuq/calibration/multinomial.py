@@ -1,0 +1,142 @@
+"""Multinomial calibration: Platt scaling for any number of classes."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from tidyuq._checks import check_choice
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.softmax import fit_multinomial
+from tidyuq._objects import Floats
+from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.curves import floor_of
+from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.logistic import Platt, Scale
+from tidyuq.calibration.maps import Softmax, log_probabilities
+from tidyuq.calibration.method import Learner, Method, Separated
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.sample import Batch, Sample
+from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.resamples import Resamples
+
+# The coefficients grow with the square of the classes, and each step's work with the sixth power.
+_MOST_CLASSES = 40
+
+
+@dataclass(frozen=True)
+class Multinomial(Method):
+    scale: Scale = "logit"
+    family = "multinomial"
+    serves = ("two classes", "several classes")
+    is_joint = True
+
+    def __post_init__(self) -> None:
+        check_choice(self.scale, "scale", get_args(Scale))
+
+    @property
+    def reads_margins(self) -> bool:
+        return self.scale == "score"
+
+    def prepare(self, sample: Sample) -> Learner:
+        if not sample.is_multiclass:
+            return Platt(self.scale).prepare(sample)
+        if len(sample.classes) > _MOST_CLASSES:
+            raise TidyuqError(
+                f"Multinomial calibration takes at most {_MOST_CLASSES} classes, not "
+                f'{len(sample.classes)}. Use "temperature", which has one parameter.'
+            )
+        return self._fit_each
+
+    def _fit_each(self, batch: Batch) -> list[Softmax | Separated]:
+        contrasts = self._contrasts(len(batch.sample.classes))
+        maps: list[Softmax | Separated] = []
+        start = None
+        for at in range(len(batch)):
+            kept = np.flatnonzero(batch.weights[at])
+            scores, weights = batch.sample.scores[kept], batch.weights[at, kept]
+            floor = floor_of(scores) if self.scale == "logit" else None
+            x = (contrasts @ (scores.T if floor is None else log_probabilities(scores, floor))).T
+            targets = batch.sample.indicators.take(kept, axis=1)
+            start, exists = fit_multinomial(x, targets, weights, start)
+            if not exists:
+                smoothed = batch.smoothed_targets(at).take(kept, axis=1)
+                start, _ = fit_multinomial(x, smoothed, weights)
+            fitted = Softmax(start[:, 0], start[:, 1:] @ contrasts, floor)
+            maps.append(fitted if exists else Separated(fitted))
+        return maps
+
+    def _contrasts(self, n_classes: int) -> Floats:
+        """The combinations of the scores that are predictors. Probabilities have one too many."""
+        identity = np.eye(n_classes)
+        if self.scale == "score":
+            return identity
+        return identity[:-1] - identity[-1] if self.scale == "logit" else identity[:-1]
+
+
+def cal_estimate_multinomial(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    scale: Scale = "logit",
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Calibrator:
+    """Calibrate the probabilities of several classes with an unpenalised multinomial regression.
+
+    Every class's new probability depends on all the old ones. With k classes it has k(k - 1)
+    coefficients, so with few rows prefer `cal_estimate_temperature`. With two, it is Platt scaling.
+
+    Parameters
+    ----------
+    scale : {"logit", "probability", "score"}
+        The predictors: the logs of the probabilities' ratios, which leaves a calibrated model
+        alone; the probabilities; or unbounded scores, in ``.score_<class>`` by default.
+    data, truth, estimate, by, weights, event
+        As in `cal_estimate_logistic`.
+
+    Returns
+    -------
+    Calibrator
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> folds = tq.vfold_cv(tq.datasets.hpc(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB()))
+    >>> tq.cal_estimate_multinomial(fits)
+    <calibrator: multinomial, for ".pred_VF", ".pred_F", ".pred_M", ".pred_L", from 4,331 rows>
+    """
+    request = Request(truth, estimate, by, weights, event)
+    return estimate_calibrator(Multinomial(scale), data, request)
+
+
+def cal_validate_multinomial(
+    resamples: Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    metrics: object = None,
+    scale: Scale = "logit",
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Resamples:
+    """Judge multinomial maps on held-out rows, as `cal_validate_logistic` does Platt scaling.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> folds = tq.vfold_cv(tq.datasets.hpc(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB()))
+    >>> before, after = tq.collect_metrics(tq.cal_validate_multinomial(fits))["mean"]
+    >>> after < before
+    True
+    """
+    request = Request(truth, estimate, by, weights, event)
+    return validate_calibrators([Multinomial(scale)], resamples, request, metrics)

@@ -1,0 +1,100 @@
+"""The predictions that calibrators learn from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Groups, Name, Names, Table
+from tidyuq._objects import Floats, Ints
+from tidyuq.calibration.columns import (
+    Columns,
+    scores_of,
+)
+from tidyuq.calibration.method import Method, Task
+from tidyuq.calibration.sample import Sample
+from tidyuq.errors import TidyuqError
+from tidyuq.metrics.predictions import (
+    Predictions,
+    take_rows,
+)
+from tidyuq.metrics.probabilities import ProbabilityColumns
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments that all calibration functions share."""
+
+    truth: Name | None
+    estimate: Names | None
+    by: Names | None
+    weights: Name | None
+    event: object = None
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Predictions of a table's rows. After `fit_resamples`, a row may have several, or none."""
+
+    table: Table
+    rows: Ints
+    predictions: Predictions
+    columns: Columns
+
+    @property
+    def task(self) -> Task:
+        classes = self.predictions.classes
+        if classes is None:
+            return "numbers"
+        return "two classes" if len(classes) == 2 else "several classes"
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The predictions as maps take them."""
+        estimates = self.predictions.estimates
+        if isinstance(self.columns, ProbabilityColumns):
+            return scores_of(estimates["prob"], self.columns.classes)
+        return estimates["numeric" if self.task == "numbers" else "score"]
+
+    def sample(
+        self, members: Ints, groups: Groups, group: int
+    ) -> tuple[Sample, Ints, Floats | None]:
+        """Some entries as a sample, with their rows and any weights in the sample's order.
+
+        The predictions of one row share its weight.
+        """
+        scores = take_rows(self.scores, members)
+        if scores.ndim == 1:
+            order = np.argsort(scores)
+            scores, members = scores.take(order), members.take(order)
+        y, classes = self.predictions.truth.take(members), self.predictions.classes
+        names = () if classes is None else classes.names
+        if classes is not None and len(classes) == 2:
+            y = (y == classes.event).astype(float)
+            names = (names[1 - classes.event], classes.event_name)
+        rows, weights = self.rows.take(members), self.predictions.weights
+        weights = None if weights is None else weights.take(members)
+        if self._repeats_rows:
+            weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
+        where = f" where {groups.describe(group)}" if groups.names else ""
+        return Sample(scores, y, names, where), rows, weights
+
+    def check_suits(self, method: Method) -> None:
+        """Raise unless the method serves this kind of prediction."""
+        if self.task not in method.serves:
+            remedies = {
+                "two classes": "logistic",
+                "several classes": "multinomial",
+                "numbers": "linear",
+            }
+            classes = self.predictions.classes
+            found = self.task if classes is None else f"{self.task} ({listing(classes.names)})"
+            raise TidyuqError(
+                f"{show(method.name)} calibration is for {' or '.join(method.serves)}, but these "
+                f"predictions are of {found}. Use a method such as {show(remedies[self.task])}."
+            )
+
+    @cached_property
+    def _repeats_rows(self) -> bool:
+        return bool(np.bincount(self.rows).max(initial=0) > 1)

@@ -1,0 +1,113 @@
+"""Temperature scaling (Guo, Pleiss, Sun and Weinberger 2017)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.softmax import LOG_TEMPERATURE_RANGE, fit_temperature
+from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.curves import BetaFitter, floor_of
+from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.maps import BetaCurve, Tempered, log_probabilities
+from tidyuq.calibration.method import Learner, Method, Separated
+from tidyuq.calibration.pool import Request
+from tidyuq.calibration.sample import Batch, Sample
+from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.resampling.resamples import Resamples
+
+
+@dataclass(frozen=True)
+class Temperature(Method):
+    family = "temperature"
+    serves = ("two classes", "several classes")
+    is_joint = True
+    needs_every_class = False
+
+    def prepare(self, sample: Sample) -> Learner:
+        if sample.is_multiclass:
+            return lambda batch: [_tempered(batch, at) for at in range(len(batch))]
+        lines = BetaFitter(sample, has_location=False)
+        return lambda batch: [_rising(curve) for curve in lines.fit(batch, "a = b")[0]]
+
+
+def _rising(line: BetaCurve) -> BetaCurve:
+    """A temperature is positive, so that the likelier class stays the likelier."""
+    slope = max(line.a, float(np.exp(-LOG_TEMPERATURE_RANGE)))
+    return replace(line, a=slope, b=slope, c=0.0)
+
+
+def _tempered(batch: Batch, at: int) -> Tempered | Separated:
+    kept = np.flatnonzero(batch.weights[at])
+    scores = batch.sample.scores[kept]
+    floor = floor_of(scores)
+    logits = log_probabilities(scores, floor)
+    logits -= logits.max(axis=0)
+    targets = batch.sample.indicators.take(kept, axis=1)
+    always_right = not (logits * targets).any()
+    if always_right:
+        targets = batch.smoothed_targets(at).take(kept, axis=1)
+    fitted = Tempered(fit_temperature(logits, targets, batch.weights[at, kept]), floor)
+    return Separated(fitted) if always_right else fitted
+
+
+def cal_estimate_temperature(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Calibrator:
+    """Calibrate the probabilities of any number of classes by dividing their logits by one number.
+
+    It softens or sharpens all predictions alike, needs few rows, and never changes which class is
+    likeliest. With several classes, not all need appear in the data.
+
+    Parameters
+    ----------
+    data, truth, estimate, by, weights, event
+        As in `cal_estimate_logistic`.
+
+    Returns
+    -------
+    Calibrator
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> folds = tq.vfold_cv(tq.datasets.hpc(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB()))
+    >>> tq.cal_estimate_temperature(fits)
+    <calibrator: temperature, for ".pred_VF", ".pred_F", ".pred_M", ".pred_L", from 4,331 rows>
+    """
+    request = Request(truth, estimate, by, weights, event)
+    return estimate_calibrator(Temperature(), data, request)
+
+
+def cal_validate_temperature(
+    resamples: Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    metrics: object = None,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Resamples:
+    """Judge temperature scaling on held-out rows, as `cal_validate_logistic` does Platt scaling.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> folds = tq.vfold_cv(tq.datasets.hpc(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB()))
+    >>> before, after = tq.collect_metrics(tq.cal_validate_temperature(fits))["mean"]
+    >>> after < before
+    True
+    """
+    request = Request(truth, estimate, by, weights, event)
+    return validate_calibrators([Temperature()], resamples, request, metrics)
