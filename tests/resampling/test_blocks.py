@@ -80,6 +80,7 @@ def test_the_default_length_follows_the_most_dependent_column(frame):
     y = autoregressive(0.8)
     others = {"t": np.arange(300), "flat": 1.0, "noise": autoregressive(0, seed=1), "none": np.nan}
     others["id"] = [f"row {row}" for row in range(300)]
+    others["tags"] = [[row] for row in range(300)]
     expected = length(frame({"y": y}))
     assert length(frame({**others, "y": y * 1e7})) == expected > length(frame(others))
     assert length(frame({"y": np.where(np.arange(300) == 7, np.nan, y)})) == pytest.approx(

@@ -112,6 +112,7 @@ def test_tied_distances_still_give_v_folds_and_repeats_differ(frame):
             lambda data: tq.nested_cv(data, thirds, partial(tq.permutations, permute="row")),
             "no ass",
         ),
+        (lambda data: tq.nested_cv(data[::-1], thirds(data), thirds), "other columns or values"),
         (lambda data: tq.clustering_cv(data, []), "`vars` names no column"),
         (lambda data: tq.clustering_cv(data, "gap"), '"gap".*missing'),
         (lambda data: tq.clustering_cv(data, "text"), '"text" must hold numbers'),

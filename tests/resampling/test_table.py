@@ -1,6 +1,7 @@
 """The split table's own methods."""
 
 import pickle
+from collections import namedtuple
 from datetime import date
 
 import joblib
@@ -86,6 +87,7 @@ def test_filter_select_and_head_keep_rows_together(folds):
         ([{"a": 1, "b": None}, {"b": "u"}, {}], "12", {"a": [1, None], "b": [None, "u"]}),
         ([{"a": 1, "b": None}, {"b": "u"}, None], "12", {"a": [1, None], "b": [None, "u"]}),
         ([{"a": [1, 2], "b": "u"}, None, None], "11", {"a": [1, 2], "b": ["u", "u"]}),
+        ([namedtuple("Test", "t p")(2.0, 0.5), None, None], "1", {"t": [2.0], "p": [0.5]}),
         ([pd.Series({"u": 1.0}), None, None], "1", {"term": ["u"], "estimate": [1.0]}),
         (
             [pd.DataFrame({"a": [1], "b": [2.0]}), pl.DataFrame({"b": [3.0], "a": [4]}), None],
@@ -153,6 +155,7 @@ def test_a_table_made_with_lambdas_pickles_and_can_still_remake_them(folds):
     [
         (lambda table: table["split"], 'Did you mean "splits"'),
         (lambda table: table[0], "column name"),
+        (lambda table: table["splits"]["Fold1"], "`filter`"),
         (lambda table: table.select(0), "column name"),
         (lambda table: table.mutate(id=[1, 2, 3]), "defines the table"),
         (lambda table: table.mutate(x=[1, 2]), 'column "x".* list of 3 values'),

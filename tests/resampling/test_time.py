@@ -78,6 +78,12 @@ def test_fractional_lengths_lose_no_row_to_rounding(frame):
         assert pairs(tq.sliding_index(data, "t", **spans)) == expected
 
 
+def test_single_precision_times_give_the_same_windows(frame):
+    tenths = frame({"t": (np.arange(40) / 10).astype(np.float32)})
+    found = tq.sliding_index(tenths, "t", lookback=0.3, assess_stop=0.2)
+    assert pairs(found) == by_definition(range(40), lookback=3, assess_stop=2)
+
+
 def test_by_default_assessment_starts_right_after_the_origin(frame):
     hours = frame({"t": pd.date_range("2021-01-01", periods=60, freq="h")})
     assert pairs(tq.sliding_index(hours, "t")) == by_definition(range(60), assess_stop=24)
@@ -163,6 +169,7 @@ def test_rows_with_no_time_are_left_out_and_counted(frame):
         (lambda data: tq.sliding_window(data, assess_start=3), "after `assess_stop`"),
         (lambda data: tq.sliding_window(data, lookback=-1), "`lookback`"),
         (lambda data: tq.sliding_window(data, lookback=9), "`lookback=9`.*spans 10 rows"),
+        (lambda data: tq.sliding_window(data, complete="no"), "`complete`"),
         (lambda data: tq.sliding_window(data, step=0), "`step`"),
         (lambda data: tq.sliding_period(data, "t", "months"), '"month"'),
         (lambda data: tq.sliding_period(data, "t", "year"), "spans 1 year"),

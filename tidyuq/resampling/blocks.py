@@ -171,7 +171,10 @@ def _default_length(table: Table, units: Units, *, stationary: bool) -> float:
     for name in table.names if len(units) >= FEWEST_TIMES else ():
         if name in units.names or table.kind(name) in ("time", "other"):
             continue
-        series = units.means(_as_numbers(table, name))
+        try:
+            series = units.means(_as_numbers(table, name))
+        except TidyuqError:  # a column of lists, say, which is no series
+            continue
         steps = np.diff(series[~np.isnan(series)])
         if (steps > 0).any() and (steps < 0).any():
             lengths.append(optimal_block_length(series, stationary=stationary))

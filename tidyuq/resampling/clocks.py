@@ -33,6 +33,9 @@ def index_clock(timeline: Timeline) -> Floats:
         days, time_of_day = np.divmod(seconds + offsets, SECONDS_PER_DAY)
         if np.ptp(offsets) and not np.ptp(time_of_day) and np.diff(days).all():
             return np.asarray(days, float)
+    elif str(timeline.table.series(timeline.names[0]).dtype).lower() == "float32":
+        # The decimals that were meant, so that 0.1 + 0.2 still reaches 0.3.
+        return timeline.times.astype(np.float32).astype(str).astype(float)
     return timeline.times
 
 
@@ -58,10 +61,10 @@ def period_clock(timeline: Timeline, period: Period, every: int, origin: date | 
     """Each time's period, counted from `origin` in the index's own time zone."""
     check_choice(period, "period", [*_MONTHS, *_SECONDS])
     every = check_count(every, "every")
-    if not timeline.has_dates:
+    if not isinstance(timeline.first, date):
         raise TidyuqError(
-            f"Column {show(timeline.names[0])} (`index`) holds numbers, such as "
-            f"{timeline.times[0]:g}, but periods need dates. Convert it, or use `sliding_index`."
+            f"Column {show(timeline.names[0])} (`index`) holds {show(timeline.first)}, but periods "
+            "need dates. Convert it, or use `sliding_index`."
         )
     start = _start(origin, period)
     seconds, offsets = timeline.seconds()

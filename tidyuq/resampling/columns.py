@@ -6,7 +6,9 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+from tidyuq._checks import show
 from tidyuq._objects import Ints
+from tidyuq.errors import TidyuqError
 from tidyuq.resampling.split import Split, Splits
 from tidyuq.resampling.unnest import is_scalar
 
@@ -38,7 +40,12 @@ class ListColumn(Sequence[Any]):
     def __getitem__(self, position: int | slice) -> Any:
         if isinstance(position, slice):
             return replace(self, keys=self.keys[position])
-        return self.cell(int(self.keys[position]))
+        if not isinstance(position, int | np.integer):
+            raise TidyuqError(
+                f"A column is indexed by position or by a slice, not by {show(position)}. To pick "
+                'splits, use the table\'s `filter`, as in `filter(id="Fold01")`.'
+            )
+        return self.cell(int(self.keys[int(position)]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)

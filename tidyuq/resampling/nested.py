@@ -55,6 +55,7 @@ def nested_cv(
     table = Table.of(data)
     if isinstance(outside, Resamples):
         outer = _of_rows(outside, table, "outside")
+        _refuse_other_data(outer.splits.table, table)
         own_seed = scheme_seed(outer.seed if seed is None else seed)
     else:
         own_seed = scheme_seed(seed)
@@ -120,3 +121,14 @@ def _of_rows(resamples: Resamples, table: Table, argument: str) -> Resamples:
             f"{len(table):,} to split. Make its splits from all the rows that it is given."
         )
     return resamples
+
+
+def _refuse_other_data(theirs: Table, table: Table) -> None:
+    numeric = [name for name in table.names if table.kind(name) == "number"]
+    if theirs.names != table.names or not np.array_equal(
+        theirs.fingerprints(numeric), table.fingerprints(numeric)
+    ):
+        raise TidyuqError(
+            "`outside` is a split table of other columns or values than `data` has. Make it from "
+            "`data`, or pass the function that makes it."
+        )

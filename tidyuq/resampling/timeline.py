@@ -40,7 +40,7 @@ class Timeline:
             raise TidyuqError(
                 f"Column {show(index)} (`index`) must hold dates or numbers, but holds "
                 f"{show(table.series(index, np.arange(1)).to_list()[0])}. Convert it, for instance "
-                "with `pandas.to_datetime` or polars' `str.to_date`."
+                "with pandas' `to_datetime` or `dt.to_timestamp`, or polars' `str.to_date`."
             )
         values = table.numbers(index)
         known = np.flatnonzero(complete_rows({index: np.isnan(values)}, len(table)))
@@ -56,6 +56,11 @@ class Timeline:
         """Whether the index holds dates or durations."""
         return any(self.table.kind(name) == "time" for name in self.names)
 
+    @property
+    def first(self) -> object:
+        """The earliest value of the index, in its own type."""
+        return self.table.series(self.names[0], self.order[:1]).to_list()[0]
+
     def units(self) -> Units:
         """Each row's time, from 0."""
         codes = np.full(len(self.table), -1)
@@ -66,8 +71,7 @@ class Timeline:
         """Each date as whole seconds from 1970, and what its time zone adds to them."""
         microseconds = np.round(self.times * (SECONDS_PER_DAY * 1e6)).astype(np.int64)
         seconds = microseconds // 10**6
-        first = self.table.series(self.names[0], self.order[:1]).to_list()[0]
-        zone = getattr(first, "tzinfo", None)
+        zone = getattr(self.first, "tzinfo", None)
         if zone is None:
             return seconds, np.zeros_like(seconds)
         quarters, places = np.unique(seconds // _QUARTER_HOUR, return_inverse=True)

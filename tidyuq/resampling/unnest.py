@@ -23,7 +23,11 @@ def is_scalar(value: object) -> bool:
 def unnest_cells(splits: Splits, name: str, cells: Sequence[Any]) -> Frame:
     """The cells one below the other, each beside its split's ids. None gives no rows."""
     backend = splits.table.backend
-    kept = {position: cell for position, cell in enumerate(cells) if cell is not None}
+    kept = {
+        position: cell._asdict() if hasattr(cell, "_asdict") else cell  # SciPy's results, say
+        for position, cell in enumerate(cells)
+        if cell is not None
+    }
     records = [cell if isinstance(cell, Mapping) else {name: cell} for cell in kept.values()]
     if all(record and all(map(is_scalar, record.values())) for record in records):
         # One frame for all the cells is a hundred times quicker than one for each.

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import check_count, counted
+from tidyuq._checks import check_count, counted, show
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.scheme import Scheme
@@ -62,6 +62,8 @@ class Slide:
     def bounds(self, clock: Floats, noun: str) -> Ints:
         """The windows around each distinct reading of an ascending clock."""
         step, skip = check_count(self.step, "step"), check_count(self.skip, "skip", least=0)
+        if not isinstance(self.complete, bool | np.bool_):
+            raise TidyuqError(f"`complete` must be True or False, not {show(self.complete)}.")
         if self.assess_start > self.assess_stop:
             raise TidyuqError(
                 f"`assess_start` ({self.assess_start:g}) is after `assess_stop` "
@@ -98,5 +100,5 @@ class Slide:
 
 def count_or_infinite(value: Any, argument: str, least: int) -> float:
     """`value`, if it is a whole number of at least `least`, or infinity."""
-    is_infinite = isinstance(value, float) and value == math.inf
+    is_infinite = isinstance(value, float | np.floating) and value == math.inf
     return math.inf if is_infinite else check_count(value, argument, least)
