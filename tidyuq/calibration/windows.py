@@ -1,5 +1,6 @@
 """Calibration curves without fixed bins: moving windows, and logistic regression."""
 
+from dataclasses import dataclass
 from functools import partial
 from statistics import NormalDist
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tidyuq._checks import check_choice, check_proportion
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.families import BINOMIAL
+from tidyuq._kernels.families import BINOMIAL, Family
 from tidyuq._kernels.pspline import fit_spline
 from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.reliability import clipped_logits
@@ -116,29 +117,43 @@ def in_windows(window_size: float, step_size: float | None, conf_level: float) -
 
 def along_a_curve(smooth: bool, conf_level: float) -> Summary:
     """The summary that `cal_table_logistic` makes."""
-    check_choice(smooth, "smooth", (True, False))
-    return partial(_curve, smooth, normal_margin(conf_level))
+    return partial(_curve, Smoother(smooth, conf_level))
 
 
-def normal_margin(conf_level: float) -> float:
-    """How many standard errors a band reaches to each side."""
-    return NormalDist().inv_cdf((1 + check_proportion(conf_level, "conf_level")) / 2)
+@dataclass(frozen=True)
+class Smoother:
+    """A penalised spline or a line, with a pointwise band."""
+
+    smooth: bool
+    conf_level: float
+
+    def __post_init__(self) -> None:
+        check_choice(self.smooth, "smooth", (True, False))
+        check_proportion(self.conf_level, "conf_level")
+
+    def band(self, x: Floats, y: Floats, weights: Floats, family: Family, at: Floats) -> Floats:
+        """The mean of `y` at some values of `x`, and its lower and upper bound."""
+        if self.smooth:
+            spline = fit_spline(x, y, family, weights)
+            centre, errors = spline.curve(at), spline.std_errors(at)
+        else:
+            line = Regression(x[:, None], y, family).solve(weights)
+            centre = np.polyval(line.coefficients[::-1], at)
+            design = line.coordinates.project(at[:, None])
+            variances = line.dispersion * np.vecdot(design @ line.covariance, design)
+            errors = np.sqrt(np.maximum(variances, 0))
+        z = NormalDist().inv_cdf((1 + self.conf_level) / 2)
+        return family.mean(centre + np.outer([0, -z, z], errors))
 
 
-def _curve(smooth: bool, z: float, rows: Forecasts) -> dict[str, Floats]:
-    x, y = clipped_logits(rows.probabilities), rows.occurred.astype(float)
-    grid = np.unique(np.linspace(rows.probabilities.min(), rows.probabilities.max(), _GRID_POINTS))
+def grid_across(values: Floats) -> Floats:
+    """Even steps from the least value to the greatest."""
+    return np.unique(np.linspace(values.min(), values.max(), _GRID_POINTS))
+
+
+def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
+    x, grid = clipped_logits(rows.probabilities), grid_across(rows.probabilities)
     with np.errstate(divide="ignore"):
         at = np.clip(np.log(grid) - np.log1p(-grid), x.min(), x.max())
-    if smooth:
-        spline = fit_spline(x, y, BINOMIAL, rows.weights)
-        centre, errors = spline.curve(at), spline.std_errors(at)
-    else:
-        line = Regression(x[:, None], y, BINOMIAL).solve(rows.weights)
-        centre, design = (
-            np.polyval(line.coefficients[::-1], at),
-            line.coordinates.project(at[:, None]),
-        )
-        errors = np.sqrt(np.maximum(np.vecdot(design @ line.covariance, design), 0))
-    prob, lower, upper = BINOMIAL.mean(centre + np.outer([0, -z, z], errors))
+    prob, lower, upper = smoother.band(x, rows.occurred.astype(float), rows.weights, BINOMIAL, at)
     return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}

@@ -1,0 +1,193 @@
+"""Plots of confidence intervals, replicates, predictions, coverage and splits."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from plotnine import geom_boxplot, geom_point, geom_vline
+from support import linear_columns, values
+
+import tidyuq as tq
+
+
+def drawn(plot, geom):
+    return [one.geom for one in plot.layers if type(one.geom) is geom]
+
+
+def terms(lower, upper, **keys):
+    bounds = {".lower": lower, ".estimate": np.clip(0.5, lower, upper), ".upper": upper}
+    return {"term": list("abc"), **bounds, **keys}
+
+
+def test_infinite_bounds_pass_all_others_and_end_in_arrowheads(frame, texts):
+    plot = tq.plot_intervals(frame(terms([-np.inf, -3, np.nan], [1, np.inf, np.nan])))
+    heads = {one.aes_params.get("shape"): one.data for one in drawn(plot, geom_point)}
+    assert heads["<"]["term"].tolist() == ["a"]
+    assert heads[">"]["term"].tolist() == ["b"]
+    assert -np.inf < plot.data[".lower"][0] < -3
+    assert "Arrowheads mark infinite bounds. Missing: 1 interval." in texts(plot)
+
+
+@pytest.mark.parametrize(
+    ("widest", "scales", "panels"),
+    [(2, None, 1), (500, None, 3), (500, "fixed", 1), (2, "free", 3)],
+)
+def test_terms_of_unlike_size_get_their_own_axes(widest, scales, panels, frame):
+    plot = tq.plot_intervals(frame(terms([0, 0, 0], [1, 1, widest])), scales=scales)
+    assert plot.data[".panel"].nunique() == panels
+
+
+def test_zero_is_marked_only_where_it_is_in_view():
+    lines = [
+        drawn(tq.plot_intervals(pd.DataFrame(terms(low, 1))), geom_vline)[0] for low in (-1, 0.4)
+    ]
+    assert [len(one.data) > 0 for one in lines] == [True, False]
+
+
+def test_stacked_methods_get_colours_and_other_stacks_need_by():
+    stacked = pd.concat([pd.DataFrame(terms(0, 1, run=name)) for name in ("BCa", "t")])
+    methods = tq.plot_intervals(stacked.rename(columns={"run": ".method"})).data
+    assert methods[".series"].tolist() == ["BCa"] * 3 + ["t"] * 3
+    assert methods[".y"].is_unique
+    with pytest.raises(tq.TidyuqError, match="several rows.*`by=`"):
+        tq.plot_intervals(stacked)
+    assert set(tq.plot_intervals(stacked, by="run").data[".panel"]) == {"run: BCa", "run: t"}
+
+
+def test_a_comparison_has_a_panel_for_each_metric(texts):
+    folds = tq.vfold_cv(pd.DataFrame(linear_columns()), v=4, seed=1)
+    fits = {
+        x: tq.fit_resamples(folds, tq.workflow(f"y ~ {x}", tq.linear_reg())) for x in ("x1", "x2")
+    }
+    shown = texts(tq.plot_intervals(tq.compare_metrics(fits)))
+    assert {"rmse", "rsq", "x2", 'Difference from method "x1" with 95% confidence interval'} <= set(
+        shown
+    )
+
+
+def test_replicates_are_marked_with_the_percentile_interval(frame):
+    boots = tq.bootstraps(frame(linear_columns()), 100, seed=1)
+    fits = tq.fit_resamples(boots, tq.workflow("y ~ x1", tq.linear_reg()))
+    expected = tq.int_pctl(fits, level=0.8)
+    bounds, original = (one.data for one in drawn(tq.plot_replicates(fits, level=0.8), geom_vline))
+    assert values(bounds, ".value")[::2] == pytest.approx(values(expected, ".lower"))
+    assert values(bounds, ".value")[1::2] == pytest.approx(values(expected, ".upper"))
+    assert values(original, ".value") == pytest.approx(values(expected, ".estimate"))
+
+
+@pytest.mark.parametrize("type", ["histogram", "box"])
+def test_replicates_that_cannot_be_drawn_are_counted(type, texts):
+    cells = [{"$a$": one, "flat": 7} for one in (1, 2, np.inf, np.nan)]
+    boots = tq.bootstraps(pd.DataFrame({"x": [1, 2]}), 4, seed=1).mutate(given=cells)
+    plot = tq.plot_replicates(boots, "given", type=type)
+    shown = " ".join(texts(plot))
+    assert plot.data[".value"].tolist() == [1, 2, 7, 7, 7, 7]
+    assert bool(drawn(plot, geom_boxplot)) == (type == "box")
+    assert r"\$a\$" in shown
+    assert "1 infinite of 8" in shown
+    assert "1 missing of 8" in shown
+
+
+def predicted(n=4):
+    days = [date(2024, 1, 1) + timedelta(days=at) for at in range(n)]
+    return {"y": np.arange(n) % 4, ".pred": 1, ".pred_lower": 0, ".pred_upper": 2, "day": days}
+
+
+def test_misses_are_marked_and_a_bound_itself_is_covered(frame):
+    data = tq.plot_predictions(frame({**predicted(), ".level": 0.9}), "y").data
+    assert data[".verdict"].tolist() == ["covered"] * 3 + ["missed"]
+    assert set(data[".panel"]) == {"90% level: covers 75.0% of 4 rows"}
+
+
+def test_many_rows_are_thinned_without_keeping_to_their_period(frame):
+    plot = tq.plot_predictions(frame(predicted(8000)), "y", x="day", max_rows=200)
+    assert len(plot.data) == 200
+    assert (plot.data[".verdict"] == "missed").mean() == pytest.approx(0.25, abs=0.02)
+    assert set(plot.data[".panel"]) == {"covers 75.0% of 8,000 rows"}
+    assert "200 of 8,000" in plot.labels.caption
+
+
+def test_a_band_along_dates_keeps_forecasts_and_shows_infinite_bounds(frame, texts):
+    rows = {**predicted(), "y": [0, 1, 3, np.nan], ".pred_upper": [np.inf, 2, 2, 2]}
+    plot = tq.plot_predictions(frame(pd.DataFrame(rows)[::-1]), "y", x="day")
+    assert plot.data[".x"].dt.day.tolist() == [1, 2, 3, 4]
+    assert {"covers 66.7% of 3 rows", "Arrowheads mark infinite bounds."} <= set(texts(plot))
+
+
+def test_a_band_for_a_probability_judges_no_outcome(texts):
+    bounds = {".pred_Yes": 0.5, ".pred_Yes_lower": 0.4, ".pred_Yes_upper": 0.6}
+    data = pd.DataFrame({"y": ["No", "Yes"], "age": [20, 30], **bounds})
+    plot = tq.plot_predictions(data, "y", ".pred_Yes", x="age")
+    assert plot.data[".observed"].tolist() == [0, 1]
+    assert {"probability of Yes", "missed"} & set(texts(plot)) == {"probability of Yes"}
+    assert "age" in texts(tq.plot_predictions(data, estimate=".pred_Yes", x="age"))
+
+
+def test_a_result_without_intervals_is_drawn_as_points(texts):
+    folds = tq.vfold_cv(pd.DataFrame(linear_columns()), v=3, seed=1)
+    plot = tq.plot_predictions(tq.fit_resamples(folds, tq.workflow("y ~ x1", tq.linear_reg())))
+    assert len(plot.data) == 60
+    assert {"Observed y", "missed"} & set(texts(plot)) == {"Observed y"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({}, "Name the outcomes"), ({"x": "g"}, '"g" .* numbers or dates')]
+)
+def test_predictions_need_an_axis(options, message, frame):
+    with pytest.raises(tq.TidyuqError, match=message):
+        tq.plot_predictions(frame({**predicted(), "g": "a"}), **options)
+
+
+@pytest.mark.parametrize(
+    ("levels", "axis"), [([0.8, 0.9], "Coverage"), ([0.5, 0.6, 0.8, 0.9], "Nominal level")]
+)
+def test_coverage_is_on_lines_or_a_curve(levels, axis, texts):
+    blocks = [{**predicted(), ".level": one, ".method": "split"} for one in levels]
+    blocks += [{**one, ".method": "wide", ".pred_upper": np.inf} for one in blocks]
+    plot = tq.plot_coverage(tq.int_metrics(pd.concat(map(pd.DataFrame, blocks)), "y"))
+    assert plot.labels.x == axis
+    assert set(zip(plot.data[".estimate"], plot.data[".bounds"], strict=True)) == {
+        (0.75, "finite"),
+        (1, "infinite"),
+    }
+    assert {"split", "wide"} <= set(texts(plot))
+
+
+def test_coverage_of_a_validation_is_its_mean(frame, texts):
+    keys = {
+        ".method": ["a", "a", "b", "b"],
+        ".level": 0.9,
+        ".metric": ["coverage", "n_infinite"] * 2,
+    }
+    plot = tq.plot_coverage(frame({**keys, "mean": [0.85, 0, 0.95, 0.2], "n": 5, "std_err": 0.1}))
+    assert plot.data[".estimate"].tolist() == [0.85, 0.95]
+    assert plot.data[".bounds"].tolist() == ["finite", "infinite"]
+    assert {"a", "b"} <= set(texts(plot))
+
+
+def rows_in_each_role(plot):
+    boxes = plot.data
+    areas = (boxes[".right"] - boxes[".left"]) * (boxes[".top"] - boxes[".bottom"]) / 0.8
+    return areas.groupby(boxes[".role"], observed=True).sum().to_dict()
+
+
+@pytest.mark.parametrize("n", [30, 30_000])
+def test_the_area_of_a_role_is_its_number_of_rows(n, frame):
+    boots = tq.bootstraps(frame({"x": np.arange(n)}), 50, seed=1)
+    plot = tq.plot_splits(boots, max_splits=2)
+    draws = np.array([np.bincount(boots["splits"][at].in_id, minlength=n) for at in (0, 49)])
+    expected = {"analysis, repeated": draws > 1, "analysis": draws == 1, "assessment": draws == 0}
+    assert rows_in_each_role(plot) == pytest.approx(
+        {role: one.sum() for role, one in expected.items()}
+    )
+    assert len(plot.data) <= 300
+
+
+def test_splits_follow_their_index_or_a_chosen_order(frame):
+    data = frame({"t": np.random.default_rng(0).permutation(20), "row": np.arange(20)})
+    windows = tq.sliding_index(data, "t", lookback=9, assess_stop=5).head(1)
+    boxes = tq.plot_splits(windows).data
+    assert boxes[".role"].tolist() == ["analysis", "assessment", "unused"]
+    assert boxes[".right"].tolist() == [10, 15, 20]
+    assert len(tq.plot_splits(windows, order="row").data) > 3

@@ -1,0 +1,181 @@
+"""Plots of confidence intervals, and of the replicates behind them."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from plotnine import aes, geom_vline, ggplot, labs
+
+from tidyuq._checks import check_choice, check_proportion, counted
+from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names
+from tidyuq._objects import Floats, Ints
+from tidyuq.bootstrap.statistics import statistic_of
+from tidyuq.errors import TidyuqError
+from tidyuq.plots.canvas import Canvas, Panels, in_order, require_result
+from tidyuq.plots.infinite import INFINITE_NOTE, arrowheads, drawable
+from tidyuq.plots.ranges import dodged, height_of, range_layers
+from tidyuq.plots.replicates import Replicates
+from tidyuq.plots.style import GREY, finish, percent
+from tidyuq.resampling.resamples import Resamples, check_resamples
+
+_FIGURES = (".lower", ".estimate", ".upper")
+_MOST_OWN_AXES = 24
+
+
+def plot_intervals(
+    intervals: Frame, *, by: Names | None = None, scales: Literal["fixed", "free"] | None = None
+) -> ggplot:
+    """Plot terms with their confidence intervals.
+
+    Methods and levels get colours, and any other keys get panels. A dashed line marks 0 where it is
+    in view.
+
+    Parameters
+    ----------
+    intervals : DataFrame
+        The result of `int_pctl`, `int_t`, `int_bca`, `reg_intervals` or `compare_metrics`, or
+        several of them stacked.
+    by : str or list of str, optional
+        Columns whose groups get panels.
+    scales : {"fixed", "free"}, optional
+        Whether terms share an axis, or each has its own. By default they share one, unless most
+        intervals would be too short to see.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), seed=1)
+    >>> line = tq.workflow("compressive_strength ~ cement + water", tq.linear_reg())
+    >>> tq.plot_intervals(tq.int_pctl(tq.fit_resamples(boots, line))).labels.x
+    'Estimate and 95% confidence interval'
+    """
+    table = Table.of(intervals, "intervals")
+    is_comparison = ".reference" in table and "term" not in table
+    term = ".method" if is_comparison else "term"
+    require_result(table, [term, *_FIGURES], "`int_pctl`, `int_t`, `int_bca` or `compare_metrics`")
+    values = table.matrix(_FIGURES, allow_infinite=True)
+    canvas, groups = Canvas.of(table, [*as_names(by), *_keys(table, term), term])
+    if len(canvas.keys) < len(table):
+        raise TidyuqError(
+            f'`intervals` has several rows for one "{term}". Name the column that tells them '
+            "apart with `by=`."
+        )
+    coloured = [one for one in (".method", ".level") if one != term and one not in as_names(by)]
+    lines, series = canvas.titles([term]), canvas.titles(canvas.varying(coloured))
+    in_panels = [name for name in canvas.names if name not in (term, *coloured)]
+    panels = canvas.panels(in_panels)
+    if scales is None:
+        scales = "free" if not is_comparison and _needs_own_axes(values, panels, lines) else "fixed"
+    has_own_axes = check_choice(scales, "scales", ("fixed", "free")) == "free"
+    if has_own_axes:
+        panels = Panels(canvas.titles([term, *canvas.varying(in_panels)]))
+        lines = Labels.constant("", len(table))
+    is_free = has_own_axes or is_comparison
+    axes = panels.titles.codes * is_free
+    drawn = drawable(values, axes)
+    labels = {".panel": panels.titles, ".series": series}
+    frame = canvas.frame(
+        groups, {**dict(zip(_FIGURES, drawn.T, strict=True)), ".y": dodged(lines, series)}, labels
+    )
+    shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison)
+    zero = canvas.frame(shows_zero, {".zero": np.zeros(len(shows_zero))}, labels)
+    height = height_of(len(lines.levels), len(series.levels))
+    gaps = int(np.isnan(values[:, [0, 2]]).any(axis=1).sum())
+    notes = [
+        INFINITE_NOTE * bool(np.isinf(values).any()),
+        f"Missing: {counted(gaps, 'interval')}." * bool(gaps),
+    ]
+    layers = [
+        geom_vline(aes(xintercept=".zero"), zero, colour=GREY, linetype="dashed"),
+        *range_layers(lines, series),
+        *arrowheads(frame, values.T[[0, 2]], "x", size=3),
+        *panels.facets("free_x" if is_free else "fixed"),
+        labs(x=_axis_title(table, is_comparison), y="", colour=""),
+        *finish(panels.size_of_lines(height, len(series.levels) > 1), notes),
+    ]
+    return ggplot(frame, aes(y=".y", colour=".series")) + layers
+
+
+def plot_replicates(
+    resamples: Resamples,
+    statistics: str | Callable[..., Any] | None = None,
+    *,
+    type: Literal["histogram", "box"] = "histogram",
+    level: float = 0.95,
+    by: Names | None = None,
+    n_jobs: int | None = None,
+    **kwargs: Any,
+) -> ggplot:
+    """Plot the values that a statistic takes across resamples, and its value on the data.
+
+    Parameters
+    ----------
+    resamples : Resamples
+        A split table, usually of bootstraps or permutations.
+    statistics, n_jobs, **kwargs
+        As in `int_pctl`.
+    type : {"histogram", "box"}
+        A histogram for each term, on its own axis, or box plots on a shared one.
+    level : float
+        The share of the replicates that lies between a histogram's dashed lines.
+    by : str or list of str, optional
+        Passed on to a function, such as a metric. Its groups get panels.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), times=200, seed=1)
+    >>> plot = tq.plot_replicates(boots, lambda rows: {"mean age": rows["age"].mean()})
+    >>> len(plot.data)
+    200
+    """
+    check_choice(type, "type", ("histogram", "box"))
+    level = check_proportion(level, "level")
+    splits = check_resamples(resamples).splits
+    statistic = statistic_of(
+        resamples, statistics, n_jobs, kwargs if by is None else {**kwargs, "by": by}
+    )
+    values = statistic.replicates()
+    # A column that was given as a list cannot be computed on the original data.
+    is_given = isinstance(statistics, str) and resamples[statistics].recipe is None
+    original = None if is_given else statistic.on(splits.apparent()).aligned(values.keys)
+    replicates = Replicates.of(values, original)
+    return replicates.boxes() if type == "box" else replicates.histograms(level)
+
+
+def _keys(table: Table, term: str) -> list[Name]:
+    """The columns that tell rows apart: dot-named ones, and those before the first figure."""
+    leading = table.names[: min(table.names.index(name) for name in _FIGURES)]
+    return [
+        name
+        for name in table.names
+        if name not in (term, ".n", *_FIGURES) and (name in leading or str(name).startswith("."))
+    ]
+
+
+def _needs_own_axes(values: Floats, panels: Panels, lines: Labels) -> bool:
+    finite = values[np.isfinite(values).all(axis=1)]
+    count = len(panels.titles.levels) * len(lines.levels)
+    if not len(finite) or len(lines.levels) == 1 or count > _MOST_OWN_AXES:
+        return False
+    return bool(np.median(finite[:, 2] - finite[:, 0]) < 0.03 * np.ptp(finite))
+
+
+def _spans_zero(drawn: Floats, axes: Ints) -> Floats:
+    below, above = (np.bincount(axes, side.any(axis=1)) > 0 for side in (drawn <= 0, drawn >= 0))
+    return np.asarray((below & above)[axes])
+
+
+def _axis_title(table: Table, is_comparison: bool) -> str:
+    levels = np.unique(table.numbers(".level")) if ".level" in table else np.empty(0)
+    interval = (
+        f"{percent(levels[0])} confidence interval" if len(levels) == 1 else "confidence intervals"
+    )
+    if not is_comparison:
+        return f"Estimate and {interval}"
+    references, metrics = (
+        in_order(table.values(name)).levels for name in (".reference", ".metric")
+    )
+    reference = f'method "{references[0]}"' if len(references) == 1 else "the reference"
+    metric = f" in {metrics[0]}" if len(metrics) == 1 else ""
+    return f"Difference{metric} from {reference}\nwith {interval}"

@@ -1,0 +1,163 @@
+"""The groups of a plot, and the frames that its layers draw."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from plotnine import facet_wrap
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Frame, Labels, Name, Table, backend_named, group_rows
+from tidyuq._objects import Ints
+from tidyuq.errors import TidyuqError
+from tidyuq.plots.style import as_text, percent
+
+_MOST_PANELS = 64
+_MOST_COLUMNS = 4
+
+Key = tuple[str | None, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """Groups of rows, each with its values as text.
+
+    plotnine evaluates the names that it is given, so layers and facets use only columns of ours.
+    Every layer's frame has the user's grouping columns too, or faceting on them would fail.
+    """
+
+    names: tuple[Name, ...]
+    keys: Sequence[Key]
+
+    @classmethod
+    def of(cls, table: Table, names: Sequence[Name]) -> tuple[Self, Ints]:
+        """The groups of a result, in the order that it gives them, and each row's group."""
+        groups = group_rows(table, list(names))
+        found = Labels.of([groups.keys[code] for code in groups.codes])
+        return cls(groups.names, found.levels), found.codes
+
+    def varying(self, names: Sequence[Name] | None = None) -> list[Name]:
+        """Those of the columns, by default all, that have more than one value."""
+        asked = [name for name in self.names if names is None or name in names]
+        return [name for name in asked if len(set(self._texts(name))) > 1]
+
+    def titles(self, names: Sequence[Name], joint: str = ", ") -> Labels:
+        """What these columns say of each group, in words."""
+        rows = (dict(zip(self.names, key, strict=True)) for key in self.keys)
+        return in_order([joint.join(_phrases({name: row[name] for name in names})) for row in rows])
+
+    def panels(self, names: Sequence[Name] | None = None) -> "Panels":
+        """A panel for each combination of these columns, by default of all."""
+        shown = self.varying(names)
+        titles = self.titles(shown, "\n")
+        outer = [name for name in shown[:-1] if (name, shown[-1]) != (".type", ".method")]
+        per_row = len(titles.levels) / len(self.titles(outer).levels) if outer else 0
+        return Panels(titles, int(per_row) if per_row in range(2, _MOST_COLUMNS + 1) else None)
+
+    def frame(
+        self, groups: Ints, columns: Mapping[str, Any], labels: Mapping[str, Labels]
+    ) -> Frame:
+        """A layer's frame, for rows of these groups. `labels` have one value for each group."""
+        own = {
+            str(name): in_order([_or_missing(one) for one in self._texts(name)])
+            for name in self.names
+        }
+        by_row = {name: values[groups] for name, values in {**own, **labels}.items()}
+        return backend_named("pandas").build({**by_row, ".group": groups, **columns})
+
+    def _texts(self, name: Name) -> list[str | None]:
+        at = self.names.index(name)
+        return [key[at] for key in self.keys]
+
+
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """The title of each group's panel, and how the panels are laid out."""
+
+    titles: Labels
+    per_row: int | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.titles.levels) > _MOST_PANELS:
+            raise TidyuqError(
+                f"The plot would have {len(self.titles.levels):,} panels, such as "
+                f"{show(' '.join(self.titles.levels[0].split()))}, and at most {_MOST_PANELS} are legible. Plot "
+                "part of the data, or use a `by` with fewer groups."
+            )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of columns and rows."""
+        count = len(self.titles.levels)
+        columns = self.per_row or (count if count <= 3 else math.ceil(math.sqrt(count)))
+        return columns, math.ceil(count / columns)
+
+    def facets(self, scales: str = "fixed") -> list[Any]:
+        """Facets on the column ``.panel``, unless there is nothing to say."""
+        if self.titles.levels == ("",):
+            return []
+        return [facet_wrap([".panel"], ncol=self.shape[0], scales=scales)]
+
+    def size(self, width: float, height: float) -> tuple[float, float]:
+        """Inches for the figure, from those of a lone panel, which shrink when there are many."""
+        columns, rows = self.shape
+        share = max(0.62, 0.75 ** (max(columns, rows) - 1))
+        return 0.7 + share * width * columns, 0.6 + (share * height + 0.25) * rows
+
+    def size_of_lines(self, height: float, has_legend: bool) -> tuple[float, float]:
+        """Inches for the figure, where each panel needs this height for its labelled lines."""
+        columns, rows = self.shape
+        return max(6.4, 1 + 2.6 * columns), 0.7 + 0.5 * has_legend + (height + 0.2) * rows
+
+
+def in_order(texts: Sequence[object]) -> Labels:
+    """Text whose order of appearance is its order in panels, axes and legends."""
+    found = Labels.of([as_text(text) for text in texts])
+    return Labels(found.codes, found.levels, declared=True)
+
+
+def require_result(table: Table, columns: Sequence[str], source: str) -> None:
+    """Raise unless the table has the columns that a result of `source` has."""
+    absent = [name for name in columns if name not in table]
+    if absent:
+        raise TidyuqError(
+            f"`{table.argument}` has no column {listing(absent)}. Give the result of {source}."
+        )
+
+
+def group_numbers(blocks: Sequence[Any]) -> Ints:
+    """The group of each row, where each group has one block of rows."""
+    return np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
+
+
+def joined_rows(frame: Frame) -> Frame:
+    """The rows of a layer's frame that a line can join, since their group has others."""
+    return frame[frame[".group"].duplicated(keep=False)]
+
+
+def lone_rows(frame: Frame) -> Frame:
+    """The rows of a layer's frame that are alone in their group."""
+    return frame[~frame[".group"].duplicated(keep=False)]
+
+
+def _or_missing(text: str | None) -> str:
+    return "missing" if text is None else text
+
+
+def _phrases(row: dict[Name, str | None]) -> list[str]:
+    if ".type" in row and ".method" in row:
+        method = row.pop(".method")
+        if row[".type"] != "uncalibrated":
+            row[".type"] = f"{row['.type']} ({method})"
+    return [_phrase(name, text) for name, text in row.items()]
+
+
+def _phrase(name: Name, text: str | None) -> str:
+    if name == ".level" and text is not None:
+        return f"{percent(float(text))} level"
+    if name in (".type", ".method", ".metric", "term"):
+        return _or_missing(text)
+    label = "class" if name == ".event" else str(name).removeprefix(".")
+    return f"{label}: {_or_missing(text)}"
