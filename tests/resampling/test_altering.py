@@ -134,6 +134,16 @@ def test_rows_that_cannot_be_fitted_and_other_columns_stay_as_they_were(frame):
     assert (drawn["y"] != original["y"])[2:].all()
 
 
+@pytest.mark.parametrize(
+    "make",
+    [partial(tq.permutations, permute="y"), partial(tq.parametric_bootstraps, workflow=LINE)],
+)
+def test_models_are_fitted_to_the_altered_outcomes(frame, make):
+    table = make(frame(COLUMNS), times=4, seed=1)
+    slopes = [tq.tidy(fit)["estimate"][1] for fit in tq.fit_resamples(table, LINE)[".fit"]]
+    assert slopes == pytest.approx(outcomes(table) @ np.linalg.pinv(X)[1])
+
+
 def simulate(formula, model, method="parametric"):
     return lambda data: tq.parametric_bootstraps(data, tq.workflow(formula, model), method=method)
 
