@@ -1,7 +1,5 @@
 """Schemes that keep groups whole."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from support import as_pandas
@@ -54,13 +52,6 @@ def test_stratified_cluster_bootstraps_keep_each_arms_number_of_clusters(frame):
     for split in tq.group_bootstraps(frame(uneven()), "site", 5, strata="arm", seed=1)["splits"]:
         counts = as_pandas(tq.analysis(split)).groupby("arm")[".cluster"].nunique()
         assert counts.to_dict() == {"drug": 16, "placebo": 8}
-
-
-def test_bootstraps_know_each_rows_stratum(frame):
-    data, expected = frame(uneven()), (uneven()["arm"] == "drug").tolist()
-    for make in (tq.bootstraps, partial(tq.group_bootstraps, group="site")):
-        assert make(data, strata="arm").splits.scheme.stratum_codes.tolist() == expected
-        assert make(data).splits.scheme.stratum_codes is None
 
 
 def test_a_cluster_bootstrap_can_be_bootstrapped_again(frame):

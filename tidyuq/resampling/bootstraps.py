@@ -22,10 +22,6 @@ class Bootstraps(Scheme):
     seed: int
     layers: Strata
 
-    @property
-    def stratum_codes(self) -> Ints | None:
-        return None if self.layers.codes is None else self.layers.codes.astype(np.intp)
-
     def analysis(self, number: int) -> Ints:
         return self._draw(self._stream_at(number))
 

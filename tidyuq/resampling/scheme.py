@@ -42,11 +42,6 @@ class Scheme(ABC):
     alters_data: bool = False
     """Whether `analysis_table` changes values, so that positions alone do not describe a split."""
 
-    @property
-    def stratum_codes(self) -> Ints | None:
-        """Each row's stratum, from 0, for a bootstrap that draws within strata."""
-        return None
-
     @abstractmethod
     def analysis(self, number: int) -> Ints:
         """Positions of the rows to fit on, with repeats."""

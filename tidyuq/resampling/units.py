@@ -104,11 +104,6 @@ class WholeUnits(Scheme):
         shared |= {"n_rows": len(units.codes), "clusters": clusters, "time_order": time_order}
         return cls(**shared, units=units, draws=draws)
 
-    @property
-    def stratum_codes(self) -> Ints | None:
-        codes = self.draws.stratum_codes
-        return None if codes is None else codes.take(self.units.codes)
-
     def analysis(self, number: int) -> Ints:
         return self.units.rows_of(self.draws.analysis(number))
 
