@@ -20,6 +20,7 @@ TASKS = {
         "lint",
         [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]],
     ),
+    "docs": ("docs", [["sphinx-build", "-q", "--fail-on-warning", "docs", "docs/_build/html"]]),
     "benchmarks": ("benchmarks", [["python", "benchmarks/run.py"]]),
 }
 

@@ -1,0 +1,33 @@
+"""Sphinx settings. `python run.py docs` builds the manual."""
+
+import shutil
+from pathlib import Path
+
+import tidyuq
+
+HERE = Path(__file__).parent
+# Sphinx reads only what lies under docs/.
+shutil.copytree(HERE.parent / "vignettes", HERE / "vignettes", dirs_exist_ok=True)
+
+project = "tidyuq"
+release = tidyuq.__version__
+copyright = "2027, the tidyuq developers"
+
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build", "conf.py", "**/__pycache__"]
+default_role = "py:obj"
+
+nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
+nb_execution_mode = "force"
+nb_execution_timeout = 300
+nb_execution_raise_on_error = True
+nb_kernel_rgx_aliases = {".*": "python3"}
+myst_heading_anchors = 3
+
+autodoc_typehints = "none"
+autosummary_ignore_module_all = False
+
+html_theme = "furo"
+html_title = "tidyuq"
+html_static_path = ["_static"]
+html_css_files = ["frames.css"]
