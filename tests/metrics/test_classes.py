@@ -165,3 +165,9 @@ def test_swapped_arguments_and_repeated_names_are_named():
         tq.rmse("y", data)
     with pytest.raises(tq.TidyuqError, match='more than one column named "y"'):
         tq.rmse(data, "y")
+
+
+def test_a_class_that_only_weightless_rows_have_is_no_class(frame):
+    rows = {"y": list("abb?"), ".pred_class": list("aba!"), ".pred_b": [*P, 0.5], "w": [1, 1, 1, 0]}
+    assert brier(frame(rows), weights="w") == BRIER
+    assert values(tq.sens(frame(rows), "y", weights="w"), ".estimate") == [1]

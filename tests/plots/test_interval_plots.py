@@ -191,3 +191,11 @@ def test_splits_follow_their_index_or_a_chosen_order(frame):
     assert boxes[".role"].tolist() == ["analysis", "assessment", "unused"]
     assert boxes[".right"].tolist() == [10, 15, 20]
     assert len(tq.plot_splits(windows, order="row").data) > 3
+
+
+def test_long_terms_wrap_and_too_many_need_boxes():
+    boots = tq.bootstraps(pd.DataFrame({"x": [1, 2]}), 4, seed=1)
+    title = tq.plot_replicates(boots, lambda rows: {"a" * 50: 1}).data[".panel"][0]
+    assert title.split() == ["a" * 32, "a" * 18]
+    with pytest.raises(tq.TidyuqError, match='100 values.*`type="box"`'):
+        tq.plot_replicates(boots, lambda rows: np.arange(100))

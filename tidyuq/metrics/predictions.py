@@ -102,13 +102,14 @@ def read_predictions(
 ) -> tuple[Predictions, Bools]:
     """The predictions of these types in every row, and which rows are usable."""
     truth = table.require(truth, "truth")
+    counts = table.weights(weights)
     if "numeric" in types:
         column = one_column(table, estimate, ".pred")
         estimates: Estimates = {"numeric": table.numbers(column)}
         read = Predictions(table.numbers(truth), estimates, sources={"numeric": [column]})
     else:
-        read = _read_classes(table, truth, estimate, types, event)
-    read = replace(read, weights=table.weights(weights))
+        read = _read_classes(table, truth, estimate, types, event, counts)
+    read = replace(read, weights=counts)
     missing = {truth: is_missing(read.truth)}
     missing |= {read.sources[kind][0]: is_missing(one) for kind, one in read.estimates.items()}
     if read.weights is not None:
@@ -135,8 +136,9 @@ def _read_classes(
     estimate: Names | None,
     types: Collection[PredictionType],
     event: object,
+    weights: Floats | None,
 ) -> Predictions:
-    labels = table.labels(truth)
+    labels = _of_weighted_rows(table.labels(truth), weights)
     if not labels.present():
         raise TidyuqError(f"Column {show(truth)} (`truth`) has only missing values. Fill it in.")
     refuse_measurements(truth, labels.present(), "truth", "Are the arguments swapped?")
@@ -149,7 +151,7 @@ def _read_classes(
         estimates["prob"], sources["prob"] = found.read(table), list(found.columns.values())
     if "class" in types:
         column = one_column(table, None if found else estimate, ".pred_class")
-        predicted = table.labels(column)
+        predicted = _of_weighted_rows(table.labels(column), weights)
         refuse_measurements(column, predicted.present(), "estimate", "Name predicted classes.")
         if found is None:
             event = inherited_event(table, event)
@@ -165,6 +167,14 @@ def _read_classes(
             )
         estimates["class"], sources["class"] = codes, [column]
     return Predictions(labels.recode(classes.names), estimates, classes, None, sources, found)
+
+
+def _of_weighted_rows(labels: Labels, weights: Floats | None) -> Labels:
+    """Rows of weight 0 count as deleted, so they borrow a class and bring none of their own."""
+    if weights is None or weights.all():
+        return labels
+    borrowed = labels.codes[weights > 0].max()
+    return labels.with_codes(np.where(weights == 0, borrowed, labels.codes))
 
 
 def _classes_in_use(truth_name: Name, truth: Labels, column: Name, predicted: Labels) -> list[str]:

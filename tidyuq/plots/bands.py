@@ -146,7 +146,10 @@ class PredictedRows:
     def _panels(self, canvas: Canvas) -> Panels:
         """Titles that end with the level and the coverage of all the panel's rows."""
         apart = [name for name in canvas.varying() if name != ".level"]
-        heads, levels = canvas.titles(apart), canvas.titles([".level"] * (".level" in canvas.names))
+        heads, levels = (
+            canvas.panel_titles(apart),
+            canvas.titles([".level"] * (".level" in canvas.names)),
+        )
         titles = []
         for at, rows in enumerate(self.rows.values()):
             judged = rows[self.judged[rows]]

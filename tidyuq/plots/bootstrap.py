@@ -68,7 +68,7 @@ def plot_intervals(
         scales = "free" if not is_comparison and _needs_own_axes(values, panels, lines) else "fixed"
     has_own_axes = check_choice(scales, "scales", ("fixed", "free")) == "free"
     if has_own_axes:
-        panels = Panels(canvas.titles([term, *canvas.varying(in_panels)]))
+        panels = Panels(canvas.panel_titles([term, *canvas.varying(in_panels)]))
         lines = Labels.constant("", len(table))
     is_free = has_own_axes or is_comparison
     axes = panels.titles.codes * is_free

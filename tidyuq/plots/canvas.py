@@ -1,6 +1,7 @@
 """The groups of a plot, and the frames that its layers draw."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,7 +15,8 @@ from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.plots.style import as_text, percent
 
-_MOST_PANELS = 64
+MOST_PANELS = 64
+_TITLE_LETTERS = 32
 _MOST_COLUMNS = 4
 
 Key = tuple[str | None, ...]
@@ -43,15 +45,19 @@ class Canvas:
         asked = [name for name in self.names if names is None or name in names]
         return [name for name in asked if len(set(self._texts(name))) > 1]
 
-    def titles(self, names: Sequence[Name], joint: str = ", ") -> Labels:
-        """What these columns say of each group, in words."""
-        rows = (dict(zip(self.names, key, strict=True)) for key in self.keys)
-        return in_order([joint.join(_phrases({name: row[name] for name in names})) for row in rows])
+    def titles(self, names: Sequence[Name]) -> Labels:
+        """What these columns say of each group, in one line."""
+        return in_order([", ".join(phrases) for phrases in self._phrases(names)])
+
+    def panel_titles(self, names: Sequence[Name]) -> Labels:
+        """The same in short lines, which fit above a panel."""
+        fill = textwrap.TextWrapper(_TITLE_LETTERS).fill
+        return in_order(["\n".join(map(fill, phrases)) for phrases in self._phrases(names)])
 
     def panels(self, names: Sequence[Name] | None = None) -> "Panels":
         """A panel for each combination of these columns, by default of all."""
         shown = self.varying(names)
-        titles = self.titles(shown, "\n")
+        titles = self.panel_titles(shown)
         outer = [name for name in shown[:-1] if (name, shown[-1]) != (".type", ".method")]
         per_row = len(titles.levels) / len(self.titles(outer).levels) if outer else 0
         return Panels(titles, int(per_row) if per_row in range(2, _MOST_COLUMNS + 1) else None)
@@ -67,6 +73,10 @@ class Canvas:
         by_row = {name: values[groups] for name, values in {**own, **labels}.items()}
         return backend_named("pandas").build({**by_row, ".group": groups, **columns})
 
+    def _phrases(self, names: Sequence[Name]) -> list[list[str]]:
+        places = {name: self.names.index(name) for name in names}
+        return [_describe({name: key[at] for name, at in places.items()}) for key in self.keys]
+
     def _texts(self, name: Name) -> list[str | None]:
         at = self.names.index(name)
         return [key[at] for key in self.keys]
@@ -80,11 +90,12 @@ class Panels:
     per_row: int | None = None
 
     def __post_init__(self) -> None:
-        if len(self.titles.levels) > _MOST_PANELS:
+        if len(self.titles.levels) > MOST_PANELS:
+            example = show(" ".join(self.titles.levels[0].split()))
             raise TidyuqError(
-                f"The plot would have {len(self.titles.levels):,} panels, such as "
-                f"{show(' '.join(self.titles.levels[0].split()))}, and at most {_MOST_PANELS} are legible. Plot "
-                "part of the data, or use a `by` with fewer groups."
+                f"The plot would have {len(self.titles.levels):,} panels, such as {example}, and "
+                f"at most {MOST_PANELS} are legible. Plot part of the data, or use a `by` with "
+                "fewer groups."
             )
 
     @property
@@ -146,7 +157,7 @@ def _or_missing(text: str | None) -> str:
     return "missing" if text is None else text
 
 
-def _phrases(row: dict[Name, str | None]) -> list[str]:
+def _describe(row: dict[Name, str | None]) -> list[str]:
     if ".type" in row and ".method" in row:
         method = row.pop(".method")
         if row[".type"] != "uncalibrated":

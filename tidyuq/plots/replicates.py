@@ -21,7 +21,7 @@ from tidyuq._kernels.ranks import column_quantiles
 from tidyuq._objects import Floats
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError
-from tidyuq.plots.canvas import Canvas, Panels, group_numbers
+from tidyuq.plots.canvas import MOST_PANELS, Canvas, Panels, group_numbers
 from tidyuq.plots.ranges import height_of
 from tidyuq.plots.style import BLUE, INK, RED, SKY, finish, percent
 
@@ -48,7 +48,14 @@ class Replicates:
 
     def histograms(self, level: float) -> ggplot:
         """A panel for each group, with dashed lines around the middle share `level`."""
-        panels = Panels(self.canvas.titles(list(dict.fromkeys(["term", *self.canvas.varying()]))))
+        if len(self.canvas.keys) > MOST_PANELS:
+            raise TidyuqError(
+                f"The statistic has {len(self.canvas.keys):,} values, and at most {MOST_PANELS} "
+                'histograms are legible. Use `type="box"`, or a statistic with fewer terms.'
+            )
+        panels = Panels(
+            self.canvas.panel_titles(list(dict.fromkeys(["term", *self.canvas.varying()])))
+        )
         bars = [_histogram(column[np.isfinite(column)]) for column in self.values.T]
         columns = dict(zip((".left", ".right", ".count"), np.concatenate(bars).T, strict=True))
         bar_frame = self.canvas.frame(group_numbers(bars), columns, {".panel": panels.titles})
