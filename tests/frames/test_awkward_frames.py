@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
@@ -165,3 +166,34 @@ def test_duplicate_names_and_swapped_arguments_are_refused():
         tq.rmse("y", CLEAN)
     with pytest.raises(tq.TidyuqError, match="`truth` must be given by its column name"):
         tq.rmse(CLEAN, CLEAN["y"], "x1")
+
+
+@pytest.mark.parametrize("name", ["^a$", "*", "Sale Price", "größe", "<script>"])
+@pytest.mark.parametrize("column", list(CLEAN))
+def test_odd_names_work_in_every_role(frame, column, name):
+    def answers(data, x1, g, y, event):
+        folds = tq.vfold_cv(data, 4, strata=event, seed=1)
+        line = tq.workflow(f"`{y}` ~ `{x1}` + `{g}`", tq.linear_reg())
+        covered = tq.int_conformal_cv(tq.fit_resamples(folds, line)).augment(data, level=[0.5, 0.8])
+        classified = tq.fit_resamples(
+            folds, tq.workflow(tq.variables(event, [y, x1]), GaussianNB())
+        )
+        predicted = tq.collect_predictions(classified, by=g)
+        return np.r_[
+            values(tq.int_metrics(covered, y, by=g), "width"),
+            values(tq.brier_class(predicted, event, by=g), ".estimate"),
+        ]
+
+    renamed = CLEAN.rename(columns={column: name})
+    np.testing.assert_allclose(answers(frame(renamed), *renamed), answers(CLEAN, *CLEAN))
+
+
+def test_a_name_that_is_the_pandas_index_gets_that_remedy():
+    with pytest.raises(tq.TidyuqError, match="reset_index"):
+        tq.vfold_cv(CLEAN.set_index("g"), strata="g")
+
+
+def test_tidy_lists_all_three_sets_of_a_split(frame):
+    split = tq.initial_validation_split(frame(CLEAN), seed=1)
+    counts = as_pandas(tq.tidy(split))[".set"].value_counts().to_dict()
+    assert counts == {"training": 48, "validation": 16, "testing": 16}

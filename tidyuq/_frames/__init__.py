@@ -1,7 +1,7 @@
 """The frame boundary: the only place that knows pandas from polars."""
 
 from tidyuq._frames.backend import Backend, Frame, Kind, Name, Names, backend_named, is_frame
-from tidyuq._frames.groups import Groups, group_rows
+from tidyuq._frames.groups import Groups, group_rows, refuse_mixture
 from tidyuq._frames.labels import Labels, label_text
 from tidyuq._frames.missing import complete_rows
 from tidyuq._frames.table import Table, as_names
@@ -21,4 +21,5 @@ __all__ = [
     "group_rows",
     "is_frame",
     "label_text",
+    "refuse_mixture",
 ]

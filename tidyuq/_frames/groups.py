@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import refuse_clashes, show
+from tidyuq._checks import listing, refuse_clashes, show
 from tidyuq._frames.backend import Frame, Name, Names
 from tidyuq._frames.labels import label_text
 from tidyuq._frames.table import Table, as_names
 from tidyuq._kernels.segments import combine_codes, first_rows, rows_by_code
 from tidyuq._objects import Ints
+from tidyuq.errors import TidyuqError
 
 # Columns that mark different answers for the same rows, which must never be pooled.
 RESULT_KEYS = (".type", ".method", ".level")
@@ -80,3 +81,14 @@ def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False
         for labels in columns
     ]
     return Groups(table, names, codes, examples, list(zip(*texts, strict=True)))
+
+
+def refuse_mixture(table: Table, by: Names | None) -> None:
+    """Raise if a table to learn from holds different answers for the same rows."""
+    for name in RESULT_KEYS:
+        values = table.labels(name).present() if name in table and name not in as_names(by) else []
+        if len(values) > 1:
+            raise TidyuqError(
+                f"Column {show(name)} holds {listing(values)}, and one calibration cannot serve a "
+                "mixture. Keep the rows of one of them."
+            )

@@ -13,18 +13,16 @@ from tidyuq._objects import Bools, Floats, Ints
 
 
 class PolarsBackend:
-    """See `Backend`. Columns are fetched as series, since `pl.col` reads `^a$` as a pattern."""
+    """See `Backend`. Series are handled without their names: polars reads `^a$` as a pattern."""
 
     name = "polars"
 
     def snapshot(self, frame: Frame) -> Frame:
         # A polars column can share its memory with the NumPy array that it was made from.
-        return pl.DataFrame(
-            [series.gather(np.arange(len(series))) for series in frame.get_columns()]
-        )
+        return self.take(frame, np.arange(len(frame)))
 
     def get(self, frame: Frame, name: Name) -> Any:
-        return frame.get_column(name)
+        return frame.get_column(name).alias("")
 
     def kinds(self, frame: Frame) -> list[Kind]:
         return [_kind(dtype) for dtype in frame.dtypes]
@@ -32,7 +30,7 @@ class PolarsBackend:
     def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
         values = np.empty((len(frame), len(names)), order="F")
         for at, name in enumerate(names):
-            series = frame.get_column(name)
+            series = self.get(frame, name)
             plain = series.dtype == pl.Float64
             values[:, at] = (series if plain else series.cast(pl.Float64)).to_numpy()
         return values
@@ -45,7 +43,6 @@ class PolarsBackend:
         return np.asarray(ticks.cast(pl.Float64).to_numpy() / (SECONDS_PER_DAY * 1e6))
 
     def labels(self, series: Any) -> Labels:
-        series = series.alias("")
         if isinstance(series.dtype, pl.Enum):
             levels = tuple(series.dtype.categories.to_list())
             return Labels(_codes(series.to_physical()), levels, declared=True)
@@ -67,12 +64,11 @@ class PolarsBackend:
         return np.asarray(series.is_null().to_numpy())
 
     def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
-        return [
-            series.name
-            for series in map(frame.get_column, names)
-            if series.null_count()
-            or (series.dtype.is_float() and np.isnan(series.to_numpy()).any())
-        ]
+        def has_gaps(series: pl.Series) -> bool:
+            has_nan = series.dtype.is_float() and np.isnan(series.to_numpy()).any()
+            return bool(series.null_count() or has_nan)
+
+        return [name for name in names if has_gaps(self.get(frame, name))]
 
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]

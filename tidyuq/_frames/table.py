@@ -97,9 +97,11 @@ class Table:
             raise TidyuqError(f"{subject} must be given by its column name, not as {show(name)}.")
         if name not in self:
             role = f" (for `{argument}`)" if argument else ""
-            raise TidyuqError(
-                f"`{self.argument}` has no column {show(name)}{role}. {suggest(name, self.names)}"
+            in_index = name in getattr(getattr(self.frame, "index", None), "names", ())
+            remedy = (
+                "It is the index: call `reset_index()`." if in_index else suggest(name, self.names)
             )
+            raise TidyuqError(f"`{self.argument}` has no column {show(name)}{role}. {remedy}")
         return name
 
     def kind(self, name: Name) -> Kind:

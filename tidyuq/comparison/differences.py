@@ -152,7 +152,7 @@ def _side_by_side(results: Mapping[str, Resamples] | Resamples) -> Assessed:
     alike = [one for one in parts.values() if len(one.sizes) == len(first.sizes)]
     skipped = np.any([one.sizes == 0 for one in alike], axis=0)
     first = first.emptied(skipped)
-    variants = []
+    variants: list[Variant] = []
     for name, part in parts.items():
         if part not in alike or not _same_rows(first, part := part.emptied(skipped)):
             raise TidyuqError(
@@ -161,7 +161,9 @@ def _side_by_side(results: Mapping[str, Resamples] | Resamples) -> Assessed:
             )
         for one in part.variants:
             label = ": ".join(text for text in (name, one.keys.get(".method")) if text)
-            variants.append(Variant({".method": label}, one.predictions))
+            # The calibrator "none" repeats the uncalibrated predictions.
+            if all(label != other.keys[".method"] for other in variants):
+                variants.append(Variant({".method": label}, one.predictions))
     complete = np.all([one.predictions.complete() for one in variants], axis=0)
     truth = first.variants[0].predictions.truth
     shared_truth = np.where(complete, truth, -1 if truth.dtype.kind == "i" else np.nan)

@@ -29,8 +29,8 @@ def tidy(x: Any) -> Frame:
     -------
     DataFrame
         For a model: ``term`` and ``estimate`` and, where it has them, ``std.error``,
-        ``statistic`` and ``p.value``. For splits: the ids, ``.row``, and ``.set`` (analysis or
-        assessment), with one row for each copy of a row.
+        ``statistic`` and ``p.value``. For splits: the ids, ``.row``, and ``.set`` (such as
+        analysis or assessment), with one row for each copy of a row.
 
     Examples
     --------
@@ -85,13 +85,16 @@ def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
 
 def _membership_frame(splits: Splits, *, with_ids: bool) -> Frame:
     parts = [
-        rows for at in range(len(splits)) for rows in (np.sort(splits[at].in_id), splits[at].out_id)
+        (position, name, np.sort(rows))
+        for position, number in enumerate(splits.numbers.tolist())
+        for name, rows in splits.scheme.parts(number).items()
     ]
-    part_of_row = np.repeat(np.arange(len(parts)), [len(rows) for rows in parts])
+    part_of_row = np.repeat(np.arange(len(parts)), [len(rows) for _, _, rows in parts])
+    positions = np.array([position for position, _, _ in parts], np.intp)
     return splits.table.backend.build(
         {
-            **(splits.id_columns(part_of_row // 2) if with_ids else {}),
-            ".row": np.concatenate([np.empty(0, np.intp), *parts]),
-            ".set": Labels(part_of_row % 2, ("analysis", "assessment")),
+            **(splits.id_columns(positions[part_of_row]) if with_ids else {}),
+            ".row": np.concatenate([np.empty(0, np.intp), *(rows for _, _, rows in parts)]),
+            ".set": Labels.of([name for _, name, _ in parts])[part_of_row],
         }
     )
