@@ -55,7 +55,7 @@ def test_tied_probabilities_share_a_bin_of_equal_count(frame):
 
 
 @pytest.mark.parametrize(
-    ("size", "step", "count"), [(0.1, None, 21), (0.3, 0.1, 11), (0.2, 0.3, 5)]
+    ("size", "step", "count"), [(0.1, None, 21), (0.3, 0.1, 11), (0.2, 0.3, 5), (0.1, 0.01, 101)]
 )
 def test_windows_equal_a_plain_count(size, step, count, frame):
     rows = calibrated_rows()

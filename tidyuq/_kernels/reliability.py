@@ -9,9 +9,10 @@ from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.scoring import Scorer, ratio, sums_by_code
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
-from tidyuq._objects import Bools, Floats
+from tidyuq._objects import Bools, Floats, Ints
 
 _LEAST_MARGIN = 1e-16
+_MOST_EDGES_TO_COMPARE = 48
 # Twice the largest logit, and so beyond any shift that balances the events.
 _WIDEST_SHIFT = 100.0
 
@@ -21,13 +22,27 @@ def slack(cuts: Floats, probabilities: Floats) -> Floats:
 
     In floating point 1 - 0.9 is below 0.1, and a float32 0.1 is above it.
     """
-    is_single = (probabilities.astype(np.float32) == probabilities).all(axis=0).any()
+    # The first rows nearly always settle it, and save a pass over the rest.
+    is_single = all(
+        (rows.astype(np.float32) == rows).all(axis=0).any()
+        for rows in (probabilities[:100], probabilities)
+    )
     return np.asarray(np.minimum(6e-8 if is_single else 1e-15, 1e-3 * np.minimum(cuts, 1 - cuts)))
+
+
+def edges_below(ascending: Floats, values: Floats) -> Ints:
+    """How many edges are below each value. For a few, comparing beats a binary search."""
+    if len(ascending) > _MOST_EDGES_TO_COMPARE:
+        return np.searchsorted(ascending, values)
+    counts = np.zeros(len(values), np.uint8)
+    for edge in ascending:
+        counts += (values > edge).view(np.uint8)
+    return counts.astype(np.intp)
 
 
 def binned_error(probabilities: Floats, outcomes: Bools, inner_edges: Floats) -> Scorer:
     """The mean gap between a bin's event rate and its mean probability, weighted by its size."""
-    bins, gaps = np.searchsorted(inner_edges, probabilities), outcomes - probabilities
+    bins, gaps = edges_below(inner_edges, probabilities), outcomes - probabilities
 
     def score(weights: Floats) -> Floats:
         sums = sums_by_code(bins, len(inner_edges) + 1, weights * gaps)

@@ -46,29 +46,38 @@ def mean_and_std_err(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]
 
 def squared_correlation(x: Floats, y: Floats) -> Scorer:
     """The square of the weighted Pearson correlation."""
-    x, y = x - np.median(x), y - np.median(y)
-    powers = np.stack([np.ones(len(x)), x, y, x * x, y * y, x * y])
+    x, y = _centred(x), _centred(y)
+    xx, yy, xy = x * x, y * y, x * y
 
     def score(weights: Floats) -> Floats:
-        total, sum_x, sum_y, xx, yy, xy = powers @ weights.T
-        spread_x, spread_y = total * xx - sum_x**2, total * yy - sum_y**2
-        varies = (spread_x > 1e-12 * total * xx) & (spread_y > 1e-12 * total * yy)
-        return ratio((total * xy - sum_x * sum_y) ** 2, varies * spread_x * spread_y)
+        total, sum_x, sum_y = weights.sum(axis=1), weights @ x, weights @ y
+        spreads = _spread(total, sum_x, weights @ xx) * _spread(total, sum_y, weights @ yy)
+        return ratio((total * (weights @ xy) - sum_x * sum_y) ** 2, spreads)
 
     return score
 
 
 def explained_variation(truth: Floats, estimate: Floats) -> Scorer:
     """One minus the ratio of the residual to the total sum of squares."""
-    y = truth - np.median(truth)
-    powers = np.stack([np.ones(len(y)), y, y * y, np.square(truth - estimate)])
+    y = _centred(truth)
+    yy, residual = y * y, (truth - estimate) ** 2
 
     def score(weights: Floats) -> Floats:
-        total, sum_y, yy, residual = powers @ weights.T
-        spread = total * yy - sum_y**2
-        return 1 - ratio(total * residual, (spread > 1e-12 * total * yy) * spread)
+        total = weights.sum(axis=1)
+        return 1 - ratio(total * (weights @ residual), _spread(total, weights @ y, weights @ yy))
 
     return score
+
+
+def _centred(values: Floats) -> Floats:
+    """Less a typical value, so that sums of squares keep their digits."""
+    return np.asarray(values - np.median(values[:: 1 + len(values) // 1000]))
+
+
+def _spread(total: Floats, sums: Floats, squares: Floats) -> Floats:
+    """The variance times the squared total; exactly 0 where it is only rounding."""
+    spread = total * squares - sums**2
+    return np.where(spread > 1e-12 * total * squares, spread, 0)
 
 
 def wilson_interval(events: Floats, total: Floats, conf_level: float) -> tuple[Floats, Floats]:

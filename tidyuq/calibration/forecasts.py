@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from tidyuq._frames import Frame, Groups, Name, Names, group_rows
-from tidyuq._kernels.reliability import slack
+from tidyuq._kernels.reliability import edges_below, slack
 from tidyuq._kernels.scoring import wilson_interval
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError
@@ -43,7 +43,7 @@ class Forecasts:
         """For each range with rows above its first cut and up to its second."""
         # Ranges may overlap, so rows are summed between all the cuts, and ranges are differences.
         ascending = np.unique(cuts)
-        cells = np.searchsorted(ascending, self.probabilities)
+        cells = edges_below(ascending, self.probabilities)
         first, last = np.searchsorted(ascending, cuts)
         sums = [
             np.bincount(cells, self.weights * values, len(ascending) + 1)
@@ -101,8 +101,7 @@ class HeldOut:
         usable = usable & (predictions.row_weights > 0)
         if not usable.any():
             raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
-        rows = [one[usable[one]] for one in groups.rows]
-        parts = {at: predictions.take(one) for at, one in enumerate(rows) if len(one)}
+        parts = {at: one for at, one in enumerate(predictions.by_group(groups, usable)) if len(one)}
         return cls(groups, parts, source.truth, every_class=event is None)
 
     def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> Frame:

@@ -111,9 +111,7 @@ def evaluate(
     groups = group_rows(table, by, with_result_keys=True)
     labels = metric_labels(metrics, predictions)
     values = np.empty((len(groups), len(metrics)))
-    for group, rows in enumerate(groups.rows):
-        whole = len(groups) == 1 and usable.all()
-        part = predictions if whole else predictions.take(rows[usable[rows]])
+    for group, part in enumerate(predictions.by_group(groups, usable)):
         values[group] = [metric.score(part) for metric in metrics]
     for metric, undefined in zip(metrics, np.isnan(values).T, strict=True):
         if undefined.any():

@@ -9,7 +9,7 @@ from tidyuq.metrics.predictions import Predictions
 
 
 def _root_mean_square(predictions: Predictions) -> Scorer:
-    mean_square = mean_of(np.square(predictions.truth - predictions.estimates["numeric"]))
+    mean_square = mean_of((predictions.truth - predictions.estimates["numeric"]) ** 2)
     return lambda weights: np.sqrt(mean_square(weights))
 
 

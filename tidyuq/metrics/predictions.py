@@ -1,13 +1,13 @@
 """Outcomes and predictions as arrays: what metrics and calibrators work on."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, Name, Names, Table, as_names, complete_rows
+from tidyuq._frames import Groups, Labels, Name, Names, Table, as_names, complete_rows
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import Classes, class_name, with_second_class
@@ -41,6 +41,12 @@ class Predictions:
             estimates={kind: take_rows(values, rows) for kind, values in self.estimates.items()},
             weights=None if self.weights is None else self.weights[rows],
         )
+
+    def by_group(self, groups: Groups, usable: Bools) -> Iterator[Self]:
+        """The usable rows of each group."""
+        if len(groups) == 1 and usable.all():
+            return iter([self])
+        return (self.take(rows[usable[rows]]) for rows in groups.rows)
 
     @property
     def row_weights(self) -> Floats:
@@ -139,9 +145,10 @@ def _read_classes(
     weights: Floats | None,
 ) -> Predictions:
     labels = _of_weighted_rows(table.labels(truth), weights)
-    if not labels.present():
+    observed = labels.present()
+    if not observed:
         raise TidyuqError(f"Column {show(truth)} (`truth`) has only missing values. Fill it in.")
-    refuse_measurements(truth, labels.present(), "truth", "Are the arguments swapped?")
+    refuse_measurements(truth, observed, "truth", "Are the arguments swapped?")
     estimates: Estimates = {}
     sources: dict[PredictionType, list[Name]] = {}
     found = None

@@ -13,6 +13,11 @@ from tidyuq.metrics.predictions import Predictions
 
 
 def _brier(predictions: Predictions) -> Scorer:
+    classes = predictions.known_classes
+    if len(classes) == 2:
+        return mean_of(
+            (predictions.estimates["prob"][:, classes.event] - predictions.is_event) ** 2
+        )
     by_class = enumerate(predictions.estimates["prob"].T)
     squares = [np.square(column - (predictions.truth == code)) for code, column in by_class]
     return mean_of(sum(squares[1:], squares[0]) / 2)
