@@ -4,6 +4,7 @@ The upper bound for a new row is the rank-th smallest of prediction[fold of i] +
 the training rows i. The lower bound is the same with the predictions' sign turned.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,30 +29,57 @@ class FoldResiduals:
         order = np.lexsort((residuals, folds))
         return cls(residuals[order], np.bincount(folds, minlength=n_folds))
 
-    def bounds(self, predictions: Floats, rank: int) -> tuple[Floats, Floats]:
-        """Lower and upper bounds from each fold's predictions (folds × new rows)."""
-        lower, upper = np.empty((2, predictions.shape[1]))
-        few_folds = len(self.values) >= _ROWS_PER_FOLD_TO_COUNT * len(self.sizes)
-        select = self._select_by_counting if few_folds else self._select_by_listing
-        for rows in blocks(len(lower), len(self.sizes), 4 * CACHE_CELLS):
-            upper[rows] = select(predictions[:, rows], rank)
-            lower[rows] = -select(-predictions[:, rows], rank)
-        return lower, upper
+    def bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
+        """The bounds (ranks × 2 × new rows) from each fold's predictions (folds × new rows)."""
+        bounds = np.empty((len(ranks), 2, predictions.shape[1]))
+        disagreement = predictions.max(axis=0) - predictions.min(axis=0)
+        # Rows on which the folds agree need the least work, so they are kept apart from the rest.
+        for rows in _alike(disagreement):
+            reach = disagreement[rows].max()
+            for at, rank in enumerate(ranks):
+                bounds[at][:, rows] = self._bounds_within(predictions, rows, rank, reach)
+        return bounds
+
+    def minmax_bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
+        """As `bounds`, from the extreme predictions and one quantile of the residuals."""
+        margins = self._merged[0][np.array(ranks, np.intp) - 1, None]
+        return np.stack([predictions.min(axis=0) - margins, predictions.max(axis=0) + margins], 1)
 
     @cached_property
     def _starts(self) -> Ints:
         return starts_of(self.sizes)
 
-    def _select_by_listing(self, shifts: Floats, rank: int) -> Floats:
-        selected = np.empty(shifts.shape[1])
-        for rows in blocks(len(selected), len(self.values), 2 * CACHE_CELLS):
-            listed = shifts[:, rows].T
-            if (self.sizes != 1).any():
-                listed = np.repeat(listed, self.sizes, axis=1)
-            candidates = np.add(listed, self.values, order="C")
-            candidates.partition(rank - 1, axis=1)
-            selected[rows] = candidates[:, rank - 1]
-        return selected
+    @cached_property
+    def _merged(self) -> tuple[Floats, Ints]:
+        """All residuals in ascending order, and the fold of each."""
+        order = np.argsort(self.values)
+        return self.values[order], np.repeat(np.arange(len(self.sizes)), self.sizes)[order]
+
+    def _bounds_within(self, predictions: Floats, rows: Ints, rank: int, reach: float) -> Floats:
+        """Bounds for rows whose predictions differ by at most `reach`.
+
+        A residual further than that from the rank-th keeps to its own side of the answer, so only
+        those in between are candidates.
+        """
+        ascending, folds = self._merged
+        first = ascending.searchsorted(ascending[rank - 1] - reach, "left")
+        last = ascending.searchsorted(ascending[rank - 1] + reach, "right")
+        bounds = np.empty((2, len(rows)))
+        if last - first >= _ROWS_PER_FOLD_TO_COUNT * len(self.sizes):
+            for part in blocks(len(rows), len(self.sizes), 4 * CACHE_CELLS):
+                shifts = predictions.take(rows[part], axis=1)
+                bounds[0, part] = -self._select_by_counting(-shifts, rank)
+                bounds[1, part] = self._select_by_counting(shifts, rank)
+            return bounds
+        place, residuals = rank - 1 - first, ascending[first:last]
+        involved, fold_of_candidate = np.unique(folds[first:last], return_inverse=True)
+        for part in blocks(len(rows), last - first, 2 * CACHE_CELLS):
+            shifts = predictions[np.ix_(involved, rows[part])].T.take(fold_of_candidate, axis=1)
+            below, above = residuals - shifts, np.add(shifts, residuals, out=shifts)
+            below.partition(place, axis=1)
+            above.partition(place, axis=1)
+            bounds[0, part], bounds[1, part] = -below[:, place], above[:, place]
+        return bounds
 
     def _select_by_counting(self, shifts: Floats, rank: int) -> Floats:
         """Quickselect over sorted lists, for all new rows at once.
@@ -87,3 +115,9 @@ class FoldResiduals:
             open_rows = open_rows[still]
             low, high, shifts = (np.take(one, still, axis=1) for one in (low, high, shifts))
         return selected
+
+
+def _alike(values: Floats) -> list[Ints]:
+    """Positions in groups whose values are within a factor of two, the smallest values together."""
+    exponents = np.frexp(np.maximum(values, np.median(values) / 2))[1]
+    return [np.flatnonzero(exponents == one) for one in np.unique(exponents)]

@@ -14,8 +14,47 @@ from tidyuq.fitting.outcome import Outcome
 DEFAULT_LEVEL = 0.95
 
 
-class Intervals(Pipeable, ABC):
+class LevelPredictor(Pipeable, ABC):
+    """What intervals and prediction sets share: one block of rows for each level."""
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """The method and its data, in one line."""
+
+    @abstractmethod
+    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
+        """For each level, the result columns of every row."""
+
+    @property
+    def default_level(self) -> Levels:
+        """The level that is used when none is given."""
+        return DEFAULT_LEVEL
+
+    def predict(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
+        """The result columns and ``.level``, for each row of `new_data`.
+
+        `level` is 0.95 by default, or whatever a quantile method was built for. A list gives one
+        block of rows for each level.
+        """
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return self._frame(table, table.select([]), level)
+
+    def augment(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
+        """`new_data` with the columns of `predict` added."""
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return self._frame(table, table, level)
+
+    def _frame(self, table: Table, kept: Table, level: Levels | None) -> Frame:
+        levels = check_levels(self.default_level if level is None else level)
+        return stack_levels(kept, levels, self.columns(table, levels))
+
+
+class Intervals(LevelPredictor):
     """Gives intervals for new rows. It is immutable, and pickles.
+
+    ``predict(new_data, level=0.95)`` gives ``.pred``, ``.pred_lower``, ``.pred_upper`` and
+    ``.level``, and `augment` adds them to `new_data`.
 
     Examples
     --------
@@ -29,42 +68,8 @@ class Intervals(Pipeable, ABC):
     0   53.5         36.0         70.9     0.9
     """
 
-    @property
-    @abstractmethod
-    def summary(self) -> str:
-        """The method and its data, in one line."""
-
-    @abstractmethod
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        """For each level, the prediction and bound columns of every row."""
-
-    @property
-    def default_level(self) -> float:
-        """The level that is used when none is given."""
-        return DEFAULT_LEVEL
-
-    def predict(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
-        """``.pred``, ``.pred_lower``, ``.pred_upper`` and ``.level`` for each row of `new_data`.
-
-        `level` is 0.95 by default. A list gives one block of rows for each level.
-        """
-        table = Table.of(new_data, "new_data", allow_empty=True)
-        return _stacked(table, [table.beside(block) for block in self._blocks(table, level)])
-
-    def augment(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
-        """`new_data` with the columns of `predict` added."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
-        return _stacked(table, [table.assign(block) for block in self._blocks(table, level)])
-
     def __repr__(self) -> str:
         return f"<intervals: {self.summary}>"
-
-    def _blocks(self, table: Table, level: Levels | None) -> list[dict[str, Any]]:
-        levels = check_levels(self.default_level if level is None else level)
-        return [
-            {**block, ".level": np.full(len(table), one)}
-            for one, block in zip(levels, self.columns(table, levels), strict=True)
-        ]
 
 
 def bound_columns(outcome: Outcome, centre: Floats, lower: Floats, upper: Floats) -> dict[str, Any]:
@@ -74,5 +79,10 @@ def bound_columns(outcome: Outcome, centre: Floats, lower: Floats, upper: Floats
     return dict(zip(names, map(outcome.invert, (centre, *bounds)), strict=True))
 
 
-def _stacked(table: Table, frames: list[Frame]) -> Frame:
+def stack_levels(table: Table, levels: Sequence[float], blocks: Sequence[dict[str, Any]]) -> Frame:
+    """The table once for each level, with that level's columns and ``.level`` added."""
+    frames = [
+        table.assign({**block, ".level": np.full(len(next(iter(block.values()))), level)})
+        for level, block in zip(levels, blocks, strict=True)
+    ]
     return frames[0] if len(frames) == 1 else table.backend.stack(frames, keep_index=True)

@@ -1,18 +1,20 @@
-"""CV+ and jackknife+ intervals."""
+"""CV+, jackknife+ and jackknife+-after-bootstrap intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._checks import counted
+from tidyuq._checks import check_choice, counted
 from tidyuq._frames import Table
 from tidyuq._kernels.cv_plus import FoldResiduals
-from tidyuq._kernels.ranks import conformal_rank
-from tidyuq._kernels.segments import blocks
+from tidyuq._kernels.out_of_bag import OutOfBag
+from tidyuq._kernels.ranks import conformal_rank, conformal_rows_needed
+from tidyuq._kernels.segments import BLOCK_CELLS, blocks
+from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
-from tidyuq.errors import TidyuqError
+from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.fits import Fits
 from tidyuq.fitting.intervals import Intervals, bound_columns
 from tidyuq.fitting.resample_fits import fit_result
@@ -22,50 +24,96 @@ from tidyuq.resampling.resamples import Resamples
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossConformal(Intervals):
-    """The fold models, and the residuals of the rows that each did not see."""
+    """The fits, and the residuals of the rows that each did not see."""
 
     fits: Fits
     residuals: FoldResiduals
     repeats: int
+    out_of_bag: OutOfBag | None
+    """After bootstraps. Each row is then a fold, whose model is the fits that left it out."""
+    method: str
+    center: str
 
     @property
     def summary(self) -> str:
-        method = "CV+" if (self.residuals.sizes > 1).any() else "jackknife+"
-        return f"{method} from {counted(len(self.fits), 'fit')} of {self.fits.problem.description}"
+        name = "CV" if (self.residuals.sizes > 1).any() else "jackknife"
+        name += "+" if self.method == "plus" else "-minmax"
+        name += "" if self.out_of_bag is None else "-after-bootstrap"
+        return f"{name} from {counted(len(self.fits), 'fit')} of {self.fits.problem.description}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        n_rows = len(self.residuals.values) // self.repeats
-        ranks = {level: conformal_rank(n_rows, level, self.repeats) for level in levels}
+        ranks = np.array([self._rank(level) for level in levels])
+        finite = np.flatnonzero(ranks <= len(self.residuals.values))
         centre = np.empty(len(table))
-        bounds = {level: np.full((2, len(table)), [[-np.inf], [np.inf]]) for level in levels}
-        for level in levels:
-            if ranks[level] > len(self.residuals.values):
-                warn_of_infinite_bounds(n_rows, level)
-                del ranks[level]
+        bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
         predict = self.fits.predictor(table)
         with progress(len(table), "Predicting") as advance:
             for rows in blocks(len(table), len(self.fits)):
                 predictions = predict(rows)
-                centre[rows] = predictions.mean(axis=0)
-                predictions[:, np.isnan(centre[rows])] = 0
-                for level, rank in ranks.items():
-                    bounds[level][:, rows] = self.residuals.bounds(predictions, rank)
+                mean = predictions.mean(axis=0)
+                unknown = ~np.isfinite(mean)
+                predictions[:, unknown] = 0
+                middle = mean if self.center == "mean" else np.median(predictions, axis=0)
+                centre[rows] = np.where(unknown, np.nan, middle)
+                bounds[finite, :, rows] = self._bounds(predictions, ranks[finite].tolist())
                 advance(rows.stop - rows.start)
-        return [bound_columns(self.fits.problem.outcome, centre, *bounds[one]) for one in levels]
+        return [bound_columns(self.fits.problem.outcome, centre, *pair) for pair in bounds]
+
+    def _bounds(self, predictions: Floats, ranks: list[int]) -> Floats:
+        select = self.residuals.bounds if self.method == "plus" else self.residuals.minmax_bounds
+        if self.out_of_bag is None:
+            return select(predictions, ranks)
+        parts = blocks(predictions.shape[1], len(self.residuals.values), BLOCK_CELLS // 8)
+        found = [select(self.out_of_bag.new(predictions[:, part]), ranks) for part in parts]
+        return np.concatenate(found, axis=2)
+
+    def _rank(self, level: float) -> int:
+        n_rows = len(self.residuals.values) // self.repeats
+        clusters, needed = self.fits.splits.scheme.clusters, conformal_rows_needed(level)
+        if n_rows < needed:
+            warn_of_infinite_bounds(n_rows, level)
+        elif clusters is not None and clusters.max() + 1 < needed:
+            warn(
+                f"There are only {clusters.max() + 1} groups, and `level={level:g}` needs {needed} "
+                "to speak for a new one, so these bounds may be too narrow there. Add groups, or "
+                "lower the level."
+            )
+        return conformal_rank(n_rows, level, self.repeats)
 
 
-def int_conformal_cv(fits: Resamples) -> Intervals:
-    """CV+ intervals after `vfold_cv`, and jackknife+ intervals after `loo_cv`.
+def int_conformal_cv(
+    fits: Resamples,
+    *,
+    method: Literal["plus", "minmax"] = "plus",
+    center: Literal["mean", "median"] = "mean",
+) -> Intervals:
+    """Intervals from resampled fits, so that no rows need be set aside to calibrate on.
 
-    If the rows are exchangeable, an interval at level 1 - α covers its outcome with probability
-    at least 1 - 2α for jackknife+, and at least 1 - 2α - √(2/n) for CV+ (Barber, Candès, Ramdas
-    and Tibshirani 2021). Coverage is usually near 1 - α. Repeats are pooled. Each row counts once,
-    whatever its weight. ``.pred`` is the mean of the fold models' predictions.
+    Coverage at level 1 - α is usually near 1 - α. If the n rows and the new row are exchangeable,
+    and the model ignores the order of its rows, it is on average at least:
+
+    - 1 - 2α after `loo_cv` (jackknife+), and 1 - α with ``method="minmax"`` (Barber, Candès,
+      Ramdas and Tibshirani 2021);
+    - 1 - 2α - √(2/n) after `vfold_cv` (CV+; the same paper), for folds of equal size that are
+      drawn without regard to the outcome. Repeats are pooled;
+    - 1 - 2α after `bootstraps` (jackknife+-after-bootstrap; Kim, Xu and Barber 2020), proved for a
+      random number of bootstraps, and approximate for a fixed one. A row that no bootstrap leaves
+      out gives no residual.
+
+    After `group_vfold_cv` or `group_bootstraps`, the residuals are those of unseen groups, so the
+    intervals are meant for rows of new groups. Such rows are not exchangeable, and these bounds on
+    coverage hold only approximately, given many groups of similar size.
+
+    Each row gives one residual, whatever its weight.
 
     Parameters
     ----------
     fits : Resamples
-        The result of `fit_resamples` on folds, with no failed fit.
+        The result of `fit_resamples` on folds or bootstraps, with no failed fit.
+    method : {"plus", "minmax"}
+        ``"minmax"`` measures from the lowest and highest prediction, which is never narrower.
+    center : {"mean", "median"}
+        How the fits' predictions give ``.pred`` and, after bootstraps, each row's out-of-bag model.
 
     Returns
     -------
@@ -80,27 +128,56 @@ def int_conformal_cv(fits: Resamples) -> Intervals:
     <intervals: CV+ from 10 fits of compressive_strength ~ . with linear_reg()>
     """
     made = fit_result(fits).fits
-    problem, scheme = made.problem, made.splits.scheme
-    require_numeric(problem.outcome)
-    if scheme.kind != "folds":
+    check_choice(method, "method", ("plus", "minmax"))
+    check_choice(center, "center", ("mean", "median"))
+    _check_fits(made)
+    held_out = made.held_out
+    kept = made.problem.usable[held_out.rows]
+    rows, predicted = held_out.rows[kept], held_out.estimates["numeric"][kept]
+    owners = np.repeat(np.arange(len(made)), held_out.sizes)[kept]
+    if not np.isfinite(predicted).all():
+        raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
+    if made.splits.scheme.kind == "folds":
+        residuals = FoldResiduals.of(np.abs(made.problem.y[rows] - predicted), owners, len(made))
+        return CrossConformal(made, residuals, _repeats(made), None, method, center)
+    residuals, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
+    return CrossConformal(made, residuals, 1, out_of_bag, method, center)
+
+
+def _check_fits(fits: Fits) -> None:
+    require_numeric(fits.problem.outcome)
+    scheme = fits.splits.scheme
+    is_bootstrap = scheme.kind == "bootstrap" and scheme.unit in ("rows", "clusters")
+    if scheme.kind != "folds" and not is_bootstrap:
         raise TidyuqError(
-            f"CV+ has no guarantee on these splits ({scheme.title}). Use `vfold_cv`, `loo_cv`, or "
-            "a `manual_rset` whose assessment sets partition the rows."
+            f"CV+ has no guarantee on these splits ({scheme.title}). Use `vfold_cv`, `loo_cv`, "
+            "`bootstraps`, or a `manual_rset` whose assessment sets partition the rows. For a time "
+            "series, use `int_conformal_adaptive`."
         )
-    if made.failed.any():
+    if fits.failed.any():
         raise TidyuqError(
-            f"{made.failed.sum()} of {counted(len(made), 'fit')} failed, and CV+ needs them all. "
+            f"{fits.failed.sum()} of {counted(len(fits), 'fit')} failed, and CV+ needs them all. "
             "`collect_notes` gives the cause."
         )
-    made.require_models()
-    held_out = made.held_out
-    times_assessed = np.bincount(held_out.rows, minlength=scheme.n_rows)
+    fits.require_models()
+
+
+def _repeats(fits: Fits) -> int:
+    times_assessed = np.bincount(fits.held_out.rows, minlength=fits.splits.scheme.n_rows)
     if times_assessed.min() != times_assessed.max():
         raise TidyuqError("CV+ needs every fold, and some were filtered out. Pass the whole table.")
-    errors = np.abs(problem.y[held_out.rows] - held_out.estimates["numeric"])
-    kept = problem.usable[held_out.rows]
-    folds = np.repeat(np.arange(len(made)), held_out.sizes)
-    if not np.isfinite(errors[kept]).all():
-        raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
-    residuals = FoldResiduals.of(errors[kept], folds[kept], len(made))
-    return CrossConformal(made, residuals, int(times_assessed[0]))
+    return int(times_assessed[0])
+
+
+def _out_of_bag(
+    fits: Fits, rows: Ints, owners: Ints, predicted: Floats, by_median: bool
+) -> tuple[FoldResiduals, OutOfBag]:
+    if not len(rows):
+        raise TidyuqError("No bootstrap leaves a row out, so there are no residuals. Draw more.")
+    is_assessed = np.bincount(rows) > 0
+    places = (np.cumsum(is_assessed) - 1)[rows]
+    left_out = np.zeros((len(fits), is_assessed.sum()), bool)
+    left_out[owners, places] = True
+    out_of_bag = OutOfBag(left_out, by_median)
+    errors = fits.problem.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
+    return FoldResiduals(np.abs(errors), np.ones(len(errors), np.intp)), out_of_bag

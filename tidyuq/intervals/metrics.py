@@ -1,14 +1,55 @@
-"""How well intervals did on rows whose outcomes are known."""
+"""How well intervals and sets did on rows whose outcomes are known."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import check_proportion
-from tidyuq._frames import Frame, Name, Names, Table, complete_rows, group_rows
+from tidyuq._checks import check_proportion, listing, show
+from tidyuq._frames import Frame, Groups, Labels, Name, Names, Table, complete_rows, group_rows
+from tidyuq._frames.labels import label_text
 from tidyuq._kernels.scoring import ratio, wilson_interval
-from tidyuq._objects import Floats
+from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
+from tidyuq.metrics.classes import match_class
 
-_BOUNDS = (".pred_lower", ".pred_upper")
+BOUNDS = (".pred_lower", ".pred_upper")
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Counts and means over the usable rows of each group."""
+
+    codes: Ints
+    n_groups: int
+    usable: Bools
+
+    def count(self, marks: Bools | bool) -> Ints:
+        return np.bincount(self.codes[self.usable & marks], minlength=self.n_groups)
+
+    def mean(self, values: Floats) -> Floats:
+        totals = np.bincount(self.codes, np.where(self.usable, values, 0), self.n_groups)
+        return ratio(totals, self.count(True))
+
+    @property
+    def n_missing(self) -> Ints:
+        return np.bincount(self.codes[~self.usable], minlength=self.n_groups)
+
+
+def interval_figures(
+    tally: Tally, y: Floats, lower: Floats, upper: Floats, level: Floats | float
+) -> dict[str, Floats]:
+    """Each group's coverage, width, interval score (Gneiting and Raftery 2007) and counts."""
+    width = upper - lower
+    miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    return {
+        "coverage": tally.mean(miss == 0),
+        "width": tally.mean(width),
+        "interval_score": tally.mean(width + 2 / (1 - level) * miss),
+        "n_infinite": tally.count(np.isinf(width)),
+        "n_missing": tally.n_missing,
+    }
 
 
 def int_metrics(
@@ -43,45 +84,126 @@ def int_metrics(
        .level  n  coverage  width  interval_score
     0     0.5  2       0.5    4.0             6.0
     """
-    table = Table.of(data)
-    conf_level = check_proportion(conf_level, "conf_level")
-    y = table.numbers(table.require(truth, "truth"))
-    absent = [name for name in (*_BOUNDS, ".level") if name not in table]
-    if absent:
-        raise TidyuqError(
-            f'`data` has no column "{absent[0]}". Add intervals with `intervals.augment(data)`.'
-        )
-    lower, upper = table.matrix(_BOUNDS, allow_infinite=True).T
-    level = table.numbers(".level")
-    for extreme in (level.min(), level.max()):
-        check_proportion(extreme, ".level")
+    table = _results(data, truth, BOUNDS, "intervals")
+    y, level = table.numbers(truth), table.numbers(".level")
+    lower, upper = table.matrix(BOUNDS, allow_infinite=True).T
     if (lower > upper).any():
         row = int((lower > upper).argmax())
         raise TidyuqError(
             f'".pred_lower" ({lower[row]:g}) is above ".pred_upper" ({upper[row]:g}) in row {row}. '
             "Are the two swapped?"
         )
-    missing = dict(zip([truth, *_BOUNDS], np.isnan([y, lower, upper]), strict=True))
-    usable = complete_rows(missing, len(table))
+    missing = dict(zip([truth, *BOUNDS], np.isnan([y, lower, upper]), strict=True))
+    groups, tally = _tally(table, by, missing)
+    return _frame(groups, tally, conf_level, interval_figures(tally, y, lower, upper, level))
+
+
+def set_metrics(
+    data: Frame, truth: Name, *, by: Names | None = None, conf_level: float = 0.95
+) -> Frame:
+    """Coverage and size of prediction sets.
+
+    Parameters
+    ----------
+    data : DataFrame
+        Rows with outcomes, ``.pred_set`` and ``.level``, as `PredictionSets.augment` gives them.
+    truth : str
+        The column of classes.
+    by : str or list of str, optional
+        Columns to score apart, besides ``.level`` and any ``.type`` and ``.method``. Name `truth`
+        here for the coverage of each class.
+    conf_level : float
+        The level of the Wilson interval around the coverage.
+
+    Returns
+    -------
+    DataFrame
+        ``n`` (rows scored), ``coverage`` with ``coverage_lower`` and ``coverage_upper``, the mean
+        ``set_size``, ``n_empty`` and ``n_missing``.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": ["a", "b"], ".pred_set": [("a", "b"), ("a",)], ".level": 0.5})
+    >>> tq.set_metrics(rows, "y")[[".level", "n", "coverage", "set_size"]]
+       .level  n  coverage  set_size
+    0     0.5  2       0.5       1.5
+    """
+    table = _results(data, truth, [".pred_set"], "sets")
+    classes, sets = table.labels(truth), _read_sets(table)
+    missing = {truth: classes.codes < 0, ".pred_set": sets.codes < 0}
+    groups, tally = _tally(table, by, missing)
+    sizes = np.array([*map(len, sets.levels), 0])[sets.codes]
+    figures = {
+        "coverage": tally.mean(_membership(sets, classes, truth)[sets.codes, classes.codes]),
+        "set_size": tally.mean(sizes),
+        "n_empty": tally.count(sizes == 0),
+        "n_missing": tally.n_missing,
+    }
+    return _frame(groups, tally, conf_level, figures)
+
+
+def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Table:
+    table = Table.of(data)
+    absent = [name for name in (*columns, ".level") if name not in table]
+    if absent:
+        raise TidyuqError(
+            f'`data` has no column "{absent[0]}". Add {noun} with `{noun}.augment(data)`.'
+        )
+    table.require(truth, "truth")
+    level = table.numbers(".level")
+    for extreme in (level.min(), level.max()):
+        check_proportion(extreme, ".level")
+    return table
+
+
+def _tally(table: Table, by: Names | None, missing: Mapping[Name, Bools]) -> tuple[Groups, Tally]:
     groups = group_rows(table, by, with_result_keys=True)
+    return groups, Tally(groups.codes, len(groups), complete_rows(missing, len(table)))
 
-    def total(values: Floats | int) -> Floats:
-        return np.bincount(groups.codes, np.where(usable, values, 0), len(groups))
 
-    width = upper - lower
-    miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
-    n, covered = total(1), total(miss == 0)
-    coverage_lower, coverage_upper = wilson_interval(covered, n, conf_level)
-    return groups.frame(
-        np.arange(len(groups)),
-        {
-            "n": n.astype(int),
-            "coverage": ratio(covered, n),
-            "coverage_lower": coverage_lower,
-            "coverage_upper": coverage_upper,
-            "width": ratio(total(width), n),
-            "interval_score": ratio(total(width + 2 / (1 - level) * miss), n),
-            "n_infinite": total(np.isinf(width)).astype(int),
-            "n_missing": np.bincount(groups.codes[~usable], minlength=len(groups)),
-        },
-    )
+def _frame(groups: Groups, tally: Tally, conf_level: float, figures: dict[str, Floats]) -> Frame:
+    n, coverage = tally.count(True), figures["coverage"]
+    conf_level = check_proportion(conf_level, "conf_level")
+    lower, upper = wilson_interval(np.round(coverage * n), n, conf_level)
+    first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
+    return groups.frame(np.arange(len(groups)), first | figures)
+
+
+def _read_sets(table: Table) -> Labels:
+    known = np.flatnonzero(~table.missing(".pred_set"))
+    cells: list[Any] = table.series(".pred_set", known).to_list()
+    if (
+        table.kind(".pred_set") != "other"
+        and cells
+        and not isinstance(cells[0], tuple | list | set)
+    ):
+        raise TidyuqError(
+            f'Column ".pred_set" must hold lists of classes, not {show(cells[0])}. A CSV file '
+            "turns them into text; Parquet keeps them."
+        )
+    found = Labels.of(list(map(tuple, cells)))
+    codes = np.full(len(table), -1)
+    codes[known] = found.codes
+    return found.with_codes(codes)
+
+
+def _membership(sets: Labels, classes: Labels, truth: Name) -> Bools:
+    """Which set holds which class, with a last row and column for missing values."""
+    names = classes.names
+    members = {member for one in sets.levels for member in one}
+    matches = {member: match_class(member, names) for member in members}
+    spellings = {name.strip().lower() for name in names if name not in matches.values()}
+    strays = sorted(label_text(member) for member, name in matches.items() if name is None)
+    if any(stray.strip().lower() in spellings for stray in strays) or (
+        len(strays) == len(members) > 1 and len(names) > 1
+    ):
+        raise TidyuqError(
+            f"Column {show(truth)} has the classes {listing(names)}, but the sets hold "
+            f"{listing(strays)}. Spell them the same."
+        )
+    places = {name: at for at, name in enumerate(names)}
+    holds = np.zeros((len(sets.levels) + 1, len(names) + 1), bool)
+    for at, one in enumerate(sets.levels):
+        holds[at, [places.get(matches[member] or "", -1) for member in one]] = True
+    return holds

@@ -1,65 +1,48 @@
 """Split conformal intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._checks import check_choice, counted, show
-from tidyuq._frames import Frame, Name, Names, Table, complete_rows, group_rows
-from tidyuq._kernels.ranks import conformal_quantile, conformal_rows_needed
+from tidyuq._checks import check_choice, show
+from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.collect import check_truth
-from tidyuq.fitting.fit import Fit, check_fit
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.intervals import Intervals, bound_columns
 from tidyuq.fitting.outcome import Outcome
-from tidyuq.intervals.guards import refuse_training_rows, require_numeric, warn_of_infinite_bounds
+from tidyuq.intervals.margins import Margins, SmallGroups
+from tidyuq.intervals.sources import calibration_outcome, point_predictions
+from tidyuq.intervals.spread import centre_and_spread, least_spread
 from tidyuq.metrics.predictions import one_column
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SplitConformal(Intervals):
-    """Sorted absolute residuals, on the model's scale, for each group."""
+    """Predictions from a fit or a column, and margins around them on the model's scale."""
 
     source: Fit | Name
     outcome: Outcome
-    by: tuple[Name, ...]
-    scores: Mapping[tuple[str | None, ...], Floats]
-    pool_small_groups: bool
+    score: str
+    spread: Fit | Name | None
+    least_spread: float
+    margins: Margins
 
     @property
     def summary(self) -> str:
-        rows = counted(sum(len(one) for one in self.scores.values()), "calibration row")
-        groups = f" in {counted(len(self.scores), 'group')}" if self.by else ""
-        return f"split conformal for {self.outcome.name}, from {rows}{groups}"
+        score = "" if self.score == "absolute" else f" with {self.score} scores"
+        return f"split conformal{score} for {self.outcome.name}, from {self.margins.summary}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        centre = _point_predictions(self.source, table)
-        widths = (self._half_widths(table, level) for level in levels)
-        return [bound_columns(self.outcome, centre, centre - one, centre + one) for one in widths]
-
-    def _half_widths(self, table: Table, level: float) -> Floats:
-        groups = group_rows(table, self.by)
-        empty = np.empty(0)
-        widths = np.array(
-            [conformal_quantile(self.scores.get(key, empty), level) for key in groups.keys]
-        )
-        small = np.flatnonzero(np.isinf(widths))
-        if len(small) and (self.pool_small_groups or not self.by):
-            pooled = np.sort(np.concatenate(list(self.scores.values())))
-            widths[small] = conformal_quantile(pooled, level)
-            if np.isinf(widths).any():
-                warn_of_infinite_bounds(len(pooled), level)
-        elif len(small):
-            named = "; ".join(groups.describe(group) for group in small[:5])
-            warn(
-                f"The bounds are infinite in {counted(len(small), 'group')} ({named}): "
-                f"`level={level:g}` needs {conformal_rows_needed(level)} calibration rows in each. "
-                'To give such groups the bounds of all rows together, use `small_groups="pool"`.'
-            )
-        return widths[groups.codes]
+        centre, spread = _predictions(self.source, self.score, self.spread, table)
+        spread = np.maximum(spread, self.least_spread)
+        sides = (self.margins.at(table, level) * spread for level in levels)
+        return [
+            bound_columns(self.outcome, centre, centre - below, centre + above)
+            for below, above in sides
+        ]
 
 
 def int_conformal_split(
@@ -68,14 +51,17 @@ def int_conformal_split(
     *,
     truth: Name | None = None,
     estimate: Name | None = None,
+    score: Literal["absolute", "signed", "normalized"] = "absolute",
+    spread: Fit | Name | None = None,
     by: Names | None = None,
-    small_groups: Literal["infinite", "pool"] = "infinite",
+    small_groups: SmallGroups = "infinite",
+    likelihood_ratio: Name | None = None,
 ) -> Intervals:
     """Prediction intervals from the errors on rows that the model has not seen.
 
     If calibration rows and new rows are exchangeable, an interval covers its outcome with
-    probability at least `level`, on average over rows (Lei et al. 2018). With `by`, that holds
-    within each group.
+    probability at least `level` (Lei et al. 2018). That is an average over rows and over
+    calibration sets, and no promise for any one kind of row; with `by`, it holds within each group.
 
     Parameters
     ----------
@@ -85,11 +71,24 @@ def int_conformal_split(
         The model. Without it, predictions are read from a column, here and in new data.
     truth, estimate : str, optional
         Without `fit`: the outcome's column, and the predictions' (``.pred`` by default).
+    score : {"absolute", "signed", "normalized"}
+        Absolute errors give one width. Signed ones give each side its own margin and half of the
+        misses, for skewed or biased errors. Normalized ones give widths in proportion to `spread`.
+    spread : str or Fit, optional
+        For normalized scores, how large each row's error is expected to be, on the model's scale:
+        a column of both frames, or a second model fitted to the absolute errors of rows outside
+        `cal_data`, whose predictions are kept above 5% of their median. By default, the standard
+        deviation that `fit` itself gives (see `int_analytic`).
     by : str or list of str, optional
         Columns whose groups are calibrated apart.
     small_groups : {"infinite", "pool"}
         What a group gets that is unseen or too small for the level: infinite bounds, or those of
         all rows together, which carry no guarantee for that group.
+    likelihood_ratio : str, optional
+        For covariate shift, a column of both frames: the density of a row's predictors among new
+        rows over their density among calibration rows, up to a constant. The guarantee then holds
+        for the new rows if the ratio is right and the outcome depends on the predictors as before
+        (Tibshirani, Barber, Candès and Ramdas 2019).
 
     Returns
     -------
@@ -104,35 +103,31 @@ def int_conformal_split(
     0  100.0         82.0        118.0     0.9
     """
     table = Table.of(cal_data, "cal_data")
-    check_choice(small_groups, "small_groups", ("infinite", "pool"))
-    source: Fit | Name
-    if fit is None:
-        if truth is None:
-            raise TidyuqError("Give either `fit`, or `truth` to name the column of outcomes.")
-        source, outcome = (
-            one_column(table, estimate, ".pred"),
-            Outcome(table.require(truth, "truth")),
-        )
-    else:
-        source, outcome = check_fit(fit), fit.outcome
-        require_numeric(outcome)
-        check_truth(truth, outcome.name)
-        if estimate is not None:
-            raise TidyuqError(f"Give either `fit` or `estimate={show(estimate)}`, not both.")
-        refuse_training_rows(table, fit)
-    y, predicted = outcome.read(table), _point_predictions(source, table)
-    missing = {outcome.name: np.isnan(y), estimate or ".pred": np.isnan(predicted)}
-    usable = complete_rows(missing, len(table))
-    groups = group_rows(table, by)
-    errors = np.abs(y - predicted)
-    scores = {
-        key: np.sort(errors[rows[usable[rows]]])
-        for key, rows in zip(groups.keys, groups.rows, strict=True)
-    }
-    return SplitConformal(source, outcome, groups.names, scores, small_groups == "pool")
+    check_choice(score, "score", ("absolute", "signed", "normalized"))
+    if spread is not None and score != "normalized":
+        raise TidyuqError(f'`spread` needs `score="normalized"`, not {show(score)}.')
+    outcome = calibration_outcome(table, fit, truth)
+    if fit is not None and estimate is not None:
+        raise TidyuqError(f"Give either `fit` or `estimate={show(estimate)}`, not both.")
+    source = one_column(table, estimate, ".pred") if fit is None else fit
+    y = outcome.read(table)
+    centre, spreads = _predictions(source, score, spread, table)
+    least = least_spread(spread, table, spreads)
+    missing = {outcome.name: np.isnan(y), source if fit is None else ".pred": np.isnan(centre)}
+    spread_name = "the spread" if spread is None or isinstance(spread, Fit) else spread
+    missing[spread_name] = np.isnan(spreads) & ~np.isnan(centre)
+    errors = (y - centre) / np.maximum(spreads, least)
+    signed = score == "signed"
+    scores = errors if signed else np.abs(errors)
+    (margins,) = Margins.each(
+        table, [scores], missing, by, small_groups, likelihood_ratio, signed=signed
+    )
+    return SplitConformal(source, outcome, score, spread, least, margins)
 
 
-def _point_predictions(source: Fit | Name, table: Table) -> Floats:
-    if isinstance(source, Fit):
-        return source.estimates(source.encode(table), ["numeric"])["numeric"]
-    return table.numbers(source)
+def _predictions(
+    source: Fit | Name, score: str, spread: Fit | Name | None, table: Table
+) -> tuple[Floats, Floats]:
+    if score == "normalized":
+        return centre_and_spread(source, spread, table)
+    return point_predictions(source, table), np.ones(1)

@@ -1,0 +1,131 @@
+"""What split conformal methods share: scores by group, and the margins that they give new rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from tidyuq._checks import check_choice, counted, show
+from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
+from tidyuq._kernels.conformal import Scores
+from tidyuq._kernels.ranks import conformal_rows_needed
+from tidyuq._objects import Bools, Floats
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.intervals.guards import warn_of_infinite_bounds
+
+SmallGroups: TypeAlias = Literal["infinite", "pool"]
+
+
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """The calibration scores of each group."""
+
+    by: tuple[Name, ...]
+    keys: tuple[tuple[str | None, ...], ...]
+    scores: tuple[Scores, ...]
+    pool_small_groups: bool
+    likelihood_ratio: Name | None
+    signed: bool
+    """Whether each side has its own margin, and half of the misses."""
+
+    @classmethod
+    def each(
+        cls,
+        table: Table,
+        score_sets: Sequence[Floats],
+        missing: Mapping[Name, Bools],
+        by: Names | None,
+        small_groups: SmallGroups,
+        likelihood_ratio: Name | None = None,
+        *,
+        signed: bool = False,
+    ) -> tuple[Self, ...]:
+        """One for each set of scores of the rows of `table`, less the `missing` rows."""
+        pool = check_choice(small_groups, "small_groups", ("infinite", "pool")) == "pool"
+        refuse_mixture(table, by)
+        groups, ratios = group_rows(table, by), _ratios(table, likelihood_ratio)
+        if ratios is not None:
+            missing = {**missing, likelihood_ratio: np.isnan(ratios)}
+        usable = complete_rows(missing, len(table))
+        kept = [rows[usable[rows]] for rows in groups.rows]
+        grouped = (
+            tuple(Scores.of(scores[rows], _some(ratios, rows)) for rows in kept)
+            for scores in score_sets
+        )
+        keys = tuple(groups.keys)
+        return tuple(
+            cls(groups.names, keys, one, pool, likelihood_ratio, signed) for one in grouped
+        )
+
+    @property
+    def summary(self) -> str:
+        rows = counted(sum(map(len, self.scores)), "calibration row")
+        groups = f" in {counted(len(self.scores), 'group')}" if self.by else ""
+        shift = "" if self.likelihood_ratio is None else f", weighted by {self.likelihood_ratio}"
+        return f"{rows}{groups}{shift}"
+
+    def at(self, table: Table, level: float) -> Floats:
+        """How far each row's bounds lie below and above (2 × rows), in units of the score."""
+        margins = np.full((2, len(table)), np.inf)
+        if not len(table):
+            return margins
+        groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
+        known = dict(zip(self.keys, self.scores, strict=True))
+        for key, rows in zip(groups.keys, groups.rows, strict=True):
+            if key in known:
+                margins[:, rows] = self._sides(known[key], level, _some(ratios, rows))
+        if ratios is not None:
+            margins[:, np.isnan(ratios)] = np.nan
+        unbounded = np.isinf(margins).any(axis=0)
+        if self.by and self.pool_small_groups and unbounded.any():
+            pooled = Scores.pooled(self.scores)
+            margins[:, unbounded] = self._sides(pooled, level, _some(ratios, unbounded))
+            unbounded = np.isinf(margins).any(axis=0)
+        if unbounded.any():
+            self._warn(groups, unbounded, level)
+        return margins
+
+    def _side_level(self, level: float) -> float:
+        return (1 + level) / 2 if self.signed else level
+
+    def _sides(self, scores: Scores, level: float, ratios: Floats | None) -> Floats:
+        above = scores.quantile(self._side_level(level), ratios)
+        below = (-scores).quantile(self._side_level(level), ratios) if self.signed else above
+        return np.reshape([below, above], (2, -1))
+
+    def _warn(self, groups: Groups, unbounded: Bools, level: float) -> None:
+        needed = conformal_rows_needed(self._side_level(level))
+        if self.likelihood_ratio is not None:
+            warn(
+                f"The bounds are infinite in {counted(int(unbounded.sum()), 'row')}: at "
+                f"`level={level:g}`, a row's calibration rows must outweigh it {needed} times in "
+                f"{show(self.likelihood_ratio)}. Add rows like these, or lower the level."
+            )
+        elif self.by and not self.pool_small_groups:
+            small = np.unique(groups.codes[unbounded])
+            named = "; ".join(groups.describe(group) for group in small[:5])
+            warn(
+                f"The bounds are infinite in {counted(len(small), 'group')} ({named}"
+                f"{'; ...' * (len(small) > 5)}): `level={level:g}` needs {needed} calibration rows "
+                "in each. To give such groups the bounds of all rows together, use "
+                '`small_groups="pool"`.'
+            )
+        else:
+            warn_of_infinite_bounds(sum(map(len, self.scores)), level, needed)
+
+
+def _some(ratios: Floats | None, rows: Floats) -> Floats | None:
+    return None if ratios is None else ratios[rows]
+
+
+def _ratios(table: Table, name: Name | None) -> Floats | None:
+    if name is None:
+        return None
+    ratios = table.numbers(table.require(name, "likelihood_ratio"))
+    if (ratios < 0).any():
+        raise TidyuqError(
+            f"Column {show(name)} (`likelihood_ratio`) holds {np.nanmin(ratios):g}. A ratio of "
+            "densities is 0 or more; if these are logarithms, take their exponential."
+        )
+    return ratios

@@ -1,0 +1,94 @@
+"""Quantile learners, fitted on the input that a workflow's own model gets."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._checks import show
+from tidyuq._frames import Table, complete_rows
+from tidyuq._objects import Floats
+from tidyuq._parallel import progress
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.models.sklearn_inspect import nested, unwrap
+from tidyuq.intervals.sources import fitted_values, preprocessed, where_predictable
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileModels:
+    """A fit, and models of the two quantiles that enclose each level."""
+
+    fit: Fit
+    levels: tuple[float, ...]
+    models: tuple[Any, ...]
+    """One for each quantile, or a single one that is told the quantiles when it predicts."""
+
+    @classmethod
+    def of(cls, fit: Fit, train: Table, model: Any, levels: Sequence[float], seed: int) -> Self:
+        from sklearn.base import clone
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        if model is None:
+            # Tail quantiles rest on few rows, so the trees are kept small.
+            model = HistGradientBoostingRegressor(max_depth=4)
+        if isinstance(model, type) or not hasattr(model, "get_params"):
+            raise _not_a_quantile_learner(show(model))
+        if "quantiles" in inspect.signature(unwrap(model)[1].predict).parameters:
+            models = [clone(model)]
+        else:
+            models = [_aimed_at(clone(model), one) for one in _quantiles(levels)]
+        y, encoded = fit.outcome.read(train), fit.encode(train)
+        missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
+        missing |= {fit.outcome.name: np.isnan(y)} | (
+            {} if fit.accepts_missing else encoded.missing
+        )
+        rows = np.flatnonzero(complete_rows(missing, len(train)))
+        with progress(len(models), "Fitting") as advance:
+            for one in models:
+                for part in nested(one):
+                    if getattr(part, "random_state", 0) is None:
+                        part.random_state = seed
+                one.fit(preprocessed(fit.trained, encoded.rows(rows)), y[rows])
+                advance(1)
+        return cls(fit, tuple(levels), tuple(models))
+
+    def read(self, table: Table) -> tuple[Floats, Floats]:
+        """The fit's predictions, and the quantiles (levels × 2 × rows), on the model's scale."""
+        encoded = self.fit.encode(table)
+        quantiles = where_predictable(self.fit, encoded, 2 * len(self.levels), self._predict)
+        return fitted_values(self.fit, encoded), quantiles.reshape(len(self.levels), 2, len(table))
+
+    def _predict(self, x: Any) -> Any:
+        x = preprocessed(self.fit.trained, x)
+        if len(self.models) == 1:
+            return self.models[0].predict(x, quantiles=_quantiles(self.levels)).T
+        return [
+            model.predict(x.copy() if isinstance(x, np.ndarray) else x) for model in self.models
+        ]
+
+
+def _quantiles(levels: Sequence[float]) -> list[float]:
+    return [round((1 + sign * level) / 2, 12) for level in levels for sign in (-1, 1)]
+
+
+def _aimed_at(model: Any, quantile: float) -> Any:
+    final = unwrap(model)[1]
+    known = final.get_params(deep=False)
+    # `alpha` is a penalty in most models, and the quantile only in boosted ones.
+    name = "alpha" if "n_estimators" in known else "quantile"
+    if name not in known:
+        raise _not_a_quantile_learner(type(final).__name__)
+    # These parameters choose what is estimated, in boosted and in dummy models.
+    aims = {one: "quantile" for one in ("loss", "objective", "strategy") if one in known}
+    final.set_params(**aims, **{name: quantile})
+    return model
+
+
+def _not_a_quantile_learner(given: str) -> TidyuqError:
+    return TidyuqError(
+        "`model` must learn quantiles, as `QuantileRegressor()`, `GradientBoostingRegressor()`, "
+        f"`HistGradientBoostingRegressor()` and quantile forests do, but it is {given}."
+    )

@@ -1,0 +1,194 @@
+"""Conformal prediction sets for classifiers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from tidyuq._checks import check_choice, check_count, counted, listing, show
+from tidyuq._frames import Frame, Labels, Name, Names, Table, refuse_mixture
+from tidyuq._kernels.conformal import Scores
+from tidyuq._kernels.ranks import conformal_rows_needed
+from tidyuq._kernels.segments import CACHE_CELLS, blocks, combine_codes, rows_by_code
+from tidyuq._kernels.set_scores import adaptive_scores, row_draws
+from tidyuq._objects import Bools, Floats
+from tidyuq._random import model_seed, resolve_seed
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.intervals import LevelPredictor
+from tidyuq.metrics.predictions import read_predictions
+from tidyuq.metrics.probabilities import ProbabilityColumns
+
+
+@dataclass(frozen=True)
+class SetScore:
+    """A score and its settings. There is a seed only if it is randomised."""
+
+    name: str
+    penalty: float
+    unpenalized: int
+    seed: int | None
+
+    def __call__(self, probabilities: Floats) -> Floats:
+        if self.name == "lac":
+            return -probabilities  # the order of 1 - p, without its rounding
+        scores = np.empty(probabilities.shape)
+        for rows in blocks(len(scores), probabilities.shape[1], CACHE_CELLS):
+            block = probabilities[rows]
+            draws = None if self.seed is None else row_draws(block, model_seed(self.seed))
+            scores[rows] = adaptive_scores(block, draws, self.penalty, self.unpenalized)
+        return scores
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictionSets(LevelPredictor):
+    """Gives a set of classes for each new row of probabilities. It is immutable, and pickles.
+
+    ``predict(new_data, level=0.95)`` gives ``.pred_set`` (tuples in pandas, lists in polars),
+    ``.set_size`` and ``.level``, and `augment` adds them to `new_data`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": ["a", "b"] * 10, ".pred_a": [0.8, 0.3] * 10})
+    >>> tq.set_conformal(rows, "y")
+    <prediction sets: LAC for y, from 20 calibration rows>
+    """
+
+    truth: Name
+    probabilities: ProbabilityColumns
+    score: SetScore
+    scores: tuple[Scores, ...]
+    """Of each class, or one for all of them."""
+
+    @property
+    def summary(self) -> str:
+        rows = counted(sum(map(len, self.scores)), "calibration row")
+        by_class = " by class" if len(self.scores) > 1 else ""
+        return f"{self.score.name.upper()}{by_class} for {self.truth}, from {rows}"
+
+    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
+        probabilities = self.probabilities.within(table).read(table)
+        scores, missing = self.score(probabilities), np.isnan(probabilities[:, 0])
+        return [self._set_columns(scores <= self._thresholds(one), missing) for one in levels]
+
+    def __repr__(self) -> str:
+        return f"<prediction sets: {self.summary}>"
+
+    def _thresholds(self, level: float) -> Floats:
+        thresholds = np.array([scores.quantile(level) for scores in self.scores])
+        if np.isinf(thresholds).any():
+            names = np.array(self.probabilities.classes.names)
+            always = names[np.broadcast_to(np.isinf(thresholds), len(names))]
+            where = " of each class" if len(self.scores) > 1 else ""
+            warn(
+                f"Every set holds {listing(always)}: `level={level:g}` needs "
+                f"{counted(conformal_rows_needed(level), 'calibration row')}{where}, and there are "
+                f"only {min(map(len, self.scores))}. Add rows, or lower the level."
+            )
+        return thresholds
+
+    def _set_columns(self, members: Bools, missing: Bools) -> dict[str, Any]:
+        values = self.probabilities.classes.values
+        codes, examples = combine_codes(list(np.packbits(members, axis=1).T.astype(np.intp)))
+        distinct = [tuple(values[at] for at in np.flatnonzero(row)) for row in members[examples]]
+        sizes = tuple(range(len(values) + 1))
+        # The full set comes first so that the column's dtype never depends on the rows.
+        return {
+            ".pred_set": Labels(np.where(missing, -1, codes + 1), (tuple(values), *distinct)),
+            ".set_size": Labels(np.where(missing, -1, members.sum(axis=1)), sizes),
+        }
+
+
+def set_conformal(
+    cal_predictions: Frame,
+    truth: Name,
+    estimate: Names | None = None,
+    *,
+    score: Literal["lac", "aps", "raps"] = "lac",
+    by_class: bool = False,
+    randomize: bool = False,
+    penalty: float = 0.01,
+    unpenalized: int = 1,
+    event: object = None,
+    seed: int | None = None,
+) -> PredictionSets:
+    """Sets of classes that hold the true one as often as asked.
+
+    If calibration rows and new rows are exchangeable, a set holds its row's class with probability
+    at least `level`, on average over rows, however poor the probabilities are. A rare class can
+    fall far short of that, unless `by_class` is set.
+
+    Parameters
+    ----------
+    cal_predictions : DataFrame
+        Outcomes and class probabilities of rows that were not used to fit or choose the model.
+    truth : str
+        The column of classes.
+    estimate : str or list of str, optional
+        The probability columns; by default, ``.pred_<class>``.
+    score : {"lac", "aps", "raps"}
+        LAC keeps the classes above one probability, which gives the smallest sets; some may be
+        empty (Sadinle, Lei and Wasserman 2019). APS takes classes in order until they add up to
+        enough, which spreads coverage more evenly over easy and hard rows (Romano, Sesia and Candès
+        2020); its score is the probability of all likelier classes. RAPS adds a penalty for long
+        sets (Angelopoulos, Bates, Malik and Jordan 2021).
+    by_class : bool
+        Whether each class gets its own threshold. The guarantee then holds for each class, even
+        if their shares change. A class with too few rows is in every set.
+    randomize : bool
+        For APS and RAPS: add a random share of the class's own probability to its score, so that
+        coverage is close to `level` and not just above it. Sets may then be empty. The share
+        depends only on `seed` and the row's probabilities.
+    penalty, unpenalized : float and int
+        For RAPS: what each place beyond the first `unpenalized` adds to the score.
+    event : optional
+        Which class a single column with another name is about.
+    seed : int, optional
+        For `randomize`. Drawn once if not given.
+
+    Returns
+    -------
+    PredictionSets
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": ["a", "b"] * 10, ".pred_a": [0.8, 0.6] * 10})
+    >>> tq.set_conformal(rows, "y").predict(pd.DataFrame({".pred_a": [0.9, 0.5]}), level=0.9)
+      .pred_set  .set_size  .level
+    0      (a,)          1     0.9
+    1    (a, b)          2     0.9
+    """
+    table = Table.of(cal_predictions, "cal_predictions")
+    method = _checked_score(score, randomize, penalty, unpenalized, seed)
+    refuse_mixture(table, None)
+    if "set" in table.labels(table.require(truth, "truth")).present_names():
+        raise TidyuqError(
+            f'Column {show(truth)} has a class named "set", whose probability column would collide '
+            'with ".pred_set". Rename that class.'
+        )
+    read, usable = read_predictions(table, truth, estimate, ["prob"], event=event)
+    read = read.take(np.flatnonzero(usable))
+    assert read.probability_columns is not None
+    own = method(read.estimates["prob"])[np.arange(len(read)), read.truth]
+    groups = rows_by_code(read.truth, len(read.known_classes) if by_class else 1)
+    scores = tuple(Scores.of(own[rows]) for rows in groups)
+    return PredictionSets(truth, read.probability_columns, method, scores)
+
+
+def _checked_score(
+    score: str, randomize: bool, penalty: float, unpenalized: int, seed: int | None
+) -> SetScore:
+    check_choice(score, "score", ("lac", "aps", "raps"))
+    if randomize and score == "lac":
+        raise TidyuqError('`randomize=True` needs `score="aps"` or `score="raps"`, not "lac".')
+    if not isinstance(penalty, Real) or not 0 <= penalty < np.inf:
+        raise TidyuqError(f"`penalty` must be a number of 0 or more, not {show(penalty)}.")
+    return SetScore(
+        score,
+        float(penalty) if score == "raps" else 0.0,
+        check_count(unpenalized, "unpenalized", least=0),
+        resolve_seed(seed) if randomize else None,
+    )

@@ -1,0 +1,64 @@
+"""Where a method's outcomes and predictions come from: a fit, or columns of the frame."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tidyuq._frames import Name, Table
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.collect import check_truth
+from tidyuq.fitting.encoding import Encoded
+from tidyuq.fitting.fit import Fit, check_fit
+from tidyuq.fitting.models.sklearn_inspect import unwrap
+from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
+from tidyuq.fitting.outcome import Outcome
+from tidyuq.intervals.guards import refuse_training_rows, require_numeric
+
+
+def calibration_outcome(table: Table, fit: Fit | None, truth: Name | None) -> Outcome:
+    """The outcome that `fit` or else `truth` names, once `table` is found fit to calibrate on."""
+    if fit is None:
+        if truth is None:
+            raise TidyuqError("Give either `fit`, or `truth` to name the column of outcomes.")
+        return Outcome(table.require(truth, "truth"))
+    if isinstance(fit, str):
+        raise TidyuqError(f'`fit` must be a fitted workflow. For a column, write `truth="{fit}"`.')
+    require_numeric(check_fit(fit).outcome)
+    check_truth(truth, fit.outcome.name)
+    refuse_training_rows(table, fit)
+    return fit.outcome
+
+
+def point_predictions(source: Fit | Name, table: Table) -> Floats:
+    """A fit's predictions on its own scale, or a column."""
+    if isinstance(source, Fit):
+        return fitted_values(source, source.encode(table))
+    return table.numbers(source)
+
+
+def fitted_values(fit: Fit, encoded: Encoded) -> Floats:
+    """A fit's predictions on its own scale."""
+    return fit.estimates(encoded, ["numeric"])["numeric"]
+
+
+def where_predictable(
+    fit: Fit, encoded: Encoded, count: int, compute: Callable[[Any], Any]
+) -> Floats:
+    """The `count` numbers that `compute` gives for each row of model input; NaN for other rows."""
+    rows = np.flatnonzero(encoded.predictable(fit.accepts_missing))
+    values = np.full((count, len(encoded)), np.nan)
+    if len(rows):
+        values[:, rows] = compute(encoded.rows(rows))
+    return values
+
+
+def preprocessed(trained: object, x: Any) -> Any:
+    """Model input as the last step of a fitted pipeline gets it, though never sparse."""
+    if not isinstance(trained, TrainedSklearn):
+        return x
+    x = trained.as_input(x)
+    for step in unwrap(trained.model)[0]:
+        x = step.transform(x)
+    return x.toarray() if hasattr(x, "toarray") else x
