@@ -48,7 +48,7 @@ def partly_frozen(inputs, outputs):
 
 
 def one_activation_twice(inputs, outputs):
-    activation = nn.Tanh()
+    activation = nn.ReLU()
     return layers(inputs, outputs, activation, nn.Linear(6, 6), activation)
 
 
@@ -152,7 +152,7 @@ def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
 @pytest.mark.parametrize(
     ("factory", "route"),
     [
-        (partly_frozen, stacks.Perceptrons),
+        (partly_frozen, stacks.Mapped),
         (one_activation_twice, stacks.Perceptrons),
         (Skip, stacks.Mapped),
         (Centred, stacks.Mapped),

@@ -31,9 +31,9 @@ class Loss(ABC):
     def error(self, output: Tensor, y: Tensor) -> Tensor:
         """Each row's squared error or log loss."""
 
-    def objective(self, output: Tensor, y: Tensor, error: Tensor) -> Tensor:
-        """Each row's term in the sum that is minimised."""
-        return error
+    @abstractmethod
+    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+        """The gradient of what is minimised: the rows' losses, times their `shares`."""
 
     def score(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
         """What picks the best epoch, from held-out rows whose `shares` sum to 1. It is a log."""
@@ -59,6 +59,9 @@ class SquaredError(Loss):
     def error(self, output: Tensor, y: Tensor) -> Tensor:
         return (output[..., 0] - y).square()
 
+    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+        return (output[..., 0] - y).mul_(shares).mul_(2).unsqueeze(-1)
+
     def read(self, output: Tensor) -> Floats:
         columns = [output[:, 0], self._variance(output)]
         return np.asarray(torch.stack(columns, dim=1).numpy(), float)
@@ -79,9 +82,13 @@ class Gaussian(SquaredError):
     def outputs(self) -> int:
         return 2
 
-    def objective(self, output: Tensor, y: Tensor, error: Tensor) -> Tensor:
-        variance = self._variance(output)
-        return error + variance.detach() * (variance.log() + error.detach() / variance) / 2
+    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+        residual = output[..., 0] - y
+        # The slope of (log v + r² / v) / 2, times v, times the slope of softplus.
+        of_variance = (
+            (1 - residual.square() / self._variance(output)) * output[..., 1].sigmoid() / 2
+        )
+        return torch.stack([2 * residual * shares, of_variance * shares], -2).mT
 
     def score(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
         # The likelihood is taken with the variances at their best common scale, which they are
@@ -113,6 +120,10 @@ class CrossEntropy(Loss):
     def error(self, output: Tensor, y: Tensor) -> Tensor:
         # With few classes this is far quicker when the rows are the last axis.
         return -output.mT.log_softmax(-2).gather(-2, y.unsqueeze(-2)).squeeze(-2)
+
+    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+        shares = shares.unsqueeze(-2)
+        return (output.mT.softmax(-2) * shares).scatter_add_(-2, y.unsqueeze(-2), -shares).mT
 
     def read(self, output: Tensor) -> Floats:
         probabilities = np.zeros((len(output), self.classes))

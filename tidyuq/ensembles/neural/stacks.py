@@ -6,14 +6,16 @@ A small network spends its time starting operations, which a stack does once for
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import torch
 from torch import nn
 
 from tidyuq.ensembles.neural.modules import dtype_of
 
-_ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Softplus, nn.Sigmoid, nn.Tanh)
+Slope: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
+"""From outputs to the objective's gradient with respect to them."""
 
 
 class Stack(ABC):
@@ -37,6 +39,16 @@ class Stack(ABC):
     @abstractmethod
     def keep(self) -> None:
         """Write the present weights to the networks."""
+
+    def backpropagate(self, x: torch.Tensor, slope: Slope) -> torch.Tensor:
+        """Add these rows' gradients to those of the parameters, and give their outputs."""
+        output = self(x)
+        output.backward(slope(output.detach()))
+        return output.detach()
+
+    def clear_gradients(self) -> None:
+        for one in self.parameters():
+            one.grad = None
 
 
 class Alone(Stack):
@@ -76,26 +88,64 @@ class Mapped(Stack):
 
 
 class Perceptrons(Mapped):
-    """Sequences of linear layers and plain activations, as batched matrix products."""
+    """Linear layers with ReLU between them, as batched matrix products with gradients by hand.
+
+    That takes half as many operations as autograd, and leaves Python free for another thread.
+    """
 
     rows_are_separate = True
 
+    def __init__(self, networks: Sequence[nn.Module], device: torch.device) -> None:
+        super().__init__(networks, device)
+        # One tensor holds all the weights, so that the optimiser has one thing to update.
+        self.flat = nn.utils.parameters_to_vector(self.weights.values()).detach()
+        self.flat.grad = torch.zeros_like(self.flat)
+        self.layers, self.gradients = self._as_layers(self.flat), self._as_layers(self.flat.grad)
+        self.weights = dict(zip(self.weights, self._as_weights(self.flat), strict=True))
+
     @staticmethod
     def suits(network: nn.Module) -> bool:
-        return type(network) is nn.Sequential and all(
-            type(layer) in _ELEMENTWISE or (type(layer) is nn.Linear and layer.bias is not None)
-            for layer in network
-        )
+        kinds = [type(layer) for layer in network] if type(network) is nn.Sequential else []
+        depth = len(kinds) // 2 + 1
+        trained = [one.requires_grad for one in network.parameters()]
+        return kinds == ([nn.Linear, nn.ReLU] * depth)[:-1] and trained == [True] * 2 * depth
+
+    def parameters(self) -> list[torch.Tensor]:
+        return [self.flat]
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        values = x.mT
-        for name, layer in list(self.template.named_modules(remove_duplicate=False))[1:]:
-            if type(layer) is nn.Linear:
-                bias = self.weights[f"{name}.bias"].unsqueeze(2)
-                values = torch.baddbmm(bias, self.weights[f"{name}.weight"], values)
-            else:
-                values = layer(values)
-        return values.mT
+        return self._forward(x)[-1].mT
+
+    def backpropagate(self, x: torch.Tensor, slope: Slope) -> torch.Tensor:
+        *inputs, output = self._forward(x)
+        upstream = slope(output.mT).mT.contiguous()
+        for at in reversed(range(len(inputs))):
+            of_weight, of_bias = self.gradients[at]
+            of_weight.baddbmm_(upstream, inputs[at].mT)
+            of_bias.add_(upstream.sum(2, keepdim=True))
+            if at:
+                # After ReLU, a value's sign is ReLU's slope.
+                upstream = torch.bmm(self.layers[at][0].mT, upstream).mul_(inputs[at].sign_())
+        return output.mT
+
+    def clear_gradients(self) -> None:
+        self.flat.grad.zero_()
+
+    def _forward(self, x: torch.Tensor) -> list[torch.Tensor]:
+        """Each layer's input, then the output. Thin products are quickest with the rows last."""
+        values = [x.mT.contiguous()]
+        *hidden, (last_weight, last_bias) = self.layers
+        for weight, bias in hidden:
+            values.append(torch.baddbmm(bias, weight, values[-1]).relu_())
+        return [*values, torch.baddbmm(last_bias, last_weight, values[-1])]
+
+    def _as_weights(self, flat: torch.Tensor) -> list[torch.Tensor]:
+        parts = flat.split([one.numel() for one in self.weights.values()])
+        return [part.view_as(one) for part, one in zip(parts, self.weights.values(), strict=True)]
+
+    def _as_layers(self, flat: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        parts = self._as_weights(flat)
+        return [(parts[at], parts[at + 1].unsqueeze(2)) for at in range(0, len(parts), 2)]
 
 
 def draws_random_numbers(network: nn.Module, x: torch.Tensor) -> bool:
@@ -115,8 +165,8 @@ def best_stack(networks: Sequence[nn.Module], x: torch.Tensor) -> type[Stack]:
         # Only a trial tells whether code can be vectorised. If it is slow at it, PyTorch warns.
         with warnings.catch_warnings(action="error"):
             try:
-                found = kind(networks, x.device)(x.expand(len(networks), -1, -1).clone())
-                found.sum().backward()
+                rows = x.repeat(len(networks), 1, 1)
+                found = kind(networks, x.device).backpropagate(rows, torch.ones_like)
             except Exception:
                 continue
         if torch.allclose(found, expected, rtol=1e-4, atol=1e-5):

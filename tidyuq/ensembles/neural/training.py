@@ -1,13 +1,15 @@
 """Adam on stacks of networks. Each member gets the weights that a plain loop would give it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import nn
+from torch.optim.adam import adam
 
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
@@ -23,6 +25,14 @@ from tidyuq.ensembles.neural.stacks import Alone, Stack, best_stack, draws_rando
 _CPU_ROWS = 2048
 _GPU_ROWS = 2**20
 _TRIAL_ROWS = 8
+_ADAM = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +54,29 @@ class _Course:
         return nn.functional.embedding(rows, self.x)
 
 
+class _Adam:
+    """PyTorch's fused Adam without its `Optimizer`, whose bookkeeping outlasts a small update."""
+
+    def __init__(self, parameters: Sequence[torch.Tensor], lr: float) -> None:
+        self.lr = lr
+        self.states = [
+            (
+                one,
+                torch.zeros_like(one),
+                torch.zeros_like(one),
+                torch.zeros((), dtype=torch.float32, device=one.device),
+            )
+            for one in parameters
+        ]
+
+    def step(self) -> None:
+        used = (state for state in self.states if state[0].grad is not None)
+        weights, means, squares, steps = map(list, zip(*used, strict=True))
+        gradients = [one.grad for one in weights]
+        with torch.no_grad():
+            adam(weights, gradients, means, squares, [], steps, fused=True, lr=self.lr, **_ADAM)
+
+
 class _Trainer:
     """One stack in training."""
 
@@ -53,31 +86,38 @@ class _Trainer:
         self.training = course.positions([member.training for member in members])
         self.held_out = course.positions([member.held_out for member in members])
         self.chunk_size = max(1, course.rows_at_once // len(members))
-        self.optimiser = torch.optim.Adam(stack.parameters(), float(course.settings.lr), fused=True)
+        self.optimiser = _Adam(stack.parameters(), float(course.settings.lr))
 
     def run_epoch(self) -> Floats:
         """For each member: its training error, its held-out error and its held-out score."""
         course, rows = self.course, self.training
         if course.steps_per_epoch > 1:
             rows = course.positions([next(order) for order in self.orders])
-        self.stack.template.train()
+        y, weights = course.y.take(rows), course.weights.take(rows)
         # Batches of even size: a last one of a single row would break batch normalisation.
-        errors = sum(self._step(batch) for batch in rows.tensor_split(course.steps_per_epoch, 1))
-        figures = torch.stack([errors / course.weights[rows].sum(1), *self._assess()], 1)
-        return np.array(figures.tolist())
+        batches = (one.tensor_split(course.steps_per_epoch, 1) for one in (rows, y, weights))
+        self.stack.template.train()
+        outputs = [output for batch in zip(*batches, strict=True) for output in self._step(*batch)]
+        errors = (weights * course.loss.error(torch.cat(outputs, 1), y)).sum(1) / weights.sum(1)
+        return np.array(torch.stack([errors, *self._assess()], 1).tolist())
 
-    def _step(self, batch: torch.Tensor) -> torch.Tensor:
-        """One update, which returns each member's weighted sum of errors."""
-        course, errors = self.course, 0
-        for rows in batch.split(self.chunk_size, 1) if self.stack.rows_are_separate else [batch]:
-            y, weights = course.y.take(rows), course.weights.take(rows)
-            output = self.stack(course.inputs(rows))
-            error = course.loss.error(output, y)
-            course.loss.objective(output, y, error).backward(weights / batch.shape[1])
-            errors += (weights * error.detach()).sum(1)
+    def _step(
+        self, rows: torch.Tensor, y: torch.Tensor, weights: torch.Tensor
+    ) -> list[torch.Tensor]:
+        """One update, which returns the outputs before it, in chunks."""
+        course, batch = self.course, (rows, y, weights / rows.shape[1])
+        chunks: Iterable[tuple[torch.Tensor, ...]] = [batch]
+        if self.stack.rows_are_separate and rows.shape[1] > self.chunk_size:
+            chunks = zip(*(one.split(self.chunk_size, 1) for one in batch), strict=True)
+        outputs = [
+            self.stack.backpropagate(
+                course.inputs(at), partial(course.loss.slope, y=y, shares=shares)
+            )
+            for at, y, shares in chunks
+        ]
         self.optimiser.step()
-        self.optimiser.zero_grad()
-        return errors
+        self.stack.clear_gradients()
+        return outputs
 
     def _assess(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Each member's error and score on its held-out rows."""
@@ -116,7 +156,8 @@ def train(
         trial = course.x[:_TRIAL_ROWS].cpu()
         is_random = any(draws_random_numbers(network, trial) for network in networks)
         kind = Alone if is_random else best_stack(networks, trial)
-        most = 1 if kind is Alone else max(1, course.rows_at_once // batch_size)
+        # Past half those rows, more stacks for more threads gain more than a taller stack does.
+        most = 1 if kind is Alone else max(1, course.rows_at_once // 2 // batch_size)
         size = math.ceil(len(members) / math.ceil(len(members) / most))
         trainers = [
             _Trainer(course, kind(networks[at : at + size], device), members[at : at + size])
