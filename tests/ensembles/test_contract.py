@@ -161,6 +161,42 @@ def test_probabilities_feed_calibrators(model, frame):
     assert values(calibrated, ".pred_yes").mean() == pytest.approx(rate, abs=1e-3)
 
 
+def test_analytic_intervals_are_normal_with_the_total_or_the_models_variance(fit, frame):
+    new = frame(NEW)
+    parts = fit.predict(new, type="variance")
+    for kind, variance in {"pred_int": ".var_total", "conf_int": ".var_model"}.items():
+        found = tq.int_analytic(fit, type=kind).predict(new, level=0.9)
+        expected = stats.norm.interval(0.9, values(parts, ".pred"), values(parts, variance) ** 0.5)
+        bounds = [values(found, ".pred_lower"), values(found, ".pred_upper")]
+        np.testing.assert_allclose(bounds, expected)
+
+
+def test_normalised_conformal_scores_divide_by_the_total_sd(fit, frame):
+    calibration = frame(NEW)[:199]
+    parts = fit.predict(calibration, type="variance")
+    sd = values(parts, ".var_total") ** 0.5
+    scores = np.sort(np.abs(NEW["y"][:199] - values(parts, ".pred")) / sd)
+    intervals = tq.int_conformal_split(calibration, fit, score="normalized")
+    found = intervals.predict(calibration, level=0.9)
+    np.testing.assert_allclose(
+        values(found, ".pred_upper") - values(parts, ".pred"), scores[179] * sd
+    )
+
+
+def test_resampled_fits_give_cv_plus_intervals(model, frame):
+    folds = tq.vfold_cv(frame(COLUMNS), v=3, seed=1)
+    intervals = tq.int_conformal_cv(tq.fit_resamples(folds, tq.workflow(FORMULA, model()), seed=1))
+    coverage = tq.int_metrics(intervals.augment(frame(NEW), level=0.9), "y")
+    assert 0.82 < values(coverage, "coverage")[0] < 0.98
+
+
+def test_probabilities_give_conformal_sets(model, frame):
+    fit = tq.workflow("g ~ y + x1", model(classes=True)).fit(frame(COLUMNS), seed=1)
+    predicted = fit.augment(frame(NEW)[:199])
+    sets = tq.set_conformal(predicted, "g").augment(predicted, level=0.8)
+    assert 0.8 < values(tq.set_metrics(sets, "g"), "coverage")[0] < 0.87  # trees tie
+
+
 def test_one_row_is_refused(model, frame):
     with pytest.raises(tq.TidyuqError, match="only 1 usable row"):
         tq.workflow("y ~ x", model()).fit(frame({"x": [1.0], "y": [2.0]}))
