@@ -137,7 +137,14 @@ def test_declared_levels_set_the_event_and_survive(frame):
 @pytest.mark.parametrize(("column", "estimate"), [(".pred_a", None), ("risk", "risk")])
 def test_classes_that_nothing_names_are_asked_for(column, estimate, frame):
     with pytest.raises(tq.TidyuqError, match="Nothing in `data` names.*`truth=`"):
-        tq.make_class_pred(frame({column: [0.2]}), estimate)
+        tq.make_class_pred(frame({column: [0.2]}), estimate=estimate)
+
+
+def test_the_outcome_comes_second_as_everywhere(frame):
+    data = frame({"y": [1, 0], ".pred_1": [0.2, 0.8]})
+    assert classes(tq.make_class_pred(data, "y")) == [0, 1]
+    with pytest.raises(tq.TidyuqError, match="Name probabilities with `estimate=`"):
+        tq.make_class_pred(data, ".pred_1")
 
 
 def test_deciding_again_clears_an_earlier_zone(frame):

@@ -143,6 +143,7 @@ def test_polars_dtypes_give_one_result(truth, estimate):
         (tq.brier_class, {"y": list("abc"), ".pred_a": 0.5, ".pred_b": 0.5}, 'class "c"'),
         (tq.brier_class, {"y": ["a", "b", "class"], ".pred_a": 0.3, ".pred_b": 0.3}, "Rename that"),
         (tq.brier_class, {"y": [0.2, 0.7], ".pred_1": [0, 1]}, "swapped"),
+        (tq.brier_class, {"y": [0, 1], ".score": [-2, 2]}, "Calibrate them first"),
         (tq.brier_class, {"y": [0, 1]}, "no probability column"),
         (tq.brier_class, {"y": [np.nan], ".pred": 0.5}, "only missing values"),
         (tq.accuracy, {"y": ["a", "b"], ".pred_class": ["A", "B"]}, "Spell them the same"),

@@ -199,3 +199,11 @@ def test_long_terms_wrap_and_too_many_need_boxes():
     assert title.split() == ["a" * 32, "a" * 18]
     with pytest.raises(tq.TidyuqError, match='100 values.*`type="box"`'):
         tq.plot_replicates(boots, lambda rows: np.arange(100))
+
+
+def test_a_validation_of_intervals_is_plotted_as_it_is(frame):
+    folds = tq.vfold_cv(frame(linear_columns(120)), v=3, seed=1)
+    result = tq.int_validate(folds, tq.workflow("y ~ x1", tq.linear_reg()), level=0.8)
+    coverage = tq.plot_coverage(result).data[".estimate"]
+    titles = tq.plot_predictions(result).data[".panel"].cat.categories
+    assert [title.split()[-4] for title in titles] == [f"{one:.1%}" for one in coverage]

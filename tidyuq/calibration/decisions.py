@@ -14,18 +14,18 @@ from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.calibration.thresholds import check_thresholds
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import stand_in
-from tidyuq.metrics.predictions import one_column
+from tidyuq.metrics.predictions import one_column, refuse_measurements
 from tidyuq.metrics.probabilities import ProbabilityColumns, find_probabilities, implied_labels
 
 
 def make_class_pred(
     data: Frame,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     threshold: float | None = None,
     buffer: float | Sequence[float] | None = None,
     min_prob: float | None = None,
-    truth: Name | None = None,
     event: object = None,
 ) -> Frame:
     """Predict classes from probabilities, with a threshold and perhaps an equivocal zone.
@@ -34,6 +34,9 @@ def make_class_pred(
     ----------
     data : DataFrame
         A pandas or polars frame of predictions.
+    truth : str, optional
+        A column of observed classes, for their names, order and dtype. By default these come from
+        ``.pred_class`` if there is one, and else from the names of the probability columns.
     estimate, event
         As in `brier_class`.
     threshold : float, optional
@@ -44,9 +47,6 @@ def make_class_pred(
         distances below and above.
     min_prob : float, optional
         Rows whose predicted class has less than this probability are equivocal.
-    truth : str, optional
-        A column of observed classes, for their names, order and dtype. By default these come from
-        ``.pred_class`` if there is one, and else from the names of the probability columns.
 
     Returns
     -------
@@ -180,6 +180,7 @@ def _probability_columns(
 ) -> ProbabilityColumns:
     source = ".pred_class" if truth is None else table.require(truth, "truth")
     labels = table.labels(source) if source in table else Labels(np.empty(0, np.intp), ())
+    refuse_measurements(source, labels.present(), "truth", "Name probabilities with `estimate=`.")
     if not labels.present():
         labels = implied_labels(table, as_names(estimate), event, labels)
     found = find_probabilities(table, source, labels, estimate, event)

@@ -148,7 +148,7 @@ def _read_classes(
     observed = labels.present()
     if not observed:
         raise TidyuqError(f"Column {show(truth)} (`truth`) has only missing values. Fill it in.")
-    refuse_measurements(truth, observed, "truth", "Are the arguments swapped?")
+    refuse_measurements(truth, observed, "truth", "Is this a regression, or are arguments swapped?")
     estimates: Estimates = {}
     sources: dict[PredictionType, list[Name]] = {}
     found = None

@@ -80,6 +80,11 @@ def find_probabilities(
     names = [table.require(name, "estimate") for name in as_names(estimate)]
     names = names or _prefixed_columns(table, truth.names)
     names = names or [name for name in [".pred"] if name in table]
+    if not names and ".score" in table:
+        raise TidyuqError(
+            f'`{table.argument}` has the margins ".score", which are no probabilities. Calibrate '
+            'them first, with `cal_estimate_logistic(scale="score")`.'
+        )
     if not names:
         raise TidyuqError(
             f"`{table.argument}` has no probability column such as "

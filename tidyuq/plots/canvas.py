@@ -166,7 +166,7 @@ def _describe(row: dict[Name, str | None]) -> list[str]:
 
 
 def _phrase(name: Name, text: str | None) -> str:
-    if name == ".level" and text is not None:
+    if name == ".level" and text and text.removeprefix("0.").isdigit():
         return f"{percent(float(text))} level"
     if name in (".type", ".method", ".metric", "term"):
         return _or_missing(text)

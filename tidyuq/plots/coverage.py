@@ -24,7 +24,7 @@ from tidyuq.plots.ranges import dodged, height_of, range_layers
 from tidyuq.plots.reliability import diagonal
 from tidyuq.plots.style import colours, finish, percents
 
-_SOURCES = "`int_metrics`, `set_metrics`, or `collect_metrics` after `int_validate`"
+_SOURCES = "`int_metrics`, `set_metrics`, or `int_validate`"
 _MOST_LEVELS_ON_LINES = 3
 _BOUNDS = ("finite", "infinite")
 

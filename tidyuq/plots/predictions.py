@@ -5,7 +5,7 @@ from plotnine import ggplot
 from tidyuq._checks import check_count, show
 from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.collect import check_truth, collect_predictions, result_of
+from tidyuq.fitting.collect import check_truth, result_of
 from tidyuq.plots.bands import PredictedRows
 from tidyuq.plots.coverage import coverage_plot
 from tidyuq.resampling.resamples import Resamples
@@ -53,9 +53,11 @@ def plot_predictions(
     """
     max_rows = check_count(max_rows, "max_rows", least=2)
     if isinstance(data, Resamples):
-        outcome = result_of(data, "data").assessed.truth
+        data = result_of(data, "data").prediction_frame([*as_names(by), *as_names(x)])
+        names = Table.of(data).names
+        outcome = names[names.index(".row") + 1]
         check_truth(truth, outcome)
-        data, truth = collect_predictions(data, by=[*as_names(by), *as_names(x)]), outcome
+        truth = outcome
     table = Table.of(data)
     if truth is None and x is None:
         raise TidyuqError("Name the outcomes with `truth`, or a column to plot along with `x=`.")
@@ -67,7 +69,7 @@ def plot_predictions(
     return PredictedRows.read(table, truth, estimate, x, by).plot(max_rows)
 
 
-def plot_coverage(metrics: Frame, *, by: Names | None = None) -> ggplot:
+def plot_coverage(metrics: Frame | Resamples, *, by: Names | None = None) -> ggplot:
     """Plot the coverage of prediction intervals or sets against their nominal level.
 
     With up to three levels, each method or group gets a line, and dashed lines mark the levels.
@@ -75,9 +77,9 @@ def plot_coverage(metrics: Frame, *, by: Names | None = None) -> ggplot:
 
     Parameters
     ----------
-    metrics : DataFrame
+    metrics : DataFrame or Resamples
         The result of `int_metrics` or `set_metrics`, whose confidence intervals are drawn, or of
-        `collect_metrics` after `int_validate`.
+        `int_validate`, with or without `collect_metrics`.
     by : str or list of str, optional
         Those of its grouping columns that get panels.
 
@@ -88,4 +90,6 @@ def plot_coverage(metrics: Frame, *, by: Names | None = None) -> ggplot:
     >>> tq.plot_coverage(tq.int_metrics(rows, "y")).labels.x
     'Coverage'
     """
+    if isinstance(metrics, Resamples):
+        metrics = result_of(metrics, "metrics").metric_frame(by, summarize=True)
     return coverage_plot(Table.of(metrics, "metrics"), as_names(by))
