@@ -64,16 +64,17 @@ class FoldResiduals:
         ascending, folds = self._merged
         first = ascending.searchsorted(ascending[rank - 1] - reach, "left")
         last = ascending.searchsorted(ascending[rank - 1] + reach, "right")
+        residuals, folds, place = ascending[first:last], folds[first:last], rank - 1 - first
         bounds = np.empty((2, len(rows)))
-        if last - first >= _ROWS_PER_FOLD_TO_COUNT * len(self.sizes):
+        if len(residuals) >= _ROWS_PER_FOLD_TO_COUNT * len(self.sizes):
+            candidates = self.of(residuals, folds, len(self.sizes))
             for part in blocks(len(rows), len(self.sizes), 4 * CACHE_CELLS):
                 shifts = predictions.take(rows[part], axis=1)
-                bounds[0, part] = -self._select_by_counting(-shifts, rank)
-                bounds[1, part] = self._select_by_counting(shifts, rank)
+                bounds[0, part] = -candidates._select_by_counting(-shifts, place + 1)
+                bounds[1, part] = candidates._select_by_counting(shifts, place + 1)
             return bounds
-        place, residuals = rank - 1 - first, ascending[first:last]
-        involved, fold_of_candidate = np.unique(folds[first:last], return_inverse=True)
-        for part in blocks(len(rows), last - first, 2 * CACHE_CELLS):
+        involved, fold_of_candidate = np.unique(folds, return_inverse=True)
+        for part in blocks(len(rows), len(residuals), 2 * CACHE_CELLS):
             shifts = predictions[np.ix_(involved, rows[part])].T.take(fold_of_candidate, axis=1)
             below, above = residuals - shifts, np.add(shifts, residuals, out=shifts)
             below.partition(place, axis=1)

@@ -33,7 +33,7 @@ def int_conformal_adaptive(
     outcome corrects once it is known (adaptive conformal inference; Gibbs and Candès 2021). Rows
     whose outcome is still missing get intervals too.
 
-    Nothing is assumed about the data. Over T steps, the share of misses is within
+    Nothing is assumed about the data. Over T scored steps, the share of misses is within
     (1 + `rate` × `horizon`) / (`rate` × T) of 1 - `level`, with every step counting equally. That
     is a long-run average: it promises nothing for one row or one season, and it counts on infinite
     bounds after a run of misses. The first steps also get infinite bounds, until enough errors are
