@@ -93,6 +93,20 @@ def test_after_bootstraps_equals_brute_force(frame, center, method):
     )
 
 
+@pytest.mark.parametrize("center", ["mean", "median"])
+def test_after_bootstraps_matches_mapie(frame, center):
+    from mapie.regression import JackknifeAfterBootstrapRegressor
+    from mapie.subsample import Subsample
+
+    x, draws = TRAIN[X].to_numpy(), Subsample(30, random_state=1)
+    peer = JackknifeAfterBootstrapRegressor(
+        LinearRegression(), 0.8, resampling=draws, aggregation_method=center
+    ).fit_conformalize(x, TRAIN["y"].to_numpy())
+    splits = tq.manual_rset(frame(TRAIN), list(draws.split(x)), kind="bootstrap")
+    found = bounds(tq.int_conformal_cv(tq.fit_resamples(splits, LINE), center=center), NEW, 0.8)
+    np.testing.assert_allclose(found, peer.predict_interval(NEW[X].to_numpy())[1][:, :, 0].T)
+
+
 def test_repeats_are_pooled(frame):
     splits = tq.vfold_cv(frame(TRAIN), 4, repeats=2, seed=1)
     own, new = refits(splits)
@@ -148,7 +162,7 @@ def test_too_few_rows_or_groups_are_announced(frame):
 @pytest.mark.parametrize(
     ("splits", "message"),
     [
-        (lambda data: tq.manual_rset(data, [(range(at), [at]) for at in (20, 30)]), "`vfold_cv`"),
+        (lambda data: tq.sliding_window(data, lookback=20), "`vfold_cv`"),
         (lambda data: tq.block_bootstraps(data, times=5, seed=1), "no guarantee"),
         (lambda data: tq.vfold_cv(data, seed=1).head(9), "every fold"),
     ],

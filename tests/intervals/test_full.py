@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -65,6 +66,15 @@ def test_search_finds_the_closed_forms_bounds(frame, formula, model):
     found, expected = (bounds(one, frame(NEW[:2]), [0.8, 0.9]) for one in (searched, exact))
     np.testing.assert_allclose(found, expected, atol=0.005)
     assert ((found - expected) * [-1, 1] >= 0).all()
+
+
+def test_search_keeps_categories_whatever_levels_new_rows_declare(frame):
+    model = HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=5)
+    flow = tq.workflow(tq.variables("y", ["g"]), model)
+    train = TRAIN.astype({"g": "category"})
+    intervals = tq.int_conformal_full(frame(train), flow, seed=1)
+    same, own = train[:1], TRAIN[:1].astype({"g": "category"})
+    np.testing.assert_equal(bounds(intervals, frame(own), 0.8), bounds(intervals, frame(same), 0.8))
 
 
 def test_search_stops_at_zero_for_counts():

@@ -1,8 +1,7 @@
 """Full conformal intervals."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,15 @@ from tidyuq._frames import Frame, Table
 from tidyuq._kernels.families import Gaussian
 from tidyuq._kernels.full_conformal import LinearConformal
 from tidyuq._kernels.ranks import conformal_rank
-from tidyuq._objects import Floats
-from tidyuq._parallel import replay_warnings, run_each
 from tidyuq._random import model_seed, resolve_seed
 from tidyuq.errors import warn
 from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.intervals import Intervals, bound_columns
 from tidyuq.fitting.problem import Problem
 from tidyuq.fitting.workflow import Workflow, check_workflow
+from tidyuq.intervals.full_search import search_bounds
 from tidyuq.intervals.guards import require_numeric, warn_of_infinite_bounds
 from tidyuq.intervals.sources import fitted_values
-
-# In units of the outcome's standard deviation: how far a bound is looked for, and how finely.
-_FARTHEST = 1000.0
-_PRECISION = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,10 +48,13 @@ class FullConformal(Intervals):
         rows, finite = np.flatnonzero(~np.isnan(centre)), np.flatnonzero(ranks <= n_rows)
         bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
         if len(rows) and len(finite):
+            asked = ranks[finite].tolist()
             if self.linear is None:
-                found = self._search_each(table.take(rows), centre[rows], ranks[finite].tolist())
+                found = search_bounds(
+                    self.problem, table.take(rows), centre[rows], asked, self.seed, self.n_jobs
+                )
             else:
-                found = self.linear.bounds(encoded.rows(rows), ranks[finite].tolist())
+                found = self.linear.bounds(encoded.rows(rows), asked)
             bounds[np.ix_(finite, np.arange(2), rows)] = found
             if unbounded := int(np.isinf(found).any(axis=(0, 1)).sum()):
                 warn(
@@ -65,30 +62,6 @@ class FullConformal(Intervals):
                     "bends to fit any outcome. Use a stiffer model, or `int_conformal_cv`."
                 )
         return [bound_columns(self.fit.outcome, centre, *pair) for pair in bounds]
-
-    def _search_each(self, table: Table, centre: Floats, ranks: list[int]) -> Floats:
-        problem, backend = self.problem, self.problem.table.backend
-        train = problem.table.take(np.flatnonzero(problem.usable))
-        # The outcome's column keeps the rows of a frame that has no predictors.
-        parts = [
-            part.select(problem.encoder.columns).assign({problem.outcome.name: np.zeros(len(part))})
-            for part in (train, table)
-        ]
-        joined = Table(backend.stack([backend.adopt(part) for part in parts]), backend)
-        job = partial(_search, problem, joined, centre, ranks, self.seed)
-        attempts = run_each(
-            job,
-            range(len(table)),
-            label="Searching",
-            n_jobs=self.n_jobs,
-            may_spread=True,
-            stop_on_error=True,
-        )
-        replay_warnings(attempts)
-        for one in attempts:
-            if one.error is not None:
-                raise one.error
-        return np.moveaxis(np.array([one.value for one in attempts]), 0, 2)
 
 
 def int_conformal_full(
@@ -139,56 +112,3 @@ def int_conformal_full(
         if regression is not None and isinstance(regression.family, Gaussian):
             linear = LinearConformal.of(regression)
     return FullConformal(problem, problem.fit(rows, seed), linear, seed, n_jobs)
-
-
-def _search(
-    problem: Problem, joined: Table, centres: Floats, ranks: list[int], seed: int, row: int
-) -> list[list[float]]:
-    """One new row's bounds at each rank. `joined` holds the training rows, then the new ones."""
-    y = np.append(problem.y[problem.usable], 0.0)
-    n, scale, rows = len(y) - 1, float(y[:-1].std()) or 1.0, np.arange(len(y))
-    extended = replace(
-        problem, table=joined.take(np.r_[:n, n + row]), y=y, usable=np.ones(len(y), bool)
-    )
-    refused: list[float] = []
-
-    @cache
-    def errors(candidate: float) -> tuple[Floats, float]:
-        y[n] = candidate
-        fitted = extended.predict(extended.fit(rows, seed), rows, ["numeric"])["numeric"]
-        return np.sort(np.abs(y - fitted)[:n]), abs(candidate - fitted[n])
-
-    def slack(rank: int, candidate: float) -> float:
-        try:
-            others, own = errors(candidate)
-        except ValueError:
-            # A model of counts or amounts refuses an outcome that cannot occur.
-            if not candidate <= 0 <= y[:n].min():
-                raise
-            refused.append(candidate)
-            return -scale
-        return float(others[rank - 1] - own + 1e-12 * scale)
-
-    start, bounds = float(centres[row]), []
-    for rank in ranks:
-        step = max(1.2 * errors(start)[0][rank - 1], 0.05 * scale)
-        edge = partial(_edge, partial(slack, rank), start, scale)
-        lower = edge(-step)
-        bounds.append([max(lower, 0) if refused else lower, edge(step)])
-    return bounds
-
-
-def _edge(slack: Callable[[float], float], start: float, scale: float, step: float) -> float:
-    """Just beyond where `slack` turns negative, going from `start` in the direction of `step`."""
-    from scipy.optimize import brentq
-
-    inside, tolerance = start, _PRECISION * min(scale, abs(step))
-    while abs(step) < _FARTHEST * scale:
-        outside = start + step
-        if slack(outside) < 0:
-            if slack(inside) < 0:
-                return outside
-            root = brentq(slack, inside, outside, xtol=tolerance)
-            return float(root + np.copysign(tolerance, step))
-        inside, step = outside, 3 * step
-    return float(np.copysign(np.inf, step))
