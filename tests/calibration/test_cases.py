@@ -94,6 +94,12 @@ def test_separated_classes_get_smoothed_targets(family, options, mapped):
     assert 1e-4 < low < 0.5 < high < 1 - 1e-4
 
 
+def test_classes_that_overlap_only_below_the_clipping_margin_are_separated(mapped):
+    with pytest.warns(tq.TidyuqWarning, match="smoothed targets"):
+        result = mapped("logistic", [1e-70, 1e-60, 1e-50, 0.7, 0.9], [0, 1, 0, 1, 1])
+    assert result.max() < 0.9
+
+
 def test_smoothed_targets_are_platts(mapped):
     with pytest.warns(tq.TidyuqWarning, match="smoothed targets"):
         result = mapped("logistic", [0.2] * 8 + [0.7] * 3, [0] * 8 + [1] * 3, [0.2, 0.7])

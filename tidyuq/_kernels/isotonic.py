@@ -9,7 +9,7 @@ from tidyuq._kernels.segments import run_starts, run_sums
 from tidyuq._objects import Floats, Ints
 
 # Scores closer than this are one score, as in scikit-learn; slopes between them would overflow.
-_TIE = 1e-15
+TIE = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +39,18 @@ class Isotonic:
 
     @cached_property
     def _has_ties(self) -> bool:
-        return bool((np.diff(self.scores) < _TIE).any())
+        return bool((np.diff(self.scores) < TIE).any())
 
 
 def _tie_starts(scores: Floats) -> Ints:
-    """Where each pool begins. A pool holds the scores within `_TIE` of its first."""
+    """Where each pool begins. A pool holds the scores within `TIE` of its first."""
     starts = run_starts(scores)
+    # An overconfident model's scores crowd into the first pool, which needs no loop.
+    starts = np.append(0, starts[scores[starts] - scores[0] >= TIE])
     distinct = scores[starts]
     opens = np.ones(len(starts), bool)
     first = 0.0
-    for at in np.flatnonzero(np.diff(distinct) < _TIE) + 1:
+    for at in np.flatnonzero(np.diff(distinct) < TIE) + 1:
         first = distinct[at - 1] if opens[at - 1] else first
-        opens[at] = distinct[at] - first >= _TIE
+        opens[at] = distinct[at] - first >= TIE
     return starts[opens]

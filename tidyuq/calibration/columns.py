@@ -1,7 +1,7 @@
 """Where in a frame a calibrator finds its scores, and where it puts its results."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -68,6 +68,14 @@ def find_margins(
             f"{listing(names)}. Name one column for each class, as in {show(f'{SCORE}_{seen[0]}')}."
         )
     return MarginColumns(Classes.of(truth, labels, event), dict(zip(labels, names, strict=True)))
+
+
+def in_class_order(found: Columns) -> Columns:
+    """The same columns, whatever their order in the frame."""
+    if isinstance(found, NumberColumn):
+        return found
+    labels = sorted(found.columns, key=found.classes.names.index)
+    return replace(found, columns={label: found.columns[label] for label in labels})
 
 
 def scores_of(probabilities: Floats, classes: Classes) -> Floats:

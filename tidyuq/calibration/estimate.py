@@ -6,6 +6,7 @@ from tidyuq._frames import Frame, Table, complete_rows, group_rows
 from tidyuq._kernels.segments import rows_by_code
 from tidyuq._parallel import raise_if_all_failed, replay_warnings
 from tidyuq.calibration.calibrator import Calibrator, GroupKey
+from tidyuq.calibration.columns import in_class_order
 from tidyuq.calibration.maps import Map
 from tidyuq.calibration.method import Method, guarded
 from tidyuq.calibration.pool import Pool, Request
@@ -37,7 +38,8 @@ def estimate_calibrator(method: Method, data: Frame | Resamples, request: Reques
         assert attempts[0].value is not None
         maps[groups.keys[group]] = attempts[0].value
     n_rows = int(np.count_nonzero(np.bincount(pool.rows[usable])))
-    return Calibrator(method.name, pool.columns, groups.names if maps else (), maps, n_rows)
+    columns = in_class_order(pool.columns)
+    return Calibrator(method.name, columns, groups.names if maps else (), maps, n_rows)
 
 
 def _pool(method: Method, data: Frame | Resamples, request: Request) -> Pool:

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._checks import listing, show
-from tidyuq._frames import Name, Names, Table, as_names, complete_rows
-from tidyuq._frames.groups import RESULT_KEYS
+from tidyuq._checks import listing
+from tidyuq._frames import Name, Table, as_names, complete_rows, refuse_mixture
 from tidyuq._objects import Floats
 from tidyuq.calibration.columns import (
     SCORE,
@@ -42,7 +41,7 @@ def pool_of_frame(
             "`fit_resamples` result."
         )
     truth, rows = table.require(request.truth, "truth"), np.arange(len(table))
-    _refuse_mixture(table, request.by)
+    refuse_mixture(table, request.by)
     if any(method.reads_margins for method in methods):
         return Pool(table, rows, *_read_margins(table, truth, request))
     only_numbers = {method.serves for method in methods} == {("numbers",)}
@@ -134,14 +133,3 @@ def _holds_regression(table: Table, truth: Name, request: Request) -> bool:
         return False
     y = table.numbers(truth)
     return bool(((y > np.fmin.reduce(y)) & (y < np.fmax.reduce(y))).any())
-
-
-def _refuse_mixture(table: Table, by: Names | None) -> None:
-    """Raise if the table holds different answers for the same rows."""
-    for name in RESULT_KEYS:
-        values = table.labels(name).present() if name in table and name not in as_names(by) else []
-        if len(values) > 1:
-            raise TidyuqError(
-                f"Column {show(name)} holds {listing(values)}, and one calibrator cannot serve a "
-                "mixture. Keep the rows of one of them."
-            )

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from tidyuq._checks import show
+from tidyuq._kernels.isotonic import TIE
 from tidyuq._objects import Bools, Floats, Ints
 
 
@@ -81,8 +82,10 @@ class Batch:
             (low_other, high_other), (low_event, high_event) = (
                 _extremes(scores, present & is_class) for is_class in sample.members
             )
-            constant = np.minimum(low_other, low_event) == np.maximum(high_other, high_event)
-            separated = ~constant & ((high_other <= low_event) | (high_event <= low_other))
+            # Maps clip or pool scores that are this close, so an overlap among them is none.
+            constant = np.maximum(high_other, high_event) - np.minimum(low_other, low_event) < TIE
+            overlap = np.minimum(high_other - low_event, high_event - low_other)
+            separated = ~constant & (overlap < TIE)
             own, by_chance = weights @ (scores * sample.y), (weights @ scores) * counts[:, 1]
         falling = ~constant & (own * counts.sum(axis=1) - by_chance < -1e-12 * np.abs(by_chance))
         return cls(sample, weights, counts, constant, separated, falling)
