@@ -197,3 +197,12 @@ def test_tidy_lists_all_three_sets_of_a_split(frame):
     split = tq.initial_validation_split(frame(CLEAN), seed=1)
     counts = as_pandas(tq.tidy(split))[".set"].value_counts().to_dict()
     assert counts == {"training": 48, "validation": 16, "testing": 16}
+
+
+@pytest.mark.parametrize(
+    "groups", [[-3, 0, -3, 1], [10**12, 10**15, 10**12, 10**16], [False, True, False, None]]
+)
+def test_integers_and_booleans_group_by_their_values(frame, groups):
+    found = tq.mae(frame({"g": groups, "y": [1, 5, 3, 9], ".pred": 0}), "y", by="g")
+    assert list(found["g"]) == [groups[0], groups[1], groups[3]]
+    assert list(found[".estimate"]) == [2, 5, 9]

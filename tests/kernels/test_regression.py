@@ -72,3 +72,10 @@ def test_resamples_that_lose_levels_equal_their_own_fits(ridge):
             known = plain.coordinates.estimable
             np.testing.assert_array_equal(fits.estimable[at], known)
             np.testing.assert_allclose(fits.std_errors[at, known], plain.std_errors[known])
+
+
+def test_a_collinear_fit_knows_which_new_rows_it_determines():
+    x = np.arange(6.0)[:, None] * [1, 2] + [0, 5]
+    coordinates = Regression(x, x[:, 0]).solve().coordinates
+    assert coordinates.determines(np.array([[100, 205], [1, 8]])).tolist() == [True, False]
+    assert not coordinates.estimable.any()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,19 @@ class Labels:
         positions = {level: at for at, level in enumerate(dict.fromkeys(values))}
         return cls(np.array([positions[value] for value in values], np.intp), tuple(positions))
 
+    @classmethod
+    def of_small_integers(cls, values: Ints) -> Self | None:
+        """Integers or booleans of a narrow range, by counting, which is quicker than hashing."""
+        if values.dtype.kind not in "bi" or not len(values):
+            return None
+        low = int(values.min())
+        if int(values.max()) - low > len(values):
+            return None
+        offsets = values.astype(np.intp) - low
+        occurs = np.bincount(offsets) > 0
+        levels = (np.flatnonzero(occurs) + low).astype(values.dtype).tolist()
+        return cls(offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets], tuple(levels))
+
     @property
     def names(self) -> list[str]:
         """The levels as text."""
@@ -58,6 +72,10 @@ class Labels:
 
     def counts(self) -> Ints:
         """The number of rows at each level."""
+        return self._counts
+
+    @cached_property
+    def _counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def present(self) -> list[Any]:

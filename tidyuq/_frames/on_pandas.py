@@ -76,6 +76,9 @@ class PandasBackend:
             return self.labels(decoded if decoded.cat.ordered else decoded.astype(object))
         if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
             series = series.astype(float)
+        is_countable = isinstance(series.dtype, np.dtype)
+        if is_countable and (counted := Labels.of_small_integers(series.to_numpy())) is not None:
+            return counted
         codes, uniques = pd.factorize(series, sort=True)
         return Labels(codes, tuple(uniques.tolist()))
 

@@ -46,6 +46,11 @@ class PolarsBackend:
         if isinstance(series.dtype, pl.Enum):
             levels = tuple(series.dtype.categories.to_list())
             return Labels(_codes(series.to_physical()), levels, declared=True)
+        is_countable = (
+            series.dtype in (pl.Int64, pl.Int32, pl.Int8, pl.Boolean) and not series.null_count()
+        )
+        if is_countable and (counted := Labels.of_small_integers(series.to_numpy())) is not None:
+            return counted
         if series.dtype.is_float():
             series = series.fill_nan(None)
         if series.dtype == pl.Categorical:  # its own order changes with the subset
@@ -53,8 +58,6 @@ class PolarsBackend:
         uniques = series.drop_nulls().unique().sort()
         if series.dtype == pl.String:
             codes = _codes(series.cast(pl.Enum(uniques)).to_physical())
-        elif series.dtype == pl.Boolean and len(uniques) == 2:
-            codes = _codes(series)
         else:
             codes = _codes(series.rank("dense").cast(pl.Int64) - 1)
         return Labels(codes, tuple(uniques.to_list()))

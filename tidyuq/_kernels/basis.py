@@ -16,6 +16,23 @@ _WEAK_EIGENVALUE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
+class Span:
+    """The space that a design's rows span, in standardised units."""
+
+    centre: Floats
+    scales: Floats
+    directions: Floats
+
+    def holds(self, x: Floats) -> Bools:
+        """Which rows lie in it."""
+        standard = (x - self.centre) / self.scales
+        outside = standard - standard @ self.directions @ self.directions.T
+        return np.asarray(
+            np.linalg.norm(outside, axis=1) <= 1e-6 * np.linalg.norm(standard, axis=1) + 1e-9
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Coordinates:
     """How coordinates in a basis map to coefficients (the intercept first, if there is one).
 
@@ -26,6 +43,12 @@ class Coordinates:
     estimable: Bools
     """Which coefficients the data determines."""
     intercept: bool
+    span: Span | None = None
+    """None where the rows span everything."""
+
+    def determines(self, x: Floats) -> Bools:
+        """The rows whose prediction does not depend on how collinear columns share an effect."""
+        return np.ones(len(x), bool) if self.span is None else self.span.holds(x)
 
     @property
     def rank(self) -> int:
@@ -127,16 +150,16 @@ def orthogonalise(x: Floats, intercept: bool) -> Basis:
         spanned, strengths, _ = np.linalg.svd(directions[free], full_matrices=False)
         row_space = np.linalg.qr(spanned[:, strengths > 0.5] * scales[free, None])[0]
         to_slopes[free] = row_space @ (row_space.T @ to_slopes[free])
+    span = Span(centre, scales, directions) if rank < p else None
     if not intercept:
-        return Basis(vectors, Coordinates(to_slopes, estimable, False))
+        return Basis(vectors, Coordinates(to_slopes, estimable, False, span))
 
     vectors[0] = n**-0.5
     to_coefficients = np.block([[n**-0.5, -centre @ to_slopes], [np.zeros((p, 1)), to_slopes]])
     # The intercept is the fit at x = 0, which is determined if 0 lies in the span of the rows.
-    origin = np.where(estimable, 0, centre / scales)
-    outside = origin - directions @ (directions.T @ origin)
-    has_intercept = np.linalg.norm(outside) <= 1e-6 * max(np.linalg.norm(origin), n**-0.5)
-    return Basis(vectors, Coordinates(to_coefficients, np.r_[has_intercept, estimable], True))
+    has_intercept = span is None or span.holds(np.where(estimable, centre, 0)[None])[0]
+    estimable = np.r_[has_intercept, estimable]
+    return Basis(vectors, Coordinates(to_coefficients, estimable, True, span))
 
 
 def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats:

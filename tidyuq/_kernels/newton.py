@@ -74,7 +74,7 @@ class Likelihood:
         for _ in range(_CAREFUL_ITERATIONS):
             (score,), (information,) = self.derivatives(point[None], weights[None])
             # Separation takes the information toward singularity, and the ridge stops it short.
-            ridge = 1e-16 * np.trace(information) + np.finfo(float).tiny
+            ridge = 1e-14 * np.trace(information) + np.finfo(float).tiny
             step = np.linalg.solve(information + ridge * np.eye(len(score)), score)
             if self._is_small(step):
                 return point + step, True
