@@ -214,3 +214,8 @@ def test_the_noise_is_that_of_the_whole_ensemble_and_not_of_the_pair_that_held_a
     shared = random.normal(0, 2, n)
     pair = [(np.arange(n), shared + random.normal(0, 3, n), np.full(n, 0.5)) for _ in range(2)]
     assert noise_factor(pair, np.ones(n), 10) == pytest.approx((4 + 9 / 10) / 0.5, rel=0.03)
+
+
+def test_noise_from_a_few_rows_has_the_variance_of_students_t():
+    residuals = [(np.arange(6), np.tile([-1.0, 1], 3), np.ones(6))] * 2
+    assert noise_factor(residuals, np.ones(6), 10) == pytest.approx(stats.t(6).var())

@@ -49,7 +49,8 @@ def deep_ensemble(
     variances into intervals, and `training_history` shows how training went.
 
     Predictors and outcome are standardised inside the fit. A member that diverges is left out,
-    with a warning. This needs PyTorch: ``pip install "tidyuq[deep]"``.
+    with a warning. With under 100 rows or so, few are held out and the noise variance is rough:
+    prefer `int_conformal_cv` there. This needs PyTorch: ``pip install "tidyuq[deep]"``.
 
     Parameters
     ----------

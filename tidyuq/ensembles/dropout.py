@@ -47,6 +47,9 @@ def mc_dropout(
     drops the same units for every row, so a row's prediction does not depend on the other rows.
     All other layers, such as batch normalisation, predict as usual.
 
+    The noise variance rests on one set of held-out rows. With under 200 rows or so it is rough, and
+    `int_analytic` tends to cover too little: prefer `int_conformal_cv` there.
+
     Parameters
     ----------
     module : callable, optional

@@ -41,6 +41,9 @@ def noise_factor(residuals: Iterable[Residuals], weights: Floats, members: int) 
 
     A row is held out by only k members, whose mean is less steady than the whole ensemble's. The
     excess in its squared error is the variance between members times 1/k - 1/`members`.
+
+    A variance from m rows is itself uncertain. A new error then follows Student's t, whose variance
+    is m / (m - 2) times as large.
     """
     count, total, squares, claimed = np.zeros((4, len(weights)))
     for rows, residual, variance in residuals:
@@ -57,4 +60,5 @@ def noise_factor(residuals: Iterable[Residuals], weights: Floats, members: int) 
     k, mean = count[used], total[used] / count[used]
     between = (squares[used] - k * mean**2) / np.maximum(k - 1, 1)
     error = mean**2 - between * (1 / k - 1 / members)
-    return max(float(np.average(error / (claimed[used] / k), weights=weights[used])), 0.0)
+    factor = float(np.average(error / (claimed[used] / k), weights=weights[used]))
+    return max(factor, 0.0) * len(k) / max(len(k) - 2, 1)
