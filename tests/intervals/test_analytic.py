@@ -58,6 +58,15 @@ def test_degrees_of_freedom_come_from_the_rank(model):
     np.testing.assert_allclose(found(collinear), found(plain))
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@pytest.mark.parametrize("model", LEAST_SQUARES)
+def test_a_row_that_the_training_rows_do_not_span_gets_no_bounds(frame, model):
+    fit = tq.workflow("y ~ x1 + x3", LEAST_SQUARES[model]).fit(TRAIN.assign(x3=TRAIN["x1"] + 1))
+    with pytest.warns(tq.TidyuqWarning, match="missing in 1 row"):
+        result = found(fit, frame({"x1": [2, 2], "x3": [3, 4]}))
+    assert np.isnan(result).tolist() == [[False, False, False], [False, True, True]]
+
+
 @pytest.mark.parametrize("model", ["linear_reg", "OLS"])
 def test_intercept_alone_gives_the_t_interval(model):
     y = TRAIN["y"]

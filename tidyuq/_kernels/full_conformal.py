@@ -29,15 +29,13 @@ class LinearConformal:
     """From a new row in the basis to each h[i] times the sign of e[i] (rank × rows)."""
     spanned: Floats
     """From a new row in the basis back to its part that the training rows span."""
-    tolerances: Floats
 
     @classmethod
     def of(cls, regression: Regression) -> Self:
         solution, x, vectors = regression.solve(), regression.x, regression.basis.vectors
         errors = regression.y - linear_predictor(x, solution.coefficients, regression.intercept)
         pulls = solution.covariance @ vectors * np.where(errors < 0, -1, 1)
-        tolerances = 1e-5 * x.std(axis=0) + 1e-9 * np.abs(x.mean(axis=0))
-        return cls(solution, regression.ridge, np.abs(errors), pulls, vectors @ x, tolerances)
+        return cls(solution, regression.ridge, np.abs(errors), pulls, vectors @ x)
 
     def __len__(self) -> int:
         return len(self.errors)
@@ -52,13 +50,12 @@ class LinearConformal:
             reaches[:, 0, rows] = -self._reach(-slopes, ranks)
             reaches[:, 1, rows] = self._reach(slopes, ranks)
         stretch = 1 + np.einsum("ij,ij->i", projected @ solution.covariance, projected)
-        outside = x - projected @ self.spanned
         if self.ridge:
+            outside = x - projected @ self.spanned
             stretch += np.einsum("ij,ij->i", outside, outside) / self.ridge
         else:
             # Least squares fits any outcome of a row that brings a direction of its own.
-            is_novel = (np.abs(outside) > self.tolerances).any(axis=1)
-            reaches[:, :, is_novel] = [[-np.inf], [np.inf]]
+            reaches[:, :, ~solution.coordinates.determines(x)] = [[-np.inf], [np.inf]]
         centre = linear_predictor(x, solution.coefficients, solution.coordinates.intercept)
         return np.asarray(centre + stretch * reaches)
 

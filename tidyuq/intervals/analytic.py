@@ -54,8 +54,8 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
 
     - Least squares (`linear_reg`, ``LinearRegression``, statsmodels' OLS) gives t intervals on
       n - rank degrees of freedom. They are exact if the mean is linear in the terms and the errors
-      are independent, normal and of one variance. With collinear terms, a new row must be
-      collinear in the same way. Pipeline steps count as fixed.
+      are independent, normal and of one variance. A new row that is not collinear in the way
+      that the training rows are gets missing bounds. Pipeline steps count as fixed.
     - Generalised linear models give Wald intervals for the mean or the class probability, made on
       the scale of the link. They hold in large samples.
     - Models with ``return_std`` (``BayesianRidge``, Gaussian processes; also at the end of a

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tidyuq._kernels.basis import linear_predictor
+from tidyuq._checks import counted
+from tidyuq._kernels.basis import Coordinates, linear_predictor, orthogonalise
 from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
 from tidyuq._kernels.regression import Solution
 from tidyuq._kernels.segments import blocks
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
+from tidyuq._objects import Bools, Floats
+from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models.base import Trained
 from tidyuq.fitting.models.glm import FittedGlm
 from tidyuq.fitting.models.sklearn_inspect import unwrap
@@ -86,11 +87,24 @@ def _with_residuals(solution: Solution, family: Family) -> Solution:
     return solution
 
 
+def _undetermined(coordinates: Coordinates, x: Floats) -> Bools:
+    """The rows whose prediction is arbitrary, with a warning that counts them."""
+    rows = ~coordinates.determines(x)
+    if rows.any():
+        warn(
+            f"The bounds are missing in {counted(int(rows.sum()), 'row')}: some terms are constant "
+            "or collinear in the training rows but not there, so the fit says nothing about them. "
+            "Remove those terms, or use a penalised model."
+        )
+    return rows
+
+
 def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
     x = np.asarray(x, float)
     projected = solution.coordinates.project(x)
     leverage = np.einsum("ij,ij->i", projected @ solution.covariance, projected)
     eta = linear_predictor(x, solution.coefficients, solution.coordinates.intercept)
+    leverage[_undetermined(solution.coordinates, x)] = np.nan
     df = solution.residual_df if isinstance(family, Gaussian) else np.inf
     linear = _symmetric(eta, solution.dispersion * (leverage + (not of_mean)), df)
     return Distribution(family.mean(eta), linear.sd, lambda p: family.mean(linear.quantile(p)))
@@ -159,25 +173,29 @@ def _statsmodels_reader(trained: TrainedStatsmodels, of_mean: bool) -> Reader | 
     return None
 
 
-def _statsmodels_prediction(trained: TrainedStatsmodels, x: Any) -> Any:
+def _statsmodels_prediction(trained: TrainedStatsmodels, x: Any) -> tuple[Any, Floats]:
+    """The library's prediction, and 0 for each row that it determines and NaN for any other."""
+    model, gaps = trained.model.model, np.zeros(len(x))
     if not isinstance(x, np.ndarray):
-        x = x.reset_index(drop=True)
-    elif trained.constant_at is not None:
+        return trained.model.get_prediction(x.reset_index(drop=True)), gaps
+    if trained.constant_at is not None:
         x = np.insert(x, trained.constant_at, 1.0, axis=1)
-    return trained.model.get_prediction(x)
+    if model.exog is not None:
+        gaps[_undetermined(orthogonalise(model.exog, False).coordinates, x)] = np.nan
+    return trained.model.get_prediction(x), gaps
 
 
 def _from_statsmodels_least_squares(
     trained: TrainedStatsmodels, of_mean: bool, x: Any
 ) -> Distribution:
-    found, results = _statsmodels_prediction(trained, x), trained.model
-    variance = np.asarray(found.var_pred_mean) + (0 if of_mean else results.scale)
+    (found, gaps), results = _statsmodels_prediction(trained, x), trained.model
+    variance = gaps + np.asarray(found.var_pred_mean) + (0 if of_mean else results.scale)
     df = results.df_resid if results.use_t else np.inf
     return _symmetric(np.asarray(found.predicted_mean), variance, df)
 
 
 def _from_statsmodels_mean(trained: TrainedStatsmodels, x: Any) -> Distribution:
-    found = _statsmodels_prediction(trained, x)
+    found, gaps = _statsmodels_prediction(trained, x)
     is_flipped = trained.classes is not None and trained.modelled not in (
         None,
         trained.classes.event,
@@ -189,6 +207,6 @@ def _from_statsmodels_mean(trained: TrainedStatsmodels, x: Any) -> Distribution:
     def quantile(p: float) -> Floats:
         # A falling link, or the other class, turns the two ends round.
         ends = np.sort(of_event(found.conf_int(alpha=2 * min(p, 1 - p))), axis=1)
-        return ends[:, int(p > 0.5)]
+        return np.asarray(gaps + ends[:, int(p > 0.5)])
 
-    return Distribution(of_event(found.predicted), np.asarray(found.se), quantile)
+    return Distribution(of_event(found.predicted), gaps + found.se, quantile)
