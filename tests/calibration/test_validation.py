@@ -6,7 +6,7 @@ import pytest
 from calibration_support import SERVES, pred_columns, pred_matrix, predictions, validator
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 from support import as_pandas, linear_columns, values
@@ -79,6 +79,32 @@ def test_time_windows_skip_the_split_with_no_earlier_predictions(frame):
     with pytest.warns(tq.TidyuqWarning, match="Of 5 assessment sets"):
         assert list(tq.collect_metrics(result)["n"]) == [4, 4]
     assert "no held-out predictions" in tq.collect_notes(result)["note"][0]
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        lambda data: tq.loo_cv(data),
+        lambda data: tq.group_bootstraps(data, "shop", 8, seed=1),
+        lambda data: tq.block_bootstraps(data, 8, seed=1),
+        lambda data: tq.vfold_cv(data, 5, repeats=2, seed=1).head(8),
+    ],
+    ids=["one out", "clusters", "blocks", "some splits"],
+)
+def test_a_shrunken_regression_is_mended_under_any_scheme(scheme, frame):
+    fits = tq.fit_resamples(scheme(frame(rows(120))), tq.workflow("y ~ x1 + x2", Ridge(400)))
+    before, after = values(tq.collect_metrics(tq.cal_validate_linear(fits)), "mean")
+    assert before == pytest.approx(values(tq.collect_metrics(fits), "mean")[0])
+    assert after < before
+
+
+def test_rows_that_fits_could_not_predict_are_counted(frame):
+    data = rows()
+    data.loc[3, "x1"] = np.nan
+    with pytest.warns(tq.TidyuqWarning, match="Left out 1 row"):
+        fits = fitted(tq.vfold_cv(frame(data), 3, seed=1))
+    with pytest.warns(tq.TidyuqWarning, match='Left out 1 row.*"the predictions"'):
+        assert "239 rows" in repr(tq.cal_estimate_beta(fits))
 
 
 def test_a_splits_calibrator_never_sees_its_assessment_outcomes(frame):
@@ -232,6 +258,7 @@ def test_misuse_of_results_is_explained(frame):
         '`methods`.*not "platt"': lambda: tq.cal_validate(fits, methods=["platt"]),
         "`methods` is empty": lambda: tq.cal_validate(fits, methods=[]),
         "is for numbers": lambda: tq.cal_validate(fits, methods="linear"),
+        "change the data": lambda: tq.cal_validate_beta(tq.permutations(frame(rows()), "x1"), "g"),
         "no results": lambda: tq.cal_estimate_beta(folds),
         "`calibrator` must be": lambda: tq.cal_apply(frame(rows()), validated),
     }.items():

@@ -15,6 +15,7 @@ from tidyuq.calibration.sample import Batch
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.collect import result_of
 from tidyuq.fitting.resample_fits import FitResult
+from tidyuq.metrics.predictions import is_missing
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -53,5 +54,11 @@ def _pool(method: Method, data: Frame | Resamples, request: Request) -> Pool:
             "`fit_resamples` result or the frame that it came from."
         )
     pool = pool_of_fits(result, request, [method])
-    complete_rows({result.assessed.truth: ~pool.predictions.complete()}, len(pool.rows))
+    read = pool.predictions
+    arrays = {
+        result.assessed.truth: read.truth,
+        "the predictions": pool.scores,
+        result.weights if request.weights is None else request.weights: read.row_weights,
+    }
+    complete_rows({name: is_missing(values) for name, values in arrays.items()}, len(read))
     return pool

@@ -1,25 +1,23 @@
 """The engine of the `cal_validate_*` functions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tidyuq._checks import listing
-from tidyuq._frames import Groups, group_rows
+from tidyuq._frames import group_rows
 from tidyuq._kernels.families import BINOMIAL
-from tidyuq._kernels.segments import rows_by_code
 from tidyuq._kernels.softmax import softmax
 from tidyuq._objects import Floats, Ints
-from tidyuq._parallel import Attempt, progress, raise_if_all_failed
+from tidyuq._parallel import Attempt, raise_if_all_failed
 from tidyuq._random import resolve_seed
 from tidyuq.calibration.columns import as_estimates, scores_of
-from tidyuq.calibration.maps import Map
-from tidyuq.calibration.method import Method, guarded, shortage
+from tidyuq.calibration.method import Method
 from tidyuq.calibration.pool import Pool, Request
 from tidyuq.calibration.reading import pool_of_fits, pool_of_frame
-from tidyuq.calibration.sample import Batch
+from tidyuq.calibration.split_maps import maps_by_split
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.assessed import Assessed, Variant
 from tidyuq.fitting.resample_fits import FitResult
@@ -108,7 +106,7 @@ def validate_on(
     calibrated = {method.name: np.full_like(scores, np.nan) for method in learning}
     notes: list[Attempt[Any]] = [Attempt(None)] * len(splits)
     groups = group_rows(splits.table, request.by)
-    for position, entries, attempts in _maps(
+    for position, entries, attempts in maps_by_split(
         learning, pool, targets, groups, repeats, entry_repeats
     ):
         for values, one in zip(calibrated.values(), attempts, strict=True):
@@ -166,52 +164,3 @@ def _calibrated(before: Predictions, values: Floats) -> Predictions:
         values[np.flatnonzero(is_missing(old))] = np.nan
     estimates = as_estimates(values, before.classes, with_class="class" in before.estimates)
     return replace(before, estimates=estimates)
-
-
-def _maps(
-    methods: Sequence[Method],
-    pool: Pool,
-    targets: Assessed,
-    groups: Groups,
-    repeats: Ints,
-    entry_repeats: Ints,
-) -> Iterator[tuple[int, Ints | slice, Sequence[Attempt[Map]]]]:
-    """For each split and group: the assessed entries, and each method's map for them."""
-    if not methods:
-        return
-    usable = pool.predictions.complete()
-    with progress(len(repeats) * len(groups), "Calibrating") as advance:
-        for repeat in np.unique(repeats):
-            positions = np.flatnonzero(repeats == repeat)
-            splits = targets.splits.take(positions)
-            members = np.flatnonzero(usable & (entry_repeats == repeat))
-            by_group = rows_by_code(groups.codes[pool.rows[members]], len(groups))
-            entries = [_entries_by_group(targets, at, groups) for at in positions.tolist()]
-            for group, within in enumerate(by_group):
-                learnt = _learn_group(methods, pool, splits, members[within], groups, group)
-                for position, own, attempts in zip(positions, entries, learnt, strict=True):
-                    if group in own:
-                        yield int(position), own[group], attempts
-                    advance(1)
-
-
-def _entries_by_group(targets: Assessed, position: int, groups: Groups) -> dict[int, Ints | slice]:
-    span = targets.entries(position)
-    if not groups.names:
-        return {0: span}
-    parts = rows_by_code(groups.codes[targets.rows[span]], len(groups))
-    return {group: span.start + part for group, part in enumerate(parts) if len(part)}
-
-
-def _learn_group(
-    methods: Sequence[Method], pool: Pool, splits: Splits, members: Ints, groups: Groups, group: int
-) -> Iterator[Sequence[Attempt[Map]]]:
-    """For each split, each method's map from the members that it analyses."""
-    sample, rows, shares = pool.sample(members, groups, group)
-    if not len(members):
-        yield from [[Attempt(None, shortage(sample, []))] * len(methods)] * len(splits)
-        return
-    learners = [guarded(method, sample) for method in methods]
-    for weights in splits.weight_blocks(rows):
-        batch = Batch.of(sample, weights if shares is None else weights * shares)
-        yield from zip(*(learn(batch) for learn in learners), strict=True)
