@@ -74,7 +74,8 @@ class Intervals(LevelPredictor):
 
 def bound_columns(outcome: Outcome, centre: Floats, lower: Floats, upper: Floats) -> dict[str, Any]:
     """Values on the model's scale as result columns, in the outcome's own units."""
-    bounds = (np.where(np.isnan(centre), np.nan, bound) for bound in (lower, upper))
+    unknown = np.isnan(centre)
+    bounds = (np.where(unknown, np.nan, one) if unknown.any() else one for one in (lower, upper))
     names = (".pred", ".pred_lower", ".pred_upper")
     return dict(zip(names, map(outcome.invert, (centre, *bounds)), strict=True))
 

@@ -48,7 +48,7 @@ class Margins:
         if ratios is not None:
             missing = {**missing, likelihood_ratio: np.isnan(ratios)}
         usable = complete_rows(missing, len(table))
-        kept = [rows[usable[rows]] for rows in groups.rows]
+        kept = groups.rows if usable.all() else [rows[usable[rows]] for rows in groups.rows]
         grouped = (
             tuple(Scores.of(scores[rows], _some(ratios, rows)) for rows in kept)
             for scores in score_sets
@@ -66,22 +66,29 @@ class Margins:
         return f"{rows}{groups}{shift}"
 
     def at(self, table: Table, level: float) -> Floats:
-        """How far each row's bounds lie below and above (2 × rows), in units of the score."""
-        margins = np.full((2, len(table)), np.inf)
-        if not len(table):
-            return margins
+        """How far each row's bounds lie below and above (2 × rows, or 2 × 1 if all alike)."""
         groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
-        known = dict(zip(self.keys, self.scores, strict=True))
-        for key, rows in zip(groups.keys, groups.rows, strict=True):
-            if key in known:
-                margins[:, rows] = self._sides(known[key], level, _some(ratios, rows))
+        if not len(table):
+            return np.empty((2, 0))
+        known, nothing = dict(zip(self.keys, self.scores, strict=True)), Scores(np.empty(0))
+        own = [known.get(key, nothing) for key in groups.keys]
+        if not self.by:
+            margins = self._sides(own[0], level, ratios)
+        elif ratios is None:
+            margins = np.hstack([self._sides(one, level, None) for one in own]).take(
+                groups.codes, 1
+            )
+        else:
+            margins = np.empty((2, len(table)))
+            for scores, rows in zip(own, groups.rows, strict=True):
+                margins[:, rows] = self._sides(scores, level, ratios[rows])
         if ratios is not None:
             margins[:, np.isnan(ratios)] = np.nan
-        unbounded = np.isinf(margins).any(axis=0)
+        unbounded = np.isinf(margins[0]) | np.isinf(margins[1])
         if self.by and self.pool_small_groups and unbounded.any():
             pooled = Scores.pooled(self.scores)
             margins[:, unbounded] = self._sides(pooled, level, _some(ratios, unbounded))
-            unbounded = np.isinf(margins).any(axis=0)
+            unbounded = np.isinf(margins[0]) | np.isinf(margins[1])
         if unbounded.any():
             self._warn(groups, unbounded, level)
         return margins
@@ -92,7 +99,8 @@ class Margins:
     def _sides(self, scores: Scores, level: float, ratios: Floats | None) -> Floats:
         above = scores.quantile(self._side_level(level), ratios)
         below = (-scores).quantile(self._side_level(level), ratios) if self.signed else above
-        return np.reshape([below, above], (2, -1))
+        sides = np.reshape([below, above], (2, -1))
+        return sides if ratios is None else np.broadcast_to(sides, (2, len(ratios))).copy()
 
     def _warn(self, groups: Groups, unbounded: Bools, level: float) -> None:
         needed = conformal_rows_needed(self._side_level(level))
