@@ -1,7 +1,8 @@
 """What all bootstrap confidence intervals share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from tidyuq._checks import Levels, check_levels, listing, show
 from tidyuq._frames import Frame, Labels
 from tidyuq._kernels.ranks import resamples_needed
-from tidyuq._objects import Floats
+from tidyuq._objects import Bools, Floats
 from tidyuq.bootstrap.statistics import Statistic, statistic_of
 from tidyuq.bootstrap.values import Key, Values
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.resampling.resamples import Resamples, check_resamples
+from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 
 
@@ -26,6 +28,27 @@ class Bootstrapped:
     statistic: Statistic
     original: Values
     replicates: Values
+
+    @property
+    def keys(self) -> list[Key]:
+        return self.original.keys
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """Each replicate less the estimate; exactly 0 where only rounding tells them apart."""
+        estimates, values = self.original.estimates, self.replicates.estimates
+        with np.errstate(invalid="ignore"):  # infinite values
+            return np.where(_ties(values, estimates), 0, values - estimates)
+
+    @cached_property
+    def varies(self) -> Bools:
+        """The keys whose replicates differ. The others' interval is a point, by any method."""
+        low, high = (one.reduce(self.replicates.estimates, axis=0) for one in (np.fmin, np.fmax))
+        return np.asarray((low < high) & ~_ties(low, high))
+
+    def terms(self, chosen: Bools) -> str:
+        """Some of the terms, for a message."""
+        return listing(dict.fromkeys(self.keys[at][0][1] for at in np.flatnonzero(chosen)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +69,9 @@ class IntervalMethod(Protocol):
     @property
     def needs_std_errors(self) -> bool: ...
 
+    def check(self, scheme: Scheme) -> None:
+        """Raise if the method does not hold for this kind of bootstrap."""
+
     def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds: ...
 
 
@@ -60,6 +86,7 @@ def confidence_intervals(
     """One row for each key and level."""
     levels = check_levels(level)
     splits = check_bootstraps(resamples, kwargs.get("truth"))
+    method.check(splits.scheme)
     statistic = statistic_of(resamples, statistics, n_jobs, kwargs)
     original = statistic.on(splits.apparent(), with_std_errors=method.needs_std_errors)
     replicates = statistic.replicates(with_std_errors=method.needs_std_errors)
@@ -68,7 +95,7 @@ def confidence_intervals(
         raise TidyuqError("The statistic gave no values. Check that the function returns them.")
     found = Bootstrapped(splits, statistic, original.aligned(keys), replicates.aligned(keys))
     bounds = method.bounds(found, np.array(levels))
-    _report_counts(keys, bounds.counts, len(splits), max(levels))
+    _report_counts(found, bounds.counts, max(levels))
 
     key_of_row = np.tile(np.arange(len(keys)), len(levels))
     named = [dict(key) for key in keys]
@@ -119,18 +146,27 @@ def warn_if_too_few(count: int, level: float) -> None:
         )
 
 
-def _report_counts(keys: Sequence[Key], counts: Floats, total: int, level: float) -> None:
-    terms = np.array([str(key[0][1]) for key in keys])
+def tails_of(levels: Floats) -> Floats:
+    """As one column: the probability below each lower bound, and then below each upper bound."""
+    return np.concatenate([(1 - levels) / 2, (1 + levels) / 2])[:, None]
+
+
+def _ties(first: Floats, second: Floats) -> Bools:
+    return np.isclose(first, second, rtol=1e-13, atol=0)
+
+
+def _report_counts(found: Bootstrapped, counts: Floats, level: float) -> None:
+    total = len(found.splits)
     if (counts == 0).any():
         warn(
-            f"No resample gives a value for {listing(terms[counts == 0])}, so there is no "
+            f"No resample gives a value for {found.terms(counts == 0)}, so there is no "
             "interval. For coefficients this means that terms are collinear: remove one."
         )
     partial = (counts > 0) & (counts < total)
     if partial.any():
         warn(
             f"Up to {total - counts[partial].min():,} of {total:,} resamples give no value for "
-            f"{listing(terms[partial])}; `.n` counts those that do. The intervals describe only "
+            f"{found.terms(partial)}; `.n` counts those that do. The intervals describe only "
             "such resamples. A rare level is the usual cause: merge it into another."
         )
     if counts.any():

@@ -9,18 +9,21 @@ from tidyuq._checks import Levels
 from tidyuq._frames import Frame
 from tidyuq._kernels.ranks import column_quantiles
 from tidyuq._objects import Floats
-from tidyuq.bootstrap.engine import Bootstrapped, Bounds, confidence_intervals
+from tidyuq.bootstrap.engine import Bootstrapped, Bounds, confidence_intervals, tails_of
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Scheme
 
 
 class Percentile:
     name = "percentile"
     needs_std_errors = False
 
+    def check(self, scheme: Scheme) -> None:
+        """Any bootstrap will do."""
+
     def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
         values = found.replicates.estimates
-        tails = np.r_[(1 - levels) / 2, (1 + levels) / 2]
-        lower, upper = np.split(column_quantiles(values, tails[:, None]), 2)
+        lower, upper = np.split(column_quantiles(values, tails_of(levels)), 2)
         return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))
 
 
@@ -40,13 +43,15 @@ def int_pctl(
         Bootstrap resamples.
     statistics : str or callable, optional
         A list column's name, or a function of the analysis frame. Either gives a number, a dict,
-        a Series or a tidy frame. After `fit_resamples`, leave it out for the coefficients.
+        a Series, a tidy frame or a fitted model. A metric or metric set is such a function, and a
+        fast one. After `fit_resamples`, leave it out for the coefficients.
     level : float or list of float
         The confidence level.
     n_jobs : int, optional
-        The number of joblib workers for a function.
+        The number of joblib workers for a function, which is serial by default; or of threads
+        for metrics, which use the cores by default on a long table.
     **kwargs
-        Passed on to the function.
+        Passed on to the function, such as a metric's `truth`.
 
     Returns
     -------

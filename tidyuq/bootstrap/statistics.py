@@ -1,15 +1,16 @@
-"""The three ways to name a statistic, each of which can be computed on any splits of the data."""
+"""The ways to name a statistic, each of which can be computed on any splits of the data."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tidyuq._checks import listing, show
-from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each
+from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each, wants_workers
+from tidyuq.bootstrap.coefficients import OfCoefficients
+from tidyuq.bootstrap.levels import stacked_contrasts
+from tidyuq.bootstrap.scores import OfMetrics
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.resampling.columns import ListColumn
 from tidyuq.resampling.resamples import Resamples
@@ -30,17 +31,29 @@ def statistic_of(
     resamples: Resamples, statistics: object, n_jobs: int | None, kwargs: Mapping[str, Any]
 ) -> Statistic:
     """What the `statistics` argument names."""
+    splits = resamples.splits
+    wants_workers(n_jobs)  # checks it
     if callable(statistics):
-        return _OfFunction(resamples.splits, statistics, kwargs, n_jobs)
+        # functools.wraps copies a metric's mark to a function that does something else.
+        is_metric = hasattr(statistics, "metrics") and not hasattr(statistics, "__wrapped__")
+        if is_metric and "truth" not in kwargs:
+            raise TidyuqError(
+                "A metric needs `truth=`, the column of outcomes in a frame of predictions. After "
+                "`fit_resamples`, use `optimism`, or bootstrap the frame of `collect_predictions`."
+            )
+        if is_metric and OfMetrics.suits(statistics, kwargs, splits):
+            return OfMetrics(splits, statistics, kwargs, n_jobs)
+        return _OfFunction(splits, statistics, kwargs, n_jobs)
     if kwargs:
         raise TidyuqError(
             f"The arguments {listing(kwargs)} are not known. Extra arguments go to `statistics` "
             "only when it is a function."
         )
+    names_fits = statistics is None or (isinstance(statistics, str) and statistics == ".fit")
+    if names_fits and isinstance(resamples.result, FitResult):
+        return OfCoefficients(resamples.result)
     if isinstance(statistics, str):
-        return _OfColumn(resamples[statistics], statistics)
-    if statistics is None and isinstance(resamples.result, FitResult):
-        return _OfCoefficients(resamples.result)
+        return _OfColumn(splits, resamples[statistics], statistics)
     raise TidyuqError(
         f"`statistics` must be a function of the analysis frame or a list column's name, not "
         f"{show(statistics)}. It can be left out only after `fit_resamples`."
@@ -48,25 +61,13 @@ def statistic_of(
 
 
 @dataclass(frozen=True, eq=False)
-class _OfCoefficients:
-    result: FitResult
-
-    def replicates(self, *, with_std_errors: bool = False) -> Values:
-        return Values.of_coefficients(
-            self.result.fits.coefficients(with_std_errors=with_std_errors)
-        )
-
-    def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        return _OfCoefficients(self.result.on(splits)).replicates(with_std_errors=with_std_errors)
-
-
-@dataclass(frozen=True, eq=False)
 class _OfColumn:
+    splits: Splits
     column: ListColumn
     name: str
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        return _stacked([self._read(cell) for cell in self.column])
+        return stacked_contrasts([self._read(cell) for cell in self.column], self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         if self.column.recipe is None:
@@ -74,11 +75,9 @@ class _OfColumn:
                 f"Column {show(self.name)} was given as a list, so it cannot be computed on the "
                 "original data. Make it with `tq.map`, or pass the function as `statistics`."
             )
-        return _stacked([self._read(cell) for cell in self.column.recipe(splits)])
+        return stacked_contrasts([self._read(cell) for cell in self.column.recipe(splits)], splits)
 
     def _read(self, cell: Any) -> Values | None:
-        if isinstance(cell, Fit):
-            return Values.of_coefficients(cell.trained.coefficients())
         return None if cell is None else Values.of(cell, self.name)
 
 
@@ -103,32 +102,11 @@ class _OfFunction:
                 f"The statistic failed in {len(errors):,} of {len(attempts):,} resamples; "
                 f"`.n` counts the rest. First came {type(errors[0]).__name__}: {errors[0]}"
             )
-        return _stacked([one.value for one in attempts])
+        return stacked_contrasts([one.value for one in attempts], splits)
 
     def _compute(self, split: Split) -> Values | None:
         value = self.function(analysis(split), **self.kwargs)
+        if value is None:
+            return None
         name = getattr(self.function, "__name__", "")
-        return (
-            None
-            if value is None
-            else Values.of(value, name if name.isidentifier() else "statistic")
-        )
-
-
-def _stacked(rows: list[Values | None]) -> Values:
-    """The rows as one array, without those whose formula silently changed its reference level.
-
-    A formula library that is given text takes the first level that it sees as the reference. If
-    the contrast of the second level is absent, the true reference may be what was missing.
-    """
-    stacked = Values.stacked(rows)
-    fullest = max((row.keys for row in rows if row is not None), key=len, default=[])
-    first_contrasts: dict[str, str] = {}
-    for key in fullest:
-        if match := re.fullmatch(r"([^:]*)\[T\.[^:]*\]", str(key[0][1])):
-            first_contrasts.setdefault(match[1], match[0])
-    needed = set(first_contrasts.values())
-    for at, row in enumerate(rows if needed else ()):
-        if row is not None and not needed <= {key[0][1] for key in row.keys}:
-            stacked.estimates[at] = float("nan")
-    return stacked
+        return Values.of(value, name if name.isidentifier() else "statistic")

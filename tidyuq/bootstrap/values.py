@@ -1,17 +1,22 @@
 """Whatever a statistic returns, read as named values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Name, Table
 from tidyuq._objects import Floats
+from tidyuq._parallel.attempts import recording
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.models.base import Coefficients
+from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.models.base import Coefficients, Trained
+from tidyuq.fitting.prefit import wrap_fitted
+
+T = TypeVar("T")
 
 Key = tuple[tuple[Name, Any], ...]
 """What a value is: its term, and then any other key columns, as (column, value) pairs."""
@@ -38,23 +43,28 @@ class Values:
 
     @classmethod
     def of(cls, value: Any, name: str) -> Self:
-        """A number (whose term is `name`), a list, a dict, a Series or a tidy frame."""
+        """A number (whose term is `name`), a list, a dict, a Series, a tidy frame or a model."""
         if isinstance(value, Number | np.bool_):
             return cls([(("term", name),)], np.array([value], float))
         table = Table.of_result(value)
         if table is not None:
             return cls._of_table(table, name)
+        if hasattr(value, "predict"):
+            model = value.trained if isinstance(value, Fit) else value
+            trained = model if isinstance(model, Trained) else wrap_fitted(model)
+            return cls.of_coefficients(trained.coefficients())
         try:
             numbers = np.array(list(value.values()) if isinstance(value, Mapping) else value, float)
         except (TypeError, ValueError):
             numbers = np.empty((0, 0))
         if numbers.ndim > 1:
             raise TidyuqError(
-                f"A statistic must be a number, a dict, a Series or a tidy frame, not "
-                f"{show(value)}. For a model, map `tq.tidy` over it first."
+                f"A statistic must be a number, a dict, a Series, a tidy frame or a fitted model, "
+                f"not {show(value)}. Return one number for each name, as in `{{'mean': 1.5}}`."
             )
         numbered = [f"{name}[{at}]" for at in range(numbers.size)] if numbers.ndim else [name]
-        terms = [str(term) for term in value] if isinstance(value, Mapping) else numbered
+        names = value if isinstance(value, Mapping) else getattr(value, "_fields", numbered)
+        terms = [str(term) for term in names]
         return cls(_keys({"term": terms}), numbers.reshape(-1))
 
     @classmethod
@@ -115,6 +125,12 @@ class Values:
             )
         errors = None if error is None else table.numbers(error, allow_infinite=True)
         return cls(keys, table.numbers(estimate, allow_infinite=True), errors)
+
+
+def quietly(job: Callable[..., T], *arguments: Any) -> T:
+    """Repeat work whose warnings the user has already had."""
+    with recording():
+        return job(*arguments)
 
 
 def _keys(columns: Mapping[Any, list[Any]]) -> list[Key]:

@@ -1,0 +1,209 @@
+"""`int_boot_conf` and `int_boot_pred`."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
+from support import as_pandas, linear_columns, values
+
+import tidyuq as tq
+
+both_kinds = pytest.mark.parametrize("constructor", [tq.int_boot_conf, tq.int_boot_pred])
+
+
+def fitted(data, formula, model=None, times=100, **options):
+    workflow = tq.workflow(formula, model or tq.linear_reg())
+    return tq.bootstraps(data, times, seed=1).pipe(tq.fit_resamples, workflow, **options)
+
+
+def bounds(result, name=".pred"):
+    return np.array([values(result, f"{name}_lower"), values(result, f"{name}_upper")])
+
+
+def curves(fits, new, name, **options):
+    return np.array([values(fit.predict(new, **options), name) for fit in fits[".fit"]])
+
+
+def test_pointwise_bounds_are_quantiles_of_the_fits_predictions(frame):
+    data, new = frame(linear_columns()), frame(linear_columns(5, seed=1))
+    fits = fitted(data, "y ~ x1 + g", times=40)
+    found = tq.int_boot_conf(fits).predict(new, level=[0.8, 0.5])
+    expected = np.quantile(curves(fits, new, ".pred"), [0.1, 0.25, 0.9, 0.75], axis=0)
+    np.testing.assert_allclose(bounds(found), expected.reshape(2, 10))
+    whole = smf.ols("y ~ x1 + g", as_pandas(data)).fit().predict(as_pandas(new))
+    np.testing.assert_allclose(values(found, ".pred"), np.tile(whole, 2))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "model"),
+    [("event", tq.logistic_reg()), ("event", GaussianNB()), ("g", GaussianNB())],
+)
+def test_every_class_gets_bounds_by_name(frame, outcome, model):
+    columns = linear_columns()
+    classes = sorted(set(columns[outcome]), reverse=True)
+    data = frame(columns | {outcome: pd.Categorical(columns[outcome], classes)})
+    fits = fitted(data, f"{outcome} ~ x1", model, times=20)
+    found = tq.int_boot_conf(fits).predict(data, level=0.8)
+    whole = tq.workflow(f"{outcome} ~ x1", model).fit(data).predict(data, type="prob")
+    for name in (f".pred_{one}" for one in classes):
+        expected = np.quantile(curves(fits, data, name, type="prob"), [0.1, 0.9], axis=0)
+        np.testing.assert_allclose(bounds(found, name), expected, atol=1e-7)
+        np.testing.assert_allclose(values(found, name), values(whole, name))
+
+
+def test_a_band_around_a_line_is_working_and_hotellings(frame):
+    fits = fitted(frame(linear_columns(400)), "y ~ x1", times=2000)
+    grid = frame({"x1": np.tan(np.linspace(-1.55, 1.55, 60))})
+    band, pointwise = (
+        np.ptp(bounds(tq.int_boot_conf(fits, simultaneous=one).predict(grid)), axis=0)
+        for one in (True, False)
+    )
+    np.testing.assert_allclose(band / pointwise, stats.chi.ppf(0.95, 2) / 1.96, rtol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("formula", "model", "name", "kind"),
+    [
+        ("event ~ x1", tq.logistic_reg(), ".pred_yes", "prob"),
+        ("event ~ x1", KNeighborsClassifier(), ".pred_yes", "prob"),
+        ("count ~ x1", tq.poisson_reg(), ".pred", "numeric"),
+    ],
+)
+def test_a_band_holds_whole_curves_and_keeps_to_their_range(formula, model, name, kind):
+    fits = fitted(pd.DataFrame(linear_columns()), formula, model)
+    grid = pd.DataFrame({"x1": np.linspace(-6, 6, 30)})
+    lower, upper = bounds(tq.int_boot_conf(fits, simultaneous=True).predict(grid, level=0.9), name)
+    each = curves(fits, grid, name, type=kind)
+    assert 0.9 <= ((lower - 1e-9 <= each) & (each <= upper + 1e-9)).all(axis=1).mean() <= 0.96
+    assert lower.min() >= 0
+    assert kind == "numeric" or upper.max() <= 1
+
+
+def test_fits_without_a_rows_level_do_not_count_for_it(frame):
+    y = np.repeat([0, 10, 11], [2, 19, 19]) + np.random.default_rng(0).normal(0, 0.5, 40)
+    fits = fitted(frame({"g": np.repeat(["a", "b", "c"], [2, 19, 19]), "y": y}), "y ~ g")
+    intervals = tq.int_boot_conf(fits)
+    with pytest.warns(tq.TidyuqWarning, match='no row where "g" is "a"'):
+        found = intervals.predict(frame({"g": ["a", "c"]}))
+    np.testing.assert_allclose(bounds(found).T, [[0, 0], [11, 11]], atol=0.6)
+    assert intervals.predict(frame({"g": ["c"]}))[".pred_lower"][0] == found[".pred_lower"][1]
+
+
+def test_prediction_intervals_agree_with_normal_theory(frame):
+    columns = linear_columns(400)
+    new = pd.DataFrame({"x1": [0.0, 2.0, 30.0]})
+    found = tq.int_boot_pred(fitted(frame(columns), "y ~ x1", times=500))
+    exact = (
+        smf.ols("y ~ x1", pd.DataFrame(columns))
+        .fit()
+        .get_prediction(new)
+        .conf_int(obs=True, alpha=0.1)
+    )
+    widths = np.ptp(bounds(found.predict(frame(new), level=0.9)), axis=0)
+    np.testing.assert_allclose(widths, np.ptp(exact, axis=1), rtol=0.08)
+
+
+def test_prediction_bounds_are_quantiles_of_all_sums_of_a_fit_and_a_residual():
+    columns = linear_columns(300)
+    data = pd.DataFrame(columns | {"y": np.exp(columns["y"] / 2)})
+    fits, new = fitted(data, "y ~ x1", times=50), pd.DataFrame({"x1": [0.0, 20.0]})
+    residuals = data["y"] - tq.collect_predictions(fits).groupby(".row")[".pred"].mean()
+    sums = curves(fits, new, ".pred")[:, None] + residuals.to_numpy()[:, None]
+    found = bounds(tq.int_boot_pred(fits).predict(new, level=0.8))
+    shares = (sums.reshape(-1, 1, 2) < found).mean(axis=0)
+    np.testing.assert_allclose(shares, [[0.1, 0.1], [0.9, 0.9]], atol=0.006)
+
+
+def test_a_model_that_memorises_still_covers():
+    data, new = (pd.DataFrame(linear_columns(n, seed=n)) for n in (300, 2000))
+    intervals = tq.int_boot_pred(fitted(data, "y ~ x1 + x2", DecisionTreeRegressor(), times=50))
+    assert 0.88 < tq.int_metrics(intervals.augment(new, level=0.9), "y")["coverage"][0] < 0.98
+
+
+def test_counts_get_noise_that_grows_with_the_mean():
+    random = np.random.default_rng(1)
+    x = random.uniform(0, 5, 1500)
+    data = pd.DataFrame({"x": x, "n": random.poisson(np.exp(x))})
+    intervals = tq.int_boot_pred(fitted(data, "n ~ x", tq.poisson_reg()))
+    found = bounds(intervals.predict(pd.DataFrame({"x": [0.0, 5.0]}), level=0.9))
+    np.testing.assert_allclose(found.T, [[0, 3], stats.poisson.interval(0.9, np.exp(5))], atol=2.5)
+    assert found.min() == 0
+
+
+def test_heavy_rows_count_for_more_of_the_noise():
+    noise = np.random.default_rng(1).normal(size=2000) * np.tile([1, 10], 1000)
+    data = pd.DataFrame({"y": noise, "w": np.tile([100, 1], 1000)})
+    found = tq.int_boot_pred(fitted(data, "y ~ 1", weights="w")).predict(data.head(1), level=0.8)
+    np.testing.assert_allclose(bounds(found).ravel(), [-1.28, 1.28], atol=0.3)
+
+
+@both_kinds
+def test_a_log_outcome_comes_back_in_its_own_units(frame, constructor):
+    columns = linear_columns()
+    data = frame(columns | {"size": np.exp(columns["y"])})
+    found, logged = (
+        constructor(fitted(data, formula)).predict(data) for formula in ("log(size) ~ x1", "y ~ x1")
+    )
+    np.testing.assert_allclose(bounds(found), np.exp(bounds(logged)))
+
+
+@pytest.mark.parametrize(
+    "constructor",
+    [tq.int_boot_conf, tq.int_boot_pred, lambda fits: tq.int_boot_conf(fits, simultaneous=True)],
+)
+@pytest.mark.parametrize("model", [tq.linear_reg(), DecisionTreeRegressor()], ids=str)
+def test_awkward_new_rows_keep_their_places(frame, constructor, model):
+    made = constructor(fitted(frame(linear_columns()), "y ~ x1 + g", model, times=40))
+    intervals = pickle.loads(pickle.dumps(made))
+    new = frame({"g": ["a", "z", None], "x1": [0.0, 0.0, 0.0]})
+    with pytest.warns(tq.TidyuqWarning, match="has not seen") as caught:
+        found = intervals.augment(new.head(2))
+    assert len(caught) == 1
+    assert np.isnan(bounds(found)).tolist() == [[False, True]] * 2
+    np.testing.assert_allclose(bounds(found)[:, :1], bounds(made.predict(new.head(1))))
+    assert intervals.predict(new.head(0)).shape == (0, 4)
+    assert "40 fits of y ~ x1 + g" in repr(intervals)
+
+
+def test_a_missing_predictor_gives_missing_probabilities_and_the_index_is_kept():
+    fits = fitted(pd.DataFrame(linear_columns()), "event ~ x1", tq.logistic_reg())
+    new = pd.DataFrame({"x1": [np.nan, 1.0]}, index=[7, 7])
+    found = tq.int_boot_conf(fits, simultaneous=True).predict(new)
+    assert found.index.tolist() == [7, 7]
+    assert found.isna().sum(axis=1).tolist() == [6, 0]
+
+
+@both_kinds
+def test_too_few_resamples_are_reported(frame, constructor):
+    data = frame(linear_columns())
+    with pytest.warns(tq.TidyuqWarning, match="39 are the least"):
+        constructor(fitted(data, "y ~ x1", times=20)).predict(data)
+
+
+def test_too_few_residuals_are_reported(frame):
+    data = frame(linear_columns(15))
+    with pytest.warns(tq.TidyuqWarning, match="15 out-of-bag residuals"):
+        tq.int_boot_pred(fitted(data, "y ~ x1")).predict(data)
+
+
+def test_unsuitable_fits_are_refused(frame):
+    data, line = frame(linear_columns()), tq.workflow("y ~ x1", tq.linear_reg())
+    drawn = tq.parametric_bootstraps(data, line, times=5, seed=1).pipe(tq.fit_resamples, line)
+    discarded = fitted(data, "y ~ x1", DecisionTreeRegressor(), times=3, save_fits=False)
+    for constructor, fits, message in [
+        (tq.int_boot_conf, tq.bootstraps(data), "has no fits"),
+        (tq.int_boot_conf, tq.fit_resamples(tq.vfold_cv(data), line), "need bootstrap resamples"),
+        (tq.int_boot_conf, discarded, "save_fits=True"),
+        (tq.int_boot_conf, fitted(data, "event ~ x1", LinearSVC(), 3), "no probabilities"),
+        (tq.int_boot_pred, fitted(data, "event ~ x1", GaussianNB(), 3), "numeric outcome"),
+        (tq.int_boot_pred, drawn, "leave none out"),
+    ]:
+        with pytest.raises(tq.TidyuqError, match=message):
+            constructor(fits)

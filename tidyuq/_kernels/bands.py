@@ -1,0 +1,49 @@
+"""Simultaneous confidence bands from bootstrap curves."""
+
+import numpy as np
+
+from tidyuq._kernels.scoring import ratio
+from tidyuq._objects import Bools, Floats
+
+
+class Band:
+    """The sup-t band (Montiel Olea and Plagborg-Møller 2019), from blocks of points.
+
+    It is the mean ± c standard deviations, with c such that the band holds a given share of the
+    curves at every point. On the "log" or "logit" scale it keeps to the range of the values; a
+    point at which some curve touches the end of that range stays on the "plain" scale.
+    """
+
+    def __init__(self, scale: str, n_curves: int) -> None:
+        self._scale = scale
+        self._furthest = np.zeros(n_curves)
+        self._parts: list[tuple[Floats, Floats, Bools]] = []
+
+    def add(self, values: Floats) -> None:
+        """Take in the curves at more points (curves × points), with NaN where one has no value."""
+        rescaled: Bools = np.zeros(values.shape[1], bool)
+        if self._scale != "plain":
+            with np.errstate(divide="ignore", invalid="ignore"):
+                linked = np.log(values / (1 - values) if self._scale == "logit" else values)
+            rescaled = np.asarray(~np.isinf(linked).any(axis=0))
+            values = np.where(rescaled, linked, values)
+        known = ~np.isnan(values)
+        count = known.sum(axis=0)
+        mean = ratio(values.sum(axis=0, where=known), count)
+        gaps = np.where(known, np.abs(values - mean), 0)
+        spread = np.sqrt(ratio(np.einsum("ij,ij->j", gaps, gaps), count))
+        gaps /= np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
+        np.maximum(self._furthest, gaps.max(axis=1), out=self._furthest)
+        self._parts.append((mean, spread, rescaled))
+
+    def bounds(self, levels: Floats) -> Floats:
+        """Lower and upper × levels × points."""
+        mean, spread, rescaled = map(np.concatenate, zip(*self._parts, strict=True))
+        reach = np.quantile(self._furthest, levels)[:, None] * spread
+        ends: Floats = np.stack([mean - reach, mean + reach])
+        if self._scale == "plain":
+            return ends
+        with np.errstate(over="ignore"):
+            unlinked = np.exp(ends) if self._scale == "log" else 1 / (1 + np.exp(-ends))
+        ceiling = np.inf if self._scale == "log" else 1
+        return np.asarray(np.where(rescaled, unlinked, np.clip(ends, 0, ceiling)))

@@ -1,0 +1,62 @@
+"""The coefficients of `fit_resamples` as a statistic, with standard errors that suit the scheme."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tidyuq._kernels.regression import Regression
+from tidyuq._kernels.sandwich import cluster_std_errors
+from tidyuq._objects import Floats
+from tidyuq.bootstrap.values import Values
+from tidyuq.fitting.batched import BatchedFits
+from tidyuq.fitting.fits import Fits
+from tidyuq.fitting.resample_fits import FitResult
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.split import Splits
+
+
+@dataclass(frozen=True, eq=False)
+class OfCoefficients:
+    """See `Statistic`."""
+
+    result: FitResult
+
+    def replicates(self, *, with_std_errors: bool = False) -> Values:
+        return self._read(self.result.fits, with_std_errors)
+
+    def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
+        return self._read(self.result.on(splits).fits, with_std_errors)
+
+    def _read(self, fits: Fits, with_std_errors: bool) -> Values:
+        scheme = self.result.splits.scheme
+        # A model's own standard errors take the rows to be independent.
+        own = with_std_errors and scheme.unit in ("rows", "model")
+        found = fits.coefficients(with_std_errors=own)
+        errors = found.std_errors if own else None
+        if with_std_errors and errors is None and scheme.unit in ("rows", "clusters"):
+            errors = _kernel_std_errors(fits, scheme)
+        return Values.of_coefficients(replace(found, std_errors=errors))
+
+
+def _kernel_std_errors(fits: Fits, source: Scheme) -> Floats | None:
+    """Standard errors for any unpenalised model that a kernel can fit, whichever route it took."""
+    problem = fits.problem
+    batched = BatchedFits.of(problem, fits.splits.apparent(), fits.seed)
+    if batched is None or batched.regression.ridge:
+        return None
+    regression: Regression = batched.regression
+    rows = np.flatnonzero(problem.usable)
+    frequencies = np.ones(len(rows)) if problem.weights is None else problem.weights[rows]
+    parts = []
+    for copies in fits.splits.weight_blocks(rows):
+        solved = regression.solve_each(
+            copies * frequencies, with_std_errors=source.clusters is None
+        )
+        errors = solved.std_errors
+        if errors is None and source.clusters is not None:
+            clusters = source.clusters[rows]
+            errors = cluster_std_errors(
+                regression, solved.coefficients, copies, frequencies, clusters
+            )
+        parts.append(np.asarray(errors))
+    return np.concatenate(parts)

@@ -1,0 +1,107 @@
+"""Confidence intervals and bands for a model's mean or class probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, refuse_clashes, show
+from tidyuq._frames import Labels, Name, Table
+from tidyuq._kernels.bands import Band
+from tidyuq._kernels.ranks import column_quantiles
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.bootstrap.engine import tails_of, warn_if_too_few
+from tidyuq.bootstrap.levels import absent_levels
+from tidyuq.bootstrap.refits import Refits
+from tidyuq.errors import warn
+from tidyuq.fitting.intervals import Intervals, bound_columns
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MeanIntervals(Intervals):
+    """Percentiles of the fits' predictions, widened to a band if `simultaneous`."""
+
+    refits: Refits
+    simultaneous: bool
+
+    @property
+    def summary(self) -> str:
+        form = "simultaneous" if self.simultaneous else "pointwise"
+        return f"{form} bootstrap confidence from {self.refits.description}"
+
+    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
+        warn_if_too_few(len(self.refits.fits), max(levels))
+        outcome, centre = self.refits.original.outcome, self.refits.centre(table)
+        classes = outcome.classes
+        if classes is None:
+            lower, upper = self._bounds(table, np.array(levels), [0])[..., 0]
+            return [
+                bound_columns(outcome, centre, *pair) for pair in zip(lower, upper, strict=True)
+            ]
+        if len(classes) == 2:
+            first = self._bounds(table, np.array(levels), [0])
+            bounds = np.concatenate([first, 1 - first[::-1]], axis=-1)
+        else:
+            bounds = self._bounds(table, np.array(levels), list(range(len(classes))))
+        bounds[:, :, np.isnan(centre)] = np.nan
+        ends = [f"{name}_{end}" for name in classes.columns for end in ("lower", "upper")]
+        refuse_clashes(classes.columns, ends)
+        return [
+            {
+                name + ending: values[:, code]
+                for code, name in enumerate(classes.columns)
+                for ending, values in (("", centre), ("_lower", lower), ("_upper", upper))
+            }
+            for lower, upper in zip(*bounds, strict=True)
+        ]
+
+    def _bounds(self, table: Table, levels: Floats, outputs: list[int]) -> Floats:
+        """Lower and upper × levels × rows × outputs, where an output is a class or the mean."""
+        refits, n_fits = self.refits, len(self.refits.fits)
+        rare = self._rows_at_rare_levels(table)
+        scale = "logit" if refits.kind == "prob" else "log" if refits.predicts_counts else "plain"
+        band, parts = Band(scale, n_fits), [np.empty((2 * len(levels), 0))]
+        for rows, predictions in refits.replicates(table, n_fits * len(outputs)):
+            values = np.atleast_3d(predictions).take(outputs, axis=2)
+            for absent, codes in rare:
+                values[absent[:, codes[rows]]] = np.nan
+            values = values.reshape(n_fits, -1)
+            parts.append(column_quantiles(values, tails_of(levels)))
+            if self.simultaneous:
+                band.add(values)
+        lower, upper = np.split(np.hstack(parts), 2)
+        if self.simultaneous and len(table):
+            low, high = band.bounds(levels)
+            lower, upper = np.fmin(lower, low), np.fmax(upper, high)
+        return np.reshape([lower, upper], (2, len(levels), len(table), len(outputs)))
+
+    def _rows_at_rare_levels(self, table: Table) -> list[tuple[Bools, Ints]]:
+        """For each category that matters: which fits lack each level, and each row's level."""
+        found = []
+        for name, (labels, absent) in self._absent.items():
+            codes = table.labels(name).recode(labels.names)
+            shown = np.intersect1d(codes, np.flatnonzero(absent.any(axis=0)))
+            if len(shown):
+                rare = listing(labels.names[at] for at in shown)
+                warn(
+                    f"Up to {absent[:, shown].sum(axis=0).max():,} of {len(absent):,} resamples "
+                    f"have no row where {show(name)} is {rare}. Intervals for such rows rest on "
+                    "the other resamples, and may be too narrow. Merge rare levels."
+                )
+                found.append((np.column_stack([absent, np.zeros(len(absent), bool)]), codes))
+        return found
+
+    @cached_property
+    def _absent(self) -> dict[Name, tuple[Labels, Bools]]:
+        """For each categorical predictor that some fit lacks a level of, which fits lack which."""
+        problem, found = self.refits.fits.problem, {}
+        for name in problem.encoder.columns:
+            if problem.table.kind(name) in ("text", "category", "boolean"):
+                labels = problem.table.labels(name)
+                labels = labels.with_codes(np.where(problem.usable, labels.codes, -1))
+                absent = absent_levels(self.refits.fits.splits, labels)
+                if absent.any():
+                    found[name] = labels, absent
+        return found

@@ -1,0 +1,156 @@
+"""How much a model flatters itself on the rows that it was fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tidyuq._checks import counted, listing
+from tidyuq._frames import Frame
+from tidyuq._kernels.scoring import mean_and_std_err, mean_of_defined, ratio
+from tidyuq._kernels.segments import blocks
+from tidyuq._objects import Floats
+from tidyuq._parallel import progress
+from tidyuq._random import Purpose, generator
+from tidyuq.bootstrap.engine import check_bootstraps
+from tidyuq.bootstrap.refits import Refits, require_out_of_bag
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.fits import Fits
+from tidyuq.fitting.resample_fits import fit_result
+from tidyuq.metrics.engine import Metric, metric_labels
+from tidyuq.metrics.predictions import Predictions
+from tidyuq.resampling.resamples import Resamples
+
+# The no-information value pairs outcomes with predictions: every pair, or about this many.
+_MOST_PAIRS = 100_000
+
+
+def optimism(fits: Resamples) -> Frame:
+    """Internal validation: each metric on the training data, and three honest estimates of it.
+
+    The whole workflow is refitted in each resample, so selection and tuning inside it are allowed
+    for. For a model that memorises its rows, such as a forest, ``corrected`` stays too hopeful,
+    and a warning says so.
+
+    Parameters
+    ----------
+    fits : Resamples
+        The result of `fit_resamples` on bootstraps, whose `metrics` and `weights` are used.
+
+    Returns
+    -------
+    DataFrame
+        One row for each metric, with ``.metric``, ``.estimator`` and:
+
+        - ``apparent``: the fit to all rows, scored on those rows;
+        - ``optimism``: the mean of a bootstrap fit's score on its own resample less its score on
+          the original rows (Efron 1983);
+        - ``corrected``: ``apparent - optimism``;
+        - ``out_of_bag``: the mean score on the rows that a fit did not see, which is pessimistic;
+        - ``boot_632_plus``: the blend of ``apparent`` and ``out_of_bag`` that leans on the second
+          as the model overfits (Efron and Tibshirani 1997);
+        - ``n``: the resamples that gave all of their scores.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), times=200, seed=1)
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.fit_resamples(boots, least_squares, metrics=tq.rsq)
+    >>> tq.optimism(fits)[[".metric", "apparent", "corrected"]].round(2)
+      .metric  apparent  corrected
+    0     rsq      0.62       0.61
+    """
+    result = fit_result(fits)
+    require_out_of_bag(check_bootstraps(fits).scheme, "optimism")
+    made, problem = Refits.of(result).fits, result.fits.problem
+    assessed = result.on(result.splits.apparent()).assessed
+    metrics = assessed.metrics
+    original = assessed.variants[0].predictions.take(np.flatnonzero(problem.usable))
+    lacking = [one.name for one in metrics if one.reads not in original.estimates]
+    if lacking:
+        raise TidyuqError(
+            f"{listing(lacking)} needs probabilities, which this model does not give. Give "
+            "`fit_resamples` class metrics."
+        )
+
+    own, on_original, unseen = _scores(made, original, metrics)
+    apparent = np.array([metric.score(original) for metric in metrics])
+    excess = mean_of_defined(own - on_original, axis=0)
+    out_of_bag, n_unseen, std_err = mean_and_std_err(unseen, axis=0)
+    unrelated = _unrelated(original, made.seed)
+    blend = _blend_632_plus(apparent, out_of_bag, np.array([m.score(unrelated) for m in metrics]))
+    counts = (~np.isnan(own + on_original + unseen)).sum(axis=0)
+
+    names = np.array([metric.name for metric in metrics])
+    if (counts < len(made)).any():
+        warn(
+            f"Up to {len(made) - counts.min():,} of {counted(len(made), 'resample')} give no "
+            f"{listing(names[counts < len(made)])}, because they leave out no rows or too few. "
+            "`n` counts the rest."
+        )
+    # For smooth models the two corrections agree to well within the spread of the resamples.
+    hopeful = (apparent - excess - blend) * np.sign(apparent - out_of_bag)
+    doubtful = hopeful > std_err * np.sqrt(n_unseen)
+    if doubtful.any():
+        warn(
+            f"The corrected value of {listing(names[doubtful])} does not hold for this model: it "
+            "all but memorises its rows, and 63% of the original rows are in every resample. Rely "
+            "on `boot_632_plus` or `out_of_bag`."
+        )
+    return problem.table.backend.build(
+        {
+            **metric_labels(metrics, original),
+            "apparent": apparent,
+            "optimism": excess,
+            "corrected": apparent - excess,
+            "out_of_bag": out_of_bag,
+            "boot_632_plus": blend,
+            "n": counts,
+        }
+    )
+
+
+def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Floats:
+    """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
+    problem = fits.problem
+    rows = np.flatnonzero(problem.usable)
+    table, frequencies = problem.table.take(rows), original.row_weights
+    kinds = {metric.reads for metric in metrics}
+    scores = np.empty((3, len(fits), len(metrics)))
+    with progress(len(fits), "Scoring") as advance:
+        for block in blocks(len(fits), len(rows) * len(original.classes or "1")):
+            part = fits.take(np.arange(block.start, block.stop))
+            estimates = problem.outcome.in_own_units(
+                {kind: part.predictor(table, kind)(slice(0, len(rows))) for kind in kinds}
+            )
+            for at, copies in enumerate(part.splits.scheme.weights(part.splits.numbers, rows)):
+                own = replace(original, estimates={kind: estimates[kind][at] for kind in kinds})
+                weights = np.stack([copies, np.ones(len(rows)), copies == 0]) * frequencies
+                for column, metric in enumerate(metrics):
+                    scores[:, block.start + at, column] = metric.prepare(own)(weights)
+            advance(len(part))
+    return scores
+
+
+def _unrelated(original: Predictions, seed: int) -> Predictions:
+    """The outcomes paired with the predictions of other rows, as if those told nothing."""
+    n = len(original)
+    random = generator(seed, Purpose.METHOD)
+    shifts = random.permutation(n)[: -(-_MOST_PAIRS // n)]
+    outcomes = np.tile(np.arange(n), len(shifts))
+    others = random.permutation(n)[(outcomes + np.repeat(shifts, n)) % n]
+    weights = original.weights
+    return replace(
+        original.take(others),
+        truth=original.truth[outcomes],
+        weights=None if weights is None else weights[outcomes] * weights[others],
+    )
+
+
+def _blend_632_plus(apparent: Floats, out_of_bag: Floats, no_information: Floats) -> Floats:
+    """Efron and Tibshirani (1997), equations 31 and 32, for a metric of either direction."""
+    room = no_information - apparent
+    overfitting = np.clip(np.nan_to_num(ratio(out_of_bag - apparent, room)), 0, 1)
+    extra = overfitting * np.nan_to_num(room) * 0.368 * 0.632 * overfitting
+    return np.asarray(0.368 * apparent + 0.632 * out_of_bag + extra / (1 - 0.368 * overfitting))

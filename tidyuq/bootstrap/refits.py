@@ -1,0 +1,74 @@
+"""A workflow's fit to the data, beside its fits to the bootstrap resamples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import counted
+from tidyuq._frames import Table
+from tidyuq._kernels.families import Poisson
+from tidyuq._kernels.segments import BLOCK_CELLS, blocks
+from tidyuq._objects import Floats
+from tidyuq._parallel import progress
+from tidyuq.bootstrap.values import quietly
+from tidyuq.errors import TidyuqError
+from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.fits import Fits
+from tidyuq.fitting.models.glm import Glm
+from tidyuq.fitting.resample_fits import FitResult
+from tidyuq.metrics.predictions import PredictionType
+from tidyuq.resampling.scheme import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """`fits` holds only those that succeeded."""
+
+    original: Fit
+    fits: Fits
+
+    @classmethod
+    def of(cls, result: FitResult) -> Self:
+        result.fits.require_models()
+        made = np.flatnonzero(~result.fits.failed)
+        if not len(made):
+            raise TidyuqError("None of these splits has a fit. See `collect_notes` for the cause.")
+        original = result.on(result.splits.apparent()).fits.fit(0)
+        assert original is not None  # `on` raises if its only fit fails
+        return cls(original, result.fits.take(made))
+
+    @property
+    def kind(self) -> PredictionType:
+        return "numeric" if self.original.outcome.classes is None else "prob"
+
+    @property
+    def predicts_counts(self) -> bool:
+        model = self.fits.problem.model
+        return isinstance(model, Glm) and isinstance(model.family, Poisson)
+
+    @property
+    def description(self) -> str:
+        return f"{counted(len(self.fits), 'fit')} of {self.original.description}"
+
+    def centre(self, table: Table) -> Floats:
+        """The original fit's predictions, on the model's scale."""
+        return self.original.estimates(self.original.encode(table), [self.kind])[self.kind]
+
+    def replicates(self, table: Table, width: int) -> Iterator[tuple[slice, Floats]]:
+        """Every fit's predictions, for blocks of rows whose work takes `width` cells each."""
+        predict = quietly(self.fits.predictor, table, self.kind)
+        with progress(len(table), "Predicting") as advance:
+            for rows in blocks(len(table), width, BLOCK_CELLS // 2):
+                yield rows, predict(rows)
+                advance(rows.stop - rows.start)
+
+
+def require_out_of_bag(scheme: Scheme, function: str) -> None:
+    """Raise for a bootstrap that draws new outcomes, and so holds no rows out."""
+    if scheme.unit == "model":
+        raise TidyuqError(
+            f"`{function}` needs rows that a fit has not seen, and these resamples "
+            f"({scheme.title}) leave none out. Use `bootstraps`."
+        )

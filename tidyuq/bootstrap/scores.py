@@ -1,0 +1,110 @@
+"""Metrics as a statistic: prepared once, and then scored on blocks of weights."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from tidyuq._frames import Frame, group_rows
+from tidyuq._kernels.scoring import Scorer
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._objects import Floats, Ints
+from tidyuq._parallel import progress
+from tidyuq.bootstrap.values import Key, Values, quietly
+from tidyuq.metrics.custom import _UserFunction
+from tidyuq.metrics.engine import Metric, metrics_of
+from tidyuq.metrics.predictions import Predictions, read_predictions
+from tidyuq.resampling.split import Splits
+
+_METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
+_ROWS_FOR_THREADS = 10_000
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """The usable rows of one `by` group (None for all rows), ready for each metric."""
+
+    rows: Ints | None
+    frequencies: Floats | None
+    scorers: Sequence[Scorer]
+
+    def scores(self, copies: Floats) -> list[Floats]:
+        weights = copies if self.rows is None else copies.take(self.rows, axis=1)
+        if self.frequencies is not None:
+            weights = weights * self.frequencies
+        return [score(weights) for score in self.scorers]
+
+
+@dataclass(frozen=True, eq=False)
+class OfMetrics:
+    """See `Statistic`. It gives what calling the metric on each analysis frame would."""
+
+    splits: Splits
+    function: Callable[..., Frame]
+    kwargs: Mapping[str, Any]
+    n_jobs: int | None
+
+    @staticmethod
+    def suits(function: object, kwargs: Mapping[str, Any], splits: Splits) -> bool:
+        """Whether weights alone decide the values. A user's own code may fail, warn or be slow."""
+        is_ours = not any(isinstance(one.prepare, _UserFunction) for one in metrics_of(function))
+        return is_ours and kwargs.keys() <= _METRIC_ARGUMENTS and not splits.scheme.alters_data
+
+    def replicates(self, *, with_std_errors: bool = False) -> Values:
+        return self.on(self.splits)
+
+    def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
+        keys, groups, n_rows = self._keys, self._groups, len(splits.table)
+
+        def score(run: slice) -> Floats:
+            numbers, parts = splits.numbers[run], []
+            for block in blocks(len(numbers), n_rows, 2 * CACHE_CELLS):
+                copies = splits.scheme.weights(numbers[block])
+                parts.append([values for group in groups for values in group.scores(copies)])
+            return np.concatenate(parts, axis=1).T
+
+        runs, parts = list(blocks(len(splits), n_rows)), []
+        with progress(len(splits), "Resampling") as advance:
+            for part in self._map(score, runs):
+                parts.append(part)
+                advance(len(part))
+        return Values(keys, np.concatenate(parts))
+
+    def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
+        """On threads where rows are many, since NumPy's loops are then long and run unlocked."""
+        if len(runs) == 1 or len(self.splits.table) < _ROWS_FOR_THREADS:
+            return map(score, runs)
+        from joblib import Parallel, cpu_count, delayed
+
+        n_jobs = self.n_jobs or min(cpu_count(), _MOST_THREADS)
+        threads = Parallel(n_jobs, backend="threading", return_as="generator")
+        return threads(map(delayed(score), runs))  # type: ignore[no-any-return]
+
+    @cached_property
+    def _keys(self) -> list[Key]:
+        """The metric's own result checks the arguments, gives any warnings and names the values."""
+        return Values.of(self.function(self.splits.table.frame, **self.kwargs), "metric").keys
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
+        read = partial(read_predictions, event=given("event"), weights=given("weights"))
+        types = {metric.reads for metric in metrics}
+        predictions, usable = quietly(read, table, given("truth"), given("estimate"), types)
+        groups = group_rows(table, given("by"), with_result_keys=True)
+        if len(groups) == 1 and usable.all():
+            return [_prepared(metrics, predictions, None)]
+        kept = (rows[usable[rows]] for rows in groups.rows)
+        return [_prepared(metrics, predictions.take(rows), rows) for rows in kept]
+
+
+def _prepared(metrics: Sequence[Metric], predictions: Predictions, rows: Ints | None) -> _Group:
+    scorers = [one.prepare(predictions) if len(predictions) else _undefined for one in metrics]
+    return _Group(rows, predictions.weights, scorers)
+
+
+def _undefined(weights: Floats) -> Floats:
+    return np.full(len(weights), np.nan)
