@@ -11,7 +11,7 @@ from tidyuq._objects import Bools, Floats, Ints
 # Singular values of the standardised design below this share of the largest count as zero. It is
 # the tolerance of R's lm, and hides the rounding of collinear columns stored as float32.
 _RANK_TOLERANCE = 1e-7
-# A resample's Gram matrix has lost rank, or too many digits, with an eigenvalue this much too small.
+# A Gram matrix with an eigenvalue below this share of its diagonal has lost rank, or many digits.
 _WEAK_EIGENVALUE = 1e-7
 
 
