@@ -22,6 +22,8 @@ TASKS = {
     ),
     "docs": ("docs", [["sphinx-build", "-q", "--fail-on-warning", "docs", "docs/_build/html"]]),
     "benchmarks": ("benchmarks", [["python", "benchmarks/run.py"]]),
+    "sweep": ("benchmarks", [["python", "benchmarks/sweep.py"]]),
+    "coverage": ("benchmarks", [["python", "benchmarks/coverage_study.py"]]),
 }
 
 

@@ -1,9 +1,12 @@
 """What a benchmark job is, and how it is measured."""
 
+import importlib
+import pkgutil
 import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,6 +35,21 @@ class Job:
     peer_name: str
     target: float
     prepare: Callable[[], Contest]
+
+
+Work = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One line of the sweep."""
+
+    functions: str
+    """The public names that it times, with spaces between them."""
+    detail: str
+    prepare: Callable[[int, Callable[..., Any]], tuple[Work, Work]]
+    """From a number of rows and a frame's constructor, to our call and the plain code."""
+    sizes: tuple[int, ...] = (500, 500_000)
 
 
 def best_time(work: Callable[[], Any], budget: float = 3.0) -> tuple[float, Any]:
@@ -64,3 +82,18 @@ def linear_data(n: int, p: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 def columns(x: np.ndarray, **others: np.ndarray) -> dict[str, np.ndarray]:
     """A matrix as the columns x0, x1 and so on."""
     return {**{f"x{at}": column for at, column in enumerate(x.T)}, **others}
+
+
+def listed(package: ModuleType, name: str) -> list[Any]:
+    """The items that the modules of a package list under this name."""
+    modules = (f"{package.__name__}.{one.name}" for one in pkgutil.iter_modules(package.__path__))
+    return [item for one in modules for item in getattr(importlib.import_module(one), name, [])]
+
+
+def table_row(*cells: object) -> str:
+    """One line of a Markdown table."""
+    return f"| {' | '.join(str(cell) for cell in cells)} |"
+
+
+def table_head(*names: str) -> str:
+    return f"{table_row(*names)}\n{'|---' * len(names)}|"

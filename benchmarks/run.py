@@ -3,13 +3,11 @@
 Usage: python benchmarks/run.py [job numbers]
 """
 
-import importlib
-import pkgutil
 import sys
 from functools import partial
 
 import jobs
-from harness import LIBRARIES, Job, best_time, peak_megabytes
+from harness import LIBRARIES, Job, best_time, listed, peak_megabytes, table_head, table_row
 
 
 def measure(job: Job) -> str:
@@ -22,19 +20,16 @@ def measure(job: Job) -> str:
         contest.check(answer, peer_answer)
         cells.append(f"{seconds:.3g} s, {peer_seconds / seconds:.1f}×")
     cells += [f"{job.target:g}×", f"{peak_megabytes(ours):.0f} MB"]
-    return f"| {' | '.join(cells)} |"
+    return table_row(*cells)
 
 
 def main(numbers: list[int]) -> None:
-    modules = (
-        importlib.import_module(f"jobs.{one.name}") for one in pkgutil.iter_modules(jobs.__path__)
+    print(
+        table_head(
+            "#", "Job", "Peer", "Peer's time", "pandas", "polars", "Target", "Our peak memory"
+        )
     )
-    everything = sorted(
-        (job for module in modules for job in module.JOBS), key=lambda job: job.number
-    )
-    print("| # | Job | Peer | Peer's time | pandas | polars | Target | Our peak memory |")
-    print("|---" * 8 + "|")
-    for job in everything:
+    for job in sorted(listed(jobs, "JOBS"), key=lambda job: job.number):
         if not numbers or job.number in numbers:
             print(measure(job), flush=True)
 

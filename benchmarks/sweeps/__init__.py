@@ -1,0 +1,1 @@
+"""Each module here lists its comparisons with plain code in `CASES`."""
