@@ -15,7 +15,7 @@ PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 # For each task: the extra that it needs, and its commands. Further arguments go to the last.
 TASKS = {
     "quickstart": (None, [["python", "vignettes/quickstart.py"]]),
-    "test": ("test", [["pytest", "-q", "-n", "2"]]),
+    "test": ("test", [["pytest", "-q", "-n", "2", "--dist", "loadgroup"]]),
     "lint": (
         "lint",
         [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]],

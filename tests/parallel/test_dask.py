@@ -25,7 +25,11 @@ WORKFLOW = tq.workflow("y ~ x1 + g", make_pipeline(StandardScaler(), SGDRegresso
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
         Client(cluster) as client,
@@ -38,7 +42,7 @@ def everything():
     return [
         tq.int_pctl(tq.fit_resamples(boots, WORKFLOW)),
         boots.mutate(n=tq.map("splits", lambda split: len(tq.assessment(split)))).unnest("n"),
-        tq.int_bca(boots, lambda rows: rows["y"].mean()),
+        tq.int_bca(boots, lambda rows: rows["y"].mean(), level=0.5),
         tq.collect_metrics(
             tq.int_validate(tq.vfold_cv(DATA, 2, seed=1), WORKFLOW, methods=["split"])
         ),

@@ -8,11 +8,13 @@ import warnings
 import joblib
 import pandas as pd
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from sklearn.ensemble import RandomForestRegressor
 from support import linear_columns
 
 import tidyuq as tq
 from tidyuq._parallel import engine, run_each
+from tidyuq._parallel.workers import workers_are_running
 
 DATA = pd.DataFrame(linear_columns())
 
@@ -118,3 +120,10 @@ def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, is_terminal)
     forest_predictions(n_jobs=1)
     assert ("Fitting" in stream.getvalue()) == is_terminal
     assert bool(stream.getvalue()) == is_terminal
+
+
+def test_workers_that_joblib_has_kept_are_noticed():
+    joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(2))
+    assert workers_are_running()
+    get_reusable_executor().shutdown()
+    assert not workers_are_running()

@@ -2,22 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from tidyuq._parallel.attempts import Attempt, Item, T, attempt, recording
 from tidyuq._parallel.progress import progress
-from tidyuq._parallel.workers import active_config, on_workers, pickled_size, wants_workers
-
-Blocks = Generator[list[Attempt[T]], None, None]
+from tidyuq._parallel.workers import (
+    Blocks,
+    active_config,
+    on_workers,
+    pickled_size,
+    wants_workers,
+    workers_are_running,
+)
 
 # What it costs to hand work to new workers, which must import the model's library, and to
 # workers that joblib has kept from an earlier call.
 _COLD_START_SECONDS = 2.5
 _WARM_START_SECONDS = 0.1
-_WORKERS_KEPT_SECONDS = 280.0
 _TIMING_SECONDS = 0.02
-_workers_last_used = -math.inf
 
 
 def run_each(
@@ -35,7 +38,7 @@ def run_each(
     Otherwise it runs here, unless `may_spread` and the work left repays starting workers.
     """
     if wants_workers(n_jobs):
-        blocks = _on_workers(job, items, n_jobs or active_config()[1] or -1)
+        blocks = on_workers(job, items, n_jobs or active_config()[1] or -1)
     else:
         is_free = may_spread and n_jobs is None and active_config() == (None, None)
         blocks = _starting_here(job, items, is_free)
@@ -66,24 +69,14 @@ def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: 
             yield [attempt(job, item)]
         else:
             return
-    yield from _on_workers(job, items[done:], -1, seconds_each)
+    yield from on_workers(job, items[done:], -1, seconds_each)
 
 
 def _repays_workers(seconds_each: float, items_left: int) -> bool:
-    warm = time.monotonic() - _workers_last_used < _WORKERS_KEPT_SECONDS
-    start_up = _WARM_START_SECONDS if warm else _COLD_START_SECONDS
+    start_up = _WARM_START_SECONDS if workers_are_running() else _COLD_START_SECONDS
     if seconds_each * items_left < start_up:
         return False
     import joblib
 
     rounds_saved = items_left - math.ceil(items_left / joblib.cpu_count())
     return bool(seconds_each * rounds_saved > start_up)
-
-
-def _on_workers(
-    job: Callable[[Item], T], items: Sequence[Item], n_jobs: int, seconds_each: float | None = None
-) -> Blocks[T]:
-    global _workers_last_used
-    yield from on_workers(job, items, n_jobs, seconds_each)
-    if active_config()[0] is None:
-        _workers_last_used = time.monotonic()

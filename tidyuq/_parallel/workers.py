@@ -3,7 +3,7 @@
 import math
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,6 +13,8 @@ from typing import Any, Generic
 from tidyuq._checks import show
 from tidyuq._parallel.attempts import Attempt, Item, T, attempt, recording
 from tidyuq.errors import TidyuqError
+
+Blocks = Generator[list[Attempt[T]], None, None]
 
 _BLOCK_SECONDS = 0.5
 _MOST_BLOCKS_PER_WORKER = 25
@@ -45,6 +47,15 @@ def active_config() -> tuple[Any, int | None]:
     return backend, n_jobs
 
 
+def workers_are_running() -> bool:
+    """Whether joblib has kept worker processes from an earlier call.
+
+    It has no public way to tell. If this stops working, work only spreads a little later.
+    """
+    pool = getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None)
+    return bool(getattr(pool, "_processes", None))
+
+
 def pickled_size(value: object) -> int:
     """The bytes that it takes to send `value` to a worker. Its arrays are not copied to tell."""
     import cloudpickle
@@ -56,15 +67,16 @@ def pickled_size(value: object) -> int:
 
 def on_workers(
     job: Callable[[Item], T], items: Sequence[Item], n_jobs: int, seconds_each: float | None = None
-) -> Iterator[list[Attempt[T]]]:
+) -> Blocks[T]:
     """The attempts in order, a block at a time."""
     import joblib
 
     backend = active_config()[0]
     # Few enough blocks that sending the job is cheap; enough to balance load and show progress.
     workers = joblib.effective_n_jobs(n_jobs)
-    seconds = math.inf if seconds_each is None else seconds_each * len(items) / workers
-    per_worker = 8 if seconds_each is None else max(2, seconds / _BLOCK_SECONDS)
+    per_worker = 8
+    if seconds_each is not None:
+        per_worker = max(4, round(seconds_each * len(items) / workers / _BLOCK_SECONDS))
     size = math.ceil(len(items) / (min(per_worker, _MOST_BLOCKS_PER_WORKER) * workers))
     spans = [slice(start, start + size) for start in range(0, len(items), max(size, 1))]
     # Dask keeps one large argument on its workers. Other backends send all arguments each time.

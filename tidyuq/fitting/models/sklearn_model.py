@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,11 +23,12 @@ _SAFE_CONDITION = 1e5
 _MOST_DENSE_CELLS = 50_000_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SklearnModel(Model):
     """`estimator` is an unfitted clone, which each fit copies."""
 
     estimator: Any
+    _has_fitted: bool = False
 
     @property
     def name(self) -> str:
@@ -65,6 +67,8 @@ class SklearnModel(Model):
             )
 
     def fit(self, task: Task) -> TrainedSklearn:
+        from sklearn import config_context
+
         # Far quicker than clone and set_params, and it reaches the seeds inside splitters.
         estimator, unseeded = copy.deepcopy((self.estimator, self._unseeded))
         for offset, part in enumerate(unseeded):
@@ -82,7 +86,11 @@ class SklearnModel(Model):
         if self._tunes_itself:
             inner_cv.keep_copies_together(estimator, task.rows, y, task.classes is not None)
         names = [] if task.weights is None else sklearn_inspect.weight_parameters(estimator)
-        estimator.fit(trained.as_input(task.x), y, **dict.fromkeys(names, task.weights))
+        # Checking the same settings again takes a sixth of a small fit. A search has new ones.
+        checked = self._has_fitted and not self._tunes_itself
+        with config_context(skip_parameter_validation=True) if checked else nullcontext():
+            estimator.fit(trained.as_input(task.x), y, **dict.fromkeys(names, task.weights))
+        self._has_fitted = True
         if inputs is None or not task.terms:
             return trained
         return replace(trained, least_squares=_least_squares(estimator, inputs, task))
