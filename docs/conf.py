@@ -25,7 +25,13 @@ nb_kernel_rgx_aliases = {".*": "python3"}
 myst_heading_anchors = 3
 
 autodoc_typehints = "none"
-autosummary_ignore_module_all = False
+templates_path = ["_templates"]
+# The other members of the public classes serve tidyuq's own layers.
+MEMBERS = """columns seed mutate filter select head unnest split get_n_splits in_id out_id
+fit model predict augment pipe"""
+autosummary_context = {"for_users": MEMBERS.split()}
+# These would collide on a file system that ignores case.
+autosummary_filename_map = {"tidyuq.Workflow": "tidyuq.Workflow-class"}
 
 html_theme = "furo"
 html_title = "tidyuq"
