@@ -27,7 +27,7 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 templates_path = ["_templates"]
 # The other members of the public classes serve tidyuq's own layers.
-MEMBERS = """columns seed mutate filter select head unnest split get_n_splits in_id out_id
+MEMBERS = """columns shape seed mutate filter select head unnest split get_n_splits in_id out_id
 fit model predict augment pipe"""
 autosummary_context = {"for_users": MEMBERS.split()}
 # These would collide on a file system that ignores case.

@@ -9,6 +9,7 @@ import pytest
 import tidyuq as tq
 
 ROOT = Path(__file__).parents[1]
+NUMBER = r"\d+\.?\d*"
 
 
 def test_the_reference_lists_every_public_name_once():
@@ -24,7 +25,11 @@ def test_a_pages_code_runs_and_prints_what_the_page_shows(page, capsys):
     (code,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     exec(code, {})
     shown = "".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL))
-    assert capsys.readouterr().out.split() == shown.split()
+    printed = capsys.readouterr().out
+    assert re.sub(NUMBER, "", printed).split() == re.sub(NUMBER, "", shown).split()
+    # A forest's last digits change with scikit-learn's version.
+    found, expected = (list(map(float, re.findall(NUMBER, one))) for one in (printed, shown))
+    assert found == pytest.approx(expected, rel=0.02)
 
 
 # The quickstart has a test of its own.
