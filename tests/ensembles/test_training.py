@@ -14,6 +14,7 @@ from torch import nn
 import tidyuq as tq
 from tidyuq.ensembles.neural import stacks, training
 from tidyuq.ensembles.neural.examples import Examples, plan_members
+from tidyuq.ensembles.neural.modules import perceptron
 from tidyuq.fitting.models.base import Task
 
 RANDOM = np.random.default_rng(0)
@@ -172,6 +173,21 @@ def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, r
 def test_threads_and_chunks_give_the_weights_of_the_plain_loop(factory, monkeypatch, two_threads):
     monkeypatch.setattr(training, "_CPU_ROWS", 25)
     assert_same_as_plain_loop(factory, "gaussian", None)
+
+
+@pytest.mark.parametrize(("members", "outputs"), [(1, 1), (1, 2), (3, 2)])
+def test_gradients_by_hand_are_autograds_at_full_size_in_single_precision(members, outputs):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        networks = [perceptron(8, outputs) for _ in range(members)]
+        x = torch.randn(members, 2048, 8)
+    stack = stacks.Perceptrons(networks, x.device)
+    stack.backpropagate(x, lambda output: 2 * output / 2048)
+    for at, network in enumerate(networks):
+        network(x[at]).square().mean(0).sum().backward()
+        for (weight, bias), layer in zip(stack.gradients, network[::2], strict=True):
+            torch.testing.assert_close(weight[at], layer.weight.grad)
+            torch.testing.assert_close(bias[at, :, 0], layer.bias.grad)
 
 
 def with_dropout(inputs, outputs):
