@@ -22,6 +22,7 @@ TASKS = {
     ),
     "docs": ("docs", [["sphinx-build", "-q", "--fail-on-warning", "docs", "docs/_build/html"]]),
     "benchmarks": ("benchmarks", [["python", "benchmarks/run.py"]]),
+    "growth": ("benchmarks", [["python", "benchmarks/growth.py"]]),
     "sweep": ("benchmarks", [["python", "benchmarks/sweep.py"]]),
     "coverage": ("benchmarks", [["python", "benchmarks/coverage_study.py"]]),
 }

@@ -1,0 +1,64 @@
+"""Check the limits on memory and growth, each at full size and at a tenth of it.
+
+Usage: python benchmarks/growth.py
+"""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from harness import best_time, columns, linear_data, peak_megabytes, table_head, table_row
+
+import tidyuq as tq
+
+LINE = tq.workflow("y ~ .", tq.linear_reg())
+
+
+def rows(n: int, seed: int = 1) -> pd.DataFrame:
+    x, eta = linear_data(n, 20, seed)
+    return pd.DataFrame(columns(x, y=eta + np.random.default_rng(0).normal(size=n)))
+
+
+def cross_conformal(n: int, resample=tq.vfold_cv):
+    train, new = rows(n), rows(n, seed=2)
+    return lambda: tq.int_conformal_cv(tq.fit_resamples(resample(train), LINE)).predict(new)
+
+
+def holding(n: int):
+    data = pd.DataFrame({"x": np.arange(float(n))})
+    return lambda: tq.bootstraps(data, 10_000)
+
+
+def fitting(n: int, times: int = 1000):
+    data = rows(n)
+    return lambda: tq.int_pctl(tq.fit_resamples(tq.bootstraps(data, times), LINE))
+
+
+CHECKS = [
+    ("CV+, as many new rows as training rows", cross_conformal, 200_000),
+    ("Jackknife+, which is quadratic", partial(cross_conformal, resample=tq.loo_cv), 20_000),
+    ("Holding 10,000 bootstraps of one column", holding, 1_000_000),
+    ("1,000 bootstraps of least squares, by rows", fitting, 200_000),
+    ("The same on 3,000 rows, by resamples", partial(fitting, 3000), 20_000),
+]
+
+
+def main() -> None:
+    print(table_head("Job", "Size", "Time", "Against a tenth", "Peak memory", "At a tenth"))
+    for title, prepare, size in CHECKS:
+        works = [prepare(size), prepare(size // 10)]
+        full, tenth = (best_time(work)[0] for work in works)
+        memory = (f"{peak_megabytes(work):.0f} MB" for work in works)
+        print(
+            table_row(title, f"{size:,}", f"{full:.3g} s", f"{full / tenth:.1f}×", *memory),
+            flush=True,
+        )
+    program = "import time; t = time.perf_counter(); import tidyuq; print(time.perf_counter() - t)"
+    seconds = float(subprocess.check_output([sys.executable, "-c", program]))
+    print(f"\n`import tidyuq` takes {seconds:.3f} s.")
+
+
+if __name__ == "__main__":
+    main()
