@@ -18,6 +18,9 @@ from tidyuq.bootstrap.refits import Refits
 from tidyuq.errors import warn
 from tidyuq.fitting.intervals import Intervals, bound_columns
 
+# A level of up to 4 rows is absent from more than this share of the resamples.
+_NOTABLE_SHARE = 0.01
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeanIntervals(Intervals):
@@ -82,7 +85,7 @@ class MeanIntervals(Intervals):
         found = []
         for name, (labels, absent) in self._absent.items():
             codes = table.labels(name).recode(labels.names)
-            shown = np.intersect1d(codes, np.flatnonzero(absent.any(axis=0)))
+            shown = np.intersect1d(codes, np.flatnonzero(absent.mean(axis=0) > _NOTABLE_SHARE))
             if len(shown):
                 rare = listing(labels.names[at] for at in shown)
                 warn(
@@ -90,7 +93,7 @@ class MeanIntervals(Intervals):
                     f"have no row where {show(name)} is {rare}. Intervals for such rows rest on "
                     "the other resamples, and may be too narrow. Merge rare levels."
                 )
-                found.append((np.column_stack([absent, np.zeros(len(absent), bool)]), codes))
+            found.append((np.column_stack([absent, np.zeros(len(absent), bool)]), codes))
         return found
 
     @cached_property
