@@ -54,7 +54,7 @@ replicates.groupby("term", sort=False)["estimate"].agg(["mean", "std"]).round(2)
 # |---|---|---|
 # | `int_pctl` | the middle of the replicates | a first look, and large samples |
 # | `int_bca` | those quantiles, moved for bias and skewness | skewed or bounded statistics |
-# | `int_t` | errors in units of their own standard errors | means and coefficients in small samples |
+# | `int_t` | errors divided by their standard errors | small-sample means and coefficients |
 #
 # They agree when the replicates are symmetric, and part when they are not. Each takes a function
 # of the resampled frame, which can return a number, a dict, a Series, a tidy frame or a model.

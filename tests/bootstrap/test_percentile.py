@@ -109,6 +109,15 @@ def test_dot_named_columns_are_keys(frame):
     assert by_key(result, ".side", ".estimate") == expected
 
 
+def test_the_groups_of_a_summary_are_keys():
+    data = pl.DataFrame(linear_columns())
+    result = tq.int_pctl(
+        tq.bootstraps(data, 40, seed=1), lambda rows: rows.group_by("g").agg(estimate=pl.mean("y"))
+    )
+    expected = data.to_pandas().groupby("g")["y"].mean().to_dict()
+    assert by_key(result, "g", ".estimate") == pytest.approx(expected)
+
+
 @every_method
 def test_mean_and_sd_get_the_same_bounds_together_and_apart(frame, intervals):
     boots = tq.bootstraps(frame(linear_columns(12)), 60, seed=1)
@@ -263,6 +272,7 @@ def test_stratifying_on_the_outcome_is_reported(frame):
     [
         ((), {}, "left out only after `fit_resamples`"),
         (("spilts",), {}, 'Did you mean "splits"'),
+        ((".metrics",), {}, "Use `optimism`"),
         (("id",), {}, "must be a number"),
         (("id",), {"levle": 0.9}, '"levle" are not known'),
         ((mean_of_y,), {"level": 95}, "write 0.95"),

@@ -28,7 +28,7 @@ def random_slopes(seed):
     """18 subjects on 10 days, whose slopes vary around 10."""
     random = np.random.default_rng(seed)
     subject, day = np.divmod(np.arange(180), 10)
-    starts, slopes = random.normal([[250], [10]], [[25], [6]], (2, 18))
+    starts, slopes = random.normal([[250], [10]], [[25], [10]], (2, 18))
     y = starts[subject] + slopes[subject] * day + random.normal(0, 25, 180)
     return pd.DataFrame({"subject": subject, "day": day, "y": y})
 
@@ -39,7 +39,7 @@ def test_cluster_bootstrap_t_covers_a_random_slope_and_the_row_bootstrap_does_no
         return found[".lower"][1] < 10 < found[".upper"][1]
 
     assert 0.92 <= np.mean([covers(seed, "subject") for seed in range(150)]) <= 0.985
-    assert np.mean([covers(seed, None) for seed in range(100)]) < 0.9
+    assert np.mean([covers(seed, None) for seed in range(100)]) < 0.88
 
 
 @pytest.mark.parametrize(

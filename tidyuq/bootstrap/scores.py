@@ -76,12 +76,15 @@ class OfMetrics:
     def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
         """On threads where rows are many, since NumPy's loops are then long and run unlocked."""
         if len(runs) == 1 or len(self.splits.table) < _ROWS_FOR_THREADS:
-            return map(score, runs)
+            yield from map(score, runs)
+            return
         from joblib import Parallel, cpu_count, delayed
+        from threadpoolctl import threadpool_limits
 
         n_jobs = self.n_jobs or min(cpu_count(), _MOST_THREADS)
         threads = Parallel(n_jobs, backend="threading", return_as="generator")
-        return threads(map(delayed(score), runs))  # type: ignore[no-any-return]
+        with threadpool_limits(1, "blas"):  # its own threads would fight ours for the cores
+            yield from threads(map(delayed(score), runs))
 
     @cached_property
     def _keys(self) -> list[Key]:

@@ -64,7 +64,7 @@ def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
         raise TidyuqError(
             "`int_t` has no standard errors that hold for these resamples "
             f"({splits.scheme.title}). Use `int_pctl`, or a statistic whose frame has a "
-            '"std.error" column that does.'
+            '"std.error" column that does; parametric draws also take `linear_reg`\'s own.'
         )
     n_units = count_units(splits.scheme)
     if n_units < 2:

@@ -109,8 +109,9 @@ class Values:
                 _keys({"term": [str(one) for one in table.names]}),
                 table.matrix(table.names, allow_infinite=True)[0],
             )
-        # A metric's own `by` columns come before ".metric".
-        leading = table.names[: table.names.index(term)] if term == ".metric" else []
+        # A metric's `by` columns come before ".metric", as a grouped summary's do before its value.
+        leading = [] if term == "term" else table.names[: table.names.index(term or estimate)]
+        leading = [one for one in leading if term or table.kind(one) != "number"]
         dotted = [one for one in table.names if str(one).startswith(".") and one not in _NOT_KEYS]
         columns: dict[Name, list[Any]] = {
             "term": table.values(term) if term else [name] * len(table)
@@ -120,8 +121,8 @@ class Values:
         if len(set(keys)) < len(keys):
             raise TidyuqError(
                 "A statistic's frame has several rows for one of "
-                f'{listing(columns["term"])}. Give each its own "term", or tell them apart with a '
-                "column whose name starts with a dot."
+                f'{listing(dict.fromkeys(columns["term"]))}. Give each its own "term", or tell '
+                "them apart with a column whose name starts with a dot."
             )
         errors = None if error is None else table.numbers(error, allow_infinite=True)
         return cls(keys, table.numbers(estimate, allow_infinite=True), errors)
