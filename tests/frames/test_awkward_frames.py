@@ -12,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
+from tidyuq._frames import Table
 
 # Multiples of 1/64 are exact in every numeric dtype.
 CLEAN = pd.DataFrame(linear_columns(80))[["x1", "g", "y", "event"]]
@@ -206,3 +207,27 @@ def test_integers_and_booleans_group_by_their_values(frame, groups):
     found = tq.mae(frame({"g": groups, "y": [1, 5, 3, 9], ".pred": 0}), "y", by="g")
     assert list(found["g"]) == [groups[0], groups[1], groups[3]]
     assert list(found[".estimate"]) == [2, 5, 9]
+
+
+def test_a_column_of_lists_is_read_as_categories(backend):
+    cells = [["a", "b"], None, [], ["a", "b"], ["b"]]
+    data = (pd.DataFrame if backend == "pandas" else pl.DataFrame)({"s": cells, "t": ["[1]"] * 5})
+    lists = Table.of(data).lists("s")
+    found = [None if code < 0 else list(lists.levels[code]) for code in lists.codes]
+    assert (found, len(lists.levels)) == (cells, 3)
+    with pytest.raises(tq.TidyuqError, match='"t" must hold lists, but holds "\\[1\\]"'):
+        Table.of(data).lists("t")
+
+
+def test_a_number_and_its_text_in_one_column_are_one_level():
+    data = pd.DataFrame({"id": [1, 2, "1", "2", "x", None], "y": [1.0, 2, 1, 2, 3, 4]})
+    held_out = [sorted(split.out_id) for split in tq.group_vfold_cv(data, "id")["splits"]]
+    assert sorted(held_out) == [[0, 2], [1, 3], [4], [5]]
+
+
+def test_a_date_is_one_group_in_both_libraries():
+    days = pd.to_datetime(["2024-01-01", "2024-01-02"]).repeat(4)
+    data = pd.DataFrame({"day": days, "y": [1.0] * 4 + [2.0] * 4, ".pred": 0.0})
+    intervals = tq.int_conformal_split(data, truth="y", by="day")
+    new_data = pl.from_pandas(data).cast({"day": pl.Date})
+    assert intervals.predict(new_data, level=0.5)[".pred_upper"].to_list() == data["y"].tolist()

@@ -42,6 +42,12 @@ class Backend(Protocol):
     def labels(self, series: Any) -> Labels:
         """A column as categories."""
 
+    def lists(self, series: Any) -> Labels | None:
+        """A column of lists as categories whose levels are tuples; None for any other column."""
+
+    def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
+        """A copy with floats for whichever of these numeric columns hold Decimals or objects."""
+
     def missing(self, series: Any) -> Bools:
         """Where a column is null or NaN."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +17,8 @@ def label_text(level: object) -> str:
     if isinstance(level, float | Decimal):
         number = float(level)
         return str(int(number)) if number.is_integer() else str(number)
-    return str(level)
+    # pandas holds as midnight what polars holds as a date.
+    return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime) else str(level)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tidyuq._frames.backend import Frame, Kind, Name
-from tidyuq._frames.labels import Labels
+from tidyuq._frames.labels import Labels, label_text
 from tidyuq._objects import Bools, Floats, Ints
 
 _KIND_OF_DTYPE: dict[str, Kind] = {
@@ -80,7 +80,23 @@ class PandasBackend:
         if is_countable and (counted := Labels.of_small_integers(series.to_numpy())) is not None:
             return counted
         codes, uniques = pd.factorize(series, sort=True)
+        if uniques.inferred_type.startswith("mixed") and any(
+            isinstance(one, str) for one in uniques
+        ):
+            # A reader that works in chunks leaves both 1 and "1" in a column, for one level.
+            return self.labels(pd.Series([*map(label_text, uniques), None]).take(codes))
         return Labels(codes, tuple(uniques.tolist()))
+
+    def lists(self, series: Any) -> Labels | None:
+        cells = series.astype(object)
+        if not set(map(type, cells.dropna())) <= {tuple, list, set, frozenset, np.ndarray}:
+            return None
+        codes, uniques = pd.factorize(cells.map(tuple, na_action="ignore").to_numpy())
+        return Labels(codes, tuple(uniques))
+
+    def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
+        boxed = [name for name in names if frame[name].dtype.kind == "O"]
+        return self.assign(frame, {name: self.floats(frame, [name])[:, 0] for name in boxed})
 
     def missing(self, series: Any) -> Bools:
         if series.dtype.kind == "f":
@@ -107,7 +123,7 @@ class PandasBackend:
         return pd.DataFrame({name: _array(values) for name, values in columns.items()})
 
     def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
-        result = frame.copy()
+        result = frame.assign()  # a copy, which pandas 3 makes only if either is changed
         for name, values in columns.items():
             result[name] = _array(values)
         return result

@@ -62,6 +62,19 @@ class PolarsBackend:
             codes = _codes(series.rank("dense").cast(pl.Int64) - 1)
         return Labels(codes, tuple(uniques.to_list()))
 
+    def lists(self, series: Any) -> Labels | None:
+        if series.dtype not in (pl.List, pl.Array):
+            return None
+        hashes = series.hash()
+        examples = series.filter(hashes.is_first_distinct() & series.is_not_null())
+        known = examples.hash()
+        codes = hashes.replace_strict(known, range(len(known)), default=-1, return_dtype=pl.Int64)
+        return Labels(_codes(codes), tuple(map(tuple, examples.to_list())))
+
+    def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
+        boxed = [name for name in names if frame.get_column(name).dtype in (pl.Decimal, pl.Null)]
+        return self.assign(frame, {name: self.floats(frame, [name])[:, 0] for name in boxed})
+
     def missing(self, series: Any) -> Bools:
         series = series.fill_nan(None) if series.dtype.is_float() else series
         return np.asarray(series.is_null().to_numpy())

@@ -1,6 +1,5 @@
 """A user's frame, read as checked arrays and extended with results."""
 
-import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,8 +22,6 @@ from tidyuq._frames.backend import (
 from tidyuq._frames.labels import Labels
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
-
-_NUMBER_AS_TEXT = re.compile(r"\s*[-+]?[$€£]?(?:\d[\d.,' ]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*%?\s*")
 
 
 def as_names(names: Any) -> list[Name]:
@@ -129,6 +126,16 @@ class Table:
                 f"Column {show(name)} cannot be read as categories ({error}). Make it text."
             ) from error
 
+    def lists(self, name: Name) -> Labels:
+        """A column of lists as categories, whose levels are tuples."""
+        lists = self.backend.lists(self.series(name))
+        if lists is None:
+            raise TidyuqError(
+                f"Column {show(name)} must hold lists, but holds {show(self.values(name)[0])}. "
+                "A CSV file turns lists into text; Parquet keeps them."
+            )
+        return lists
+
     def missing(self, name: Name) -> Bools:
         """Where a column is null or NaN."""
         return self.backend.missing(self.series(name))
@@ -171,17 +178,6 @@ class Table:
                 "not all 0."
             )
         return weights
-
-    def numbers_read_as_text(self, name: Name) -> str | None:
-        """An example value, if a text column is plainly a column of numbers."""
-        texts = self.labels(name).names if self.kind(name) == "text" else []
-        sample = texts[:: max(1, len(texts) // 200)]
-        numeric = [text for text in sample if _NUMBER_AS_TEXT.fullmatch(text)]
-        # A few whole numbers kept as text are how users mark categories.
-        fractional = [text for text in numeric if "." in text or "," in text]
-        if 2 * len(numeric) > len(sample) and (fractional or len(texts) > 20):
-            return (fractional or numeric)[0]
-        return None
 
     def fingerprints(self, names: Sequence[Name]) -> Ints:
         """A hash of each row's values in these columns, the same for any library and dtype."""

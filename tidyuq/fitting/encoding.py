@@ -78,4 +78,5 @@ class RawColumns(Encoder):
         gaps = chosen.gaps(self.columns)
         if self.backend is None:
             return Encoded(chosen.matrix(self.columns), gaps)
-        return Encoded(Table(self.backend.adopt(chosen.frame), self.backend), gaps)
+        frame = table.backend.as_plain_numbers(chosen.frame, numeric)
+        return Encoded(Table(self.backend.adopt(frame), self.backend), gaps)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._checks import listing, show, suggest
-from tidyuq._frames import Labels, Name, Table, label_text
+from tidyuq._frames import Labels, Name, Table, label_text, refuse_numbers_as_text
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.formula.functions import (
@@ -97,13 +97,7 @@ def evaluate(factor: Factor, table: Table, states: States) -> Floats:
 
 
 def _holds_categories(table: Table, name: Name) -> bool:
-    example = table.numbers_read_as_text(name)
-    if example is not None:
-        raise TidyuqError(
-            f"Column {show(name)} holds numbers read as text, such as {show(example)}. Convert it "
-            f"to numbers or, if they are categories, give it a categorical dtype or write "
-            f"factor({name})."
-        )
+    refuse_numbers_as_text(table, name)
     if table.kind(name) == "other":
         raise TidyuqError(
             f"Column {show(name)} holds neither numbers, dates nor categories. Convert it, or "

@@ -104,7 +104,7 @@ class TrainedSklearn(Trained):
             event = None if self.classes is None else self.classes.event_name
             found = Coefficients(terms, slopes[0] * (self._event_sign if event else 1), event=event)
             exact = self.least_squares
-            return found if exact is None else found.only(exact.coordinates.estimable)
+            return found if exact is None else found.only(exact.coordinates.estimable[: len(terms)])
         if len(slopes) != len(self._codes) or type(final).__name__ in ("SVC", "NuSVC"):
             raise TidyuqError(
                 f"The coefficients of {type(final).__name__} belong to pairs of classes here, not "
