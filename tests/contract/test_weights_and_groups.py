@@ -1,0 +1,69 @@
+"""Weights are frequencies, and groups and result keys stay apart."""
+
+import numpy as np
+import pytest
+from contract_data import N_ROWS, assert_same, differ
+from contract_examples import each, taking, usual_frames
+from support import as_pandas, make_frame
+
+import tidyuq as tq
+
+
+@each(lambda example: "weights" in example.parameters and "resampled" not in example.traits)
+def test_weights_of_0_and_2_delete_and_double_a_row(example, backend):
+    rows = example.rows("w")
+    found = example.frames(make_frame(rows, backend), weights="w")
+    expected = example.frames(rows.loc[rows.index.repeat(rows["w"])], new_data=rows)
+    assert_same(found, expected, rtol=1e-5)
+
+
+@each(lambda example: "weights" in example.parameters and example.name != "cal_estimate_none")
+def test_weights_change_the_result_and_ones_do_not(example):
+    rows = example.rows("w")
+    ones, weighted = (example.frames(one, weights="w")[:1] for one in (rows.assign(w=1), rows))
+    assert_same(ones, usual_frames(example.name)[:1], ignore=["w"])
+    assert differ(weighted, ones)
+
+
+@taking("weights")
+def test_negative_weights_are_refused(example):
+    with pytest.raises(tq.TidyuqError, match='"w".*from -1'):
+        example.frames(example.rows("w").assign(w=lambda rows: rows["w"] - 1), weights="w")
+
+
+def has_own_groups(example):
+    is_direct = not {"resampled", "splits"} & example.traits and "plot" not in example.name
+    return "by" in example.parameters and is_direct
+
+
+@each(has_own_groups)
+def test_each_group_gets_what_it_would_get_alone(example, backend):
+    rows = example.rows("site")
+    found = as_pandas(example.frames(make_frame(rows, backend), by="site")[0])
+    sites = found["site"] if "site" in found else rows["site"]
+    for site, own in rows.groupby("site"):
+        assert_same([found[sites == site]], example.frames(own), ignore=["site"])
+
+
+def mixture(example, key):
+    first, second = (0.5, 0.75) if key == ".level" else ("one", "other")
+    return example.rows().assign(**{key: np.resize([first, second], N_ROWS)}), second
+
+
+@each(lambda example: "keyed" in example.traits)
+def test_metrics_tables_and_plots_keep_result_keys_apart(example):
+    for key in (".type", ".method", ".level"):
+        rows, second = mixture(example, key)
+        (found,) = example.frames(rows)
+        (alone,) = example.frames(rows[rows[key] == second])
+        own = found[found[key].astype(str) == str(second)]
+        assert len(own) == len(alone)
+        if "plot" not in example.name:
+            assert_same([own], [alone])
+
+
+@each(lambda example: "predicts" in example.traits and "x" not in example.columns)
+def test_what_learns_from_predictions_refuses_a_mixture(example):
+    for key in (".type", ".method"):
+        with pytest.raises(tq.TidyuqError, match=f'"{key}".*"one", "other"'):
+            example.frames(mixture(example, key)[0])
