@@ -184,6 +184,20 @@ def test_the_area_of_a_role_is_its_number_of_rows(n, frame):
     assert len(plot.data) <= 300
 
 
+def test_one_split_shows_its_sets_by_their_own_names(frame, texts):
+    data = frame({"x": np.arange(100)})
+    for split, sizes in [
+        (tq.initial_split(data, seed=1), {"training": 75, "testing": 25}),
+        (
+            tq.initial_validation_split(data, prop=(0.6, 0.3), seed=1),
+            {"training": 60, "validation": 30, "testing": 10},
+        ),
+        (tq.vfold_cv(data, 5, seed=1)["splits"][3], {"analysis": 80, "assessment": 20}),
+    ]:
+        assert rows_in_each_role(tq.plot_splits(split)) == pytest.approx(sizes)
+    assert "Fold4" in texts(tq.plot_splits(split))
+
+
 def test_splits_follow_their_index_or_a_chosen_order(frame):
     data = frame({"t": np.random.default_rng(0).permutation(20), "row": np.arange(20)})
     windows = tq.sliding_index(data, "t", lookback=9, assess_stop=5).head(1)

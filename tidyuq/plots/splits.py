@@ -20,15 +20,16 @@ from tidyuq._objects import Floats, Ints
 from tidyuq.plots.canvas import Canvas, group_numbers
 from tidyuq.plots.style import BLUE, ORANGE, PALE, as_text, finish
 from tidyuq.resampling.resamples import Resamples, check_resamples
-from tidyuq.resampling.split import Split
+from tidyuq.resampling.split import Split, Splits
 
 _ROLES = {"analysis, repeated": "#003A5C", "analysis": BLUE, "assessment": ORANGE, "unused": PALE}
+_INITIAL_ROLES = {"training": BLUE, "validation": "#009E73", "testing": ORANGE, "unused": PALE}
 _MOST_RUNS = 800
 _COLUMNS = 50
 
 
 def plot_splits(
-    resamples: Resamples,
+    resamples: Resamples | Split,
     *,
     order: Names | None = None,
     by: Names | None = None,
@@ -40,8 +41,8 @@ def plot_splits(
 
     Parameters
     ----------
-    resamples : Resamples
-        A split table.
+    resamples : Resamples or Split
+        A split table, or one split, such as that of `initial_split`.
     order : str or list of str, optional
         Columns to sort the rows by. By default the scheme's own group or index, if it has one.
     by : str or list of str, optional
@@ -55,7 +56,12 @@ def plot_splits(
     >>> tq.plot_splits(tq.vfold_cv(tq.datasets.concrete(), v=5, seed=1), order="age").labels.x
     'Rows in order of age'
     """
-    splits = check_resamples(resamples).splits
+    if isinstance(resamples, Split):
+        splits = Splits(resamples.table, resamples.scheme, np.array([resamples.number]))
+    else:
+        splits = check_resamples(resamples).splits
+    is_initial = isinstance(resamples, Split) and splits.scheme.n_splits == 1
+    fills = _INITIAL_ROLES if is_initial else _ROLES
     count = min(check_count(max_splits, "max_splits"), len(splits))
     shown = np.linspace(0, len(splits) - 1, count).round().astype(int).tolist()
     table = splits.table
@@ -65,7 +71,7 @@ def plot_splits(
     canvas = Canvas(groups.names, groups.keys)
     panels = canvas.panels()
     members = [rows[stable_order(ranks.codes[rows], len(ranks))] for rows in groups.rows]
-    by_split = (_roles(splits[position]) for position in shown)
+    by_split = (_roles(splits[position], is_initial) for position in shown)
     strips = [roles[rows] for roles in by_split for rows in members]
     is_exact = max(len(run_starts(strip)) for strip in strips) <= _MOST_RUNS
     blocks = [_boxes(strip, is_exact) for strip in strips]
@@ -73,7 +79,7 @@ def plot_splits(
     left, right, bottom, top, roles = np.concatenate(blocks).T
     columns = {".left": left, ".right": right, ".bottom": bottom - lines, ".top": top - lines}
     used, codes = np.unique(roles.astype(np.intp), return_inverse=True)
-    legend = tuple(list(_ROLES)[role] for role in used)
+    legend = tuple(list(fills)[role] for role in used)
     frame = canvas.frame(
         owners,
         {**columns, ".role": Labels(codes, legend, declared=True)},
@@ -83,10 +89,12 @@ def plot_splits(
         f"Drawn: {count} of {len(splits):,} splits." * (count < len(splits)),
         "Each column pools nearby rows, and shows the share in each role." * (not is_exact),
     ]
-    ids = [as_text(splits.name(position)) for position in shown]
+    ids = [
+        as_text(splits.scheme.title if is_initial else splits.name(position)) for position in shown
+    ]
     layers = [
         geom_rect(aes(xmin=".left", xmax=".right", ymin=".bottom", ymax=".top", fill=".role")),
-        scale_fill_manual(values=_ROLES),
+        scale_fill_manual(values=fills),
         scale_x_continuous(
             labels=lambda places: [f"{one:,.10g}" for one in places], expand=(0.01, 0)
         ),
@@ -103,8 +111,15 @@ def plot_splits(
     return ggplot(frame) + layers
 
 
-def _roles(split: Split) -> Ints:
-    """Each row's place in `_ROLES`."""
+def _roles(split: Split, is_initial: bool) -> Ints:
+    """Each row's place in `_ROLES`, or in `_INITIAL_ROLES`."""
+    if is_initial:
+        roles = np.full(len(split.table), 3, np.int8)
+        training, *validation, testing = split.scheme.parts(split.number).values()
+        roles[training], roles[testing] = 0, 2
+        for rows in validation:
+            roles[rows] = 1
+        return roles
     draws = np.bincount(split.in_id, minlength=len(split.table))
     roles = np.array([3, 1, 0], np.int8)[np.minimum(draws, 2)]
     roles[split.out_id] = 2
