@@ -66,8 +66,29 @@ def test_validation_matches_r(family, options, frame):
     theirs = reference("binary_validate").query("method == @family")
     assert list(ours[".metric"] + ours[".type"]) == list(theirs[".metric"] + theirs[".type"])
     gaps = np.abs(ours[["mean", "n", "std_err"]].to_numpy() - theirs[["mean", "n", "std_err"]])
-    # Scores a few 1e-16 apart tie or not after the map, as its last digit falls. Only AUC minds.
+    # The next test accounts for the wider gap in Platt's AUC.
     assert (gaps.max(axis=1) < [1e-6] * 5 + [2e-4 if options else 1e-6]).all()
+
+
+def test_platts_auc_differs_from_rs_only_by_pairs_that_rounding_ties():
+    """A rising map cannot change an AUC, yet R's changes too.
+
+    230 scores are within 1e-14 of 1. The map brings neighbours closer than doubles can be, and
+    which of them then tie turns on the last digits of the coefficients.
+    """
+    result = tq.cal_validate_logistic(r_folds(pd.DataFrame), "truth", scale="probability")
+    in_doubt = []
+    for _, fold in tq.collect_predictions(result).groupby("id"):
+        before, after = (
+            np.subtract.outer(*(rows[".pred_PS"].to_numpy() for _, rows in one.groupby("truth")))
+            for _, one in fold.groupby(".type", sort=False)
+        )
+        is_close = (before != 0) & (np.abs(before) < 2e-15)
+        assert (np.sign(after) == np.sign(before))[~is_close].all()
+        assert (before * after >= 0).all()
+        in_doubt.append(is_close.mean() / 2)
+    theirs = reference("binary_validate").query("method == 'logistic' and `.metric` == 'roc_auc'")
+    assert 1e-6 < np.ptp(theirs["mean"]) < np.mean(in_doubt)
 
 
 @pytest.mark.parametrize("scale", ["logit", "probability"])

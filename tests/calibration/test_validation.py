@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from calibration_support import SERVES, pred_columns, pred_matrix, predictions, validator
+from calibration_support import SERVES, estimator, pred_columns, pred_matrix, predictions, validator
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
@@ -204,6 +204,30 @@ def test_margins_are_calibrated_straight_from_fits(model, event, frame):
     assert_allclose(*(values(tq.collect_metrics(one), "mean") for one in (straight, by_hand)))
 
 
+def test_methods_are_compared_on_a_model_that_gives_only_margins(frame):
+    data = rows()
+    fits = fitted(tq.vfold_cv(frame(data), 4, seed=1), LinearSVC())
+    usual = as_pandas(tq.collect_metrics(tq.cal_validate(fits)))
+    assert list(usual[".method"]) == ["none", "logistic", "logistic_smooth", "isotonic"]
+    platt = tq.collect_metrics(tq.cal_validate_logistic(fits, scale="score"))
+    assert list(usual["mean"][:2]) == list(platt["mean"])
+    with pytest.raises(tq.TidyuqError, match='`scale="probability"` needs probabilities'):
+        tq.cal_estimate_logistic(fits, scale="probability")
+
+
+@pytest.mark.parametrize("family", ["logistic", "isotonic", "isotonic_boot", "venn_abers"])
+def test_margins_calibrate_as_the_probabilities_that_they_are_logits_of(family, frame, tmp_path):
+    data = predictions(TWO)[["y", ".pred_yes"]]
+    margins = frame({"y": data["y"], ".score": logit(data[".pred_yes"])})
+    options = {"seed": 1} if family == "isotonic_boot" else {}
+    tq.save(estimator(family)(margins, "y", **options), tmp_path / "saved.json")
+    ours = values(tq.load(tmp_path / "saved.json").predict(margins), ".pred_yes")
+    expected = estimator(family)(data, "y", **options).predict(data)[".pred_yes"]
+    # A bootstrap sample lacks some rows, and a line between two knots depends on the scale.
+    assert_allclose(ours, expected, atol=0.02 if options else 1e-7)
+    assert list(tq.cal_estimate_none(margins, "y").predict(margins).columns) == [".score"]
+
+
 def test_the_event_column_says_whose_margin_a_score_is(frame):
     data = frame(rows())
     made = {
@@ -236,6 +260,14 @@ def test_margins_of_several_classes_go_by_name(frame):
     ours = tq.cal_apply(logits, tq.cal_estimate_multinomial(logits, "y", scale="score"))
     expected = tq.cal_estimate_multinomial(data, "y").predict(data)
     assert_allclose(pred_matrix(ours, task), pred_matrix(expected, task), atol=1e-7)
+    assert (
+        tq.cal_estimate_multinomial(logits, "y")
+        .predict(logits)
+        .equals(ours[sorted(pred_columns(task))])
+    )
+    compared = tq.collect_metrics(tq.cal_validate(tq.vfold_cv(logits, 3, seed=1), "y"))
+    assert list(compared[".method"]) == ["none", "multinomial", "isotonic"]
+    assert max(compared["mean"][1:]) < compared["mean"][0]
     with pytest.raises(tq.TidyuqError, match="one column for each class"):
         tq.cal_estimate_multinomial(logits, "y", list(scores)[:2], scale="score")
 
@@ -249,7 +281,7 @@ def test_misuse_of_results_is_explained(frame):
         r'"\.type".*mixture': lambda: tq.cal_estimate_beta(
             tq.collect_predictions(validated), "event"
         ),
-        'scale="score"': lambda: tq.cal_validate_beta(fitted(folds, LinearSVC())),
+        "these predictions are margins": lambda: tq.cal_validate_beta(fitted(folds, LinearSVC())),
         "needs the margin": lambda: tq.cal_estimate_logistic(fits, scale="score"),
         "`truth` is missing": lambda: tq.cal_validate_beta(folds),
         '`truth` is "g"': lambda: tq.cal_validate_beta(fits, "g"),

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from tidyuq._kernels.clipping import Ends, Margins, extremes, logit
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.scoring import Scorer, ratio, sums_by_code
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Bools, Floats, Ints
 
-_LEAST_MARGIN = 1e-16
 _MOST_EDGES_TO_COMPARE = 48
 # Twice the largest logit, and so beyond any shift that balances the events.
 _WIDEST_SHIFT = 100.0
@@ -61,7 +61,7 @@ def calibration_slope(probabilities: Floats, outcomes: Bools) -> Scorer:
 
         def score(weights: Floats) -> Floats:
             (low, high), (other_low, other_high) = (
-                _extremes(logits[rows], (weights > 0).take(rows, axis=1)) for rows in sides
+                extremes(logits[rows], (weights > 0).take(rows, axis=1)) for rows in sides
             )
             overlap = (low < other_high) & (other_low < high)
             slopes = np.full(len(weights), np.nan)
@@ -113,53 +113,19 @@ def _balancing_shift(odds_against: Floats, weights: Floats, events: Floats) -> F
     return shift
 
 
-def _extremes(ascending: Floats, present: Bools) -> tuple[Floats, Floats]:
-    """The least and greatest value that each row of `present` marks; NaN if it marks none."""
-    padded = np.r_[ascending, np.nan]
-    ends = np.ones((len(present), 1), bool)
-    first = np.hstack([present, ends]).argmax(axis=1)
-    from_last = np.hstack([present[:, ::-1], ends]).argmax(axis=1)
-    return padded[first], padded[len(ascending) - 1 - from_last]
-
-
-def clipped_logits(probabilities: Floats) -> Floats:
-    """Logits, where an exact 0 or 1 moves half way to the nearest other score.
-
-    Clipped at 1e-16 instead, a couple of such rows would outweigh all the others.
-    """
-    inside = probabilities[(probabilities > 0) & (probabilities < 1)]
-    nearest = [inside.min(), inside.max()] if len(inside) else [np.nan, np.nan]
-    return _logits_within(probabilities, _limits(np.array(nearest)))
-
-
-def _logits_within(probabilities: Floats, limits: Floats) -> Floats:
-    clipped = np.clip(probabilities, *limits)
-    return np.asarray(np.log(clipped / (1 - clipped)))
-
-
-def _limits(nearest: Floats) -> Floats:
-    """Where 0 and 1 go, from the least and greatest score between them (the last axis)."""
-    halfway = (np.nan_to_num(nearest, nan=0.5) + np.array([0, 1])) / 2
-    return np.asarray(np.clip(halfway, _LEAST_MARGIN, 1 - _LEAST_MARGIN))
-
-
 def _on_logits(probabilities: Floats, prepare: Callable[[Floats], Scorer]) -> Scorer:
-    """A scorer of the `clipped_logits` of each weight vector's own rows."""
-    inside = np.flatnonzero((probabilities > 0) & (probabilities < 1))
-    if len(inside) == len(probabilities):
-        return prepare(clipped_logits(probabilities))
-    inside = inside[np.argsort(probabilities[inside])]
+    """A scorer of logits that are clipped as each weight vector's own rows call for."""
+    ends = Ends.of(probabilities)
 
     @lru_cache(maxsize=16)
-    def scorer_for(*limits: float) -> Scorer:
-        return prepare(_logits_within(probabilities, np.array(limits)))
+    def scorer_for(margins: Margins) -> Scorer:
+        return prepare(logit(probabilities, margins))
 
     def score(weights: Floats) -> Floats:
-        nearest = _extremes(probabilities[inside], (weights > 0).take(inside, axis=1))
-        limits, values = _limits(np.transpose(nearest)), np.empty(len(weights))
-        for pair in np.unique(limits, axis=0):
-            vectors = (limits == pair).all(axis=1)
-            values[vectors] = scorer_for(*pair.tolist())(weights[vectors])
+        values = np.empty(len(weights))
+        for margins, vectors in ends.margins(weights).items():
+            own = weights if len(vectors) == len(weights) else weights[vectors]
+            values[vectors] = scorer_for(margins)(own)
         return values
 
     return score

@@ -63,7 +63,7 @@ class Calibrator(Pipeable):
             scores, outputs = scores_of(columns.read(table), classes), columns.columns
         with_class = ".pred_class" in table
         if not self.maps:
-            kept = [*outputs.values(), *[".pred_class"] * with_class]
+            kept = [*columns.columns.values(), *[".pred_class"] * with_class]
             return {name: table.series(name) for name in kept}
 
         values, *bounds = self._mapped(table, scores)

@@ -8,6 +8,7 @@ from functools import cache
 from tidyuq import calibration
 from tidyuq._checks import check_choice
 from tidyuq._frames import Name, Names, as_names
+from tidyuq.calibration.columns import MarginColumns
 from tidyuq.calibration.method import Method, Task
 from tidyuq.calibration.pool import Request
 from tidyuq.calibration.validate import read_pool, seed_for, validate_on
@@ -18,6 +19,10 @@ _USUAL: dict[Task, list[str]] = {
     "two classes": ["logistic", "isotonic", "beta"],
     "several classes": ["multinomial", "temperature", "isotonic", "beta"],
     "numbers": ["linear", "linear_smooth", "isotonic"],
+}
+_USUAL_FOR_MARGINS: dict[Task, list[str]] = {
+    "two classes": ["logistic", "logistic_smooth", "isotonic"],
+    "several classes": ["multinomial", "isotonic"],
 }
 
 
@@ -49,7 +54,8 @@ def cal_validate(
         The endings of ``cal_estimate_*`` functions, or ``"logistic_smooth"`` and
         ``"linear_smooth"`` for their smooth forms. By default: logistic, isotonic and beta for two
         classes; multinomial, temperature, isotonic and beta for more; and linear, linear_smooth
-        and isotonic for numbers.
+        and isotonic for numbers. A model that gives only margins gets logistic, logistic_smooth and
+        isotonic or, for more classes, multinomial and isotonic.
     seed : int, optional
         For methods that draw at random. By default, the table's seed.
     resamples, truth, estimate, metrics, by, weights, event
@@ -76,5 +82,6 @@ def cal_validate(
         raise TidyuqError('`methods` is empty. Name at least one, such as "beta".')
     request = Request(truth, estimate, by, weights, event)
     pool = read_pool(resamples, request, [known[name] for name in names])
-    chosen = [known[name] for name in names or _USUAL[pool.task]]
+    usual = _USUAL_FOR_MARGINS if isinstance(pool.columns, MarginColumns) else _USUAL
+    chosen = [known[name] for name in names or usual[pool.task]]
     return validate_on(pool, chosen, resamples, request, metrics)

@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from tidyuq._kernels.clipping import Margins, log_features
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.regression import Regression
-from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.calibration.maps import LEAST_MARGIN, BetaCurve, Margins, log_features
+from tidyuq._objects import Bools, Floats
+from tidyuq.calibration.maps import BetaCurve
 from tidyuq.calibration.sample import Batch, Sample
 
 Shape = Literal["free", "a = b", "a = 0", "b = 0", "flat"]
@@ -22,36 +23,6 @@ _SHAPES: dict[Shape, Floats] = {
     "b = 0": np.array([[1.0, 0.0]]),
     "flat": np.empty((0, 2)),
 }
-
-
-def margin_groups(batch: Batch) -> dict[Margins, Ints]:
-    """The weight vectors, by the margins that their own rows call for.
-
-    Where there is an exact 0 or 1, that end's margin is half the gap to its nearest other score.
-    At 1e-16, a couple of such rows would have the leverage to flatten the curve.
-    """
-    scores, weights = batch.sample.scores, batch.weights
-    zeros, ones = np.searchsorted(scores, 0, "right"), len(scores) - np.searchsorted(scores, 1)
-    low = _margins(weights, lambda at: scores[at], int(zeros))
-    high = _margins(weights[:, ::-1], lambda at: 1 - scores[-1 - at], int(ones))
-    # With nothing between 0 and 1, two half gaps would meet.
-    pairs = [(0.25, 0.25) if sum(pair) >= 1 else pair for pair in zip(low, high, strict=True)]
-    return {pair: np.flatnonzero([one == pair for one in pairs]) for pair in dict.fromkeys(pairs)}
-
-
-def floor_of(probabilities: Floats) -> float:
-    """The margin at 0 for several classes. They share it, so that their order is kept."""
-    if probabilities.all():
-        return LEAST_MARGIN
-    return max(float(probabilities[probabilities > 0].min()) / 2, LEAST_MARGIN)
-
-
-def _margins(weights: Floats, gap_at: Callable[[Ints], Floats], n_exact: int) -> list[float]:
-    if not n_exact:
-        return [LEAST_MARGIN] * len(weights)
-    nearest = gap_at(n_exact + (weights[:, n_exact:] > 0).argmax(axis=1))
-    widened = np.where(weights[:, :n_exact].any(axis=1), nearest / 2, 0)
-    return [max(float(margin), LEAST_MARGIN) for margin in widened]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +66,7 @@ class BetaFitter:
         """Each weight vector's curve, and whether its fit converged."""
         curves: dict[int, BetaCurve] = {}
         converged = np.empty(len(batch), bool)
-        for margins, vectors in margin_groups(batch).items():
+        for margins, vectors in batch.margins.items():
             design = partial(self._design, margins, shape)
             fitted, converged[vectors] = self._lines.fit(
                 (margins, shape), design, batch.take(vectors)

@@ -22,7 +22,7 @@ from tidyuq.resampling.resamples import Resamples
 def estimate_calibrator(method: Method, data: Frame | Resamples, request: Request) -> Calibrator:
     """One map for each group."""
     pool = _pool(method, data, request)
-    pool.check_suits(method)
+    method = pool.suited(method)
     groups = group_rows(pool.table, request.by)
     usable = np.flatnonzero(pool.predictions.complete() & (pool.predictions.row_weights > 0))
     if not len(usable):

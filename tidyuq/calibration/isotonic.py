@@ -19,6 +19,7 @@ class IsotonicMethod(Method):
     family = "isotonic"
     serves = ("two classes", "several classes", "numbers")
     when_separated = "the map is a single step"
+    needs_probabilities = False
 
     def prepare(self, sample: Sample) -> Learner:
         isotonic = Isotonic(sample.scores, sample.y)
@@ -43,7 +44,8 @@ def cal_estimate_isotonic(
     ----------
     estimate : str or list of str, optional
         By default ``.pred``, or the ``.pred_<class>`` columns. A column with another name is taken
-        for a regression's if the outcome is a number with more than two values.
+        for a regression's if the outcome is a number with more than two values. Margins, in
+        ``.score`` or ``.score_<class>``, serve too.
     data, truth, by, weights, event
         As in `cal_estimate_logistic`.
 

@@ -29,6 +29,7 @@ class IsotonicBoot(Method):
     family = "isotonic_boot"
     serves = IsotonicMethod.serves
     when_separated = "the map is close to a single step"
+    needs_probabilities = False
 
     def __post_init__(self) -> None:
         check_count(self.times, "times")

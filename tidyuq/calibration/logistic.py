@@ -1,25 +1,37 @@
 """Platt scaling: a logistic regression of the outcome on the score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 import numpy as np
 
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.clipping import logit
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.pspline import fit_spline
 from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.curves import BetaFitter, LogisticFitter, margin_groups
+from tidyuq.calibration.curves import BetaFitter, LogisticFitter
 from tidyuq.calibration.estimate import estimate_calibrator
-from tidyuq.calibration.maps import Sigmoid, SmoothSigmoid, logit
+from tidyuq.calibration.maps import Sigmoid, SmoothSigmoid
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.errors import TidyuqError
 from tidyuq.resampling.resamples import Resamples
 
 Scale = Literal["logit", "probability", "score"]
+
+
+def margin_scale(scale: Scale) -> Scale:
+    """The scale for predictions that are margins, which stand in for logits."""
+    if scale == "probability":
+        raise TidyuqError(
+            '`scale="probability"` needs probabilities, but these predictions are margins. Leave '
+            "out `scale`."
+        )
+    return "score"
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,9 @@ class Platt(Method):
     def reads_margins(self) -> bool:
         return self.scale == "score"
 
+    def on_margins(self) -> Self:
+        return replace(self, scale=margin_scale(self.scale))
+
     def prepare(self, sample: Sample) -> Learner:
         if self.smooth:
             return self._splines
@@ -61,7 +76,7 @@ class Platt(Method):
 
     def _splines(self, batch: Batch) -> list[SmoothSigmoid]:
         scores, maps = batch.sample.scores, {}
-        groups = margin_groups(batch) if self.scale == "logit" else {None: np.arange(len(batch))}
+        groups = batch.margins if self.scale == "logit" else {None: np.arange(len(batch))}
         for margins, vectors in groups.items():
             x = scores if margins is None else logit(scores, margins)
             for at in vectors.tolist():
@@ -97,6 +112,7 @@ def cal_estimate_logistic(
     scale : {"logit", "probability", "score"}
         What the line is fitted to. On the logit scale it leaves a calibrated model alone.
         ``"score"`` is for an unbounded margin such as an SVM's, in ``.score`` by default.
+        Where a model gives only margins, they stand in for the logits.
     by : str or list of str, optional
         Columns whose groups each get their own map.
     weights : str, optional

@@ -10,15 +10,11 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from tidyuq._kernels.clipping import Margins, log_features, log_probabilities, logit
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.pspline import Spline
 from tidyuq._kernels.softmax import softmax
 from tidyuq._objects import Floats
-
-LEAST_MARGIN = 1e-16
-
-Margins = tuple[float, float]
-"""How far from 0 and from 1 probabilities are clipped."""
 
 
 class Map(Protocol):
@@ -168,22 +164,3 @@ class Tempered:
 
     def __call__(self, scores: Floats) -> Floats:
         return softmax(log_probabilities(scores, self.floor) / self.temperature).T
-
-
-def log_features(scores: Floats, margins: Margins) -> Floats:
-    """The rows log(p) and -log(1 - p), of scores clipped away from 0 and 1."""
-    features = np.empty((2, len(scores)))
-    np.clip(scores, margins[0], 1 - margins[1], out=features[0])
-    np.subtract(1, features[0], out=features[1])
-    np.log(features, out=features)
-    features[1] *= -1
-    return features
-
-
-def logit(scores: Floats, margins: Margins) -> Floats:
-    return np.asarray(log_features(scores, margins).sum(axis=0))
-
-
-def log_probabilities(scores: Floats, floor: float) -> Floats:
-    """As classes × rows."""
-    return np.asarray(np.log(np.maximum(scores.T, floor, order="C")))

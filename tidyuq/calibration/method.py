@@ -44,6 +44,8 @@ class Method:
     needs_every_class: ClassVar[bool] = True
     fits_equal_scores: ClassVar[bool] = False
     learns: ClassVar[bool] = True
+    needs_probabilities: ClassVar[bool] = True
+    """Whether its maps are undefined for unbounded margins."""
 
     @classmethod
     def presets(cls, seed: int) -> Sequence[Self]:
@@ -57,8 +59,17 @@ class Method:
 
     @property
     def reads_margins(self) -> bool:
-        """Whether its scores are unbounded, and not probabilities."""
+        """Whether it asks for unbounded margins, even where there are probabilities too."""
         return False
+
+    def on_margins(self) -> Self:
+        """Its form for predictions that are unbounded margins."""
+        if self.needs_probabilities:
+            raise TidyuqError(
+                f"{show(self.name)} calibration needs probabilities, but these predictions are "
+                'margins. Use "logistic", "multinomial" or "isotonic", which take margins.'
+            )
+        return self
 
     def prepare(self, sample: Sample) -> Learner:
         raise NotImplementedError

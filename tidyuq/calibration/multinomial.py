@@ -1,19 +1,19 @@
 """Multinomial calibration: Platt scaling for any number of classes."""
 
-from dataclasses import dataclass
-from typing import get_args
+from dataclasses import dataclass, replace
+from typing import Self, get_args
 
 import numpy as np
 
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.clipping import floor_of, log_probabilities
 from tidyuq._kernels.softmax import fit_multinomial
 from tidyuq._objects import Floats
 from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.curves import floor_of
 from tidyuq.calibration.estimate import estimate_calibrator
-from tidyuq.calibration.logistic import Platt, Scale
-from tidyuq.calibration.maps import Softmax, log_probabilities
+from tidyuq.calibration.logistic import Platt, Scale, margin_scale
+from tidyuq.calibration.maps import Softmax
 from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample
@@ -48,6 +48,9 @@ class Multinomial(Method):
                 f'{len(sample.classes)}. Use "temperature", which has one parameter.'
             )
         return self._fit_each
+
+    def on_margins(self) -> Self:
+        return replace(self, scale=margin_scale(self.scale))
 
     def _fit_each(self, batch: Batch) -> list[Softmax | Separated]:
         contrasts = self._contrasts(len(batch.sample.classes))

@@ -16,6 +16,7 @@ class NoCalibration(Method):
     family = "none"
     serves = ("two classes", "several classes", "numbers")
     learns = False
+    needs_probabilities = False
 
 
 def cal_estimate_none(

@@ -8,17 +8,11 @@ import numpy as np
 from tidyuq._checks import listing, show
 from tidyuq._frames import Groups, Name, Names, Table
 from tidyuq._objects import Floats, Ints
-from tidyuq.calibration.columns import (
-    Columns,
-    scores_of,
-)
+from tidyuq.calibration.columns import Columns, MarginColumns, scores_of
 from tidyuq.calibration.method import Method, Task
 from tidyuq.calibration.sample import Sample
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.predictions import (
-    Predictions,
-    take_rows,
-)
+from tidyuq.metrics.predictions import Predictions, take_rows
 from tidyuq.metrics.probabilities import ProbabilityColumns
 
 
@@ -80,8 +74,8 @@ class Pool:
         where = f" where {groups.describe(group)}" if groups.names else ""
         return Sample(scores, y, names, where), rows, weights
 
-    def check_suits(self, method: Method) -> None:
-        """Raise unless the method serves this kind of prediction."""
+    def suited(self, method: Method) -> Method:
+        """The method's form for this kind of prediction; an error if it has none."""
         if self.task not in method.serves:
             remedies = {
                 "two classes": "logistic",
@@ -94,6 +88,7 @@ class Pool:
                 f"{show(method.name)} calibration is for {' or '.join(method.serves)}, but these "
                 f"predictions are of {found}. Use a method such as {show(remedies[self.task])}."
             )
+        return method.on_margins() if isinstance(self.columns, MarginColumns) else method
 
     @cached_property
     def _repeats_rows(self) -> bool:

@@ -8,13 +8,7 @@ import numpy as np
 from tidyuq._checks import listing
 from tidyuq._frames import Name, Table, as_names, complete_rows, refuse_mixture
 from tidyuq._objects import Floats
-from tidyuq.calibration.columns import (
-    SCORE,
-    Columns,
-    MarginColumns,
-    NumberColumn,
-    find_margins,
-)
+from tidyuq.calibration.columns import SCORE, Columns, MarginColumns, NumberColumn, find_margins
 from tidyuq.calibration.method import Method
 from tidyuq.calibration.pool import Pool, Request
 from tidyuq.errors import TidyuqError
@@ -42,7 +36,7 @@ def pool_of_frame(
         )
     truth, rows = table.require(request.truth, "truth"), np.arange(len(table))
     refuse_mixture(table, request.by)
-    if any(method.reads_margins for method in methods):
+    if any(method.reads_margins for method in methods) or _holds_margins(table, request):
         return Pool(table, rows, *_read_margins(table, truth, request))
     only_numbers = {method.serves for method in methods} == {("numbers",)}
     types: list[PredictionType] = ["prob"]
@@ -68,7 +62,8 @@ def pool_of_fits(result: FitResult, request: Request, methods: Sequence[Method])
     if read.classes is not None:
         classes = read.classes if request.event is None else read.classes.with_event(request.event)
         estimates = dict(read.estimates)
-        if any(method.reads_margins for method in methods):
+        only_margins = "score" in result.fits.held_out.estimates and "prob" not in estimates
+        if only_margins or any(method.reads_margins for method in methods):
             sign = 1 if classes.event == read.classes.event else -1
             estimates["score"] = sign * _held_out_margins(result)
             columns = MarginColumns(classes, {read.classes.event_name: SCORE})
@@ -77,8 +72,8 @@ def pool_of_fits(result: FitResult, request: Request, methods: Sequence[Method])
             columns = ProbabilityColumns(classes, named)
         else:
             raise TidyuqError(
-                "The model gives no probabilities. Calibrate its margins with the logistic method "
-                'and `scale="score"`, or use a model that has `predict_proba`.'
+                "The model gives no probabilities, and no margin for two classes. Use a model "
+                "that has `predict_proba`, or pass a frame with a `.score_<class>` column for each."
             )
         read = replace(read, estimates=estimates, classes=classes)
     known = prediction_columns(read.take(slice(0)).estimates, read.classes)
@@ -118,6 +113,16 @@ def _read_margins(table: Table, truth: Name, request: Request) -> tuple[Predicti
         {name: is_missing(one) for name, one in arrays.items() if one is not None}, len(y)
     )
     return Predictions(y, {"score": margins}, found.classes, weights), found
+
+
+def _holds_margins(table: Table, request: Request) -> bool:
+    """Whether the columns that are named, or else all the predictions, are called margins."""
+    names = [str(name) for name in as_names(request.estimate)] or [
+        str(name)
+        for name in table.names
+        if str(name).startswith((".pred", SCORE)) and name != ".pred_class"
+    ]
+    return bool(names) and all(name == SCORE or name.startswith(f"{SCORE}_") for name in names)
 
 
 def _holds_regression(table: Table, truth: Name, request: Request) -> bool:

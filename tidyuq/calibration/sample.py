@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from tidyuq._checks import show
+from tidyuq._kernels.clipping import Ends, Margins, extremes
 from tidyuq._kernels.isotonic import TIE
 from tidyuq._objects import Bools, Floats, Ints
 
@@ -41,6 +42,10 @@ class Sample:
         return self.members.astype(float)
 
     @cached_property
+    def ends(self) -> Ends:
+        return Ends.of(self.scores)
+
+    @cached_property
     def against_rest(self) -> list[tuple["Sample", Ints]]:
         """For each of several classes, its two-class sample and the order of rows in that."""
         parts = []
@@ -70,7 +75,7 @@ class Batch:
         present, scores = weights > 0, sample.scores
         never = np.zeros(len(weights), bool)
         if not sample.classes:
-            low, high = _extremes(scores, present)
+            low, high = extremes(scores, present)
             return cls(sample, weights, weights.sum(axis=1)[:, None], low == high, never, never)
         counts = weights @ sample.indicators.T
         if sample.is_multiclass:
@@ -80,10 +85,10 @@ class Batch:
             by_chance = ((weights @ scores) * counts).sum(axis=1)
         else:
             (low_other, high_other), (low_event, high_event) = (
-                _extremes(scores, present & is_class) for is_class in sample.members
+                extremes(scores, present & is_class) for is_class in sample.members
             )
             # Maps clip or pool scores that are this close, so an overlap among them is none.
-            constant = np.maximum(high_other, high_event) - np.minimum(low_other, low_event) < TIE
+            constant = np.fmax(high_other, high_event) - np.fmin(low_other, low_event) < TIE
             overlap = np.minimum(high_other - low_event, high_event - low_other)
             separated = ~constant & (overlap < TIE)
             own, by_chance = weights @ (scores * sample.y), (weights @ scores) * counts[:, 1]
@@ -92,6 +97,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    @cached_property
+    def margins(self) -> dict[Margins, Ints]:
+        """For the probabilities of two classes: the weight vectors, by how they are clipped."""
+        return self.sample.ends.margins(self.weights)
 
     def take(self, vectors: Ints) -> "Batch":
         """Some of the weight vectors, in ascending order."""
@@ -112,7 +122,3 @@ class Batch:
     def targets(self, at: int) -> Floats:
         """For two classes: the outcomes, or the smoothed targets if they are separated."""
         return np.asarray(self.smoothed_targets(at)[1] if self.separated[at] else self.sample.y)
-
-
-def _extremes(ascending: Floats, present: Bools) -> tuple[Floats, Floats]:
-    return ascending[present.argmax(axis=1)], ascending[-1 - present[:, ::-1].argmax(axis=1)]

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.clipping import floor_of, log_probabilities
 from tidyuq._kernels.softmax import LOG_TEMPERATURE_RANGE, fit_temperature
 from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.curves import BetaFitter, floor_of
+from tidyuq.calibration.curves import BetaFitter
 from tidyuq.calibration.estimate import estimate_calibrator
-from tidyuq.calibration.maps import BetaCurve, Tempered, log_probabilities
+from tidyuq.calibration.maps import BetaCurve, Tempered
 from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample

@@ -84,8 +84,7 @@ def validate_on(
     pool: Pool, methods: Sequence[Method], resamples: Resamples, request: Request, metrics: object
 ) -> Resamples:
     """As `validate_calibrators`, with the predictions already read."""
-    for method in methods:
-        pool.check_suits(method)
+    methods = [pool.suited(method) for method in methods]
     chosen, splits = _metrics(metrics, pool), resamples.splits
     # A frame's predictions serve every split; those of fits serve their own repeat.
     if isinstance(resamples.result, FitResult):

@@ -24,6 +24,7 @@ class VennAbers(Method):
     serves = ("two classes",)
     when_separated = "the map rises in one place"
     fits_equal_scores = True
+    needs_probabilities = False
 
     def prepare(self, sample: Sample) -> Learner:
         starts = run_starts(sample.scores)
@@ -53,7 +54,7 @@ def cal_estimate_venn_abers(
     regression gives it p0 and p1. If rows are exchangeable, the one made with the row's true class
     is calibrated. Their gap shows where calibration rows are few; it is not a confidence interval.
     `cal_apply` gives p1 / (1 - p0 + p1), which is never 0 or 1, and adds the pair as
-    ``.pred_<class>_lower`` and ``.pred_<class>_upper``.
+    ``.pred_<class>_lower`` and ``.pred_<class>_upper``. It also takes margins, in ``.score``.
 
     Parameters
     ----------

@@ -8,10 +8,10 @@ import numpy as np
 
 from tidyuq._checks import check_choice, check_proportion
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.clipping import logit, margins_of
 from tidyuq._kernels.families import BINOMIAL, Family
 from tidyuq._kernels.pspline import fit_spline
 from tidyuq._kernels.regression import Regression
-from tidyuq._kernels.reliability import clipped_logits
 from tidyuq._objects import Floats
 from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
 from tidyuq.resampling.resamples import Resamples
@@ -152,8 +152,7 @@ def grid_across(values: Floats) -> Floats:
 
 
 def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
-    x, grid = clipped_logits(rows.probabilities), grid_across(rows.probabilities)
-    with np.errstate(divide="ignore"):
-        at = np.clip(np.log(grid) - np.log1p(-grid), x.min(), x.max())
+    margins, grid = margins_of(rows.probabilities), grid_across(rows.probabilities)
+    x, at = logit(rows.probabilities, margins), logit(grid, margins)
     prob, lower, upper = smoother.band(x, rows.occurred.astype(float), rows.weights, BINOMIAL, at)
     return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}

@@ -83,7 +83,7 @@ def find_probabilities(
     if not names and ".score" in table:
         raise TidyuqError(
             f'`{table.argument}` has the margins ".score", which are no probabilities. Calibrate '
-            'them first, with `cal_estimate_logistic(scale="score")`.'
+            "them first, with `cal_estimate_logistic` and `cal_apply`."
         )
     if not names:
         raise TidyuqError(

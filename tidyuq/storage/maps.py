@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tidyuq._kernels.clipping import Margins
 from tidyuq._kernels.pspline import Spline
 from tidyuq._objects import Floats
 from tidyuq.calibration import maps
@@ -28,7 +29,7 @@ def _constant(entry: Entry, n_classes: int) -> maps.Constant:
     return maps.Constant(entry["value"].number(0, 1) if n_classes else entry["value"].number())
 
 
-def _clip(entry: Entry) -> maps.Margins:
+def _clip(entry: Entry) -> Margins:
     low, high = entry.numbers(2, low=1e-16, high=0.5).tolist()
     return low, high
 
