@@ -104,3 +104,58 @@ def test_results_that_cannot_be_paired_are_refused():
         tq.compare_metrics(first)
     with pytest.raises(tq.TidyuqError, match='one of "a", "b"'):
         tq.compare_metrics({"a": first, "b": first}, reference="c")
+
+
+def test_interval_methods_are_compared_at_each_of_their_levels(frame):
+    line = tq.workflow("y ~ x1", tq.linear_reg())
+    folds = tq.vfold_cv(frame(DATA), 5, seed=1)
+    validated = tq.int_validate(folds, line, methods=["analytic", "cv"], level=[0.5, 0.8])
+    figures = as_pandas(tq.collect_metrics(validated, summarize=False))
+    wide = figures.pivot(index=[".level", ".metric", "id"], columns=".method", values=".estimate")
+    found = as_pandas(tq.compare_metrics(validated)).set_index([".interval_level", ".metric"])
+    assert len(found) == 6
+    for key, row in found.iterrows():
+        gains = (wide["cv"] - wide["analytic"])[key]
+        margin = stats.t.ppf(0.975, 4) * np.sqrt(gains.var() * (1 / 5 + 1 / 4))
+        expected = gains.mean() + np.array([-margin, 0, margin])
+        assert [row[".lower"], row[".estimate"], row[".upper"]] == pytest.approx(expected)
+    with pytest.raises(tq.TidyuqError, match="Leave `metrics` out"):
+        tq.compare_metrics(validated, metrics=tq.rmse)
+    for other in (tq.fit_resamples(folds, line), tq.int_validate(folds, line, level=0.5)):
+        with pytest.raises(tq.TidyuqError, match="same `level`"):
+            tq.compare_metrics({"a": validated, "b": other})
+
+
+def test_intervals_are_paired_on_the_rows_that_both_bound():
+    data = DATA.assign(twin=DATA["x1"].mask(DATA.index < 5), y=DATA["y"] + 50 * (DATA.index < 5))
+    split = tq.manual_rset(data, [(range(30, 60), None)])
+    flows = {term: tq.workflow(f"y ~ {term}", tq.linear_reg()) for term in ("x1", "twin")}
+    with pytest.warns(tq.TidyuqWarning, match="Left out 5 rows"):
+        both = {
+            term: tq.int_validate(split, one, methods="analytic") for term, one in flows.items()
+        }
+    np.testing.assert_allclose(bounds(tq.compare_metrics(both)), 0, atol=1e-12)
+
+
+def test_infinite_intervals_are_infinitely_wider():
+    line, folds = tq.workflow("y ~ x1", tq.linear_reg()), tq.vfold_cv(DATA, 5, seed=1)
+    with pytest.warns(tq.TidyuqWarning, match="infinite"):
+        validated = tq.int_validate(folds, line, methods=["cv", "split"])
+    found = by_key(tq.compare_metrics(validated), ".metric", ".estimate")
+    assert found["width"] == np.inf
+    assert 0 <= found["coverage"] < 0.2
+
+
+@pytest.mark.parametrize(("assessed", "n_runs"), [(1, 6), (3, 4)])
+def test_a_series_is_judged_by_runs_of_time(frame, assessed, n_runs):
+    days = DATA[: 55 + assessed].assign(day=range(55 + assessed)).sample(frac=1, random_state=1)
+    fits = results(tq.sliding_index(frame(days), "day", lookback=19, assess_stop=assessed))
+    small, large = (
+        abs(values(rows, "y") - values(rows, ".pred"))
+        for rows in map(tq.collect_predictions, fits.values())
+    )
+    runs = (large - small).reshape(n_runs, -1).mean(axis=1)
+    overlap = 0 if assessed == 1 else assessed / 20
+    margin = stats.t.ppf(0.975, n_runs - 1) * np.sqrt(runs.var(ddof=1) * (1 / n_runs + overlap))
+    expected = runs.mean() + np.array([[-margin, 0, margin]])
+    np.testing.assert_allclose(bounds(tq.compare_metrics(fits)), expected)

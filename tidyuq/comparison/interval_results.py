@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from tidyuq._checks import refuse_clashes
-from tidyuq._frames import Frame, Labels, Names, as_names, group_rows
-from tidyuq._kernels.scoring import mean_and_std_err
-from tidyuq._kernels.segments import combine_codes
+from tidyuq._frames import Frame, Labels, Names, as_names
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt
+from tidyuq.comparison.interval_metrics import COUNTS, MEANS, Scored
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.assessed import Assessed
+from tidyuq.fitting.assessed import Assessed, Variant
 from tidyuq.fitting.outcome import Outcome
 from tidyuq.fitting.results import Collectable
-from tidyuq.intervals.metrics import BOUNDS, Tally, interval_figures
+from tidyuq.fitting.scores import Scores
+from tidyuq.intervals.metrics import BOUNDS
 from tidyuq.resampling.split import Splits
 
 COLUMNS = (".pred", *BOUNDS)
@@ -44,7 +44,7 @@ class IntervalResult(Collectable):
     def assessed(self) -> Assessed:
         raise TidyuqError(
             "This needs the result of `fit_resamples`, not of `int_validate`. Read that with "
-            "`collect_metrics` or `collect_predictions`."
+            "`collect_metrics`, `collect_predictions` or `compare_metrics`."
         )
 
     def take(self, positions: Ints) -> Self:
@@ -56,47 +56,33 @@ class IntervalResult(Collectable):
         method, level, entry = np.indices((*values.shape[:2], len(rows))).reshape(3, -1)
         carried = [self.outcome.name, *(table.require(one, "by") for one in as_names(by))]
         ids = self.outer.id_columns(owners[entry]) if with_ids else {}
-        found = {name: values[:, :, at].ravel() for at, name in enumerate(COLUMNS)}
-        found |= self._keys(method, level)
+        found: dict[str, Any] = {name: values[:, :, at].ravel() for at, name in enumerate(COLUMNS)}
+        found |= {".method": Labels(method, self.methods), ".level": np.take(self.levels, level)}
         refuse_clashes(carried, [*ids, ".row", *found])
         own = {name: table.series(name, rows[entry]) for name in carried}
         return table.backend.build({**ids, ".row": rows[entry], **own, **found})
 
-    def metric_frame(self, by: Names | None, *, summarize: bool, with_ids: bool = True) -> Frame:
-        table, (rows, owners, values) = self.outer.table, self._entries()
-        if not len(rows):
-            raise TidyuqError("These splits hold out no rows, so there is nothing to score.")
-        groups, y = group_rows(table, by), self.outcome.observed(table)[rows]
-        # As in every result, one-row assessment sets are scored together.
-        pooled = (
-            self.outer.scheme.kind != "bootstrap" and np.median(np.bincount(owners)[owners]) <= 1
-        )
-        cells, examples = combine_codes([owners * (not pooled), groups.codes[rows]])
-        names, scores = self._scores(cells, len(examples), y, values)
-        row_groups = groups.codes[rows[examples]]
-        if summarize:
-            present = np.unique(row_groups)
-            with np.errstate(invalid="ignore"):  # an infinite mean has no standard error
-                parts = [mean_and_std_err(scores[row_groups == one], axis=0) for one in present]
-            mean, n, std_err = (np.ravel(one) for one in zip(*parts, strict=True))
-            row_groups, figures = present, {"mean": mean, "n": n.astype(int), "std_err": std_err}
-        else:
-            figures = {".estimate": scores.ravel()}
-        outer, method, level, metric = np.indices((len(row_groups), *scores.shape[1:])).reshape(
-            4, -1
-        )
-        ids: dict[str, Labels] = {}
-        if with_ids and not summarize:
-            pooled_id = {"id": Labels.constant("Pooled", len(outer))}
-            ids = pooled_id if pooled else self.outer.id_columns(owners[examples][outer])
-        found = {
-            ".metric": Labels(metric, names),
-            ".estimator": Labels.constant("standard", len(outer)),
-            **self._keys(method, level),
-            **figures,
-        }
-        refuse_clashes(groups.names, [*ids, *found])
-        return table.backend.build({**ids, **groups.columns(row_groups[outer]), **found})
+    def metric_frame(self, by: Names | None, *, summarize: bool) -> Frame:
+        scored = self.scored(self.levels)
+        # Splits that failed were counted when they did.
+        made = np.flatnonzero([one.error is None for one in self.results])
+        scores = Scores.of(scored if len(made) == len(self.results) else scored.take(made), by)
+        with np.errstate(invalid="ignore"):  # an infinite mean has no standard error
+            return scores.frame(summarize=summarize)
+
+    def scored(self, levels: Sequence[float], *, with_counts: bool = True) -> Assessed:
+        """Each method at each of these levels, as variants that metrics can score."""
+        rows, owners, values = self._entries()
+        y = self.outcome.observed(self.outer.table)[rows]
+        variants = []
+        for method, blocks in zip(self.methods, values, strict=True):
+            for level in levels:
+                keys: dict[str, Any] = {".method": method, ".level": level}
+                bounds = blocks[self.levels.index(level), 1:]
+                variants.append(Variant(keys, Scored.of(y, bounds, level, keeps_gaps=with_counts)))
+        sizes = np.bincount(owners, minlength=len(self.outer))
+        metrics = MEANS + COUNTS * with_counts
+        return Assessed(self.outer, self.outcome.name, None, rows, sizes, variants, metrics)
 
     def _predictions_of(self, position: int) -> Frame | None:
         if self.results[position].error is not None:
@@ -106,10 +92,8 @@ class IntervalResult(Collectable):
     def _metrics_of(self, position: int) -> Frame | None:
         if self.results[position].error is not None:
             return None
-        return self.take(np.array([position])).metric_frame(None, summarize=False, with_ids=False)
-
-    def _keys(self, method: Ints, level: Ints) -> dict[str, Any]:
-        return {".method": Labels(method, self.methods), ".level": np.take(self.levels, level)}
+        alone = self.take(np.array([position])).scored(self.levels)
+        return Scores.of(alone, alone=True).frame(summarize=False, with_ids=False)
 
     def _entries(self) -> tuple[Ints, Ints, Floats]:
         """The assessed rows end to end, the position of each one's split, and their intervals."""
@@ -118,22 +102,3 @@ class IntervalResult(Collectable):
             raise TidyuqError("None of these splits has intervals. See `collect_notes` for why.")
         rows, sizes = self.outer.scheme.assessments(self.outer.numbers[list(made)])
         return rows, np.repeat(list(made), sizes), np.concatenate(list(made.values()), axis=3)
-
-    def _scores(
-        self, cells: Ints, n_cells: int, y: Floats, values: Floats
-    ) -> tuple[tuple[str, ...], Floats]:
-        """The metrics' names, and their values (cells × methods × levels × metrics)."""
-        figures = [
-            interval_figures(
-                Tally(cells, n_cells, ~(np.isnan(y) | np.isnan(lower))),
-                y,
-                lower,
-                upper,
-                level,
-            )
-            for method in values
-            for level, (_, lower, upper) in zip(self.levels, method, strict=True)
-        ]
-        scores = np.array([list(one.values()) for one in figures], float)
-        shape = (*values.shape[:2], len(figures[0]), n_cells)
-        return tuple(figures[0]), np.moveaxis(scores.reshape(shape), 3, 0)

@@ -63,7 +63,8 @@ def int_validate(
     Resamples
         `collect_metrics` gives the ``coverage``, ``width``, ``interval_score``, ``n_infinite`` and
         ``n_missing`` of each ``.method`` and ``.level``, averaged over the splits.
-        `collect_predictions` gives every interval, ready for `int_metrics`.
+        `collect_predictions` gives every interval, ready for `int_metrics`, and `compare_metrics`
+        tells whether the methods really differ.
 
     Examples
     --------

@@ -37,19 +37,12 @@ class Tally:
         return np.bincount(self.codes[~self.usable], minlength=self.n_groups)
 
 
-def interval_figures(
-    tally: Tally, y: Floats, lower: Floats, upper: Floats, level: Floats | float
+def row_figures(
+    y: Floats, lower: Floats, upper: Floats, level: Floats | float
 ) -> dict[str, Floats]:
-    """Each group's coverage, width, interval score (Gneiting and Raftery 2007) and counts."""
-    width = upper - lower
-    miss = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
-    return {
-        "coverage": tally.mean(miss == 0),
-        "width": tally.mean(width),
-        "interval_score": tally.mean(width + 2 / (1 - level) * miss),
-        "n_infinite": tally.count(np.isinf(width)),
-        "n_missing": tally.n_missing,
-    }
+    """Each row's coverage, width and interval score (Gneiting and Raftery 2007)."""
+    width, miss = upper - lower, np.maximum(np.maximum(lower - y, y - upper), 0)
+    return {"coverage": miss == 0, "width": width, "interval_score": width + 2 / (1 - level) * miss}
 
 
 def int_metrics(
@@ -95,7 +88,10 @@ def int_metrics(
         )
     missing = dict(zip([truth, *BOUNDS], np.isnan([y, lower, upper]), strict=True))
     groups, tally = _tally(table, by, missing)
-    return _frame(groups, tally, conf_level, interval_figures(tally, y, lower, upper, level))
+    rows = row_figures(y, lower, upper, level)
+    figures = {name: tally.mean(values) for name, values in rows.items()}
+    counts = {"n_infinite": tally.count(np.isinf(rows["width"])), "n_missing": tally.n_missing}
+    return _frame(groups, tally, conf_level, figures | counts)
 
 
 def set_metrics(
