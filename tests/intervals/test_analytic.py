@@ -111,8 +111,17 @@ def test_bayesian_ridge_inside_a_pipeline(frame):
     )
     mean, sd = fit.model.predict(NEW[X], return_std=True)
     np.testing.assert_allclose(found(fit, frame(NEW)), around(mean, sd))
-    of_mean = np.sqrt(sd**2 - 1 / fit.model[-1].alpha_)
+    of_mean = np.sqrt(sd**2 - (1 - 1 / len(TRAIN)) / fit.model[-1].alpha_)
     np.testing.assert_allclose(found(fit, frame(NEW), type="conf_int"), around(mean, of_mean))
+
+
+def test_bayesian_mean_is_as_unsure_at_the_centre_as_least_squares_is():
+    centre = TRAIN[X].mean().to_frame().T
+    bayesian, plain = (
+        found(tq.workflow("y ~ x1 + x2", model).fit(TRAIN), centre, type="conf_int")
+        for model in (BayesianRidge(), tq.linear_reg())
+    )
+    assert np.ptp(bayesian) == pytest.approx(np.ptp(plain), rel=0.1)
 
 
 @pytest.mark.parametrize("normalize", [False, True])

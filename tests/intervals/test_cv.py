@@ -129,6 +129,8 @@ def test_kernel_selects_the_order_statistic(sizes, disagreement, grain):
     ranks = [1, len(folds) // 3, len(folds) * 9 // 10, len(folds)]
     found = FoldResiduals.of(residuals, folds, len(sizes)).bounds(predictions, ranks)
     expected = [plus_bounds(predictions[folds], residuals, rank) for rank in ranks]
+    point = plus_bounds(predictions[folds], residuals, len(folds) // 2 + 1).mean(axis=0)
+    expected[:2] = [[np.minimum(low, point), np.maximum(high, point)] for low, high in expected[:2]]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
@@ -155,8 +157,16 @@ def test_too_few_rows_or_groups_are_announced(frame):
     with pytest.warns(tq.TidyuqWarning, match="needs 99 rows"):
         assert np.isinf(bounds(intervals, frame(NEW), 0.99)).all()
     grouped = tq.fit_resamples(tq.group_vfold_cv(frame(TRAIN), "site", v=4, seed=1), LINE)
-    with pytest.warns(tq.TidyuqWarning, match="only 12 groups"):
-        tq.int_conformal_cv(grouped).predict(frame(NEW), level=0.95)
+    with pytest.warns(tq.TidyuqWarning, match="needs 19 groups.*only 12"):
+        assert np.isinf(bounds(tq.int_conformal_cv(grouped), frame(NEW), 0.95)).all()
+    assert np.isfinite(bounds(tq.int_conformal_cv(grouped), frame(NEW), 12 / 13)).all()
+
+
+def test_bounds_never_cross_at_a_low_level(frame):
+    intervals = tq.int_conformal_cv(tq.fit_resamples(tq.vfold_cv(frame(TRAIN), seed=1), LINE))
+    lower, upper = bounds(intervals, frame(NEW.assign(x1=1000.0)), 0.1)
+    wide_lower, wide_upper = bounds(intervals, frame(NEW.assign(x1=1000.0)), 0.6)
+    assert ((wide_lower <= lower) & (lower == upper) & (upper <= wide_upper)).all()
 
 
 @pytest.mark.parametrize(

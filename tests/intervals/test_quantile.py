@@ -121,7 +121,7 @@ def test_only_its_own_level_is_served(frame):
     ("options", "message"),
     [
         ({"train_data": None}, "`train_data` is missing"),
-        ({"train_data": CAL}, "shares 299"),
+        ({"train_data": CAL}, "shares 100%"),
         ({"model": Ridge()}, "must learn quantiles.* Ridge"),
         ({"model": RandomForestRegressor()}, "must learn quantiles"),
         ({"lower": "x"}, "not both"),
@@ -131,3 +131,11 @@ def test_only_its_own_level_is_served(frame):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(tq.TidyuqError, match=message):
         tq.int_conformal_quantile(CAL, **{"fit": FIT, "train_data": TRAIN, **options})
+
+
+def test_a_higher_level_holds_a_lower_one_though_each_has_its_own_models():
+    intervals = tq.int_conformal_quantile(CAL, FIT, train_data=TRAIN, level=[0.85, 0.8], seed=1)
+    high, low = (bounds(intervals.predict(NEW, level=one)) for one in (0.85, 0.8))
+    assert ((high[0] <= low[0]) & (low[1] <= high[1])).all()
+    alone = tq.int_conformal_quantile(CAL, FIT, train_data=TRAIN, level=0.8, seed=1)
+    np.testing.assert_array_equal(low, bounds(alone.predict(NEW)))

@@ -126,7 +126,7 @@ def test_negative_spread_from_a_second_model_is_raised_to_a_floor(frame):
 def test_second_model_may_not_learn_from_the_calibration_rows(frame):
     cal = frame({**zero_model_rows(30), "x": np.arange(30), "e": np.arange(1.0, 31)})
     second = tq.workflow("e ~ x", tq.linear_reg()).fit(cal)
-    with pytest.raises(tq.TidyuqError, match="shares 30 of its 30 rows"):
+    with pytest.raises(tq.TidyuqError, match="shares 100% of its rows"):
         tq.int_conformal_split(cal, truth="y", score="normalized", spread=second)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,11 @@ class Scores:
 
     def __neg__(self) -> Self:
         return type(self)(-self.ascending[::-1], None if self.ratios is None else self.ratios[::-1])
+
+    @cached_property
+    def has_ties(self) -> bool:
+        """Whether any two are equal, which shows that a new score may equal one of them."""
+        return bool((self.ascending[1:] == self.ascending[:-1]).any())
 
     def quantile(self, level: float, new_ratios: Floats | None = None) -> Floats | float:
         """The bound on a new score, which is infinite if the scores are too few.

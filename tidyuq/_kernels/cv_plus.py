@@ -6,28 +6,32 @@ the training rows i. The lower bound is the same with the predictions' sign turn
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from tidyuq._kernels.segments import CACHE_CELLS, blocks, starts_of
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._kernels.sorted_lists import SortedLists
 from tidyuq._objects import Floats, Ints
 
 # Counting costs about as much per fold as listing this many candidates does.
-_ROWS_PER_FOLD_TO_COUNT = 150
+_ROWS_PER_FOLD_TO_COUNT = 20
 
 
 @dataclass(frozen=True, eq=False)
 class FoldResiduals:
-    """Absolute held-out residuals, sorted within each fold."""
+    """Absolute held-out residuals in ascending order, and the fold of each."""
 
-    values: Floats
-    sizes: Ints
+    ascending: Floats
+    folds: Ints
+    n_folds: int
 
     @classmethod
     def of(cls, residuals: Floats, folds: Ints, n_folds: int) -> "FoldResiduals":
-        order = np.lexsort((residuals, folds))
-        return cls(residuals[order], np.bincount(folds, minlength=n_folds))
+        order = np.argsort(residuals)
+        return cls(residuals[order], folds[order], n_folds)
+
+    def __len__(self) -> int:
+        return len(self.ascending)
 
     def bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
         """The bounds (ranks × 2 × new rows) from each fold's predictions (folds × new rows)."""
@@ -38,22 +42,17 @@ class FoldResiduals:
             reach = disagreement[rows].max()
             for at, rank in enumerate(ranks):
                 bounds[at][:, rows] = self._bounds_within(predictions, rows, rank, reach)
+        # Below the middle rank, folds that disagree can make the bounds cross. All hold one point.
+        middle = len(self) // 2 + 1
+        for at in np.flatnonzero(np.less(ranks, middle)):
+            point = self.bounds(predictions, [middle])[0].mean(axis=0)
+            bounds[at] = np.minimum(bounds[at, 0], point), np.maximum(bounds[at, 1], point)
         return bounds
 
     def minmax_bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
         """As `bounds`, from the extreme predictions and one quantile of the residuals."""
-        margins = self._merged[0][np.array(ranks, np.intp) - 1, None]
+        margins = self.ascending[np.array(ranks, np.intp) - 1, None]
         return np.stack([predictions.min(axis=0) - margins, predictions.max(axis=0) + margins], 1)
-
-    @cached_property
-    def _starts(self) -> Ints:
-        return starts_of(self.sizes)
-
-    @cached_property
-    def _merged(self) -> tuple[Floats, Ints]:
-        """All residuals in ascending order, and the fold of each."""
-        order = np.argsort(self.values)
-        return self.values[order], np.repeat(np.arange(len(self.sizes)), self.sizes)[order]
 
     def _bounds_within(self, predictions: Floats, rows: Ints, rank: int, reach: float) -> Floats:
         """Bounds for rows whose predictions differ by at most `reach`.
@@ -61,17 +60,19 @@ class FoldResiduals:
         A residual further than that from the rank-th keeps to its own side of the answer, so only
         those in between are candidates.
         """
-        ascending, folds = self._merged
+        ascending, folds = self.ascending, self.folds
         first = ascending.searchsorted(ascending[rank - 1] - reach, "left")
         last = ascending.searchsorted(ascending[rank - 1] + reach, "right")
         residuals, folds, place = ascending[first:last], folds[first:last], rank - 1 - first
         bounds = np.empty((2, len(rows)))
-        if len(residuals) >= _ROWS_PER_FOLD_TO_COUNT * len(self.sizes):
-            candidates = self.of(residuals, folds, len(self.sizes))
-            for part in blocks(len(rows), len(self.sizes), 4 * CACHE_CELLS):
+        if reach == 0:
+            return np.asarray([[-1], [1]] * ascending[rank - 1 : rank] + predictions[0, rows])
+        if len(residuals) >= _ROWS_PER_FOLD_TO_COUNT * self.n_folds:
+            candidates = SortedLists.of(residuals, folds, self.n_folds, reach)
+            for part in blocks(len(rows), self.n_folds, CACHE_CELLS):
                 shifts = predictions.take(rows[part], axis=1)
-                bounds[0, part] = -candidates._select_by_counting(-shifts, place + 1)
-                bounds[1, part] = candidates._select_by_counting(shifts, place + 1)
+                bounds[0, part] = -candidates.select(-shifts, place + 1)
+                bounds[1, part] = candidates.select(shifts, place + 1)
             return bounds
         involved, fold_of_candidate = np.unique(folds, return_inverse=True)
         for part in blocks(len(rows), len(residuals), 2 * CACHE_CELLS):
@@ -81,41 +82,6 @@ class FoldResiduals:
             above.partition(place, axis=1)
             bounds[0, part], bounds[1, part] = -below[:, place], above[:, place]
         return bounds
-
-    def _select_by_counting(self, shifts: Floats, rank: int) -> Floats:
-        """Quickselect over sorted lists, for all new rows at once.
-
-        Each fold keeps the window [low, high) of its residuals that may still be the answer. A
-        pivot is interpolated in the widest window, and binary search counts what lies below it.
-        """
-        folds = np.split(self.values, self._starts[1:])
-        selected = np.empty(shifts.shape[1])
-        open_rows = np.arange(len(selected))
-        low = np.zeros(shifts.shape, np.int32)
-        high = low + self.sizes.astype(np.int32)[:, None]
-        while len(open_rows):
-            each = np.arange(len(open_rows))
-            widths = high - low
-            fold = widths.argmax(axis=0)
-            share = (rank - 0.5 - low.sum(axis=0)) / widths.sum(axis=0)
-            place = low[fold, each] + (share * widths[fold, each]).astype(np.int32)
-            pivot = shifts[fold, each] + self.values[self._starts[fold] + place]
-
-            below = np.empty_like(low)
-            for at, (residuals, gaps) in enumerate(zip(folds, pivot - shifts, strict=True)):
-                below[at] = residuals.searchsorted(gaps)
-            np.clip(below, low, high, out=below)
-            below[fold, each] = place
-            excess = below.sum(axis=0) - (rank - 1)
-
-            np.copyto(high, below, where=excess > 0)
-            below[fold, each] += 1
-            np.copyto(low, below, where=excess < 0)
-            selected[open_rows] = pivot
-            still = np.flatnonzero(excess)
-            open_rows = open_rows[still]
-            low, high, shifts = (np.take(one, still, axis=1) for one in (low, high, shifts))
-        return selected
 
 
 def _alike(values: Floats) -> list[Ints]:

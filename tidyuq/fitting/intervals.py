@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import Levels, check_levels
 from tidyuq._frames import Frame, Table
+from tidyuq._kernels.rounding import snapped
 from tidyuq._objects import Floats, Pipeable
 from tidyuq.fitting.outcome import Outcome
 
@@ -72,12 +73,20 @@ class Intervals(LevelPredictor):
         return f"<intervals: {self.summary}>"
 
 
-def bound_columns(outcome: Outcome, centre: Floats, lower: Floats, upper: Floats) -> dict[str, Any]:
-    """Values on the model's scale as result columns, in the outcome's own units."""
+def bound_columns(
+    outcome: Outcome, centre: Floats, lower: Floats, upper: Floats, *, may_tie: bool = False
+) -> dict[str, Any]:
+    """Values on the model's scale as result columns, in the outcome's own units.
+
+    Bounds that `may_tie` with outcomes are freed of rounding, so that they hold those outcomes.
+    """
     unknown = np.isnan(centre)
-    bounds = (np.where(unknown, np.nan, one) if unknown.any() else one for one in (lower, upper))
-    names = (".pred", ".pred_lower", ".pred_upper")
-    return dict(zip(names, map(outcome.invert, (centre, *bounds)), strict=True))
+    if unknown.any():
+        lower, upper = (np.where(unknown, np.nan, one) for one in (lower, upper))
+    centre, lower, upper = map(outcome.invert, (centre, lower, upper))
+    if may_tie:
+        lower, upper = snapped(lower, centre), snapped(upper, centre)
+    return {".pred": centre, ".pred_lower": lower, ".pred_upper": upper}
 
 
 def stack_levels(table: Table, levels: Sequence[float], blocks: Sequence[dict[str, Any]]) -> Frame:

@@ -8,6 +8,7 @@ from tidyuq._checks import Levels, check_count, check_levels, counted, show
 from tidyuq._frames import Frame, Groups, Name, Names, Table, group_rows
 from tidyuq._kernels.adaptive import adaptive_margins
 from tidyuq._kernels.ranks import conformal_rows_needed
+from tidyuq._kernels.rounding import snapped
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.intervals import DEFAULT_LEVEL, stack_levels
@@ -89,7 +90,8 @@ def int_conformal_adaptive(
         for rows, steps in series:
             margins[rows] = adaptive_margins(errors[rows], steps, one, horizon, window, float(rate))
         _warn_if_never_bounded(groups, [margins[rows] for rows, _ in series], one, window)
-        blocks.append({".pred_lower": centre - margins, ".pred_upper": centre + margins})
+        lower, upper = snapped(centre - margins, centre), snapped(centre + margins, centre)
+        blocks.append({".pred_lower": lower, ".pred_upper": upper})
     return stack_levels(table, levels, blocks)
 
 

@@ -32,7 +32,7 @@ class Analytic(Intervals):
         return f"analytic {kind} intervals of {self.fit.description}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        read, outcome = reader_for(self.fit.trained, of_mean=self.of_mean), self.fit.outcome
+        read, outcome = reader_for(self.fit, of_mean=self.of_mean), self.fit.outcome
         assert read is not None
         tails = [(1 + sign * level) / 2 for level in levels for sign in (-1, 1)]
 
@@ -85,9 +85,9 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
        .pred  .pred_lower  .pred_upper  .level
     0   53.5         36.2         70.7     0.9
     """
-    trained = check_fit(fit).trained
+    check_fit(fit)
     of_mean = check_choice(type, "type", ("pred_int", "conf_int")) == "conf_int"
-    if reader_for(trained, of_mean=of_mean) is not None:
+    if reader_for(fit, of_mean=of_mean) is not None:
         if not of_mean:
             require_numeric(fit.outcome)
         return Analytic(fit, of_mean)
@@ -95,7 +95,7 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
         remedy = "`int_boot_conf`" if of_mean else "`int_conformal_split` or `int_conformal_cv`"
     else:
         remedy = "`int_boot_conf`" if of_mean else "`set_conformal`"
-    if reader_for(trained, of_mean=not of_mean) is not None:
+    if reader_for(fit, of_mean=not of_mean) is not None:
         remedy += f', or ask for `type="{"pred_int" if of_mean else "conf_int"}"`'
     elif unwrap(fit.model)[1].__class__.__name__ == "LinearRegression":
         remedy += ", or fit `tq.linear_reg()` in a workflow, which keeps what exact intervals need"

@@ -36,14 +36,14 @@ class CrossConformal(Intervals):
 
     @property
     def summary(self) -> str:
-        name = "CV" if (self.residuals.sizes > 1).any() else "jackknife"
+        name = "CV" if len(self.residuals) > self.residuals.n_folds else "jackknife"
         name += "+" if self.method == "plus" else "-minmax"
         name += "" if self.out_of_bag is None else "-after-bootstrap"
         return f"{name} from {counted(len(self.fits), 'fit')} of {self.fits.problem.description}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
         ranks = np.array([self._rank(level) for level in levels])
-        finite = np.flatnonzero(ranks <= len(self.residuals.values))
+        finite = np.flatnonzero(ranks <= len(self.residuals))
         centre = np.empty(len(table))
         bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
         predict = self.fits.predictor(table)
@@ -57,27 +57,32 @@ class CrossConformal(Intervals):
                 centre[rows] = np.where(unknown, np.nan, middle)
                 bounds[finite, :, rows] = self._bounds(predictions, ranks[finite].tolist())
                 advance(rows.stop - rows.start)
-        return [bound_columns(self.fits.problem.outcome, centre, *pair) for pair in bounds]
+        outcome = self.fits.problem.outcome
+        return [bound_columns(outcome, centre, *pair, may_tie=True) for pair in bounds]
 
     def _bounds(self, predictions: Floats, ranks: list[int]) -> Floats:
         select = self.residuals.bounds if self.method == "plus" else self.residuals.minmax_bounds
         if self.out_of_bag is None:
             return select(predictions, ranks)
-        parts = blocks(predictions.shape[1], len(self.residuals.values), BLOCK_CELLS // 8)
+        parts = blocks(predictions.shape[1], len(self.residuals), BLOCK_CELLS // 8)
         found = [select(self.out_of_bag.new(predictions[:, part]), ranks) for part in parts]
         return np.concatenate(found, axis=2)
 
     def _rank(self, level: float) -> int:
-        n_rows = len(self.residuals.values) // self.repeats
+        n_rows = len(self.residuals) // self.repeats
         clusters, needed = self.fits.splits.scheme.clusters, conformal_rows_needed(level)
+        n_groups = (
+            n_rows if clusters is None else len(np.unique(clusters[self.fits.problem.usable]))
+        )
         if n_rows < needed:
             warn_of_infinite_bounds(n_rows, level)
-        elif clusters is not None and clusters.max() + 1 < needed:
+        elif n_groups < needed:
             warn(
-                f"There are only {clusters.max() + 1} groups, and `level={level:g}` needs {needed} "
-                "to speak for a new one, so these bounds may be too narrow there. Add groups, or "
-                "lower the level."
+                f"The bounds are infinite: `level={level:g}` needs {needed} groups to speak for a "
+                f"new one, and there are only {n_groups}. Add groups or lower the level; for new "
+                "rows of these same groups, use `vfold_cv`."
             )
+            return len(self.residuals) + 1
         return conformal_rank(n_rows, level, self.repeats)
 
 
@@ -102,7 +107,8 @@ def int_conformal_cv(
 
     After `group_vfold_cv` or `group_bootstraps`, the residuals are those of unseen groups, so the
     intervals are meant for rows of new groups. Such rows are not exchangeable, and these bounds on
-    coverage hold only approximately, given many groups of similar size.
+    coverage hold only approximately, given many groups of similar size. With too few groups for the
+    level (19 are needed for 0.95), the bounds are infinite.
 
     Each row gives one residual, whatever its weight.
 
@@ -180,4 +186,4 @@ def _out_of_bag(
     left_out[owners, places] = True
     out_of_bag = OutOfBag(left_out, by_median)
     errors = fits.problem.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
-    return FoldResiduals(np.abs(errors), np.ones(len(errors), np.intp)), out_of_bag
+    return FoldResiduals.of(np.abs(errors), np.arange(len(errors)), len(errors)), out_of_bag

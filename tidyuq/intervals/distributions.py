@@ -15,6 +15,7 @@ from tidyuq._kernels.regression import Solution
 from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
+from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.models.base import Trained
 from tidyuq.fitting.models.glm import FittedGlm
 from tidyuq.fitting.models.sklearn_inspect import unwrap
@@ -36,8 +37,9 @@ Reader: TypeAlias = Callable[[Any], Distribution]
 """From rows of model input to their distributions."""
 
 
-def reader_for(trained: Trained, *, of_mean: bool) -> Reader | None:
+def reader_for(fit: Fit, *, of_mean: bool) -> Reader | None:
     """How to get a model's distribution of new outcomes or of their means, if it has that one."""
+    trained = fit.trained
     if type(trained).moments is not Trained.moments and "numeric" in trained.types:
         return partial(_from_moments, trained, of_mean)
     if isinstance(trained, FittedGlm):
@@ -49,7 +51,8 @@ def reader_for(trained: Trained, *, of_mean: bool) -> Reader | None:
     if isinstance(trained, TrainedStatsmodels):
         return _statsmodels_reader(trained, of_mean)
     if isinstance(trained, TrainedSklearn) and trained.classes is None:
-        read = _sklearn_reader(trained, of_mean)
+        n_rows = None if fit.training_rows is None else len(fit.training_rows)
+        read = _sklearn_reader(trained, of_mean, n_rows)
         return None if read is None else lambda x: read(preprocessed(trained, x))
     return None
 
@@ -110,7 +113,7 @@ def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) ->
     return Distribution(family.mean(eta), linear.sd, lambda p: family.mean(linear.quantile(p)))
 
 
-def _sklearn_reader(trained: TrainedSklearn, of_mean: bool) -> Reader | None:
+def _sklearn_reader(trained: TrainedSklearn, of_mean: bool, n_rows: int | None) -> Reader | None:
     final = unwrap(trained.model)[1]
     solution = trained.least_squares
     if solution is not None:
@@ -125,11 +128,13 @@ def _sklearn_reader(trained: TrainedSklearn, of_mean: bool) -> Reader | None:
             if _knows_noise(final, of_mean)
             else None
         )
-    # Bayesian linear models include the noise, whose precision is `alpha_`, in their sd.
-    is_bayesian_linear = hasattr(final, "alpha_") and hasattr(final, "sigma_")
-    if of_mean and not is_bayesian_linear:
+    if not of_mean:
+        return partial(_from_return_std, final, 0.0)
+    if not hasattr(final, "alpha_") or not hasattr(final, "sigma_") or n_rows is None:
         return None
-    return partial(_from_return_std, final, 1 / final.alpha_ if of_mean else 0.0)
+    # The sd of a Bayesian linear model includes the noise, whose precision is `alpha_`, but takes
+    # the intercept as known. Without its share, the interval at the mean row would have no width.
+    return partial(_from_return_std, final, (1 - final.fit_intercept / n_rows) / final.alpha_)
 
 
 def _from_ngboost(model: Any, x: Any) -> Distribution:

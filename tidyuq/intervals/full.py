@@ -61,7 +61,7 @@ class FullConformal(Intervals):
                     f"The bounds are infinite in {counted(unbounded, 'row')}, where the model "
                     "bends to fit any outcome. Use a stiffer model, or `int_conformal_cv`."
                 )
-        return [bound_columns(self.fit.outcome, centre, *pair) for pair in bounds]
+        return [bound_columns(self.fit.outcome, centre, *pair, may_tie=True) for pair in bounds]
 
 
 def int_conformal_full(

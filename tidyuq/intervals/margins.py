@@ -10,7 +10,7 @@ from tidyuq._checks import check_choice, counted, show
 from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
 from tidyuq._kernels.conformal import Scores
 from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._objects import Bools, Floats
+from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.intervals.guards import warn_of_infinite_bounds
 
@@ -48,7 +48,9 @@ class Margins:
         if ratios is not None:
             missing = {**missing, likelihood_ratio: np.isnan(ratios)}
         usable = complete_rows(missing, len(table))
-        kept = groups.rows if usable.all() else [rows[usable[rows]] for rows in groups.rows]
+        kept: Sequence[Ints | slice] = groups.rows if groups.names else [slice(None)]
+        if not usable.all():
+            kept = [rows[usable[rows]] for rows in groups.rows]
         grouped = (
             tuple(Scores.of(scores[rows], _some(ratios, rows)) for rows in kept)
             for scores in score_sets
@@ -64,6 +66,10 @@ class Margins:
         groups = f" in {counted(len(self.scores), 'group')}" if self.by else ""
         shift = "" if self.likelihood_ratio is None else f", weighted by {self.likelihood_ratio}"
         return f"{rows}{groups}{shift}"
+
+    @property
+    def has_ties(self) -> bool:
+        return any(scores.has_ties for scores in self.scores)
 
     def at(self, table: Table, level: float) -> Floats:
         """How far each row's bounds lie below and above (2 × rows, or 2 × 1 if all alike)."""
@@ -123,7 +129,7 @@ class Margins:
             warn_of_infinite_bounds(sum(map(len, self.scores)), level, needed)
 
 
-def _some(ratios: Floats | None, rows: Floats) -> Floats | None:
+def _some(ratios: Floats | None, rows: Ints | Bools | slice) -> Floats | None:
     return None if ratios is None else ratios[rows]
 
 

@@ -14,9 +14,9 @@ from tidyuq.errors import TidyuqError
 from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.intervals import DEFAULT_LEVEL, Intervals, bound_columns
 from tidyuq.fitting.outcome import Outcome
-from tidyuq.intervals.guards import fingerprints, refuse_shared_rows
 from tidyuq.intervals.margins import Margins, SmallGroups
 from tidyuq.intervals.quantile_models import QuantileModels
+from tidyuq.intervals.reuse import fingerprints, refuse_training_rows
 from tidyuq.intervals.sources import calibration_outcome
 
 
@@ -58,16 +58,22 @@ class QuantileConformal(Intervals):
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
         places = [self._place_of(level) for level in levels]
         centre, quantiles = self.source.read(table)
-        blocks = []
-        for place in places:
+        # Each level has models of its own, so it is widened to hold the levels below it.
+        highest = max(self.levels[place] for place in places)
+        lower, upper, blocks = np.full(len(table), np.inf), np.full(len(table), -np.inf), {}
+        for place in np.argsort(self.levels).tolist():
+            margins, level = self.margins[place], self.levels[place]
+            if level > highest:
+                break
             low, high = _uncrossed(quantiles[place])
             # A negative margin narrows the band, and stops where the two bounds meet.
-            margin = np.maximum(
-                self.margins[place].at(table, self.levels[place])[0], (low - high) / 2
+            margin = np.maximum(margins.at(table, level)[0], (low - high) / 2)
+            upper = np.maximum(upper, high + margin)
+            lower = np.minimum(lower, np.minimum(low - margin, upper))
+            blocks[place] = bound_columns(
+                self.outcome, centre, lower, upper, may_tie=margins.has_ties
             )
-            lower, upper = low - margin, high + margin
-            blocks.append(bound_columns(self.outcome, centre, np.minimum(lower, upper), upper))
-        return blocks
+        return [blocks[place] for place in places]
 
     def _place_of(self, level: float) -> int:
         distances = np.abs(np.subtract(self.levels, level))
@@ -116,7 +122,8 @@ def int_conformal_quantile(
         Without `fit`: the columns of the outcome and of the quantiles (``.pred_lower`` and
         ``.pred_upper`` by default). New data with no ``.pred`` gets their midpoint.
     level : float or list of float
-        The levels that the result can predict. Columns serve one.
+        The levels that the result can predict; each is widened where needed to hold those below it.
+        Columns serve one.
     by, small_groups
         As in `int_conformal_split`.
     seed : int, optional
@@ -156,7 +163,7 @@ def int_conformal_quantile(
         if train_data is None:
             raise TidyuqError("`train_data` is missing. Give the rows to learn the quantiles from.")
         train = Table.of(train_data, "train_data")
-        refuse_shared_rows(table, fingerprints(table, fit), fingerprints(train, fit))
+        refuse_training_rows(table, fit, fingerprints(train, fit))
         names = (".pred_lower", ".pred_upper")
         source = QuantileModels.of(fit, train, model, levels, model_seed(resolve_seed(seed)))
     quantiles = source.read(table)[1]
@@ -168,4 +175,4 @@ def int_conformal_quantile(
 
 
 def _uncrossed(pair: Floats) -> tuple[Floats, Floats]:
-    return pair.min(axis=0), pair.max(axis=0)
+    return np.minimum(*pair), np.maximum(*pair)

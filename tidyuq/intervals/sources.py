@@ -14,7 +14,8 @@ from tidyuq.fitting.fit import Fit, check_fit
 from tidyuq.fitting.models.sklearn_inspect import unwrap
 from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
 from tidyuq.fitting.outcome import Outcome
-from tidyuq.intervals.guards import refuse_training_rows, require_numeric
+from tidyuq.intervals.guards import require_numeric
+from tidyuq.intervals.reuse import refuse_training_rows
 
 
 def calibration_outcome(table: Table, fit: Fit | None, truth: Name | None) -> Outcome:
@@ -27,7 +28,7 @@ def calibration_outcome(table: Table, fit: Fit | None, truth: Name | None) -> Ou
         raise TidyuqError(f'`fit` must be a fitted workflow. For a column, write `truth="{fit}"`.')
     require_numeric(check_fit(fit).outcome)
     check_truth(truth, fit.outcome.name)
-    refuse_training_rows(table, fit)
+    refuse_training_rows(table, fit, fit.training_rows)
     return fit.outcome
 
 

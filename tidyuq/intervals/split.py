@@ -37,12 +37,15 @@ class SplitConformal(Intervals):
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
         centre, spread = _predictions(self.source, self.score, self.spread, table)
-        spread = np.maximum(spread, self.least_spread)
-        sides = (self.margins.at(table, level) * spread for level in levels)
-        return [
-            bound_columns(self.outcome, centre, centre - below, centre + above)
-            for below, above in sides
-        ]
+        blocks, may_tie = [], self.margins.has_ties
+        for level in levels:
+            below, above = self.margins.at(table, level)
+            if spread is not None:
+                scale = np.maximum(spread, self.least_spread)
+                below, above = below * scale, above * scale
+            bounds = centre - below, centre + above
+            blocks.append(bound_columns(self.outcome, centre, *bounds, may_tie=may_tie))
+        return blocks
 
 
 def int_conformal_split(
@@ -112,13 +115,14 @@ def int_conformal_split(
     source = one_column(table, estimate, ".pred") if fit is None else fit
     y = outcome.read(table)
     centre, spreads = _predictions(source, score, spread, table)
-    least = least_spread(spread, table, spreads)
     missing = {outcome.name: np.isnan(y), source if fit is None else ".pred": np.isnan(centre)}
-    spread_name = "the spread" if spread is None or isinstance(spread, Fit) else spread
-    missing[spread_name] = np.isnan(spreads) & ~np.isnan(centre)
-    errors = (y - centre) / np.maximum(spreads, least)
-    signed = score == "signed"
-    scores = errors if signed else np.abs(errors)
+    errors, least, signed = y - centre, 0.0, score == "signed"
+    if spreads is not None:
+        least = least_spread(spread, table, spreads)
+        errors /= np.maximum(spreads, least)
+        spread_name = "the spread" if spread is None or isinstance(spread, Fit) else spread
+        missing[spread_name] = np.isnan(spreads) & ~np.isnan(centre)
+    scores = errors if signed else np.abs(errors, out=errors)
     (margins,) = Margins.each(
         table, [scores], missing, by, small_groups, likelihood_ratio, signed=signed
     )
@@ -127,7 +131,7 @@ def int_conformal_split(
 
 def _predictions(
     source: Fit | Name, score: str, spread: Fit | Name | None, table: Table
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats | None]:
     if score == "normalized":
         return centre_and_spread(source, spread, table)
-    return point_predictions(source, table), np.ones(1)
+    return point_predictions(source, table), None

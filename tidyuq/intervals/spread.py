@@ -8,7 +8,8 @@ from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.fit import Fit
 from tidyuq.intervals.distributions import reader_for
-from tidyuq.intervals.guards import refuse_training_rows, require_numeric
+from tidyuq.intervals.guards import require_numeric
+from tidyuq.intervals.reuse import refuse_training_rows
 from tidyuq.intervals.sources import fitted_values, point_predictions, where_predictable
 
 # A second model can predict 0 or less, which is raised to this share of its usual prediction.
@@ -39,7 +40,7 @@ def least_spread(spread: Fit | Name | None, table: Table, values: Floats) -> flo
         return 0.0
     require_numeric(spread.outcome)
     if spread.outcome.name in table:
-        refuse_training_rows(table, spread)
+        refuse_training_rows(table, spread, spread.training_rows)
     if not (values > 0).any():
         raise TidyuqError(
             "The model in `spread` predicts nothing above 0. Fit it to absolute errors."
@@ -48,7 +49,7 @@ def least_spread(spread: Fit | Name | None, table: Table, values: Floats) -> flo
 
 
 def _with_own_sd(fit: Fit | Name, table: Table) -> tuple[Floats, Floats]:
-    read = reader_for(fit.trained, of_mean=False) if isinstance(fit, Fit) else None
+    read = reader_for(fit, of_mean=False) if isinstance(fit, Fit) else None
     if read is None or not isinstance(fit, Fit):
         raise TidyuqError(
             '`score="normalized"` needs a spread for each row, and these predictions come with no '
