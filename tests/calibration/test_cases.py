@@ -259,3 +259,12 @@ def test_bagging_follows_its_seed_and_smooths_the_steps(mapped):
 def test_bad_arguments_are_named(family, options, message, frame):
     with pytest.raises(tq.TidyuqError, match=message):
         estimator(family)(frame(predictions("two classes")), **{"truth": "y", **options})
+
+
+def test_bagged_isotonic_is_the_same_whichever_class_is_the_event(frame):
+    data = frame({**calibrated_rows(), ".pred_1": np.repeat(np.arange(1, 11) / 16, 20)})
+    first, second = (
+        values(tq.cal_estimate_isotonic_boot(data, "y", seed=1, event=one).predict(data), ".pred_1")
+        for one in (0, 1)
+    )
+    assert_allclose(first, second, atol=1e-12)

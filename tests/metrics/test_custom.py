@@ -67,3 +67,18 @@ def test_a_function_must_return_a_number(frame):
 def test_bad_definitions_are_refused(build, message):
     with pytest.raises(tq.TidyuqError, match=message):
         build()
+
+
+def test_a_function_gets_weights_only_where_rows_differ_or_it_needs_them(frame):
+    def optional(truth, estimate, sample_weight=None):
+        truth += 1  # its arrays are its own
+        return -1 if sample_weight is None else sample_weight.sum()
+
+    def required(truth, estimate, weights):
+        return weights.sum()
+
+    data = frame({"y": [1.0, 2.0], ".pred": [1.0, 2.0], "w": [2, 3]})
+    both = tq.metric_set(tq.new_metric(optional), tq.new_metric(required))
+    assert list(both(data, "y")[".estimate"]) == [-1, 2]
+    assert list(both(data, "y", weights="w")[".estimate"]) == [5, 5]
+    assert list(data["y"]) == [1, 2]

@@ -151,3 +151,17 @@ def test_calibration_metrics_of_three_classes(frame):
 def test_a_probability_on_an_edge_is_in_the_lower_bin(column, p, dtype, frame):
     data = frame({"y": [1, 0], column: np.array(p, dtype)})
     assert value(tq.ece, data) == pytest.approx(0.5 - 0.275, abs=1e-6)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_many_rows_are_summed_in_pieces_to_the_same_values(weights, frame):
+    random = np.random.default_rng(0)
+    y, w = np.sort(random.normal(5, 1, 70_001)), random.random(70_001)
+    guess = y + random.normal(size=len(y))
+    data, w = frame({"y": y, ".pred": guess, "w": w}), w if weights else None
+    ours = tq.metric_set(tq.rmse, tq.mae, tq.rsq_trad, tq.rsq)(data, "y", weights=weights)
+    (yy, yg), (_, gg) = np.cov(y, guess, aweights=w)
+    square, size = (np.average(np.abs(y - guess) ** power, weights=w) for power in (2, 1))
+    variance = np.cov(y, aweights=w, ddof=0)
+    expected = [np.sqrt(square), size, 1 - square / variance, yg**2 / (yy * gg)]
+    assert list(ours[".estimate"]) == pytest.approx(expected, rel=1e-10)

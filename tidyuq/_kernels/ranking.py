@@ -27,12 +27,15 @@ class _Ranking:
     def of(cls, scores: Floats, is_event: Bools, is_other: Bools) -> Self:
         keys = -scores
         events, others = np.flatnonzero(is_event), np.flatnonzero(is_other)
-        events, others = events[np.argsort(keys[events])], others[np.argsort(keys[others])]
-        starts = run_starts(keys[events])[: len(events)]
-        other_keys, run_keys = keys[others], keys[events[starts]]
+        (events, event_keys), (others, other_keys) = (
+            _sorted(one, keys) for one in (events, others)
+        )
+        starts = run_starts(event_keys)[: len(events)]
+        run_keys = event_keys.take(starts)
         above = np.searchsorted(other_keys, run_keys, "left")
-        down_to = np.searchsorted(other_keys, run_keys, "right")
-        return cls(events, others, starts, above, down_to if (above != down_to).any() else None)
+        has_ties = len(others) and (other_keys.take(above, mode="clip") == run_keys).any()
+        down_to = np.searchsorted(other_keys, run_keys, "right") if has_ties else None
+        return cls(events, others, starts, above, down_to)
 
     def scorer(self, area: Callable[[Floats, Floats, Floats, Floats], Floats]) -> Scorer:
         """`area` gets the weight of each run, of the others above it and down to it, and of all."""
@@ -76,6 +79,13 @@ def area_under_precision_recall(scores: Floats, is_event: Bools) -> Scorer:
         return ratio(np.vecdot(runs, heights) / 2, runs.sum(axis=1))
 
     return _Ranking.of(scores, is_event, ~is_event).scorer(area)
+
+
+def _sorted(rows: Ints, keys: Floats) -> tuple[Ints, Floats]:
+    """The rows in the order of their keys, with those keys."""
+    own = keys.take(rows)
+    order = np.argsort(own)
+    return rows.take(order), own.take(order)
 
 
 def _precision(events: Floats, others: Floats) -> Floats:

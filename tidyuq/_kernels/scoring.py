@@ -16,11 +16,6 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return np.asarray(top / np.where(bottom != 0, bottom, np.nan))
 
 
-def mean_of(losses: Floats) -> Scorer:
-    """The weighted mean of one loss per row."""
-    return lambda weights: ratio(weights @ losses, weights.sum(axis=1))
-
-
 def mean_of_defined(values: Floats, axis: int) -> Floats:
     """The mean of the values that are not NaN."""
     return ratio(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))
@@ -42,42 +37,6 @@ def mean_and_std_err(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]
     mean = mean_of_defined(values, axis)
     squares = np.nansum(np.square(values - np.expand_dims(mean, axis)), axis=axis)
     return mean, n, np.sqrt(ratio(squares, n * (n - 1)))
-
-
-def squared_correlation(x: Floats, y: Floats) -> Scorer:
-    """The square of the weighted Pearson correlation."""
-    x, y = _centred(x), _centred(y)
-    xx, yy, xy = x * x, y * y, x * y
-
-    def score(weights: Floats) -> Floats:
-        total, sum_x, sum_y = weights.sum(axis=1), weights @ x, weights @ y
-        spreads = _spread(total, sum_x, weights @ xx) * _spread(total, sum_y, weights @ yy)
-        return ratio((total * (weights @ xy) - sum_x * sum_y) ** 2, spreads)
-
-    return score
-
-
-def explained_variation(truth: Floats, estimate: Floats) -> Scorer:
-    """One minus the ratio of the residual to the total sum of squares."""
-    y = _centred(truth)
-    yy, residual = y * y, (truth - estimate) ** 2
-
-    def score(weights: Floats) -> Floats:
-        total = weights.sum(axis=1)
-        return 1 - ratio(total * (weights @ residual), _spread(total, weights @ y, weights @ yy))
-
-    return score
-
-
-def _centred(values: Floats) -> Floats:
-    """Less a typical value, so that sums of squares keep their digits."""
-    return np.asarray(values - np.median(values[:: 1 + len(values) // 1000]))
-
-
-def _spread(total: Floats, sums: Floats, squares: Floats) -> Floats:
-    """The variance times the squared total; exactly 0 where it is only rounding."""
-    spread = total * squares - sums**2
-    return np.where(spread > 1e-12 * total * squares, spread, 0)
 
 
 def wilson_interval(events: Floats, total: Floats, conf_level: float) -> tuple[Floats, Floats]:

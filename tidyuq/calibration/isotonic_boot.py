@@ -45,12 +45,15 @@ class IsotonicBoot(Method):
         scores, y = sample.scores[order], sample.y[order]
         starts = np.flatnonzero(np.r_[True, (np.diff(scores) != 0) | (np.diff(y) != 0)])
         isotonic = Isotonic(scores[starts], y[starts])
+        # Nor on which class is the event: choosing the other reverses the pairs.
+        step = -1 if list(sample.classes) != sorted(sample.classes) else 1
         return lambda batch: [
-            self._averaged(isotonic, run_sums(weights[order], starts)) for weights in batch.weights
+            self._averaged(isotonic, run_sums(weights[order], starts), step)
+            for weights in batch.weights
         ]
 
-    def _averaged(self, isotonic: Isotonic, weights: Floats) -> Polyline:
-        random, kept = generator(self.seed, Purpose.METHOD), np.flatnonzero(weights)
+    def _averaged(self, isotonic: Isotonic, weights: Floats, step: int) -> Polyline:
+        random, kept = generator(self.seed, Purpose.METHOD), np.flatnonzero(weights)[::step]
         size = max(round(weights.sum()), len(kept))
         chances, counts = weights[kept] / weights[kept].sum(), np.zeros(len(weights))
         lines = []

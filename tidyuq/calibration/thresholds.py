@@ -8,8 +8,9 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.means import Means
 from tidyuq._kernels.reliability import slack
-from tidyuq._kernels.scoring import Scorer, mean_of
+from tidyuq._kernels.scoring import Scorer
 from tidyuq._objects import Floats
 from tidyuq.calibration.forecasts import HeldOut
 from tidyuq.errors import TidyuqError
@@ -90,7 +91,8 @@ def threshold_perf(
             "predicted classes, such as `tq.sens` and `tq.precision`."
         )
     if costs is not None:
-        scorer = mean_of(_check_costs(costs))
+        prices = _check_costs(costs)
+        scorer = Means(len(prices), lambda cells: [prices[cells]])
         chosen = (*chosen, Metric(EXPECTED_COST, "class", lambda cells: scorer))
     cuts = (
         np.arange(101) / 100 if thresholds is None else check_thresholds(thresholds, "thresholds")

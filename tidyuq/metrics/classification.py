@@ -3,7 +3,8 @@
 import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.scoring import Scorer, mean_of, ratio
+from tidyuq._kernels.means import Means
+from tidyuq._kernels.scoring import Scorer, ratio
 from tidyuq._objects import Floats
 from tidyuq.metrics.confusion import Confusion, class_rate
 from tidyuq.metrics.engine import Metric, evaluate
@@ -11,7 +12,8 @@ from tidyuq.metrics.predictions import Predictions
 
 
 def _accuracy(predictions: Predictions) -> Scorer:
-    return mean_of((predictions.truth == predictions.estimates["class"]).astype(float))
+    truth, guess = predictions.truth, predictions.estimates["class"]
+    return Means(len(truth), lambda rows: [truth[rows] == guess[rows]])
 
 
 def _sensitivity(counts: Confusion) -> Floats:

@@ -65,7 +65,11 @@ def new_metric(
         raise TidyuqError(f'`name` must be text such as "bias", not {show(name)}. Give one.')
     arguments = inspect.signature(function).parameters
     weight_argument = next((one for one in _WEIGHT_ARGUMENTS if one in arguments), None)
-    prepare = _UserFunction(function, name, type, weight_argument)
+    needs_weights = (
+        weight_argument is not None
+        and arguments[weight_argument].default is inspect.Parameter.empty
+    )
+    prepare = _UserFunction(function, name, type, weight_argument, needs_weights)
     undefined_when = "the function returns NaN or no row has weight"
     metric = Metric(name, type, prepare, "multiclass", type != "numeric", undefined_when)
     return MetricSet((metric,))
@@ -77,6 +81,7 @@ class _UserFunction:
     name: str
     reads: PredictionType
     weight_argument: str | None
+    needs_weights: bool
 
     def __call__(self, predictions: Predictions) -> Scorer:
         truth, estimate = self._arrays(predictions)
@@ -95,6 +100,9 @@ class _UserFunction:
         return truth, estimate
 
     def _value(self, truth: Floats, estimate: Floats, weights: Floats) -> float:
+        if not self.needs_weights and (weights == 1).all():
+            # Equal weights can be slower than none, and can change a median.
+            return self._number(self.function(truth.copy(), estimate.copy()))
         rows = np.flatnonzero(weights)
         if not len(rows):
             return np.nan
@@ -108,7 +116,9 @@ class _UserFunction:
                 f"The metric {show(self.name)} cannot repeat a row {weights[weights % 1 > 0][0]:g} "
                 "times. Give its function a `weights` argument."
             )
-        value = self.function(truth[rows], estimate[rows], **extra)
+        return self._number(self.function(truth[rows], estimate[rows], **extra))
+
+    def _number(self, value: object) -> float:
         if not isinstance(value, Real):
             raise TidyuqError(
                 f"The metric {show(self.name)} must return one number, not {show(value)}."

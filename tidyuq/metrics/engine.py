@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
+from tidyuq._kernels.means import Means
 from tidyuq._kernels.scoring import Scorer
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError, warn
@@ -39,7 +40,10 @@ class Metric:
         """The value on these rows; NaN if it is undefined."""
         if not len(predictions):
             return np.nan
-        value = float(self.prepare(predictions)(predictions.row_weights[None])[0])
+        scorer = self.prepare(predictions)
+        if isinstance(scorer, Means):
+            return scorer.once(predictions.weights)
+        value = float(scorer(predictions.row_weights[None])[0])
         if self.left_out and not np.isnan(value) and (classes := self.left_out(predictions)):
             warn(
                 f"The mean {self.name} leaves out the class {classes}: with a class as the event, "

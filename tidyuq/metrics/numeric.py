@@ -3,18 +3,20 @@
 import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.scoring import Scorer, explained_variation, mean_of, squared_correlation
+from tidyuq._kernels.means import Means, explained_variation, squared_correlation
+from tidyuq._kernels.scoring import Scorer
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.predictions import Predictions
 
 
 def _root_mean_square(predictions: Predictions) -> Scorer:
-    mean_square = mean_of((predictions.truth - predictions.estimates["numeric"]) ** 2)
-    return lambda weights: np.sqrt(mean_square(weights))
+    y, guess = predictions.truth, predictions.estimates["numeric"]
+    return Means(len(y), lambda rows: [np.square(y[rows] - guess[rows])], np.sqrt)
 
 
 def _mean_absolute(predictions: Predictions) -> Scorer:
-    return mean_of(np.abs(predictions.truth - predictions.estimates["numeric"]))
+    y, guess = predictions.truth, predictions.estimates["numeric"]
+    return Means(len(y), lambda rows: [np.abs(y[rows] - guess[rows])])
 
 
 def _squared_correlation(predictions: Predictions) -> Scorer:

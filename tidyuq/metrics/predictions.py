@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Groups, Labels, Name, Names, Table, as_names, complete_rows
+from tidyuq._frames.views import numbers_in_place
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import Classes, class_name, with_second_class
@@ -37,16 +38,16 @@ class Predictions:
         """Some of the rows."""
         return replace(
             self,
-            truth=self.truth[rows],
+            truth=take_rows(self.truth, rows),
             estimates={kind: take_rows(values, rows) for kind, values in self.estimates.items()},
-            weights=None if self.weights is None else self.weights[rows],
+            weights=None if self.weights is None else take_rows(self.weights, rows),
         )
 
     def by_group(self, groups: Groups, usable: Bools) -> Iterator[Self]:
         """The usable rows of each group."""
-        if len(groups) == 1 and usable.all():
-            return iter([self])
-        return (self.take(rows[usable[rows]]) for rows in groups.rows)
+        if not usable.all():
+            return (self.take(rows[usable[rows]]) for rows in groups.rows)
+        return iter([self]) if len(groups) == 1 else map(self.take, groups.rows)
 
     @property
     def row_weights(self) -> Floats:
@@ -106,18 +107,22 @@ def read_predictions(
     event: object = None,
     weights: Name | None = None,
 ) -> tuple[Predictions, Bools]:
-    """The predictions of these types in every row, and which rows are usable."""
+    """The predictions of these types in every row, and which rows are usable.
+
+    Numbers may be the frame's own memory: take rows of them before keeping them.
+    """
     truth = table.require(truth, "truth")
     counts = table.weights(weights)
     if "numeric" in types:
         column = one_column(table, estimate, ".pred")
-        estimates: Estimates = {"numeric": table.numbers(column)}
-        read = Predictions(table.numbers(truth), estimates, sources={"numeric": [column]})
+        (y, no_y), (guess, no_guess) = (numbers_in_place(table, one) for one in (truth, column))
+        read = Predictions(y, {"numeric": guess}, sources={"numeric": [column]})
+        missing = {truth: no_y, column: no_guess}
     else:
         read = _read_classes(table, truth, estimate, types, event, counts)
+        missing = {truth: is_missing(read.truth)}
+        missing |= {read.sources[kind][0]: is_missing(one) for kind, one in read.estimates.items()}
     read = replace(read, weights=counts)
-    missing = {truth: is_missing(read.truth)}
-    missing |= {read.sources[kind][0]: is_missing(one) for kind, one in read.estimates.items()}
     if read.weights is not None:
         missing[weights] = np.isnan(read.weights)
     return read, complete_rows(missing, len(table))

@@ -5,33 +5,40 @@ from itertools import permutations
 import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.means import Means
 from tidyuq._kernels.ranking import area_under_precision_recall, area_under_roc
-from tidyuq._kernels.scoring import Scorer, mean_of, mean_score
+from tidyuq._kernels.scoring import Scorer, mean_score
 from tidyuq._objects import Floats
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.predictions import Predictions
 
 
 def _brier(predictions: Predictions) -> Scorer:
-    classes = predictions.known_classes
-    if len(classes) == 2:
-        return mean_of(
-            (predictions.estimates["prob"][:, classes.event] - predictions.is_event) ** 2
-        )
-    by_class = enumerate(predictions.estimates["prob"].T)
-    squares = [np.square(column - (predictions.truth == code)) for code, column in by_class]
-    return mean_of(sum(squares[1:], squares[0]) / 2)
+    truth, given = predictions.truth, predictions.estimates["prob"]
+    codes = predictions.known_classes.events
+
+    def squares(rows: slice) -> list[Floats]:
+        first, *others = (np.square(given[rows, code] - (truth[rows] == code)) for code in codes)
+        # Of two classes, each has half of the distance.
+        return [sum(others, first) / 2 if others else first]
+
+    return Means(len(truth), squares)
 
 
 def _log_loss(predictions: Predictions) -> Scorer:
-    probabilities, classes = predictions.estimates["prob"], predictions.known_classes
-    if len(classes) == 2 and _was_given(predictions, classes.event):
-        # As in yardstick, so that the event's column alone gives the same value as both.
-        of_truth = np.abs(~predictions.is_event - probabilities[:, classes.event])
-    else:
-        of_truth = probabilities[np.arange(len(predictions)), predictions.truth]
-    epsilon = np.finfo(float).eps
-    return mean_of(-np.log(np.clip(of_truth, epsilon, 1 - epsilon)))
+    truth, given = predictions.truth, predictions.estimates["prob"]
+    event, epsilon = predictions.known_classes.event, np.finfo(float).eps
+    # As in yardstick, so that the event's column alone gives the same value as both.
+    by_event = given.shape[1] == 2 and _was_given(predictions, event)
+
+    def losses(rows: slice) -> list[Floats]:
+        if by_event:
+            of_truth = np.abs((truth[rows] != event) - given[rows, event])
+        else:
+            of_truth = np.take_along_axis(given[rows], truth[rows, None], axis=1)[:, 0]
+        return [-np.log(np.clip(of_truth, epsilon, 1 - epsilon))]
+
+    return Means(len(truth), losses)
 
 
 def _roc_auc(predictions: Predictions) -> Scorer:
