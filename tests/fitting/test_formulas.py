@@ -31,6 +31,11 @@ def estimates(formula, data):
         ("g:event", "0 + g:event"),
         (". - count - event", "x1 + x2 + g"),
         ("x1 + I(x1^2 + 1)", "x1 + I(x1**2 + 1)"),
+        ("I((x1 + 1)^2) + I((x1 / x2)^2)", "I((x1 + 1)**2) + I((x1 / x2)**2)"),
+        ("I(count & x1 < 1 | x2 > 1)", "I((count > 0) & (x1 < 1) | (x2 > 1))"),
+        ("I(!(x1 > 0 | x2 > 0))", "I((x1 <= 0) & (x2 <= 0))"),
+        ("0 + scale(x1, center=3, scale=2)", "0 + I(x1 - 3)"),
+        ("g:x1 + event:x1", None),
         ("poly(x1, 3)", "x1 + I(x1**2) + I(x1**3)"),
         ("bs(x1, df=5)", None),
         ("ns(x1, df=3)", "cr(x1, df=4) - 1"),
@@ -52,6 +57,25 @@ def test_terms_have_the_names_and_values_that_statsmodels_gives(frame):
     data = pd.DataFrame(linear_columns())
     expected = smf.ols("y ~ x1 * g", data).fit().params.rename({"Intercept": "(Intercept)"})
     assert estimates("y ~ x1 * g", frame(data)) == pytest.approx(expected.to_dict())
+
+
+def test_quoted_text_is_taken_as_it_is(frame):
+    levels = ["a^b", "c  d", "v_1", "as_t_61 or", "größe"]
+    data = frame({"y": np.arange(10.0) % 5, "g": levels * 2})
+    for value, level in enumerate(levels):
+        found = estimates(f'y ~ 0 + I(g == "{level}")', data)
+        assert found == pytest.approx({f"I(g == '{level}')": value})
+        assert estimates(f'y ~ factor(g, ref="{level}")', data)["(Intercept)"] == pytest.approx(
+            value
+        )
+
+
+@pytest.mark.parametrize(
+    "term", ["I(x1 - max(x1, 0))", "sqrt(abs(x1), out=x2)", "bs(x1, df=1e9)", "v_9(x1)", "(1 | g)"]
+)
+def test_calls_that_would_mean_something_else_are_refused(term):
+    with pytest.raises(tq.TidyuqError):
+        least_squares(f"y ~ {term}", pd.DataFrame(linear_columns()))
 
 
 def test_reference_level_is_the_first_declared_or_the_chosen_one(frame):

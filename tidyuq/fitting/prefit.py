@@ -2,18 +2,15 @@
 
 import copy
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, Name, Names, Table, as_names, backend_named
+from tidyuq._checks import show
+from tidyuq._frames import Labels, Name, Names, as_names
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.encoding import Encoded, Encoder, RawColumns
 from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.models import sklearn_inspect
-from tidyuq.fitting.models.base import INTERCEPT
 from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
 from tidyuq.fitting.models.statsmodels_model import (
     TrainedStatsmodels,
@@ -21,26 +18,8 @@ from tidyuq.fitting.models.statsmodels_model import (
     predicts_classes,
 )
 from tidyuq.fitting.outcome import Outcome
+from tidyuq.fitting.prefit_inputs import CONSTANTS, design_names, sklearn_inputs, statsmodels_inputs
 from tidyuq.metrics.classes import Classes
-
-_CONSTANTS = ("const", "Intercept", INTERCEPT)
-
-
-@dataclass(frozen=True, eq=False)
-class _OtherColumns(Encoder):
-    """Every column but the outcome, for a model that says nothing of its inputs."""
-
-    outcome: Name
-    as_matrix: bool
-    columns: tuple[Name, ...] = ()
-    terms: tuple[str, ...] = ()
-    intercept: bool = True
-
-    def encode(self, table: Table) -> Encoded:
-        names = [one for one in table.names if one != self.outcome and not str(one).startswith(".")]
-        if not names:
-            return Encoded(np.empty((len(table), 0)), {})
-        return RawColumns(tuple(names), (), None if self.as_matrix else table.backend).encode(table)
 
 
 def prefit(
@@ -78,9 +57,9 @@ def prefit(
     trained = wrap_fitted(model, event)
     named = None if predictors is None else as_names(predictors)
     if isinstance(trained, TrainedStatsmodels):
-        encoder, accepts_missing = _statsmodels_inputs(model, outcome, named), False
+        encoder, accepts_missing = statsmodels_inputs(model, outcome, named), False
     else:
-        encoder = _sklearn_inputs(model, outcome, named)
+        encoder = sklearn_inputs(model, outcome, named)
         trained = TrainedSklearn(model, encoder.terms or trained.terms, trained.classes)
         accepts_missing = sklearn_inspect.accepts_missing(model)
     description = f"{outcome} with a prefitted {type(model).__name__}"
@@ -122,8 +101,8 @@ def _wrap_statsmodels(results: Any, event: object) -> TrainedStatsmodels:
             f"This {type(results).__name__} is not fitted. Pass what `.fit()` returns."
         )
     model = results.model
-    names = [] if hasattr(model, "formula") else list(model.exog_names or ())
-    constant_at = next((at for at, name in enumerate(names) if name in _CONSTANTS), None)
+    names = [] if hasattr(model, "formula") else design_names(model)
+    constant_at = next((at for at, name in enumerate(names) if name in CONSTANTS), None)
     if not predicts_classes(type(model), getattr(model, "family", None)):
         return TrainedStatsmodels(results, None, constant_at)
     # A text outcome is spelt "y[level]"; of two, a GLM models the first.
@@ -138,43 +117,3 @@ def _wrap_statsmodels(results: Any, event: object) -> TrainedStatsmodels:
     classes = _classes(levels if is_text else [0, 1], event)
     modelled = classes.names.index(levels[0] if is_text else "1")
     return TrainedStatsmodels(results, classes, constant_at, None, modelled)
-
-
-def _sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
-    known = getattr(model, "feature_names_in_", None)
-    count = getattr(model, "n_features_in_", None)
-    if known is not None:
-        if predictors is not None and set(predictors) != set(known):
-            raise TidyuqError(
-                f"The model was fitted on the columns {listing(known)}, not on `predictors` "
-                f"{listing(predictors)}. Leave `predictors` out."
-            )
-        return RawColumns(tuple(known), tuple(known), backend_named("pandas"))
-    if predictors is None and (count or 0) <= 1:
-        return _OtherColumns(outcome, as_matrix=count is not None)
-    if predictors is None or count not in (None, len(predictors)):
-        raise TidyuqError(
-            f"The model was fitted on {count} columns without names. List them, in order, in "
-            "`predictors`."
-        )
-    backend = None if count else backend_named("pandas")
-    return RawColumns(tuple(predictors), tuple(map(str, predictors)), backend)
-
-
-def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
-    model = results.model
-    if not hasattr(model, "formula"):
-        names = predictors or [name for name in model.exog_names if name not in _CONSTANTS]
-        return RawColumns(tuple(names), tuple(map(str, names)), None)
-    left, _, right = str(model.formula).partition("~")
-    if "(" in left.replace("Q(", ""):
-        raise TidyuqError(
-            f"The model predicts {left.strip()}, not {show(outcome)} itself. Fit it with "
-            "`tq.workflow`, which turns predictions back into the outcome's units."
-        )
-    used = predictors or [
-        name
-        for name in model.data.frame.columns
-        if re.search(rf"(?<!\w){re.escape(str(name))}(?!\w)", right)
-    ]
-    return RawColumns(tuple(used), tuple(map(str, used)), backend_named("pandas"))

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, product
+from itertools import accumulate, chain, product
 from typing import Self
 
 import numpy as np
@@ -46,6 +46,15 @@ class _Term:
         return [":".join(reversed(one)) for one in combinations][self.skip :]
 
     @property
+    def spanned(self) -> set[frozenset[str]]:
+        """The products that a model with this term holds, since a category's dummies add to 1."""
+        choices = (
+            [[part.factor.label], []] if part.levels else [[part.factor.label]]
+            for part in self.parts
+        )
+        return {frozenset(chain(*chosen)) for chosen in product(*choices)}
+
+    @property
     def plain_column(self) -> Name | None:
         """The column, if the term is one numeric column and nothing more."""
         first, *rest = self.parts
@@ -65,20 +74,17 @@ class Design(Encoder):
     @classmethod
     def of(cls, terms: Terms, table: Table, usable: Bools) -> Self:
         """The design whose category levels are those of the usable rows."""
-        present = {frozenset(factor.label for factor in factors) for factors in terms.products}
-        has_constant = terms.intercept
+        spanned: set[frozenset[str]] = {frozenset()} if terms.intercept else set()
         layout = []
         for factors in terms.products:
             parts = []
             for factor in factors:
                 # A category needs every level's dummy unless the rest of the term is in the model.
                 rest = frozenset(other.label for other in factors if other is not factor)
-                parts.append(
-                    _part(factor, table, usable, rest in present if rest else has_constant)
-                )
+                parts.append(_part(factor, table, usable, rest in spanned))
             is_full_table = all(len(part.levels or ()) == len(part.labels) > 0 for part in parts)
-            layout.append(_Term(parts, int(is_full_table and has_constant)))
-            has_constant |= is_full_table
+            layout.append(_Term(parts, int(is_full_table and frozenset() in spanned)))
+            spanned |= layout[-1].spanned
         _refuse_huge(layout, len(table))
         labels = tuple(label for term in layout for label in term.labels)
         return cls(used_columns(terms), labels, terms.intercept, layout)

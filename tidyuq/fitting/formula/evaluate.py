@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,9 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Pow: np.float_power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
-    ast.BitAnd: np.minimum,
-    ast.BitOr: np.maximum,
+    ast.Not: lambda x: 1 - _truth(x),
+    ast.And: lambda *sides: reduce(np.minimum, map(_truth, sides)),
+    ast.Or: lambda *sides: reduce(np.maximum, map(_truth, sides)),
     ast.Lt: np.less,
     ast.LtE: np.less_equal,
     ast.Gt: np.greater,
@@ -106,6 +108,11 @@ def _holds_categories(table: Table, name: Name) -> bool:
     return table.kind(name) in ("category", "text")
 
 
+def _truth(x: Floats) -> Floats:
+    """1 or 0, or missing."""
+    return np.abs(np.sign(x))
+
+
 def _function_name(call: ast.Call) -> str:
     return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
 
@@ -130,6 +137,8 @@ class _Evaluator:
                 return _OPERATORS[type(op)](self.value(operand))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.value(left), self.value(right))
+            case ast.BoolOp(op=op, values=sides):
+                return _OPERATORS[type(op)](*map(self.value, sides))
             case ast.Compare(
                 left=ast.Name(id=alias),
                 ops=[ast.Eq() | ast.NotEq() as op],
@@ -160,9 +169,11 @@ class _Evaluator:
         args = [self.value(operand) for operand in operands]
         kwargs = {str(keyword.arg): self.value(keyword.value) for keyword in call.keywords}
         if name in ELEMENTWISE:
-            if len(args) > getattr(ELEMENTWISE[name], "nin", len(args)):
+            function = ELEMENTWISE[name]
+            # NumPy would take any further argument as an array to write into.
+            if isinstance(function, np.ufunc) and (kwargs or len(args) > function.nin):
                 raise ValueError(f"{name} is given too many arguments")
-            return ELEMENTWISE[name](*args, **kwargs)
+            return function(*args, **kwargs)
 
         place = self.factor.label, call.col_offset, call.end_col_offset or 0
         state = self.states.setdefault(place, {})

@@ -14,6 +14,7 @@ from tidyuq.fitting.outcome import TRANSFORMS
 _TOKEN = re.compile(
     r"""`(?P<quoted>[^`]+)`
       | (?P<text>"[^"]*"|'[^']*')
+      | (?P<operator>[\^&|]|!(?!=))
       | (?P<word>(?:\d+\.?\d*[eE][-+]\d+)|[\w.]+)(?P<next>\s*\(|\s*=(?!=))?""",
     re.VERBOSE,
 )
@@ -24,7 +25,12 @@ _LEFT_SIDE = re.compile(
 )
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _CONSTANTS = {"TRUE": "True", "True": "True", "FALSE": "False", "False": "False", "pi": "pi"}
+# Each of these binds in R as its replacement does in Python, where the sign itself does not.
+_OPERATORS = {"^": "**", "&": " and ", "|": " or ", "!": " not "}
+_PRINTED = {" ** ": "^", " and ": " & ", " or ": " | ", "not ": "!", "as_": "as."}
+# formulaic rewrites the code that it reads, so names and quoted text pass through it disguised.
 _ALIAS = re.compile(r"\bv_(\d+)\b")
+_DISGUISE = re.compile(r"\bv_(?P<column>\d+)\b|\bt_(?P<text>[0-9a-f]*)\b")
 
 
 @dataclass(frozen=True)
@@ -98,12 +104,9 @@ class Formula:
             parser = DefaultFormulaParser(feature_flags=set())
             parsed = parser.get_terms(" ".join(safe.split()), context=context).root
             sources = [[factor.expr for factor in term.factors] for term in parsed]
-            # R's ^ binds as tightly as Python's **, and Python's own ^ does not.
-            factors = {
-                one: _factor(one.replace("^", "**"), table) for term in sources for one in term
-            }
+            factors = {one: _factor(one, table) for term in sources for one in term}
         except Exception as error:
-            reason = _with_names(str(error).splitlines()[0] if str(error) else "", table)
+            reason = _undisguised(str(error).partition("\n")[0].replace("`or`", "`|`"), table)
             raise TidyuqError(
                 f"The formula {show(self.text)} cannot be read: {reason} Join terms with +, -, :, "
                 "*, / and ^, and put arithmetic inside I()."
@@ -119,16 +122,20 @@ class Formula:
 
     def _alias(self, token: re.Match[str], aliases: dict[str, str], table: Table) -> str:
         word, following = token["word"], token["next"]
-        if token["text"] or word == "." or (word and _NUMBER.fullmatch(word)):
+        if token["operator"]:
+            return _OPERATORS[token[0]]
+        if token["text"]:
+            return f"'t_{token[0][1:-1].encode().hex()}'"
+        if word == "." or (word and _NUMBER.fullmatch(word)):
             return token[0]
         if following:  # a function, a method or an argument's name
             owner, dot, method = word.rpartition(".")
-            is_method = owner in aliases and owner != "np"
-            return (
-                aliases[owner] + dot + method if is_method else word.replace("as.", "as_")
-            ) + following
+            if owner in aliases and owner != "np" and not _DISGUISE.search(method):
+                return aliases[owner] + dot + method + following
+            if not _DISGUISE.search(word):
+                return word.replace("as.", "as_") + following
         name = token["quoted"] or word
-        if name in aliases:
+        if name in aliases and not following:
             return aliases[name]
         if word and word.removeprefix("np.") in _CONSTANTS:
             return _CONSTANTS[word.removeprefix("np.")]
@@ -142,9 +149,17 @@ class Formula:
 def _factor(source: str, table: Table) -> Factor:
     code = ast.parse(source, mode="eval").body
     columns = {match[0]: table.names[int(match[1])] for match in _ALIAS.finditer(source)}
-    label = source.replace(" ** ", "^").replace("as_", "as.")
-    return Factor(_with_names(label, table), code, columns)
+    for node in ast.walk(code):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = _undisguised(node.value, table)
+    for python, r in _PRINTED.items():
+        source = source.replace(python, r)
+    return Factor(_undisguised(source, table), code, columns)
 
 
-def _with_names(text: str, table: Table) -> str:
-    return _ALIAS.sub(lambda match: str(table.names[int(match[1])]), text)
+def _undisguised(text: str, table: Table) -> str:
+    def original(match: re.Match[str]) -> str:
+        column = match["column"]
+        return str(table.names[int(column)]) if column else bytes.fromhex(match["text"]).decode()
+
+    return _DISGUISE.sub(original, text)

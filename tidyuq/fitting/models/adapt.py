@@ -4,7 +4,9 @@ import copy
 from functools import partial
 from typing import Any
 
-from tidyuq._checks import show
+import numpy as np
+
+from tidyuq._checks import listing, show
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import Model
 from tidyuq.fitting.models.sklearn_model import SklearnModel
@@ -16,6 +18,7 @@ def adapt(model: Any) -> Model:
     if isinstance(model, Model):
         return model
     if from_statsmodels(model.func if isinstance(model, partial) else model):
+        _refuse_bound_rows(partial(model))
         return StatsmodelsModel(partial(model))
     if from_statsmodels(type(model)) or getattr(model, "__name__", "") == "from_formula":
         raise TidyuqError(
@@ -34,3 +37,14 @@ def adapt(model: Any) -> Model:
     from sklearn.base import clone
 
     return SklearnModel(clone(model))
+
+
+def _refuse_bound_rows(constructor: partial[Any]) -> None:
+    # A bootstrap has as many rows as the data, so statsmodels would pair them up wrongly, unawares.
+    arrays = [name for name, value in constructor.keywords.items() if np.ndim(value)]
+    if arrays:
+        raise TidyuqError(
+            f"`model` binds an array to {listing(arrays)}, which cannot follow the rows when they "
+            "are resampled or new. Give weights as `weights=`; otherwise fit the model in a "
+            "function of your own, and pass that to `tq.map` or `int_pctl`."
+        )

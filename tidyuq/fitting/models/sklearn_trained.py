@@ -105,14 +105,17 @@ class TrainedSklearn(Trained):
             found = Coefficients(terms, slopes[0] * (self._event_sign if event else 1), event=event)
             exact = self.least_squares
             return found if exact is None else found.only(exact.coordinates.estimable[: len(terms)])
-        if len(slopes) != len(self._codes) or type(final).__name__ in ("SVC", "NuSVC"):
+        lacks_a_class = len(self._codes) < len(self.classes)
+        is_pairwise = len(slopes) != len(self._codes) and not lacks_a_class
+        if is_pairwise or type(final).__name__ in ("SVC", "NuSVC"):
             raise TidyuqError(
                 f"The coefficients of {type(final).__name__} belong to pairs of classes here, not "
                 "to classes. Read them from `fit.model`."
             )
-        order = np.argsort(self._codes)
-        owners = [self.classes.names[code] for code in self._codes[order] for _ in terms]
-        return Coefficients(terms * len(slopes), slopes[order].ravel(), classes=owners)
+        owners = [name for name in self.classes.names for _ in terms]
+        # Each class is measured against all the others, so without one none means the same.
+        values = np.full(len(owners), np.nan) if lacks_a_class else slopes[np.argsort(self._codes)]
+        return Coefficients(terms * len(self.classes), values.ravel(), classes=owners)
 
     @cached_property
     def _codes(self) -> Ints:

@@ -11,6 +11,7 @@ import numpy as np
 from tidyuq._frames import backend_named
 from tidyuq._kernels.basis import orthogonalise
 from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import (
     INTERCEPT,
     Coefficients,
@@ -93,6 +94,11 @@ class TrainedStatsmodels(Trained):
         else:
             x = x.reset_index(drop=True)  # statsmodels aligns on the index
         values = np.asarray(self.model.predict(x), float)
+        if values.ndim > 1 and self.multinomial_codes is None:
+            raise TidyuqError(
+                f"{type(self.model.model).__name__} predicts several values for each row. Use a "
+                "model of one number or of two classes, or MNLogit."
+            )
         if self.classes is None:
             return {"numeric": values}
         if self.multinomial_codes is None:
