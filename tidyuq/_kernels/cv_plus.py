@@ -44,7 +44,7 @@ class FoldResiduals:
                 bounds[at][:, rows] = self._bounds_within(predictions, rows, rank, reach)
         # Below the middle rank, folds that disagree can make the bounds cross. All hold one point.
         middle = len(self) // 2 + 1
-        for at in np.flatnonzero(np.less(ranks, middle)):
+        for at in np.flatnonzero(np.less(ranks, middle)).tolist():
             point = self.bounds(predictions, [middle])[0].mean(axis=0)
             bounds[at] = np.minimum(bounds[at, 0], point), np.maximum(bounds[at, 1], point)
         return bounds

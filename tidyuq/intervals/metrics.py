@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -126,7 +125,7 @@ def set_metrics(
     0     0.5  2       0.5       1.5
     """
     table = _results(data, truth, [".pred_set"], "sets")
-    classes, sets = table.labels(truth), _read_sets(table)
+    classes, sets = table.labels(truth), table.lists(".pred_set")
     missing = {truth: classes.codes < 0, ".pred_set": sets.codes < 0}
     groups, tally = _tally(table, by, missing)
     sizes = np.array([*map(len, sets.levels), 0])[sets.codes]
@@ -164,24 +163,6 @@ def _frame(groups: Groups, tally: Tally, conf_level: float, figures: dict[str, F
     lower, upper = wilson_interval(np.round(coverage * n), n, conf_level)
     first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
     return groups.frame(np.arange(len(groups)), first | figures)
-
-
-def _read_sets(table: Table) -> Labels:
-    known = np.flatnonzero(~table.missing(".pred_set"))
-    cells: list[Any] = table.series(".pred_set", known).to_list()
-    if (
-        table.kind(".pred_set") != "other"
-        and cells
-        and not isinstance(cells[0], tuple | list | set)
-    ):
-        raise TidyuqError(
-            f'Column ".pred_set" must hold lists of classes, not {show(cells[0])}. A CSV file '
-            "turns them into text; Parquet keeps them."
-        )
-    found = Labels.of(list(map(tuple, cells)))
-    codes = np.full(len(table), -1)
-    codes[known] = found.codes
-    return found.with_codes(codes)
 
 
 def _membership(sets: Labels, classes: Labels, truth: Name) -> Bools:
