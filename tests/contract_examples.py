@@ -165,7 +165,7 @@ for names, columns, call in [
     ("nested_cv", "y", lambda f, d, n: f(d, partial(tq.vfold_cv, v=3), partial(tq.mc_cv, times=2))),
     ("manual_rset", "y", lambda f, d, n: f(d, [([0, 1, 2], [3]), ([3, 4], [0])])),
     ("sliding_window", "time", lambda f, d, n: f(d, index=n.time, lookback=9, step=30)),
-    ("sliding_index", "time", lambda f, d, n: f(d, n.time, lookback=9, step=30)),
+    ("sliding_index", "time", lambda f, d, n: f(d, n.time, lookback=9, assess_stop=20, step=30)),
     ("sliding_period", "day", lambda f, d, n: f(d, n.day, "month")),
     ("analysis assessment", "y", lambda f, d, n: f(_folds(d)["splits"][0])),
     ("training testing", "y", lambda f, d, n: f(tq.initial_split(d, seed=1))),

@@ -47,7 +47,7 @@ def test_one_of_two_probability_columns_is_enough(example):
 def test_the_default_event_is_yes_and_a_result_that_depends_on_it_names_it(example):
     yes, no = (example.frames(example.rows(), event=event) for event in ("yes", "no"))
     assert not differ(yes, usual_frames(example.name))
-    if differ(yes, no) and "seed" not in example.parameters:
+    if differ(yes, no):
         assert "no" in set(no[0][".event"])
         assert "yes" in set(usual_frames(example.name)[0][".event"])
 
