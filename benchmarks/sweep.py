@@ -30,9 +30,8 @@ def main(words: list[str]) -> None:
     print(table_head("Functions", "Input", "Rows", "Plain code", "pandas", "polars"))
     ratios = []
     for case in cases:
-        if not words or any(
-            word in f"{case.prepare.__module__} {case.functions} {case.detail}" for word in words
-        ):
+        module = getattr(case.prepare, "func", case.prepare).__module__
+        if not words or any(word in f"{module} {case.functions} {case.detail}" for word in words):
             for n in case.sizes:
                 ratio, row = measure(case, n)
                 ratios.append(ratio)

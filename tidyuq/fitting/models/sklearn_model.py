@@ -91,7 +91,7 @@ class SklearnModel(Model):
         with config_context(skip_parameter_validation=True) if checked else nullcontext():
             estimator.fit(trained.as_input(task.x), y, **dict.fromkeys(names, task.weights))
         self._has_fitted = True
-        if inputs is None or not task.terms:
+        if inputs is None:
             return trained
         return replace(trained, least_squares=_least_squares(estimator, inputs, task))
 
