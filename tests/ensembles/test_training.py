@@ -15,6 +15,7 @@ import tidyuq as tq
 from tidyuq.ensembles.neural import stacks, training
 from tidyuq.ensembles.neural.examples import Examples, plan_members
 from tidyuq.ensembles.neural.modules import perceptron
+from tidyuq.ensembles.neural.runtime import resolve_device
 from tidyuq.fitting.models.base import Task
 
 RANDOM = np.random.default_rng(0)
@@ -247,6 +248,10 @@ def test_a_gpu_gives_the_fit_of_the_cpu(factory):
     )
     np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-5)
     assert torch.equal(torch.cuda.get_rng_state(), before)
+
+
+def test_auto_is_the_gpu_where_there_is_one():
+    assert resolve_device("auto").type == ("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def test_without_pytorch_ensemble_works_and_networks_name_the_extra():

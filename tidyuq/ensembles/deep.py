@@ -37,7 +37,7 @@ def deep_ensemble(
     loss: str = "gaussian",
     validation: float = 0.1,
     bootstrap: bool = False,
-    device: Any = "auto",
+    device: Any = "cpu",
     seed: int | None = None,
 ) -> DeepEnsemble:
     """Neural networks that differ in their seeds, as a model for `workflow`.
@@ -77,8 +77,8 @@ def deep_ensemble(
     bootstrap : bool
         Whether each member trains on a bootstrap sample of its rows.
     device : str or torch.device
-        Where to train. ``"auto"`` is a CUDA GPU if there is one, else the CPU. The fit is kept and
-        predicts on the CPU.
+        Where to train, such as ``"cuda"``. ``"auto"`` is a CUDA GPU if there is one, else the CPU.
+        The fit is kept and predicts on the CPU.
     seed : int, optional
         By default, the seed of `Workflow.fit` or `fit_resamples`.
 

@@ -38,7 +38,7 @@ def mc_dropout(
     batch_size: int | None = 128,
     loss: str = "gaussian",
     validation: float = 0.2,
-    device: Any = "auto",
+    device: Any = "cpu",
     seed: int | None = None,
 ) -> McDropout:
     """One neural network whose dropout stays on at prediction, as a model for `workflow`.

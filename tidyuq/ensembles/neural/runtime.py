@@ -18,7 +18,7 @@ _TURN = threading.RLock()
 
 def resolve_device(device: Any) -> torch.device:
     """The device that the user means, if it works."""
-    if device is None or device == "auto":
+    if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         return torch.empty(0, device=device).device
