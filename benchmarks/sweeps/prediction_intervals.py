@@ -39,7 +39,7 @@ def arrays(data):
     return data.drop(columns="y").to_numpy(), data["y"].to_numpy()
 
 
-def predictions(n, build, seed):
+def predictions(n, build, seed, **others):
     random = np.random.default_rng(seed)
     centre, errors = random.normal(size=(2, n))
     return build(
@@ -48,7 +48,7 @@ def predictions(n, build, seed):
             ".pred": centre,
             ".pred_lower": centre - 1.5,
             ".pred_upper": centre + 1.5,
-            ".level": np.full(n, LEVEL),
+            **others,
             "site": np.array([f"site {at}" for at in range(20)])[random.integers(20, size=n)],
             "ratio": random.exponential(size=n),
         }
@@ -220,7 +220,7 @@ def sets(score, n, build):
 
 
 def interval_metrics(by, n, build):
-    data = predictions(n, build, 1)
+    data = predictions(n, build, 1, **{".level": np.full(n, LEVEL)})
 
     def plain():
         y, lower, upper = data["y"], data[".pred_lower"], data[".pred_upper"]

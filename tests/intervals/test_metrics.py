@@ -62,7 +62,7 @@ def test_set_figures_worked_by_hand(frame):
         (tq.int_metrics, {**ROWS, ".level": 80}, "write 0.8"),
         (tq.set_metrics, ROWS, "sets.augment"),
         (tq.set_metrics, {**SETS, "y": list("ABCA")}, "Spell them the same"),
-        (tq.set_metrics, {**SETS, ".pred_set": "('a',)"}, "lists of classes"),
+        (tq.set_metrics, {**SETS, ".pred_set": "('a',)"}, "must hold lists"),
     ],
 )
 def test_bad_input_is_named(frame, metrics, rows, message):

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from support import as_pandas, by_key, values
 
 import tidyuq as tq
+from tidyuq._kernels.set_scores import adaptive_scores
 
 CLASSES = list("abcd")
 COLUMNS = [f".pred_{one}" for one in CLASSES]
@@ -71,6 +72,36 @@ def test_sets_equal_brute_force(frame, score, by_class, tied):
     result = sets.predict(frame(new[COLUMNS[::-1]]), level=0.875)
     assert sets_of(result) == expected
     assert values(result, ".set_size").tolist() == list(map(len, expected))
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_aps_has_mapies_scores_and_at_its_threshold_its_sets():
+    from mapie.classification import SplitConformalClassifier
+
+    train, cal, new = rows(200, 0), rows(99, 1), rows(50, 2)
+    model = LogisticRegression().fit(train[COLUMNS], train["y"])
+    peer = SplitConformalClassifier(model, 0.8, conformity_score="aps", random_state=1)
+    peer.conformalize(cal[COLUMNS], cal["y"])
+    # MAPIE always takes a random share of the class's own probability off its calibration scores.
+    draws = 1 - np.random.RandomState(1).uniform(size=99)
+    scores = 1 + adaptive_scores(model.predict_proba(cal[COLUMNS]), draws, 0, 1)
+    own = scores[np.arange(99), model.classes_.searchsorted(cal["y"])]
+    np.testing.assert_allclose(own, peer._mapie_classifier.conformity_scores_.ravel())
+    members = 1 + adaptive_scores(model.predict_proba(new[COLUMNS]), None, 0, 1) <= np.sort(own)[79]
+    np.testing.assert_array_equal(members, peer.predict_set(new[COLUMNS])[1][:, :, 0])
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("score", ["lac", "aps", "raps", "randomised aps", "randomised raps"])
+def test_holding_out_each_row_in_turn_covers_exactly_as_the_proof_counts(score, tied):
+    # Romano, Sesia and Candès (2020), theorem 1: of 40 exchangeable rows, 36 have a score within
+    # the 36th smallest of the others', and more only by ties.
+    data, options = rows(40, 3, tied), {"randomize": " " in score, "seed": 1}
+    held = 0
+    for row in range(40):
+        sets = tq.set_conformal(data.drop(row), "y", score=score.split()[-1], **options)
+        held += data["y"][row] in sets_of(sets.predict(data.loc[[row]], level=0.9))[0]
+    assert held >= 36 if tied else held == 36
 
 
 def test_sets_hold_labels_even_one_absent_from_calibration(frame):

@@ -12,7 +12,7 @@ from tidyuq._checks import counted
 from tidyuq._kernels.basis import Coordinates, linear_predictor, orthogonalise
 from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
 from tidyuq._kernels.regression import Solution
-from tidyuq._kernels.segments import blocks
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.fit import Fit
@@ -104,9 +104,11 @@ def _undetermined(coordinates: Coordinates, x: Floats) -> Bools:
 
 def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
     x = np.asarray(x, float)
-    projected = solution.coordinates.project(x)
-    leverage = np.einsum("ij,ij->i", projected @ solution.covariance, projected)
-    eta = linear_predictor(x, solution.coefficients, solution.coordinates.intercept)
+    eta, leverage = np.empty((2, len(x)))
+    for rows in blocks(len(x), solution.coordinates.rank, 2 * CACHE_CELLS):
+        eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
+        projected = solution.coordinates.project(x[rows]).T
+        leverage[rows] = np.einsum("ij,ij->j", solution.covariance @ projected, projected)
     leverage[_undetermined(solution.coordinates, x)] = np.nan
     df = solution.residual_df if isinstance(family, Gaussian) else np.inf
     linear = _symmetric(eta, solution.dispersion * (leverage + (not of_mean)), df)

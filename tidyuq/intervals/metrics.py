@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,16 +25,25 @@ class Tally:
     n_groups: int
     usable: Bools
 
-    def count(self, marks: Bools | bool) -> Ints:
+    @cached_property
+    def n_missing(self) -> Ints:
+        return np.bincount(self.codes[~self.usable], minlength=self.n_groups)
+
+    @cached_property
+    def n(self) -> Ints:
+        return self._totals(self.usable).astype(int)
+
+    def count(self, marks: Bools) -> Ints:
         return np.bincount(self.codes[self.usable & marks], minlength=self.n_groups)
 
     def mean(self, values: Floats) -> Floats:
-        totals = np.bincount(self.codes, np.where(self.usable, values, 0), self.n_groups)
-        return ratio(totals, self.count(True))
+        kept = np.where(self.usable, values, 0) if self.n_missing.any() else values
+        return ratio(self._totals(kept), self.n)
 
-    @property
-    def n_missing(self) -> Ints:
-        return np.bincount(self.codes[~self.usable], minlength=self.n_groups)
+    def _totals(self, values: Floats) -> Floats:
+        if self.n_groups == 1:
+            return np.asarray(values.sum(keepdims=True))
+        return np.bincount(self.codes, values, self.n_groups)
 
 
 def row_figures(
@@ -85,7 +95,7 @@ def int_metrics(
             f'".pred_lower" ({lower[row]:g}) is above ".pred_upper" ({upper[row]:g}) in row {row}. '
             "Are the two swapped?"
         )
-    missing = dict(zip([truth, *BOUNDS], np.isnan([y, lower, upper]), strict=True))
+    missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
     groups, tally = _tally(table, by, missing)
     rows = row_figures(y, lower, upper, level)
     figures = {name: tally.mean(values) for name, values in rows.items()}
@@ -158,7 +168,7 @@ def _tally(table: Table, by: Names | None, missing: Mapping[Name, Bools]) -> tup
 
 
 def _frame(groups: Groups, tally: Tally, conf_level: float, figures: dict[str, Floats]) -> Frame:
-    n, coverage = tally.count(True), figures["coverage"]
+    n, coverage = tally.n, figures["coverage"]
     conf_level = check_proportion(conf_level, "conf_level")
     lower, upper = wilson_interval(np.round(coverage * n), n, conf_level)
     first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}

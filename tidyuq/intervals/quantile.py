@@ -60,7 +60,7 @@ class QuantileConformal(Intervals):
         centre, quantiles = self.source.read(table)
         # Each level has models of its own, so it is widened to hold the levels below it.
         highest = max(self.levels[place] for place in places)
-        lower, upper, blocks = np.full(len(table), np.inf), np.full(len(table), -np.inf), {}
+        lower, upper, blocks = np.array([np.inf]), np.array([-np.inf]), {}
         for place in np.argsort(self.levels).tolist():
             margins, level = self.margins[place], self.levels[place]
             if level > highest:
@@ -68,8 +68,10 @@ class QuantileConformal(Intervals):
             low, high = _uncrossed(quantiles[place])
             # A negative margin narrows the band, and stops where the two bounds meet.
             margin = np.maximum(margins.at(table, level)[0], (low - high) / 2)
-            upper = np.maximum(upper, high + margin)
-            lower = np.minimum(lower, np.minimum(low - margin, upper))
+            low -= margin
+            high += margin
+            upper = np.maximum(upper, high, out=high)
+            lower = np.minimum(lower, np.minimum(low, upper, out=low), out=low)
             blocks[place] = bound_columns(
                 self.outcome, centre, lower, upper, may_tie=margins.has_ties
             )
