@@ -67,7 +67,7 @@ def test_a_row_that_the_training_rows_do_not_span_gets_no_bounds(frame, model):
     assert np.isnan(result).tolist() == [[False, False, False], [False, True, True]]
 
 
-@pytest.mark.parametrize("model", ["linear_reg", "OLS"])
+@pytest.mark.parametrize("model", LEAST_SQUARES)
 def test_intercept_alone_gives_the_t_interval(model):
     y = TRAIN["y"]
     result = found(tq.workflow("y ~ 1", LEAST_SQUARES[model]).fit(TRAIN), type="conf_int")

@@ -1,11 +1,15 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import QuantileRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, values, zero_model_rows
 
 import tidyuq as tq
@@ -139,3 +143,24 @@ def test_a_higher_level_holds_a_lower_one_though_each_has_its_own_models():
     assert ((high[0] <= low[0]) & (low[1] <= high[1])).all()
     alone = tq.int_conformal_quantile(CAL, FIT, train_data=TRAIN, level=0.8, seed=1)
     np.testing.assert_array_equal(low, bounds(alone.predict(NEW)))
+
+
+@pytest.mark.parametrize("imputes", [False, True])
+def test_gaps_that_the_learner_cannot_take_are_imputed_by_the_fit_or_left_out(frame, imputes):
+    train, new = (one.assign(x=one["x"].mask(one.index < 2)) for one in (TRAIN, NEW[:3]))
+    tree = DecisionTreeRegressor(max_depth=2)
+    model = make_pipeline(SimpleImputer(), tree) if imputes else tree
+    fit = tq.workflow("y ~ x", model).fit(frame(train))
+    with nullcontext() if imputes else pytest.warns(tq.TidyuqWarning, match="Left out 2 rows"):
+        intervals = tq.int_conformal_quantile(
+            frame(CAL), fit, train_data=frame(train), model=QuantileRegressor()
+        )
+    assert np.isnan(bounds(intervals.predict(frame(new)))[0]).sum() == (0 if imputes else 2)
+
+
+def test_a_model_with_no_predictors_gets_quantiles_of_the_outcome():
+    fit = tq.workflow("y ~ 1", tq.linear_reg()).fit(TRAIN)
+    intervals = tq.int_conformal_quantile(CAL, fit, train_data=TRAIN, level=0.8)
+    lower, upper = bounds(intervals.predict(CAL))
+    assert np.ptp(lower) == 0
+    assert CAL["y"].between(lower - 1e-9, upper + 1e-9).sum() == 240

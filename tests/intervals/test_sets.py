@@ -194,3 +194,8 @@ def test_polars_dtype_does_not_depend_on_the_rows():
 def test_bad_input_is_named(frame, change, options, message):
     with pytest.raises(tq.TidyuqError, match=message):
         tq.set_conformal(frame(rows(30, 1).assign(**change)), "y", **options)
+
+
+def test_new_rows_without_probabilities_are_told_to_add_them(frame):
+    with pytest.raises(tq.TidyuqError, match=r"no column \".pred_a.*fit.augment"):
+        tq.set_conformal(frame(rows(30, 1)), "y").predict(frame({"x": [1]}))

@@ -132,3 +132,13 @@ def test_bad_methods_are_named(methods, message):
         tq.int_validate(
             tq.vfold_cv(DATA, 2, seed=1), tq.workflow("y ~ .", Ridge()), methods=methods
         )
+
+
+def test_copies_in_a_bootstrap_do_not_pass_for_further_rows():
+    draws = tq.bootstraps(DATA, 3, seed=1)
+    once = tq.manual_rset(DATA, [(np.unique(one.in_id), one.out_id) for one in draws["splits"]])
+    drawn, distinct = (
+        tq.collect_predictions(tq.int_validate(splits, LINE, methods=["analytic", "full"]))
+        for splits in (draws, once)
+    )
+    np.testing.assert_allclose(drawn[".pred_upper"], distinct[".pred_upper"])

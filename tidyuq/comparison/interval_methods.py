@@ -51,11 +51,23 @@ class Trial:
     """What a method may use in one outer split."""
 
     table: Table
+    rows: Ints
+    """Each row's position in the whole table, which the copies of a row share."""
     units: Ints
-    """Rows that share a number are copies or of one group, and stay together in inner splits."""
+    """Rows that share a number are of one group, and stay together in inner splits."""
     workflow: Workflow
     levels: list[float]
     seed: int
+
+    @cached_property
+    def distinct(self) -> "Trial":
+        """With one copy of each row: to every method, a copy would pass for further evidence."""
+        kept = np.sort(np.unique(self.rows, return_index=True)[1])
+        if len(kept) == len(self.rows):
+            return self
+        return replace(
+            self, table=self.table.take(kept), rows=self.rows[kept], units=self.units[kept]
+        )
 
     @cached_property
     def turns(self) -> Ints:
@@ -104,6 +116,10 @@ def _full(trial: Trial) -> Intervals:
     return int_conformal_full(trial.table.frame, trial.workflow, seed=trial.seed)
 
 
+def _named(name: str, trial: Trial) -> Intervals:
+    return _BY_NAME[name](trial.distinct)
+
+
 def _users(function: Callable[..., Any], name: str, trial: Trial) -> Intervals:
     offered = {"level": trial.levels, "seed": trial.seed}
     parameters = inspect.signature(function).parameters
@@ -141,7 +157,7 @@ def methods_of(methods: Any) -> dict[str, Method]:
     return {
         name: partial(_users, one, name)
         if callable(one)
-        else _BY_NAME[check_choice(one, "methods", _BY_NAME)]
+        else partial(_named, check_choice(one, "methods", _BY_NAME))
         for name, one in named
     }
 

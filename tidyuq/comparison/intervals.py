@@ -51,7 +51,8 @@ def int_validate(
         - A function takes the analysis frame and the workflow, and ``level`` and ``seed`` if it
           has such parameters, and returns `Intervals`.
 
-        The inner splits of named methods are random, and keep groups and copies of a row together.
+        Named methods use a row once, however often a bootstrap drew it. Their inner splits are
+        random, and keep groups together.
     level : float or list of float
     seed : int, optional
         For the inner splits and any unset ``random_state``. By default, the table's seed.
@@ -109,6 +110,7 @@ def _assess(
     rows = split.in_id[kept]
     trial = Trial(
         scheme.analysis_table(splits.table, split.number).take(kept),
+        rows,
         rows if scheme.clusters is None else scheme.clusters[rows],
         workflow,
         levels,

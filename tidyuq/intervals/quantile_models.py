@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,8 @@ from tidyuq._objects import Floats
 from tidyuq._parallel import progress
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.models.sklearn_inspect import nested, unwrap
+from tidyuq.fitting.models.sklearn_inspect import accepts_missing, nested, unwrap
+from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
 from tidyuq.intervals.sources import fitted_values, preprocessed, where_predictable
 
 
@@ -41,17 +42,18 @@ class QuantileModels:
         else:
             models = [_aimed_at(clone(model), one) for one in _quantiles(levels)]
         y, encoded = fit.outcome.read(train), fit.encode(train)
+        if not accepts_missing(model) and not _fills_gaps(fit):
+            fit = replace(fit, accepts_missing=False)
         missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
-        missing |= {fit.outcome.name: np.isnan(y)} | (
-            {} if fit.accepts_missing else encoded.missing
-        )
+        missing |= {fit.outcome.name: np.isnan(y)}
+        missing |= {} if fit.accepts_missing else encoded.missing
         rows = np.flatnonzero(complete_rows(missing, len(train)))
         with progress(len(models), "Fitting") as advance:
             for one in models:
                 for part in nested(one):
                     if getattr(part, "random_state", 0) is None:
                         part.random_state = seed
-                one.fit(preprocessed(fit.trained, encoded.rows(rows)), y[rows])
+                one.fit(_inputs(fit, encoded.rows(rows)), y[rows])
                 advance(1)
         return cls(fit, tuple(levels), tuple(models))
 
@@ -62,12 +64,23 @@ class QuantileModels:
         return fitted_values(self.fit, encoded), quantiles.reshape(len(self.levels), 2, len(table))
 
     def _predict(self, x: Any) -> Any:
-        x = preprocessed(self.fit.trained, x)
+        x = _inputs(self.fit, x)
         if len(self.models) == 1:
             return self.models[0].predict(x, quantiles=_quantiles(self.levels)).T
         return [
             model.predict(x.copy() if isinstance(x, np.ndarray) else x) for model in self.models
         ]
+
+
+def _inputs(fit: Fit, x: Any) -> Any:
+    x = preprocessed(fit.trained, x)
+    # scikit-learn refuses a matrix with no columns, which `y ~ 1` gives.
+    return x if x.shape[1] else np.zeros((len(x), 1))
+
+
+def _fills_gaps(fit: Fit) -> bool:
+    steps = unwrap(fit.model)[0] if isinstance(fit.trained, TrainedSklearn) else []
+    return any("Imputer" in type(part).__name__ for part in nested(steps))
 
 
 def _quantiles(levels: Sequence[float]) -> list[float]:
