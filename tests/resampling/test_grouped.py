@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.model_selection import StratifiedGroupKFold
 from support import as_pandas
 
 import tidyuq as tq
@@ -104,6 +105,20 @@ def test_a_rare_class_that_varies_within_groups_reaches_every_fold(frame):
     assert set(held_out(folds, lambda rows: rows["event"].sum())) == {5}
     shuffles = tq.group_mc_cv(data, "patient", 10, strata="event", seed=1)
     assert set(held_out(shuffles, lambda rows: (rows["event"].sum(), len(rows)))) == {(5, 50)}
+
+
+@pytest.mark.parametrize("balance", ["groups", "rows"])
+@pytest.mark.parametrize("column", ["event", "cost"])
+def test_stratified_folds_have_rates_as_even_as_scikit_learns(frame, balance, column):
+    random = np.random.default_rng(1)
+    site = np.repeat(np.arange(80), random.integers(2, 40, 80))
+    event = (random.random(len(site)) < random.beta(1, 4, 80)[site]) * 1
+    data = frame({"site": site, "event": event, "cost": event + random.random(len(site)) / 100})
+    folds = tq.group_vfold_cv(data, "site", 5, strata=column, balance=balance, seed=1)
+    theirs = [event[rows].mean() for _, rows in StratifiedGroupKFold(5).split(site, event, site)]
+    assert np.std(held_out(folds, lambda rows: rows["event"].mean())) < np.std(theirs)
+    sizes = held_out(folds, len if balance == "rows" else lambda rows: rows["site"].nunique())
+    assert np.ptp(sizes) <= (10 if balance == "rows" else 0)
 
 
 @pytest.mark.parametrize("prop", [0.3, 0.8])

@@ -1,5 +1,6 @@
 """Nested resampling, and folds made of clusters."""
 
+import pickle
 from functools import partial
 
 import numpy as np
@@ -129,3 +130,20 @@ def test_tied_distances_still_give_v_folds_and_repeats_differ(frame):
 def test_bad_input_is_named(frame, call, message):
     with pytest.raises(tq.TidyuqError, match=message):
         call(frame({**ROWS, "gap": [np.nan, *range(39)], "text": "a"}))
+
+
+def test_the_data_is_held_once(frame):
+    data = frame({f"x{at}": np.random.default_rng(at).normal(size=2000) for at in range(20)})
+    nested = tq.nested_cv(data, tq.vfold_cv, tq.vfold_cv, seed=1)
+    assert len(pickle.dumps(nested)) < 1.2 * len(pickle.dumps(data))
+    inner = pickle.loads(pickle.dumps(nested))["inner_resamples"][3]["splits"][0]
+    outer = tq.analysis(nested["splits"][3])["x0"].to_numpy()
+    np.testing.assert_array_equal(tq.analysis(inner)["x0"], outer[inner.in_id])
+
+
+def test_what_inside_does_to_the_data_or_its_table_is_kept():
+    data = tq.datasets.concrete()
+    changed = tq.nested_cv(data, tq.vfold_cv, lambda rows: tq.vfold_cv(rows.assign(age=0)))
+    assert set(tq.analysis(changed["inner_resamples"][0]["splits"][0])["age"]) == {0}
+    added = tq.nested_cv(data, tq.vfold_cv, lambda rows: tq.vfold_cv(rows, 2).mutate(k=3))
+    assert added["inner_resamples"][0]["k"] == [3, 3]

@@ -26,12 +26,12 @@ class Bootstraps(Scheme):
         return self._draw(self._stream_at(number))
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        block = np.empty((len(numbers), self.n_rows))
+        block = np.zeros((len(numbers), self.n_rows))
         # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
         for at, number in enumerate(numbers.tolist()):
             if at == 0 or number != numbers[at - 1] + 1:
                 stream = self._stream_at(number)
-            block[at] = np.bincount(self._draw(stream), minlength=self.n_rows)
+            np.add.at(block[at], self._draw(stream), 1.0)
         return block if rows is None else block.take(rows, axis=1)
 
     def _stream_at(self, number: int) -> np.random.Generator:

@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from tidyuq._objects import Bools, Ints
+from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._random import Purpose, generator
+from tidyuq.resampling.balance import even_out
 from tidyuq.resampling.folds import Folds, deal
 from tidyuq.resampling.monte_carlo import Marked
 from tidyuq.resampling.strata import Strata
@@ -23,6 +24,8 @@ class GroupFolds(Folds):
     groups: Units
     layers: Strata
     balance: Literal["groups", "rows"]
+    excess: Floats
+    """See `group_excess`."""
 
     def assign(self, repeat: int) -> Ints:
         v = self.n_splits // self.repeats
@@ -30,8 +33,10 @@ class GroupFolds(Folds):
             return self.groups.codes
         random = generator(self.seed, Purpose.RESAMPLES, repeat)
         if self.balance == "groups":
-            return np.take(deal(self.layers.shuffled(random), v), self.groups.codes)
-        return np.take(self._pack(v, random), self.groups.codes)
+            folds, sizes = deal(self.layers.shuffled(random), v), np.ones_like(self.groups.sizes)
+        else:
+            folds, sizes = self._pack(v, random), self.groups.sizes
+        return np.take(even_out(folds, self.excess, self.layers, sizes, random), self.groups.codes)
 
     def _pack(self, v: int, random: np.random.Generator) -> Ints:
         sizes = self.groups.sizes

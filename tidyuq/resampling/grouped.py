@@ -6,6 +6,7 @@ from tidyuq._checks import check_choice, check_count, check_proportion, listing
 from tidyuq._frames import Frame, Names, Table
 from tidyuq._random import Purpose
 from tidyuq.errors import TidyuqError
+from tidyuq.resampling.balance import group_excess
 from tidyuq.resampling.bootstraps import Bootstraps
 from tidyuq.resampling.folds import repeated
 from tidyuq.resampling.group_schemes import GroupFolds, GroupHoldout
@@ -102,6 +103,7 @@ def group_vfold_cv(
     strata : str or list of str, optional
         Columns whose values are spread evenly over the folds. Where one varies within groups, a
         group goes by its mean, or by its rarest class and that class's share of its rows.
+        Like groups are then swapped between folds to bring the folds' rates together.
     breaks : int
         The number of quantile bins for a numeric stratum.
     seed : int, optional
@@ -140,6 +142,7 @@ def group_vfold_cv(
         groups=groups,
         layers=layers,
         balance=check_choice(balance, "balance", ["groups", "rows"]),
+        excess=group_excess(table, layers.names, breaks, groups),
     )
     return Resamples.of(table, scheme)
 

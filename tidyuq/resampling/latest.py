@@ -1,13 +1,14 @@
 """A scheme's most recent draw, since the two sets of a split are asked for one after the other."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
 
-class Latest(Generic[T]):
-    """Remembers one value. It is safe between threads, and pickles as empty."""
+class Latest(threading.local, Generic[T]):
+    """Remembers one value for each thread, and pickles as empty."""
 
     _entry: tuple[int, T] | None = None
 

@@ -1,19 +1,23 @@
 """Resampling within resampling: the inner splits tune a model, and the outer ones assess it."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tidyuq._checks import counted, show
 from tidyuq._frames import Frame, Table
+from tidyuq._objects import Ints
 from tidyuq._parallel import progress
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
+from tidyuq.resampling.columns import ListColumn
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import inheriting, scheme_seed
-from tidyuq.resampling.split import Split, Splits
+from tidyuq.resampling.split import Split, Splits, analysis
 from tidyuq.resampling.units import Units, WholeUnits
 
 SchemeMaker = Callable[[Frame], Resamples]
@@ -68,10 +72,38 @@ def nested_cv(
     with progress(len(outer), "Nesting") as advance:
         for split in outer["splits"]:
             random = generator(own_seed, Purpose.METHOD, split.number)
-            inner.append(_inner(split, inside, int(random.integers(2**32))))
+            inner.append(_held(split, _inner(split, inside, int(random.integers(2**32)))))
             advance(1)
     scheme = replace(outer.splits.scheme, title=f"Nested resampling: {outer.splits.scheme.title}")
-    return outer.with_scheme(scheme).mutate(inner_resamples=inner)
+    return outer.with_scheme(scheme).mutate(
+        inner_resamples=ListColumn(partial(_restored, inner), np.arange(len(inner)))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Inner:
+    """An inner table, less the data that its outer split can give again."""
+
+    outer: Split
+    scheme: Scheme
+    numbers: Ints
+
+
+def _held(split: Split, inner: Resamples) -> _Inner | Resamples:
+    """An inner table is kept whole only if `inside` changed the data or added columns."""
+    splits = inner.splits
+    is_bare = inner.columns == ["splits", *splits.ids]
+    if is_bare and splits.table.frame.equals(analysis(split)):
+        return _Inner(split, splits.scheme, splits.numbers)
+    return inner
+
+
+def _restored(held: Sequence[_Inner | Resamples], position: int) -> Resamples:
+    one = held[position]
+    if isinstance(one, Resamples):
+        return one
+    table = one.outer.scheme.analysis_table(one.outer.table, one.outer.number)
+    return Resamples.over(Splits(table, one.scheme, one.numbers))
 
 
 def _inner(split: Split, inside: SchemeMaker, seed: int) -> Resamples:

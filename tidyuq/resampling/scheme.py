@@ -1,7 +1,7 @@
 """What a resampling scheme is: a rule that gives the row positions of split number i."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -78,6 +78,10 @@ class Scheme(ABC):
     def parts(self, number: int) -> dict[str, Ints]:
         """Every set of a split, by name."""
         return {"analysis": self.analysis(number), "assessment": self.assessment(number)}
+
+    def facts(self, **changes: Any) -> dict[str, Any]:
+        """The fields that all schemes have, from which to make one that stands in for this."""
+        return {field.name: getattr(self, field.name) for field in fields(Scheme)} | changes
 
     def repeat_of(self, numbers: Ints) -> Ints:
         """Which repeat each split belongs to."""

@@ -143,8 +143,8 @@ def measurements(table: Table, name: Name, breaks: int) -> Floats | None:
     return values if is_measured else None
 
 
-def _classes(table: Table, name: Name) -> Ints:
-    # Numbered by first appearance, so that the draw does not depend on the order of the levels.
+def row_classes(table: Table, name: Name) -> Ints:
+    """Numbered by first appearance, so that a draw does not depend on the order of the levels."""
     return first_rows(table.labels(name).codes + 1)
 
 
@@ -161,7 +161,7 @@ def _bins(values: Floats, breaks: int) -> Ints:
 
 def _row_codes(table: Table, name: Name, breaks: int) -> Ints:
     values = measurements(table, name, breaks)
-    return _classes(table, name) if values is None else _bins(values, breaks)
+    return row_classes(table, name) if values is None else _bins(values, breaks)
 
 
 def _group_codes(table: Table, name: Name, breaks: int, groups: Units) -> Ints:
@@ -169,7 +169,7 @@ def _group_codes(table: Table, name: Name, breaks: int, groups: Units) -> Ints:
     values = measurements(table, name, breaks)
     if values is not None:
         return _bins(groups.means(values), breaks)
-    classes, _ = combine_codes([_classes(table, name)])
+    classes, _ = combine_codes([row_classes(table, name)])
     rarity = np.argsort(np.argsort(np.bincount(classes), kind="stable"))[classes]
     rarest = np.minimum.reduceat(rarity[groups.listed], groups.starts)
     shares = groups.means((rarity == rarest[groups.codes]).astype(float))

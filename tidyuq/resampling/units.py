@@ -1,6 +1,6 @@
 """Sets of rows that are drawn together: a cluster, a date, or the copies of one row."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -100,9 +100,8 @@ class WholeUnits(Scheme):
         time_order: Ints | None = None,
     ) -> Self:
         """The scheme of rows that `draws` describes, with the facts that are given row by row."""
-        shared = {field.name: getattr(draws, field.name) for field in fields(Scheme)}
-        shared |= {"n_rows": len(units.codes), "clusters": clusters, "time_order": time_order}
-        return cls(**shared, units=units, draws=draws)
+        facts = draws.facts(n_rows=len(units.codes), clusters=clusters, time_order=time_order)
+        return cls(**facts, units=units, draws=draws)
 
     def analysis(self, number: int) -> Ints:
         return self.units.rows_of(self.draws.analysis(number))
