@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
@@ -207,3 +208,27 @@ def test_unsuitable_fits_are_refused(frame):
     ]:
         with pytest.raises(tq.TidyuqError, match=message):
             constructor(fits)
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_resamples_without_a_rare_indicator_say_nothing_of_its_rows(frame, dtype):
+    treated = np.arange(40) < 2
+    y = np.where(treated, 0, 10) + np.random.default_rng(1).normal(0, 0.5, 40)
+    boots = tq.bootstraps(frame({"treated": treated.astype(dtype), "y": y}), 200, seed=1)
+    fits = tq.fit_resamples(boots, tq.workflow("y ~ treated", tq.linear_reg()))
+    with pytest.warns(tq.TidyuqWarning, match='no row where "treated"'):
+        found = tq.int_boot_conf(fits).predict(frame({"treated": [1, 0]}))
+    assert values(found, ".pred_upper")[0] == pytest.approx(y[:2].max())
+    assert values(found, ".pred_lower")[1] > 9
+
+
+def test_draws_from_a_penalised_fit_are_not_shrunk_twice(frame):
+    random = np.random.default_rng(1)
+    x = np.tile([-1.0, 1.0], 50)
+    ridge = tq.workflow("y ~ x", Ridge(alpha=100))  # halves the slope
+    data = frame({"x": x, "y": 2 * x + random.normal(size=100)})
+    fits = tq.parametric_bootstraps(data, ridge, 100, seed=1).pipe(tq.fit_resamples, ridge)
+    slope = tq.int_pctl(fits)
+    mean = tq.int_boot_conf(fits).predict(frame({"x": [10.0]}))
+    assert values(slope, ".lower")[1] < 1 < values(slope, ".upper")[1] < 1.3
+    assert values(mean, ".pred_lower")[0] < 10 < values(mean, ".pred_upper")[0] < 13

@@ -129,12 +129,42 @@ def test_a_zero_standard_error_falls_back_aloud(frame):
     np.testing.assert_allclose(bounds(found), bounds(tq.int_pctl(boots, median)))
 
 
-def test_blocks_need_the_statistics_own_standard_errors(frame):
-    boots = tq.block_bootstraps(frame(linear_columns()), times=40, seed=1)
+@pytest.mark.parametrize("index", [None, "day"])
+def test_the_jackknife_of_a_series_leaves_out_stretches_of_time(frame, index):
+    def batch_means(rows):
+        return mean_with_error(pd.DataFrame({"y": values(rows, "y").reshape(10, -1).mean(axis=1)}))
+
+    columns = linear_columns(120) | {"day": np.random.default_rng(1).permutation(120) // 2}
+    length = 4 if index is None else 2
+    boots = tq.block_bootstraps(frame(columns), 40, index=index, block_length=length, seed=1)
+    found, expected = tq.int_t(boots, mean_of_y), tq.int_t(boots, batch_means)
+    np.testing.assert_allclose(bounds(found), bounds(expected))
+    by_weights = tq.int_t(tq.fit_resamples(boots, tq.workflow("y ~ 1", tq.linear_reg())))
+    np.testing.assert_allclose(bounds(by_weights), bounds(expected))
+
+
+def test_listed_cluster_bootstraps_get_the_cluster_jackknife():
+    data = random_slopes(1)
+    boots = tq.group_bootstraps(data, "subject", 40, seed=1)
+    listed = tq.manual_rset(data, list(boots.split()), kind="bootstrap", group="subject")
+    for method in (tq.int_t, tq.int_bca):
+        found, expected = (method(one, mean_of_y, level=0.5) for one in (listed, boots))
+        np.testing.assert_allclose(bounds(found), bounds(expected))
+
+
+def test_sorted_rows_are_shuffled_before_the_jackknife_groups_them():
+    # Rows that repeat with the period of the deal would fill each group with one value.
+    y = np.tile(np.arange(25.0), 20)
+    boots = tq.bootstraps(pd.DataFrame({"y": y, ".pred": 0.0}), 400, seed=1)
+    width = np.diff(bounds(tq.int_t(boots, tq.mae, truth="y"))).item()
+    assert width == pytest.approx(2 * 2.064 * y.std() / 500**0.5, rel=0.2)
+
+
+def test_parametric_draws_need_the_statistics_own_standard_errors(frame):
+    line = tq.workflow("y ~ x1", tq.linear_reg())
+    boots = tq.parametric_bootstraps(frame(linear_columns()), line, 40, seed=1)
     with pytest.raises(tq.TidyuqError, match="no standard errors that hold"):
-        tq.int_t(tq.fit_resamples(boots, tq.workflow("y ~ x1", tq.linear_reg())))
-    found = tq.int_t(boots, mean_with_error)
-    assert found[".lower"][0] < found[".estimate"][0] < found[".upper"][0]
+        tq.int_t(boots, mean_of_y)
 
 
 def test_parametric_draws_give_the_exact_t_interval():

@@ -77,7 +77,7 @@ def _acceleration(found: Bootstrapped) -> Floats:
     if n_units < 2:
         return np.full(len(found.keys), np.nan)
     n_groups = n_units if n_units <= _MOST_SINGLE_UNITS else _GROUPS
-    return np.asarray(Influence.of(found, found.splits.apparent(), n_groups).acceleration[0])
+    return np.asarray(Influence.in_data(found, n_groups).acceleration[0])
 
 
 def int_bca(

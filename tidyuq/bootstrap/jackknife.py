@@ -1,19 +1,19 @@
-"""The jackknife of the original data or of each resample: by rows, clusters or random groups."""
+"""The jackknife of the original data or of each resample: by rows, clusters or groups of them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from tidyuq._kernels.scoring import ratio
-from tidyuq._kernels.segments import blocks, run_starts
+from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
 from tidyuq._random import Purpose, generator
 from tidyuq.bootstrap.engine import Bootstrapped
 from tidyuq.bootstrap.values import quietly
 from tidyuq.resampling.bootstraps import Bootstraps
+from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.units import Units, WholeUnits
@@ -24,57 +24,66 @@ _SPLITS_AT_ONCE = 1000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Jackknife(Scheme):
-    """The units of each parent split are dealt into groups, which are left out in turn.
+    """The units that each parent split drew are dealt into groups, which are left out in turn.
 
     Its positions are those of units. Each copy of a unit is dealt by itself, as the independent
     draw that it stands for. Every group gets its share of every stratum, or a single unit if there
-    are as many groups as units.
+    are as many groups as units. The groups of a series are stretches of time.
     """
 
-    parents: Splits
-    examples: Ints
-    """One row of each unit."""
-    unit_strata: Ints
+    draws: Scheme
+    parents: Ints
+    """The numbers of splits of `draws`; or, if `of_data`, of groupings of the original data."""
+    of_data: bool
     n_groups: int
+    _latest: Latest[tuple[Ints, Floats]] = field(default_factory=Latest, init=False)
 
     def analysis(self, number: int) -> Ints:
         parent, group = divmod(int(number), self.n_groups)
-        drawn, dealt, _ = self._deal(parent)
-        return np.asarray(drawn[dealt != group])
+        drawn, _ = self._latest.get(parent, self._drawn)
+        return np.delete(drawn, self._places(group, len(drawn)))
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         block = np.empty((len(numbers), self.n_rows))
-        for at, number in enumerate(numbers.tolist()):
+        for own, number in zip(block, numbers.tolist(), strict=True):
             parent, group = divmod(number, self.n_groups)
-            drawn, dealt, block[at] = self._deal(parent)
-            np.subtract.at(block[at], drawn[dealt == group], 1.0)
+            drawn, own[:] = self._latest.get(parent, self._drawn)
+            np.subtract.at(own, drawn[self._places(group, len(drawn))], 1.0)
         return block if rows is None else block.take(rows, axis=1)
 
-    def _deal(self, parent: int) -> tuple[Ints, Ints, Floats]:
-        """The units that a parent drew, the group of each, and how often it drew each unit."""
-        found = self._last_deal.get(parent)
-        if found is None:
-            numbers = self.parents.numbers[[parent]]
-            counts = self.parents.scheme.weights(numbers, self.examples)[0]
-            drawn = np.repeat(np.arange(self.n_rows), counts.astype(np.intp))
-            order = np.arange(len(drawn))
-            if len(drawn) > self.n_groups:
-                generator(self.seed or 0, Purpose.METHOD, int(numbers[0])).shuffle(order)
-            order = order[np.argsort(self.unit_strata[drawn[order]], kind="stable")]
-            dealt = np.empty(len(drawn), np.int16)
-            dealt[order] = np.arange(len(drawn)) % self.n_groups
-            self._last_deal.clear()
-            found = self._last_deal[parent] = drawn, dealt, counts
-        return found
+    def _places(self, group: int, count: int) -> slice:
+        if self.unit == "blocks":
+            return slice(group * count // self.n_groups, (group + 1) * count // self.n_groups)
+        return slice(group, count, self.n_groups)
 
-    @cached_property
-    def _last_deal(self) -> dict[int, tuple[Ints, Ints, Floats]]:
-        return {}
+    def _drawn(self, parent: int) -> tuple[Ints, Floats]:
+        """A parent's units in the order in which they are dealt, and how often it has each."""
+        number = int(self.parents[parent])
+        drawn = np.arange(self.n_rows) if self.of_data else self.draws.analysis(number)
+        is_shuffled = isinstance(self.draws, Bootstraps) and not self.of_data
+        if self.unit != "blocks" and not is_shuffled and len(drawn) > self.n_groups:
+            drawn = generator(self.seed or 0, Purpose.METHOD, number).permutation(drawn)
+        if isinstance(self.draws, Bootstraps):
+            drawn = self.draws.layers.listed(drawn)
+        return drawn, np.bincount(drawn, minlength=self.n_rows).astype(float)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _DrawnClusters(Scheme):
+    """The clusters in splits that were given row by row."""
+
+    given: Scheme
+    examples: Ints
+    """One row of each cluster."""
+
+    def analysis(self, number: int) -> Ints:
+        copies = self.given.weights(np.array([number]), self.examples)[0]
+        return np.repeat(np.arange(self.n_rows), copies.astype(np.intp))
 
 
 def count_units(scheme: Scheme) -> int:
-    """The number of rows, or of clusters, that a bootstrap draws from."""
-    return scheme.n_rows if scheme.clusters is None else int(scheme.clusters.max()) + 1
+    """The number of rows, clusters or times that a bootstrap draws from."""
+    return _draws(_by_units(scheme)).n_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,54 +95,77 @@ class Influence:
     """Efron's (1987) a; NaN where leaving a group out never changes the statistic."""
 
     @classmethod
-    def of(cls, found: Bootstrapped, parents: Splits, n_groups: int) -> Self:
-        """Compute the statistic without each of `n_groups` groups, in each of `parents`."""
-        source = found.splits.scheme
-        strata = _unit_strata(source)
-        of_groups = np.sort(strata) if n_groups == len(strata) else np.zeros(n_groups, np.intp)
+    def in_data(cls, found: Bootstrapped, n_groups: int, groupings: int = 1) -> Self:
+        """From the statistic without each of `n_groups` groups of the original data."""
+        return cls._of(found, np.arange(groupings), n_groups, of_data=True)
+
+    @classmethod
+    def in_resamples(cls, found: Bootstrapped, n_groups: int) -> Self:
+        """From the statistic without each of `n_groups` groups of each resample."""
+        return cls._of(found, found.splits.numbers, n_groups, of_data=False)
+
+    @classmethod
+    def _of(cls, found: Bootstrapped, parents: Ints, n_groups: int, *, of_data: bool) -> Self:
+        source = _by_units(found.splits.scheme)
+        draws = _draws(source)
+        ends = np.array([n_groups])
+        if isinstance(draws, Bootstraps) and n_groups == draws.n_rows:
+            ends = np.cumsum(draws.layers.sizes)
         parts = []
         with progress(len(parents), "Jackknife") as advance:
             for block in blocks(len(parents), n_groups, _SPLITS_AT_ONCE):
-                chosen = parents.take(np.arange(block.start, block.stop))
-                splits = Splits.of(parents.table, _jackknife(source, chosen, strata, n_groups))
+                chosen = parents[block]
+                scheme = Jackknife(
+                    title="Jackknife",
+                    kind="other",
+                    n_rows=draws.n_rows,
+                    n_splits=len(chosen) * n_groups,
+                    prefix="Jackknife",
+                    seed=source.seed,
+                    structure=source.structure,
+                    unit=source.unit,
+                    draws=draws,
+                    parents=chosen,
+                    of_data=of_data,
+                    n_groups=n_groups,
+                )
+                splits = Splits.of(found.splits.table, _of_rows(scheme, source))
                 values = quietly(found.statistic.on, splits).aligned(found.keys).estimates
-                parts.append(_moments(values.reshape(len(chosen), n_groups, -1), of_groups))
+                parts.append(_moments(values.reshape(len(chosen), n_groups, -1), ends))
                 advance(len(chosen))
         return cls(*np.concatenate(parts, axis=1))
 
 
-def _unit_strata(source: Scheme) -> Ints:
-    draws = source.draws if isinstance(source, WholeUnits) else source
-    codes = draws.layers.codes if isinstance(draws, Bootstraps) else None
-    if codes is None or len(codes) != count_units(source):
-        return np.zeros(count_units(source), np.uint8)
-    return codes
+def _by_units(scheme: Scheme) -> Scheme:
+    """The same splits, as draws of whole clusters if there are clusters."""
+    if isinstance(scheme, WholeUnits) or scheme.clusters is None:
+        return scheme
+    units = Units(scheme.clusters)
+    facts = scheme.facts(n_rows=len(units), clusters=None)
+    draws = _DrawnClusters(**facts, given=scheme, examples=units.listed[units.starts])
+    return WholeUnits.of(draws, units, clusters=scheme.clusters)
 
 
-def _jackknife(source: Scheme, parents: Splits, strata: Ints, n_groups: int) -> Scheme:
-    clusters = None if source.clusters is None else Units(source.clusters)
-    scheme = Jackknife(
-        title="Jackknife",
-        kind="other",
-        n_rows=len(strata),
-        n_splits=len(parents) * n_groups,
-        prefix="Jackknife",
-        seed=source.seed,
-        structure=source.structure,
-        unit=source.unit,
-        parents=parents,
-        examples=np.arange(len(strata)) if clusters is None else clusters.listed[clusters.starts],
-        unit_strata=strata,
-        n_groups=n_groups,
+def _draws(scheme: Scheme) -> Scheme:
+    """The scheme whose positions are units."""
+    return _draws(scheme.draws) if isinstance(scheme, WholeUnits) else scheme
+
+
+def _of_rows(scheme: Scheme, source: Scheme) -> Scheme:
+    """A scheme of units, in which each brings its rows as it does in `source`."""
+    if not isinstance(source, WholeUnits):
+        return scheme
+    inner = _of_rows(scheme, source.draws)
+    return WholeUnits.of(
+        inner, source.units, clusters=source.clusters, time_order=source.time_order
     )
-    return scheme if clusters is None else WholeUnits.of(scheme, clusters, clusters=clusters.codes)
 
 
-def _moments(values: Floats, strata: Ints) -> Floats:
-    """The variance and the acceleration, from parents × groups × keys and each group's stratum."""
+def _moments(values: Floats, ends: Ints) -> Floats:
+    """The variance and the acceleration, from parents × groups × keys and where strata end."""
     variance, squares, cubes = np.zeros((3, len(values), values.shape[2]))
     values = np.where(np.isfinite(values), values, np.nan)
-    for part in np.split(values, run_starts(strata)[1:], axis=1):
+    for part in np.split(values, ends[:-1], axis=1):
         count = (~np.isnan(part)).sum(axis=1, keepdims=True)
         centre = ratio(np.nansum(part, axis=1, keepdims=True), count)
         # Equal values must give exactly 0, and not the rounding of their mean.

@@ -14,12 +14,14 @@ from tidyuq._kernels.ranks import column_quantiles
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.bootstrap.engine import tails_of, warn_if_too_few
 from tidyuq.bootstrap.levels import absent_levels
+from tidyuq.bootstrap.percentile import centred_on
 from tidyuq.bootstrap.refits import Refits
 from tidyuq.errors import warn
 from tidyuq.fitting.intervals import Intervals, bound_columns
 
 # A level of up to 4 rows is absent from more than this share of the resamples.
 _NOTABLE_SHARE = 0.01
+_RANGES = {"logit": (0, 1), "log": (0, np.inf), "plain": (-np.inf, np.inf)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,15 +41,15 @@ class MeanIntervals(Intervals):
         outcome, centre = self.refits.original.outcome, self.refits.centre(table)
         classes = outcome.classes
         if classes is None:
-            lower, upper = self._bounds(table, np.array(levels), [0])[..., 0]
+            lower, upper = self._bounds(table, centre[:, None], levels, [0])[..., 0]
             return [
                 bound_columns(outcome, centre, *pair) for pair in zip(lower, upper, strict=True)
             ]
         if len(classes) == 2:
-            first = self._bounds(table, np.array(levels), [0])
+            first = self._bounds(table, centre, levels, [0])
             bounds = np.concatenate([first, 1 - first[::-1]], axis=-1)
         else:
-            bounds = self._bounds(table, np.array(levels), list(range(len(classes))))
+            bounds = self._bounds(table, centre, levels, list(range(len(classes))))
         bounds[:, :, np.isnan(centre)] = np.nan
         ends = [f"{name}_{end}" for name in classes.columns for end in ("lower", "upper")]
         refuse_clashes(classes.columns, ends)
@@ -60,7 +62,9 @@ class MeanIntervals(Intervals):
             for lower, upper in zip(*bounds, strict=True)
         ]
 
-    def _bounds(self, table: Table, levels: Floats, outputs: list[int]) -> Floats:
+    def _bounds(
+        self, table: Table, centre: Floats, levels: Sequence[float], outputs: list[int]
+    ) -> Floats:
         """Lower and upper × levels × rows × outputs, where an output is a class or the mean."""
         refits, n_fits = self.refits, len(self.refits.fits)
         rare = self._rows_at_rare_levels(table)
@@ -71,12 +75,15 @@ class MeanIntervals(Intervals):
             for absent, codes in rare:
                 values[absent[:, codes[rows]]] = np.nan
             values = values.reshape(n_fits, -1)
-            parts.append(column_quantiles(values, tails_of(levels)))
+            if refits.fits.splits.scheme.unit == "model":
+                values = centred_on(centre[rows][:, outputs].ravel(), values)
+                values = values.clip(*_RANGES[scale])
+            parts.append(column_quantiles(values, tails_of(np.array(levels))))
             if self.simultaneous:
                 band.add(values)
         lower, upper = np.split(np.hstack(parts), 2)
         if self.simultaneous and len(table):
-            low, high = band.bounds(levels)
+            low, high = band.bounds(np.array(levels))
             lower, upper = np.fmin(lower, low), np.fmax(upper, high)
         return np.reshape([lower, upper], (2, len(levels), len(table), len(outputs)))
 
@@ -101,10 +108,18 @@ class MeanIntervals(Intervals):
         """For each categorical predictor that some fit lacks a level of, which fits lack which."""
         problem, found = self.refits.fits.problem, {}
         for name in problem.encoder.columns:
-            if problem.table.kind(name) in ("text", "category", "boolean"):
+            if _is_categorical(problem.table, name):
                 labels = problem.table.labels(name)
                 labels = labels.with_codes(np.where(problem.usable, labels.codes, -1))
                 absent = absent_levels(self.refits.fits.splits, labels)
                 if absent.any():
                     found[name] = labels, absent
         return found
+
+
+def _is_categorical(table: Table, name: Name) -> bool:
+    """Whether a column holds categories, which numbers with only two values do."""
+    if table.kind(name) != "number":
+        return table.kind(name) in ("text", "category", "boolean")
+    values = table.numbers(name, allow_infinite=True)
+    return not ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any()

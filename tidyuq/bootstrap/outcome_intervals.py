@@ -8,8 +8,9 @@ import numpy as np
 
 from tidyuq._checks import counted
 from tidyuq._frames import Table
-from tidyuq._kernels.ranks import column_quantiles, resamples_needed
+from tidyuq._kernels.ranks import resamples_needed
 from tidyuq._kernels.segments import blocks
+from tidyuq._kernels.sums import quantile_of_sums
 from tidyuq._objects import Floats
 from tidyuq.bootstrap.engine import tails_of, warn_if_too_few
 from tidyuq.bootstrap.refits import Refits, require_out_of_bag
@@ -44,10 +45,12 @@ class OutcomeIntervals(Intervals):
             )
         centre, tails = refits.centre(table), tails_of(np.array(levels))
         bounds = np.empty((len(tails), len(table)))
-        for rows, predictions in refits.replicates(table, self.noise.size):
-            ascending = np.sort(np.ascontiguousarray(predictions.T), axis=1)[:, :, None]
-            sums = ascending + _noise_scale(refits, ascending) * self.noise
-            bounds[:, rows] = column_quantiles(sums.reshape(len(sums), -1).T, tails)
+        for rows, predictions in refits.replicates(table, len(refits.fits)):
+            ascending = np.sort(np.ascontiguousarray(predictions.T), axis=1)
+            scales = np.sqrt(np.maximum(ascending, 0)) if refits.predicts_counts else None
+            bounds[:, rows] = [
+                quantile_of_sums(ascending, self.noise, p, scales) for p in tails.flat
+            ]
         lower, upper = np.split(np.maximum(bounds, 0) if refits.predicts_counts else bounds, 2)
         outcome = refits.original.outcome
         return [bound_columns(outcome, centre, *pair) for pair in zip(lower, upper, strict=True)]
@@ -85,9 +88,6 @@ def _residuals(refits: Refits) -> tuple[Floats, Floats]:
     if not kept.any():
         raise TidyuqError("No resample leaves out a row to measure the noise on. Raise `times`.")
     predicted = totals[kept] / counts[kept]
+    scales = np.sqrt(np.maximum(predicted, 1e-300)) if refits.predicts_counts else 1.0
     weights = np.ones(n_rows) if problem.weights is None else problem.weights
-    return (problem.y[kept] - predicted) / _noise_scale(refits, predicted), weights[kept]
-
-
-def _noise_scale(refits: Refits, means: Floats) -> Floats | float:
-    return np.sqrt(np.maximum(means, 1e-300)) if refits.predicts_counts else 1.0
+    return (problem.y[kept] - predicted) / scales, weights[kept]

@@ -23,8 +23,21 @@ class Percentile:
 
     def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
         values = found.replicates.estimates
+        if found.splits.scheme.unit == "model":
+            values = centred_on(found.original.estimates, values)
         lower, upper = np.split(column_quantiles(values, tails_of(levels)), 2)
         return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))
+
+
+def centred_on(estimates: Floats, replicates: Floats) -> Floats:
+    """The replicates, moved so that each column's median is its estimate, if it has one.
+
+    Outcomes drawn from a fit carry its bias, and a refit adds as much again: the percentiles of a
+    ridge coefficient, shrunk twice, would not even hold the estimate.
+    """
+    with np.errstate(invalid="ignore"):  # infinite values
+        shifts = estimates - column_quantiles(replicates, np.array([[0.5]]))
+    return np.asarray(replicates + np.where(np.isfinite(shifts), shifts, 0))
 
 
 def int_pctl(
@@ -36,6 +49,9 @@ def int_pctl(
     **kwargs: Any,
 ) -> Frame:
     """Confidence intervals from the quantiles of a statistic's bootstrap replicates.
+
+    After `parametric_bootstraps`, the replicates are first centred on the estimate. With few
+    clusters, or with blocks, these intervals run short, and `int_t` is the better choice.
 
     Parameters
     ----------

@@ -1,7 +1,6 @@
 """Studentised (bootstrap-t) intervals."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,9 @@ from tidyuq.resampling.scheme import Scheme
 _GROUPS = 25
 # The original standard error scales the whole interval, so it is averaged over random groupings.
 _GROUPINGS = 20
+# Stretches of a series must be long enough to be nearly independent of each other.
+_BLOCKS_PER_GROUP = 3
+_FEWEST_STRETCHES = 5
 
 
 class Student:
@@ -60,7 +62,7 @@ def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
     original, replicates, splits = found.original, found.replicates, found.splits
     if original.std_errors is not None and replicates.std_errors is not None:
         return original.std_errors[0], replicates.std_errors
-    if splits.scheme.unit not in ("rows", "clusters"):
+    if splits.scheme.unit == "model":
         raise TidyuqError(
             "`int_t` has no standard errors that hold for these resamples "
             f"({splits.scheme.title}). Use `int_pctl`, or a statistic whose frame has a "
@@ -70,11 +72,14 @@ def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
     if n_units < 2:
         return np.full(len(found.keys), np.nan), np.full_like(replicates.estimates, np.nan)
     n_groups = min(n_units, _GROUPS)
-    groupings = np.arange(1 if n_groups == n_units else _GROUPINGS)
-    on_data, on_resamples = (
-        Influence.of(found, parents, n_groups).variance
-        for parents in (replace(splits.apparent(), numbers=groupings), splits)
-    )
+    groupings = 1 if n_groups == n_units else _GROUPINGS
+    if splits.scheme.block_length is not None:
+        # The same rule in the data and in the resamples lets the bootstrap make up for the
+        # standard error's own noise (Gonçalves and Vogelsang 2011).
+        stretches = int(n_units / (_BLOCKS_PER_GROUP * splits.scheme.block_length))
+        n_groups, groupings = min(n_groups, max(stretches, _FEWEST_STRETCHES)), 1
+    on_data = Influence.in_data(found, n_groups, groupings).variance
+    on_resamples = Influence.in_resamples(found, n_groups).variance
     return np.sqrt(mean_of_defined(on_data, axis=0)), np.sqrt(on_resamples)
 
 
@@ -97,8 +102,8 @@ def int_t(
 
     - the ``std.error`` column of a function's or list column's frame, as it is;
     - after `fit_resamples`, the model's own, and after `group_bootstraps`, cluster-robust ones;
-    - those of a jackknife inside each resample, over rows or clusters. It computes the statistic
-      up to 25 more times for each, and is refused for block and parametric bootstraps.
+    - those of a jackknife inside each resample, over rows, clusters or stretches of time. It
+      computes the statistic up to 25 more times for each, and is refused for parametric draws.
 
     Examples
     --------
