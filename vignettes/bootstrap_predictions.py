@@ -29,13 +29,12 @@ import tidyuq as tq
 # %%
 people = tq.datasets.attrition().head(500)
 lasso = LogisticRegressionCV(
-    Cs=np.geomspace(0.02, 1, 5),
-    cv=3,
-    l1_ratios=[1],
-    solver="liblinear",
-    scoring="neg_log_loss",
-    use_legacy_attributes=False,
+    Cs=np.geomspace(0.02, 1, 5), cv=3, solver="liblinear", scoring="neg_log_loss"
 )
+if "use_legacy_attributes" in lasso.get_params():  # scikit-learn 1.8 renamed the lasso's settings
+    lasso.set_params(l1_ratios=[1], use_legacy_attributes=False)
+else:
+    lasso.set_params(penalty="l1")
 leaving = tq.workflow("Attrition ~ .", make_pipeline(StandardScaler(), lasso))
 fits = tq.bootstraps(people, times=300, seed=1).pipe(tq.fit_resamples, leaving)
 
