@@ -30,7 +30,7 @@ def test_bands_cover_a_bent_curve_at_their_level(family):
 def test_smoothness_follows_the_data(family):
     def freedom(curve):
         fits = (fit_spline(*draw(family, curve, 2000, seed), family) for seed in range(5))
-        return np.median([fit.degrees_of_freedom for fit in fits])
+        return np.median([fit.problem.best.degrees_of_freedom for fit in fits])
 
     assert freedom(lambda x: x) < 3
     assert freedom(lambda x: 2 * np.sin(3 * x)) > 9
@@ -71,3 +71,26 @@ def test_degenerate_data_gives_the_plain_answer(x, y, family, expected):
     fit = fit_spline(x, np.array(y, float), family)
     np.testing.assert_allclose(family.mean(fit.curve(x)), expected, atol=1e-4)
     assert np.isfinite(fit.std_errors(x)).all()
+
+
+def test_bands_cover_a_bend_too_slight_to_be_chosen():
+    def curve(x):
+        return 0.5 * np.sin(1.2 * x)
+
+    fits = [fit_spline(*draw(BINOMIAL, curve, 120, seed), BINOMIAL) for seed in range(60)]
+    assert np.median([fit.problem.best.degrees_of_freedom for fit in fits]) < 3
+    errors = np.array([(fit.curve(GRID) - curve(GRID)) / fit.std_errors(GRID) for fit in fits])
+    assert (np.abs(errors) < 1.96).mean() > 0.93
+
+
+def test_bands_follow_an_uneven_spread():
+    random = np.random.default_rng(0)
+    x, at = np.linspace(-3, 3, 5000), np.array([-2.0, 2.0])
+    fits = [
+        fit_spline(x, np.sin(2 * x) + random.normal(size=len(x)) * np.where(x > 0, 2, 0.5))
+        for _ in range(40)
+    ]
+    errors = np.mean([fit.std_errors(at) for fit in fits], axis=0)
+    actual = np.std([fit.curve(at) for fit in fits], axis=0)
+    assert errors[1] == pytest.approx(actual[1], rel=0.25)
+    assert actual[0] < errors[0] < errors[1] / 2

@@ -74,9 +74,10 @@ def test_the_regression_curve_is_the_mean_outcome(frame):
     assert values(plot.data, ".observed") == pytest.approx(plot.data[".pred"] ** 2, abs=0.15)
     assert rectangles(plot)[".rows"].sum() == 40_000
     line = tq.cal_plot_regression(data, "y", smooth=False, conf_level=0.8).data
-    expected = sm.OLS(y, sm.add_constant(x)).fit().get_prediction(sm.add_constant(line[".pred"]))
+    expected = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3")
+    expected = expected.get_prediction(sm.add_constant(line[".pred"]))
     assert line[["lower", "upper"]].to_numpy() == pytest.approx(
-        expected.conf_int(alpha=0.2), abs=1e-5
+        expected.conf_int(alpha=0.2), abs=1e-8
     )
 
 

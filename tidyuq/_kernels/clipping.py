@@ -89,4 +89,6 @@ def logit(scores: Floats, margins: Margins) -> Floats:
 
 def log_probabilities(scores: Floats, floor: float) -> Floats:
     """As classes × rows."""
-    return np.asarray(np.log(np.maximum(scores.T, floor, order="C")))
+    clipped: Floats = np.maximum(scores.T, floor, order="C")
+    np.log(clipped, out=clipped)
+    return clipped

@@ -23,8 +23,10 @@ class Isotonic:
         """The corners of the fitted curve, which is linear between them and flat outside."""
         from scipy.optimize import isotonic_regression
 
-        kept = np.flatnonzero(weights > 0)
-        scores, means, weights = self.scores.take(kept), self.y.take(kept), weights.take(kept)
+        scores, means = self.scores, self.y
+        if not weights.all():
+            kept = np.flatnonzero(weights > 0)
+            scores, means, weights = scores.take(kept), means.take(kept), weights.take(kept)
         if self._has_ties:
             starts = _tie_starts(scores)
             totals = run_sums(weights, starts)

@@ -1,4 +1,4 @@
-"""Penalised cubic splines of one variable, with the smoothness chosen by REML (Wood 2011)."""
+"""Penalised cubic splines of one variable, with the smoothness chosen from the data."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
+from tidyuq._kernels.penalised import Penalised
 from tidyuq._objects import Floats
 
 _KNOTS = 14
@@ -13,11 +14,6 @@ _KNOTS = 14
 _LEAST_GAP = 1e-3
 # Rows are pooled into this many bins between two knots, so that a fit costs one pass over them.
 _BINS = 100
-# Keeps the straight part of the curve finite where the classes are separated.
-_RIDGE = 1e-8
-_PENALTY_STEP = 2.5
-# The search ends once twice the negative log REML has risen this far above its least value.
-_HOPELESS = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +42,15 @@ class SplineFit:
     """A curve on the scale of the linear predictor, and how sure it is."""
 
     curve: Spline
-    covariance: Floats
-    """Bayesian, of the curve's values at the knots, so it allows for the bias of smoothing."""
-    degrees_of_freedom: float
+    problem: Penalised
+    modes: Floats
+    """From the problem's coefficients to the curve's values at the knots."""
 
     def std_errors(self, x: Floats) -> Floats:
-        design = _design(self.curve.knots, x)
-        return np.asarray(np.sqrt(np.maximum(((design @ self.covariance) * design).sum(axis=1), 0)))
+        """Bayesian, so they allow for the bias of smoothing."""
+        design = _design(self.curve.knots, x) @ self.modes
+        variances = np.vecdot(design @ self.problem.covariance(), design)
+        return np.asarray(np.sqrt(np.maximum(variances, 0)))
 
 
 def fit_spline(
@@ -70,85 +68,11 @@ def fit_spline(
         unit = float(np.sqrt(np.average((y - centre) ** 2, weights=weights))) or 1.0
         y = (y - centre) / unit
     roughness, modes = _bending_modes(knots)
-    bin_x, bin_y, totals = _binned(knots, x, y, weights)
-    scatter = max(float(weights @ y**2 - totals @ bin_y**2), 0.0)
-    problem = _Penalised(_design(knots, bin_x) @ modes, bin_y, totals, family, roughness, scatter)
-    point, covariance, degrees_of_freedom = problem.best()
-    return SplineFit(
-        Spline(knots, centre + unit * (modes @ point)),
-        unit**2 * (modes @ covariance @ modes.T),
-        degrees_of_freedom,
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class _Penalised:
-    """A regression whose coefficients each have a roughness, which is 0 for the straight part."""
-
-    design: Floats
-    y: Floats
-    weights: Floats
-    family: Family
-    roughness: Floats
-    scatter: float
-    """The sum of squares within bins."""
-
-    def best(self) -> tuple[Floats, Floats, float]:
-        """Coefficients, covariance and degrees of freedom, searching from stiff to supple."""
-        point, least = np.zeros(len(self.roughness)), np.inf
-        for strength in self._strengths():
-            penalty = np.where(self.roughness > 0, strength * self.roughness, _RIDGE)
-            point, information = self._minimise(point, penalty)
-            criterion, dispersion = self._reml(point, penalty, information)
-            if criterion < least:
-                least, chosen = criterion, (point, penalty, information, dispersion)
-            elif criterion > least + _HOPELESS:
-                break
-        point, penalty, information, dispersion = chosen
-        inverse = np.linalg.inv(information)
-        return point, dispersion * inverse, float(len(point) - np.diag(inverse) @ penalty)
-
-    def _strengths(self) -> Floats:
-        bent = self.roughness[self.roughness > 0]
-        if not len(bent):
-            return np.ones(1)
-        high, low = np.log(self.weights.sum() * np.array([1e2 / bent.min(), 1e-4 / bent.max()]))
-        return np.exp(np.arange(high, low, -np.log(_PENALTY_STEP)))
-
-    def _minimise(self, point: Floats, penalty: Floats) -> tuple[Floats, Floats]:
-        """Newton's method with step halving; also the penalised information."""
-        for _ in range(60):
-            mean = self.family.mean(self.design @ point)
-            working = self.weights * self.family.variance(mean)
-            information = (self.design.T * working) @ self.design + np.diag(penalty)
-            score = (self.weights * (self.y - mean)) @ self.design - penalty * point
-            step = np.linalg.solve(information, score)
-            if score @ step < 1e-6 or isinstance(self.family, Gaussian):
-                return point + step, information
-            # A step that moves no row's predictor by more than 1 always gains.
-            reach = np.abs(self.design @ step).max()
-            while reach > 1 and self._loss(point + step, penalty) > self._loss(point, penalty):
-                step, reach = step / 2, reach / 2
-            point = point + step
-        return point, information
-
-    def _loss(self, point: Floats, penalty: Floats) -> float:
-        """The penalised deviance, up to a constant."""
-        eta = self.design @ point
-        return float(
-            2 * self.weights @ (self.family.cumulant(eta) - self.y * eta) + penalty @ point**2
-        )
-
-    def _reml(self, point: Floats, penalty: Floats, information: Floats) -> tuple[float, float]:
-        """Twice the negative log marginal likelihood, by Laplace's method, and the dispersion."""
-        complexity = float(np.linalg.slogdet(information)[1] - np.log(penalty).sum())
-        loss = self._loss(point, penalty)
-        if not isinstance(self.family, Gaussian):
-            return loss + complexity, 1.0
-        residual_df = max(float(self.weights.sum() - (self.roughness == 0).sum()), 1.0)
-        squares = loss + float(self.weights @ self.y**2) + self.scatter
-        dispersion = max(squares / residual_df, 1e-12)
-        return residual_df * float(np.log(dispersion)) + complexity, dispersion
+    totals, bin_x, bin_y, squares = _binned(knots, x, y, weights)
+    scatter = totals * np.maximum(squares - bin_y**2, 0)
+    problem = Penalised(_design(knots, bin_x) @ modes, bin_y, totals, family, roughness, scatter)
+    curve = Spline(knots, centre + unit * (modes @ problem.best.point))
+    return SplineFit(curve, problem, unit * modes)
 
 
 def _knots(ascending: Floats, weights: Floats) -> Floats:
@@ -167,12 +91,12 @@ def _knots(ascending: Floats, weights: Floats) -> Floats:
     return np.array([*knots, high])
 
 
-def _binned(knots: Floats, x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """The mean x, mean y and weight of each bin that has rows."""
+def _binned(knots: Floats, x: Floats, y: Floats, weights: Floats) -> list[Floats]:
+    """The weight of each bin that has rows, and its means of x, y and y²."""
     edges = np.linspace(knots[:-1], knots[1:], _BINS, endpoint=False).ravel()
     starts = np.unique(np.searchsorted(x, np.append(edges, knots[-1])))
-    totals, xs, ys = (np.add.reduceat(one, starts) for one in (weights, weights * x, weights * y))
-    return xs / totals, ys / totals, totals
+    totals = np.add.reduceat(weights, starts)
+    return [totals, *(np.add.reduceat(weights * one, starts) / totals for one in (x, y, y * y))]
 
 
 def _bending_modes(knots: Floats) -> tuple[Floats, Floats]:

@@ -10,6 +10,9 @@ from tidyuq._kernels.scoring import Scorer, ratio
 from tidyuq._kernels.segments import CACHE_CELLS, blocks, run_starts, run_sums
 from tidyuq._objects import Bools, Floats, Ints
 
+# NumPy lets other threads run during the running sum of a vector, but not of a matrix.
+_LONG = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class _Ranking:
@@ -51,7 +54,12 @@ class _Ranking:
     def _totals(self, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         running = np.empty((len(weights), len(self.others) + 1))
         running[:, 0] = 0
-        np.cumsum(_gather(weights, self.others), axis=1, out=running[:, 1:])
+        others = _gather(weights, self.others)
+        if len(self.others) < _LONG:
+            np.cumsum(others, axis=1, out=running[:, 1:])
+        else:
+            for own, sums in zip(others, running, strict=True):
+                np.cumsum(own, out=sums[1:])
         above = _gather(running, self.above)
         down_to = above if self.down_to is None else _gather(running, self.down_to)
         runs = run_sums(_gather(weights, self.events).astype(float, copy=False), self.starts)
@@ -62,9 +70,9 @@ def area_under_roc(scores: Floats, is_event: Bools, is_other: Bools) -> Scorer:
     """The chance that an event outscores another row, ties counting half."""
 
     def area(runs: Floats, above: Floats, down_to: Floats, others: Floats) -> Floats:
-        beaten = np.vecdot(runs, above)
+        beaten = _dots(runs, above)
         if down_to is not above:
-            beaten = (beaten + np.vecdot(runs, down_to)) / 2
+            beaten = (beaten + _dots(runs, down_to)) / 2
         return 1 - ratio(beaten, runs.sum(axis=1) * others)
 
     return _Ranking.of(scores, is_event, is_other).scorer(area)
@@ -76,7 +84,7 @@ def area_under_precision_recall(scores: Floats, is_event: Bools) -> Scorer:
     def area(runs: Floats, above: Floats, down_to: Floats, others: Floats) -> Floats:
         found = np.cumsum(runs, axis=1)
         heights = _precision(found - runs, above) + _precision(found, down_to)
-        return ratio(np.vecdot(runs, heights) / 2, runs.sum(axis=1))
+        return ratio(_dots(runs, heights) / 2, runs.sum(axis=1))
 
     return _Ranking.of(scores, is_event, ~is_event).scorer(area)
 
@@ -86,6 +94,11 @@ def _sorted(rows: Ints, keys: Floats) -> tuple[Ints, Floats]:
     own = keys.take(rows)
     order = np.argsort(own)
     return rows.take(order), own.take(order)
+
+
+def _dots(first: Floats, second: Floats) -> Floats:
+    """Row by row. `np.vecdot` would start BLAS threads inside the callers' own."""
+    return np.asarray(np.einsum("bi,bi->b", first, second))
 
 
 def _precision(events: Floats, others: Floats) -> Floats:

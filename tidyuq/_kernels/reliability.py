@@ -7,12 +7,12 @@ import numpy as np
 
 from tidyuq._kernels.clipping import Ends, Margins, extremes, logit
 from tidyuq._kernels.families import BINOMIAL
+from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.scoring import Scorer, ratio, sums_by_code
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._objects import Bools, Floats
 
-_MOST_EDGES_TO_COMPARE = 48
 # Twice the largest logit, and so beyond any shift that balances the events.
 _WIDEST_SHIFT = 100.0
 
@@ -28,16 +28,6 @@ def slack(cuts: Floats, probabilities: Floats) -> Floats:
         for rows in (probabilities[:100], probabilities)
     )
     return np.asarray(np.minimum(6e-8 if is_single else 1e-15, 1e-3 * np.minimum(cuts, 1 - cuts)))
-
-
-def edges_below(ascending: Floats, values: Floats) -> Ints:
-    """How many edges are below each value. For a few, comparing beats a binary search."""
-    if len(ascending) > _MOST_EDGES_TO_COMPARE:
-        return np.searchsorted(ascending, values)
-    counts = np.zeros(len(values), np.uint8)
-    for edge in ascending:
-        counts += (values > edge).view(np.uint8)
-    return counts.astype(np.intp)
 
 
 def binned_error(probabilities: Floats, outcomes: Bools, inner_edges: Floats) -> Scorer:

@@ -7,6 +7,9 @@ import numpy as np
 
 from tidyuq._objects import Floats, Ints
 
+# Below this, one count over a whole block beats a count for each weight vector.
+_FEW_ROWS = 200
+
 Scorer = Callable[[Floats], Floats]
 """From a block of weight vectors to one value each; NaN where the value is undefined."""
 
@@ -28,6 +31,9 @@ def mean_score(scorers: Sequence[Scorer]) -> Scorer:
 
 def sums_by_code(codes: Ints, count: int, weights: Floats) -> Floats:
     """Each weight vector's total at each code (vectors × codes)."""
+    if len(codes) < _FEW_ROWS:
+        cells = np.add.outer(np.arange(len(weights)) * count, codes).ravel()
+        return np.bincount(cells, weights.ravel(), len(weights) * count).reshape(-1, count)
     return np.reshape([np.bincount(codes, one, count) for one in weights], (len(weights), count))
 
 

@@ -1,6 +1,6 @@
 """A fitted calibrator, and how it is applied to a frame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,11 @@ import numpy as np
 
 from tidyuq._checks import check_instance, counted, listing, show
 from tidyuq._frames import Frame, Name, Table, group_rows
-from tidyuq._objects import Floats, Pipeable
+from tidyuq._objects import Floats, Ints, Pipeable
 from tidyuq.calibration.columns import Columns, MarginColumns, NumberColumn, as_estimates, scores_of
 from tidyuq.calibration.maps import Bounded, Map
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.predictions import is_missing
+from tidyuq.metrics.predictions import is_missing, take_rows
 
 GroupKey = tuple[str | None, ...]
 
@@ -96,12 +96,13 @@ class Calibrator(Pipeable):
                 f"The calibrator has no map for {'; '.join(unseen[:5])}. Estimate it with rows of "
                 "every group, or without `by`."
             )
-        for key, rows in zip(groups.keys, groups.rows, strict=False):
+        parts: Sequence[Ints | slice] = groups.rows if self.by else [slice(None)]
+        for key, where in zip(groups.keys, parts, strict=False):
             if (one := self.maps.get(key)) is not None:
-                where = rows if self.by else slice(None)
-                results[0, where] = one(scores[where])
+                own = take_rows(scores, where)
+                results[0, where] = one(own)
                 if isinstance(one, Bounded):
-                    results[1:, where] = one.bounds(scores[where])
+                    results[1:, where] = one.bounds(own)
         results[:, np.flatnonzero(is_missing(scores))] = np.nan
         return results
 

@@ -119,15 +119,18 @@ def reportable_rate(data: Frame, *, by: Names | None = None, weights: Name | Non
         raise TidyuqError('`data` has no column ".pred_class". Add it with `make_class_pred`.')
     has_zone = ".equivocal" in table
     equivocal = table.numbers(".equivocal") == 1 if has_zone else np.zeros(len(table), bool)
-    counts = np.ones(len(table)) if (given := table.weights(weights)) is None else given
-    missing = {".pred_class": table.missing(".pred_class") & ~equivocal, weights: np.isnan(counts)}
-    counts = np.where(complete_rows(missing, len(table)), counts, 0)
+    missing: dict[Name, Bools] = {".pred_class": table.missing(".pred_class") & ~equivocal}
+    if (counts := table.weights(weights)) is not None:
+        missing[weights] = np.isnan(counts)
+    usable = complete_rows(missing, len(table))
     groups = group_rows(table, by, with_result_keys=True)
-    reported, total = (np.bincount(groups.codes, one) for one in (counts * ~equivocal, counts))
+    # Each group has three cells: rows that are left out, reported and equivocal.
+    cells = 3 * groups.codes + usable * (1 + equivocal.view(np.int8))
+    _, reported, unsure = np.bincount(cells, counts, 3 * len(groups)).reshape(-1, 3).T
     columns = {
         ".metric": Labels.constant("reportable_rate", len(groups)),
         ".estimator": Labels.constant("standard", len(groups)),
-        ".estimate": ratio(reported, total),
+        ".estimate": ratio(reported, reported + unsure),
     }
     return groups.frame(np.arange(len(groups)), columns)
 

@@ -24,21 +24,26 @@ def estimate_calibrator(method: Method, data: Frame | Resamples, request: Reques
     pool = _pool(method, data, request)
     method = pool.suited(method)
     groups = group_rows(pool.table, request.by)
-    usable = np.flatnonzero(pool.predictions.complete() & (pool.predictions.row_weights > 0))
+    read = pool.predictions
+    usable = np.flatnonzero(read.complete() & (read.weights is None or read.weights > 0))
     if not len(usable):
         raise TidyuqError("Every complete row has a weight of 0. Check `weights`.")
     maps: dict[GroupKey, Map] = {}
-    for group, within in enumerate(rows_by_code(groups.codes[pool.rows[usable]], len(groups))):
-        if not len(within) or not method.learns:
+    by_group = [usable]
+    if groups.names:
+        parts = rows_by_code(groups.codes[pool.rows[usable]], len(groups))
+        by_group = [usable[within] for within in parts]
+    for group, members in enumerate(by_group):
+        if not len(members) or not method.learns:
             continue
-        sample, rows, weights = pool.sample(usable[within], groups, group)
+        sample, rows, weights = pool.sample(members, groups, group, [method])
         weights = np.ones(len(rows)) if weights is None else weights
         attempts = guarded(method, sample)(Batch.of(sample, weights[None]))
         raise_if_all_failed(attempts)
         replay_warnings(attempts)
         assert attempts[0].value is not None
         maps[groups.keys[group]] = attempts[0].value
-    n_rows = int(np.count_nonzero(np.bincount(pool.rows[usable])))
+    n_rows = pool.n_distinct(usable)
     columns = in_class_order(pool.columns)
     return Calibrator(method.name, columns, groups.names if maps else (), maps, n_rows)
 

@@ -7,7 +7,8 @@ from typing import Literal, Self
 import numpy as np
 
 from tidyuq._frames import Frame, Groups, Name, Names, group_rows
-from tidyuq._kernels.reliability import edges_below, slack
+from tidyuq._kernels.lookup import edges_below
+from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import wilson_interval
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError
@@ -22,9 +23,13 @@ class Forecasts:
 
     probabilities: Floats
     occurred: Bools
-    weights: Floats
+    weights: Floats | None
     given: Floats
     """The probabilities of all classes, which show how finely they were rounded."""
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.occurred)) if self.weights is None else self.weights
 
     def between(self, inner: Floats, conf_level: float, *, is_rounded: bool) -> dict[str, Floats]:
         """The rates in the bins that these edges cut. Each bin holds its upper edge."""
@@ -45,10 +50,13 @@ class Forecasts:
         ascending = np.unique(cuts)
         cells = edges_below(ascending, self.probabilities)
         first, last = np.searchsorted(ascending, cuts)
-        sums = [
-            np.bincount(cells, self.weights * values, len(ascending) + 1)
-            for values in (self.occurred, ~self.occurred, self.probabilities)
-        ]
+        size, weights = len(ascending) + 1, self.weights
+        weighted = self.probabilities if weights is None else weights * self.probabilities
+        total_predicted = np.bincount(cells, weighted, size)
+        cells *= 2
+        cells += self.occurred
+        counts = np.bincount(cells, weights, 2 * size)
+        sums = np.array([counts[1::2], counts[::2], total_predicted])
         running = np.cumsum(sums, axis=1)
         events, others, predicted = running[:, last] - running[:, first]
         kept = events + others > 0
@@ -98,7 +106,8 @@ class HeldOut:
             source.table, source.truth, estimate, [type], event=event, weights=source.weights
         )
         groups = group_rows(source.table, by, with_result_keys=True)
-        usable = usable & (predictions.row_weights > 0)
+        if predictions.weights is not None:
+            usable &= predictions.weights > 0
         if not usable.any():
             raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
         parts = {at: one for at, one in enumerate(predictions.by_group(groups, usable)) if len(one)}
@@ -117,7 +126,7 @@ class HeldOut:
             classes, given, blocks = part.known_classes, part.estimates["prob"], []
             for code in classes.events if self.every_class else [classes.event]:
                 block = summarise(
-                    Forecasts(given[:, code], part.truth == code, part.row_weights, given)
+                    Forecasts(given[:, code], part.truth == code, part.weights, given)
                 )
                 size = len(next(iter(block.values())))
                 blocks.append({".event": np.full(size, classes.names[code]), **block})

@@ -24,6 +24,7 @@ class Linear(Method):
     smooth: bool = False
     family = "linear"
     serves = ("numbers",)
+    needs_order = False
 
     def __post_init__(self) -> None:
         check_choice(self.smooth, "smooth", (False, True))

@@ -44,6 +44,8 @@ class Method:
     needs_every_class: ClassVar[bool] = True
     fits_equal_scores: ClassVar[bool] = False
     learns: ClassVar[bool] = True
+    needs_order: ClassVar[bool] = True
+    """Whether a vector of scores must be ascending, as it must for two classes."""
     needs_probabilities: ClassVar[bool] = True
     """Whether its maps are undefined for unbounded margins."""
 

@@ -19,6 +19,7 @@ from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.errors import TidyuqError
+from tidyuq.metrics.predictions import take_rows
 from tidyuq.resampling.resamples import Resamples
 
 # The coefficients grow with the square of the classes, and each step's work with the sixth power.
@@ -58,7 +59,7 @@ class Multinomial(Method):
         start = None
         for at in range(len(batch)):
             kept = np.flatnonzero(batch.weights[at])
-            scores, weights = batch.sample.scores[kept], batch.weights[at, kept]
+            scores, weights = take_rows(batch.sample.scores, kept), batch.weights[at, kept]
             floor = floor_of(scores) if self.scale == "logit" else None
             x = (contrasts @ (scores.T if floor is None else log_probabilities(scores, floor))).T
             targets = batch.sample.indicators.take(kept, axis=1)

@@ -1,5 +1,6 @@
 """The predictions that calibrators learn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,14 +53,14 @@ class Pool:
         return estimates["numeric" if self.task == "numbers" else "score"]
 
     def sample(
-        self, members: Ints, groups: Groups, group: int
+        self, members: Ints, groups: Groups, group: int, methods: Sequence[Method]
     ) -> tuple[Sample, Ints, Floats | None]:
         """Some entries as a sample, with their rows and any weights in the sample's order.
 
         The predictions of one row share its weight.
         """
         scores = take_rows(self.scores, members)
-        if scores.ndim == 1:
+        if scores.ndim == 1 and any(method.needs_order for method in methods):
             order = np.argsort(scores)
             scores, members = scores.take(order), members.take(order)
         y, classes = self.predictions.truth.take(members), self.predictions.classes
@@ -73,6 +74,12 @@ class Pool:
             weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
         where = f" where {groups.describe(group)}" if groups.names else ""
         return Sample(scores, y, names, where), rows, weights
+
+    def n_distinct(self, members: Ints | slice) -> int:
+        """How many of the table's rows these entries predict."""
+        seen = np.zeros(len(self.table), bool)
+        seen[self.rows[members]] = True
+        return int(np.count_nonzero(seen))
 
     def suited(self, method: Method) -> Method:
         """The method's form for this kind of prediction; an error if it has none."""
@@ -92,4 +99,4 @@ class Pool:
 
     @cached_property
     def _repeats_rows(self) -> bool:
-        return bool(np.bincount(self.rows).max(initial=0) > 1)
+        return self.n_distinct(slice(None)) < len(self.rows)

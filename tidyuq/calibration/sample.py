@@ -16,9 +16,9 @@ from tidyuq._objects import Bools, Floats, Ints
 class Sample:
     """Scores with their outcomes.
 
-    For numbers and for two classes, the scores are an ascending vector, and `y` is the number, or
-    1 for an event and 0 for the other class. For more classes, they are rows × classes, and `y`
-    holds class codes.
+    For numbers and for two classes, the scores are a vector, ascending if the method needs that,
+    and `y` is the number, or 1 for an event and 0 for the other class. For more classes, they are
+    rows × classes, and `y` holds class codes.
     """
 
     scores: Floats
@@ -75,12 +75,11 @@ class Batch:
         present, scores = weights > 0, sample.scores
         never = np.zeros(len(weights), bool)
         if not sample.classes:
-            low, high = extremes(scores, present)
-            return cls(sample, weights, weights.sum(axis=1)[:, None], low == high, never, never)
+            constant = _all_equal(scores[:, None], present)
+            return cls(sample, weights, weights.sum(axis=1)[:, None], constant, never, never)
         counts = weights @ sample.indicators.T
         if sample.is_multiclass:
-            differs = ((scores != scores[rows.argmax()]).any(axis=1) & rows for rows in present)
-            constant, separated = np.array([not rows.any() for rows in differs]), never
+            constant, separated = _all_equal(scores, present), never
             own = weights @ (scores.T * sample.indicators).sum(axis=0)
             by_chance = ((weights @ scores) * counts).sum(axis=1)
         else:
@@ -122,3 +121,9 @@ class Batch:
     def targets(self, at: int) -> Floats:
         """For two classes: the outcomes, or the smoothed targets if they are separated."""
         return np.asarray(self.smoothed_targets(at)[1] if self.separated[at] else self.sample.y)
+
+
+def _all_equal(scores: Floats, present: Bools) -> Bools:
+    """For each row of `present`, whether all the rows of `scores` that it marks are alike."""
+    differs = ((scores != scores[rows.argmax()]).any(axis=1) & rows for rows in present)
+    return np.array([not rows.any() for rows in differs])

@@ -58,7 +58,7 @@ def _learn_group(
     methods: Sequence[Method], pool: Pool, splits: Splits, members: Ints, groups: Groups, group: int
 ) -> Iterator[Sequence[Attempt[Map]]]:
     """For each split, each method's map from the members that it analyses."""
-    sample, rows, shares = pool.sample(members, groups, group)
+    sample, rows, shares = pool.sample(members, groups, group, methods)
     if not len(members):
         yield from [[Attempt(None, shortage(sample, []))] * len(methods)] * len(splits)
         return

@@ -75,7 +75,7 @@ def _binned(count: int, binning: str, conf_level: float, rows: Forecasts) -> dic
     inner = np.arange(1, count) / count
     if binning == "count":
         order = np.argsort(rows.probabilities)
-        running = np.cumsum(rows.weights[order])
+        running = np.cumsum(rows.row_weights[order])
         # The margin keeps a share that is reached exactly, such as 3 rows in 10, in its own bin.
         reached = np.searchsorted(running, inner * running[-1] * (1 - 1e-12))
         inner = np.unique(rows.probabilities[order[reached]])

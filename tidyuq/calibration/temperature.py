@@ -15,6 +15,7 @@ from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.metrics.predictions import take_rows
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -40,7 +41,7 @@ def _rising(line: BetaCurve) -> BetaCurve:
 
 def _tempered(batch: Batch, at: int) -> Tempered | Separated:
     kept = np.flatnonzero(batch.weights[at])
-    scores = batch.sample.scores[kept]
+    scores = take_rows(batch.sample.scores, kept)
     floor = floor_of(scores)
     logits = log_probabilities(scores, floor)
     logits -= logits.max(axis=0)

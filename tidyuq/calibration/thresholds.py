@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Frame, Name, Names
+from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.means import Means
 from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import Scorer
@@ -134,11 +135,11 @@ def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> 
             f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
             "outcome as one class against the rest, and name that class's column in `estimate`."
         )
-    passed = np.searchsorted(cuts - slack(cuts, given), given[:, classes.event], "right")
+    passed = edges_below(cuts - slack(cuts, given), given[:, classes.event], "right")
+    sums = np.bincount(2 * passed + ~rows.is_event, rows.weights, 2 * len(cuts) + 2).astype(float)
     counts = []
-    for side in (rows.is_event, ~rows.is_event):
-        sums = np.bincount(passed, rows.row_weights * side, len(cuts) + 1)
-        counts += [np.cumsum(sums[:0:-1])[::-1], np.cumsum(sums[:-1])]
+    for side in (sums[::2], sums[1::2]):
+        counts += [np.cumsum(side[:0:-1])[::-1], np.cumsum(side[:-1])]
     # A threshold is a weight vector on four rows, one for each cell of the confusion matrix.
     codes = np.array([classes.event, 1 - classes.event])
     cells = Predictions(np.repeat(codes, 2), {"class": np.tile(codes, 2)}, classes)

@@ -9,7 +9,8 @@ import numpy as np
 from tidyuq._checks import check_choice, check_proportion
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.clipping import logit, margins_of
-from tidyuq._kernels.families import BINOMIAL, Family
+from tidyuq._kernels.families import BINOMIAL, GAUSSIAN, Family
+from tidyuq._kernels.penalised import robust_scatter
 from tidyuq._kernels.pspline import fit_spline
 from tidyuq._kernels.regression import Regression
 from tidyuq._objects import Floats
@@ -82,7 +83,8 @@ def cal_table_logistic(
     smooth : bool
         Whether to fit a penalised spline, whose smoothness the data choose, or a line.
     conf_level : float
-        The level of the pointwise band around the curve.
+        The level of the pointwise band around the curve. A spline's band allows for doubt about
+        its smoothness, and has this level on average along the curve.
 
     Returns
     -------
@@ -140,7 +142,12 @@ class Smoother:
             line = Regression(x[:, None], y, family).solve(weights)
             centre = np.polyval(line.coefficients[::-1], at)
             design = line.coordinates.project(at[:, None])
-            variances = line.dispersion * np.vecdot(design @ line.covariance, design)
+            covariance = line.covariance
+            if family is GAUSSIAN:
+                squares = weights * (y - np.polyval(line.coefficients[::-1], x)) ** 2
+                noise = robust_scatter(line.coordinates.project(x[:, None]), covariance, squares)
+                covariance = covariance @ noise @ covariance
+            variances = np.vecdot(design @ covariance, design)
             errors = np.sqrt(np.maximum(variances, 0))
         z = NormalDist().inv_cdf((1 + self.conf_level) / 2)
         return family.mean(centre + np.outer([0, -z, z], errors))
@@ -154,5 +161,7 @@ def grid_across(values: Floats) -> Floats:
 def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
     margins, grid = margins_of(rows.probabilities), grid_across(rows.probabilities)
     x, at = logit(rows.probabilities, margins), logit(grid, margins)
-    prob, lower, upper = smoother.band(x, rows.occurred.astype(float), rows.weights, BINOMIAL, at)
+    prob, lower, upper = smoother.band(
+        x, rows.occurred.astype(float), rows.row_weights, BINOMIAL, at
+    )
     return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}

@@ -67,7 +67,8 @@ class Predictions:
 
     def complete(self) -> Bools:
         """The rows in which nothing is missing."""
-        arrays = [self.truth, *self.estimates.values(), self.row_weights]
+        arrays = [self.truth, *self.estimates.values()]
+        arrays += [] if self.weights is None else [self.weights]
         return np.asarray(~np.logical_or.reduce([is_missing(values) for values in arrays]))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Labels, Name, Names, Table, as_names, label_text
+from tidyuq._frames.views import numbers_in_place
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import Classes, class_name, conventional_event, with_second_class
@@ -44,31 +45,35 @@ class ProbabilityColumns:
 
     def read(self, table: Table) -> Floats:
         """The probabilities (rows × classes); a row with any missing is all NaN."""
-        names = list(self.columns.values())
-        given = table.matrix(names)
-        for name, values in zip(names, given.T, strict=True):
-            low, high = np.fmin.reduce(values, initial=1), np.fmax.reduce(values, initial=0)
-            if low < -_ROUNDING_OF_ONE or high > 1 + _ROUNDING_OF_ONE:
-                low, high = np.nanmin(values), np.nanmax(values)
-                raise TidyuqError(
-                    f"Column {show(name)} must hold probabilities, but runs from {low:g} to "
-                    f"{high:g}. If these are percentages, divide by 100."
-                )
-        np.clip(given, 0, 1, out=given)
-        totals = given.sum(axis=1)
-        probabilities = np.empty((len(table), len(self.classes)), order="F")
-        labels = list(self.columns)
-        for at, label in enumerate(self.classes.names):
-            probabilities[:, at] = given[:, labels.index(label)] if label in labels else 1 - totals
-        if len(names) == len(self.classes):
-            wrong = np.flatnonzero(np.abs(totals - 1) > _ROUNDING_PER_CLASS * len(names))
-            if len(wrong):
-                raise TidyuqError(
-                    f"Columns {listing(names)} must sum to 1, but sum to {totals[wrong[0]]:g} in "
-                    f"row {wrong[0]}. Give one probability column for each class, and no others."
-                )
-            probabilities[np.isnan(totals)] = np.nan
+        names, order = list(self.columns.values()), self.classes.names
+        probabilities = np.empty((len(table), len(order)), order="F")
+        missing = np.zeros(len(table), bool)
+        for label, name in self.columns.items():
+            values, gaps = numbers_in_place(table, name)
+            _check_range(name, values)
+            np.clip(values, 0, 1, out=probabilities[:, order.index(label)])
+            missing |= gaps
+        if len(names) < len(order):
+            given = order.index(next(iter(self.columns)))
+            np.subtract(1, probabilities[:, given], out=probabilities[:, 1 - given])
+            return probabilities
+        totals = probabilities.sum(axis=1)
+        wrong = np.flatnonzero(np.abs(totals - 1) > _ROUNDING_PER_CLASS * len(names))
+        if len(wrong):
+            raise TidyuqError(
+                f"Columns {listing(names)} must sum to 1, but sum to {totals[wrong[0]]:g} in "
+                f"row {wrong[0]}. Give one probability column for each class, and no others."
+            )
+        probabilities[np.flatnonzero(missing)] = np.nan
         return probabilities
+
+
+def _check_range(name: Name, values: Floats) -> None:
+    if (values < -_ROUNDING_OF_ONE).any() or (values > 1 + _ROUNDING_OF_ONE).any():
+        raise TidyuqError(
+            f"Column {show(name)} must hold probabilities, but runs from {np.nanmin(values):g} to "
+            f"{np.nanmax(values):g}. If these are percentages, divide by 100."
+        )
 
 
 def find_probabilities(

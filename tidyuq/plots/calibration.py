@@ -154,7 +154,7 @@ def cal_plot_regression(
     smooth : bool
         Whether the curve is a penalised spline or a line.
     conf_level : float
-        The level of the pointwise band around the curve, which assumes an even spread of errors.
+        The level of the pointwise band around the curve, which allows for uneven errors.
 
     Examples
     --------

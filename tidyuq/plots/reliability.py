@@ -16,7 +16,8 @@ from plotnine import (
 )
 
 from tidyuq._frames import Frame, Table, group_rows
-from tidyuq._kernels.reliability import edges_below, slack
+from tidyuq._kernels.lookup import edges_below
+from tidyuq._kernels.reliability import slack
 from tidyuq._objects import Floats
 from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
 from tidyuq.plots.canvas import Canvas, Panels

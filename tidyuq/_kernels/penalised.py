@@ -1,0 +1,144 @@
+"""Regression with a roughness penalty whose strength REML chooses (Wood 2011)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._kernels.families import Family, Gaussian
+from tidyuq._objects import Floats
+
+# Keeps the straight part of the curve finite where the classes are separated.
+_RIDGE = 1e-8
+_PENALTY_STEP = 2.5
+# The search ends once twice the negative log REML has risen this far above its least value.
+_HOPELESS = 20.0
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """The fit under one strength of the penalty."""
+
+    point: Floats
+    penalty: Floats
+    information: Floats
+    criterion: float
+    dispersion: float
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.inv(self.information)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return float(len(self.point) - np.diag(self.inverse) @ self.penalty)
+
+
+@dataclass(frozen=True, eq=False)
+class Penalised:
+    """A regression whose coefficients each have a roughness, which is 0 for the straight part."""
+
+    design: Floats
+    y: Floats
+    weights: Floats
+    family: Family
+    roughness: Floats
+    scatter: Floats
+    """Where a row stands for a bin: the sum of squares within it."""
+
+    @cached_property
+    def best(self) -> Candidate:
+        return min(self._candidates, key=lambda one: one.criterion)
+
+    def covariance(self) -> Floats:
+        """The posterior mean square of the distance from the best coefficients.
+
+        It averages over the strength of the penalty, with a prior that is even in the degrees of
+        freedom. Given the best strength alone, a bend too slight to be chosen would be ruled out.
+        """
+        fits = self._candidates
+        prior = (
+            np.ones(1) if len(fits) == 1 else np.gradient([one.degrees_of_freedom for one in fits])
+        )
+        excess = np.array([one.criterion for one in fits]) - self.best.criterion
+        shares = np.maximum(prior, 1e-12) * np.exp(-excess / 2)
+        gaps = [one.point - self.best.point for one in fits]
+        moments = [
+            self._given(one) + np.outer(gap, gap) for one, gap in zip(fits, gaps, strict=True)
+        ]
+        return np.asarray(np.average(moments, axis=0, weights=shares))
+
+    def _given(self, fit: Candidate) -> Floats:
+        """The covariance under one strength. Numbers may scatter unevenly."""
+        if not isinstance(self.family, Gaussian):
+            return fit.inverse
+        squares = self.scatter + self.weights * (self.y - self.design @ fit.point) ** 2
+        noise = robust_scatter(self.design, fit.inverse, squares)
+        return np.asarray(
+            fit.inverse @ (noise + fit.dispersion * np.diag(fit.penalty)) @ fit.inverse
+        )
+
+    @cached_property
+    def _candidates(self) -> list[Candidate]:
+        """From stiff to supple."""
+        point, least, fits = np.zeros(len(self.roughness)), np.inf, []
+        for strength in self._strengths():
+            penalty = np.where(self.roughness > 0, strength * self.roughness, _RIDGE)
+            point, information = self._minimise(point, penalty)
+            criterion, dispersion = self._reml(point, penalty, information)
+            fits.append(Candidate(point, penalty, information, criterion, dispersion))
+            least = min(least, criterion)
+            if criterion > least + _HOPELESS:
+                break
+        return fits
+
+    def _strengths(self) -> Floats:
+        bent = self.roughness[self.roughness > 0]
+        if not len(bent):
+            return np.ones(1)
+        high, low = np.log(self.weights.sum() * np.array([1e2 / bent.min(), 1e-4 / bent.max()]))
+        return np.exp(np.arange(high, low, -np.log(_PENALTY_STEP)))
+
+    def _minimise(self, point: Floats, penalty: Floats) -> tuple[Floats, Floats]:
+        """Newton's method with step halving; also the penalised information."""
+        for _ in range(60):
+            mean = self.family.mean(self.design @ point)
+            working = self.weights * self.family.variance(mean)
+            information = (self.design.T * working) @ self.design + np.diag(penalty)
+            score = (self.weights * (self.y - mean)) @ self.design - penalty * point
+            step = np.linalg.solve(information, score)
+            if score @ step < 1e-6 or isinstance(self.family, Gaussian):
+                return point + step, information
+            # A step that moves no row's predictor by more than 1 always gains.
+            reach = np.abs(self.design @ step).max()
+            while reach > 1 and self._loss(point + step, penalty) > self._loss(point, penalty):
+                step, reach = step / 2, reach / 2
+            point = point + step
+        return point, information
+
+    def _loss(self, point: Floats, penalty: Floats) -> float:
+        """The penalised deviance, up to a constant."""
+        eta = self.design @ point
+        return float(
+            2 * self.weights @ (self.family.cumulant(eta) - self.y * eta) + penalty @ point**2
+        )
+
+    def _reml(self, point: Floats, penalty: Floats, information: Floats) -> tuple[float, float]:
+        """Twice the negative log marginal likelihood, by Laplace's method, and the dispersion."""
+        complexity = float(np.linalg.slogdet(information)[1] - np.log(penalty).sum())
+        loss = self._loss(point, penalty)
+        if not isinstance(self.family, Gaussian):
+            return loss + complexity, 1.0
+        residual_df = max(float(self.weights.sum() - (self.roughness == 0).sum()), 1.0)
+        squares = loss + float(self.weights @ self.y**2 + self.scatter.sum())
+        dispersion = max(squares / residual_df, 1e-12)
+        return residual_df * float(np.log(dispersion)) + complexity, dispersion
+
+
+def robust_scatter(design: Floats, inverse: Floats, squares: Floats) -> Floats:
+    """The middle of a sandwich, from each row's weighted squared residual.
+
+    This is HC3 (MacKinnon and White 1985): a residual is taken as if its row had been left out.
+    """
+    leverage = np.minimum(np.vecdot(design @ inverse, design), 0.99)
+    return np.asarray((design.T * (squares / (1 - leverage) ** 2)) @ design)
