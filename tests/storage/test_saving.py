@@ -44,6 +44,7 @@ def test_the_round_trip_is_exact(name, frame, path):
     tq.save(loaded, path)
     assert path.read_text() == text
     assert type(loaded) is type(made)
+    assert json.loads(text)["written_by"] == tq.__version__
 
 
 @pytest.mark.parametrize("name", sorted({*EXAMPLES, *(one.stem for one in SAVED.glob("*.json"))}))
@@ -91,6 +92,7 @@ def places(value, path=()):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_file_with_any_part_lost_or_garbled_is_refused(name, path):
     document = json.loads((SAVED / f"{name}.json").read_text())
+    del document["written_by"]  # no reader needs it
     for *parents, key in places(document):
         for garbage in ("lost", {"a": 1}, float("nan"))[isinstance(key, int) :]:
             holder = damaged = copy.deepcopy(document)
@@ -112,8 +114,14 @@ def test_a_file_with_any_part_lost_or_garbled_is_refused(name, path):
         ("beta-two", lambda d: d["groups"].clear(), "`groups`"),
         ("beta-two", lambda d: d["input"].update(event="maybe"), "input.event"),
         ("beta-two", lambda d: d["groups"][0]["map"].update(type="line"), "map.type"),
+        ("beta-two", lambda d: d.update(type="novelty"), '"novelty".*Upgrade'),
         ("beta-several", lambda d: d["groups"][0]["map"]["maps"].pop(), "a list of 3"),
         ("split", lambda d: d["groups"][0]["scores"].reverse(), "ascending"),
+        ("split", lambda d: d.update(score="normalized"), "`spread` must be a column"),
+        ("split", lambda d: d.update(spread="w"), "`spread` must be"),
+        ("quantile", lambda d: d.update(level=1), "`level` must be above 0"),
+        ("beta-two", lambda d: d["input"].update(columns=["p", "p"]), "a name of its own"),
+        ("beta-two", lambda d: d["input"]["levels"].append("no"), "levels` must be different"),
         ("beta-two", lambda d: d.update(version=2, input=None), "version 2.*newer.*Upgrade"),
     ],
 )

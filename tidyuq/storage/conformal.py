@@ -52,19 +52,22 @@ def _write_split(intervals: SplitConformal) -> Json:
         "estimate": write_name(intervals.source),
         "score": intervals.score,
         "spread": write_name(intervals.spread),
-        "least_spread": intervals.least_spread,
         **_write_margins(intervals.margins),
     }
 
 
 def _read_split(entry: Entry) -> SplitConformal:
     score = entry["score"].choice(("absolute", "signed", "normalized"))
+    spread = entry["spread"].optional(read_scalar)
+    entry["spread"].expect(
+        (spread is None) != (score == "normalized"), "a column for normalized scores, and else null"
+    )
     return SplitConformal(
         source=read_scalar(entry["estimate"]),
         outcome=Outcome(read_scalar(entry["truth"])),
         score=score,
-        spread=entry["spread"].optional(read_scalar),
-        least_spread=entry["least_spread"].number(0),
+        spread=spread,
+        least_spread=0.0,  # only a model's spreads need a floor
         margins=_read_margins(entry, signed=score == "signed"),
     )
 
@@ -83,10 +86,12 @@ def _write_quantile(intervals: QuantileConformal) -> Json:
 
 
 def _read_quantile(entry: Entry) -> QuantileConformal:
+    level = entry["level"].number()
+    entry["level"].expect(0 < level < 1, "above 0 and below 1")
     return QuantileConformal(
         source=QuantileColumns(read_scalar(entry["lower"]), read_scalar(entry["upper"])),
         outcome=Outcome(read_scalar(entry["truth"])),
-        levels=(entry["level"].number(0, 1),),
+        levels=(level,),
         margins=(_read_margins(entry),),
     )
 

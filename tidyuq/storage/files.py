@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from tidyuq import __version__
 from tidyuq._checks import show
 from tidyuq.calibration.calibrator import Calibrator
 from tidyuq.errors import TidyuqError
@@ -14,7 +15,7 @@ from tidyuq.fitting.intervals import Intervals
 from tidyuq.intervals.sets import PredictionSets
 from tidyuq.storage.calibrators import CALIBRATOR
 from tidyuq.storage.conformal import PREDICTION_SETS, QUANTILE_CONFORMAL, SPLIT_CONFORMAL
-from tidyuq.storage.reader import Damaged, Entry, read_tagged, write_tagged
+from tidyuq.storage.reader import Damaged, Entry, UnknownType, read_tagged, write_tagged
 
 FORMAT_VERSION = 1
 _KINDS = (CALIBRATOR, SPLIT_CONFORMAL, QUANTILE_CONFORMAL, PREDICTION_SETS)
@@ -48,7 +49,8 @@ def save(x: Calibrator | Intervals | PredictionSets, path: str | os.PathLike[str
             "Use pickle for anything that holds a model."
         )
     target = _checked(path)
-    content = {"format": "tidyuq", "version": FORMAT_VERSION, **write_tagged(x, _KINDS)}
+    content = {"format": "tidyuq", "version": FORMAT_VERSION, "written_by": __version__}
+    content |= write_tagged(x, _KINDS)
     lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
     try:
         _replace_whole(target.resolve(), "{\n" + ",\n".join(lines) + "\n}\n")
@@ -99,6 +101,11 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"({FORMAT_VERSION}). Upgrade tidyuq."
             )
         return read_tagged(Entry(content), _KINDS)
+    except UnknownType as error:
+        raise TidyuqError(
+            f"{name} is damaged, or needs a later release: {error}. Upgrade tidyuq, or restore "
+            "the file."
+        ) from error
     except Damaged as error:
         raise TidyuqError(
             f"{name} is damaged: {error}. Restore it, or save the object again."

@@ -73,6 +73,7 @@ def read_class_columns(entry: Entry) -> tuple[Classes, dict[str, Name]]:
     order = entry["order"].choice(_ORDERS)
     levels = tuple(read_scalar(one) for one in entry["levels"].items())
     template = Labels(np.empty(0, np.intp), levels, order != "sorted", order == "ordered")
+    entry["levels"].expect(len(set(template.names)) == len(levels), "different")
     names = tuple(one.choice(template.names) for one in entry["classes"].items(least=2))
     entry["classes"].expect(len(set(names)) == len(names), "different")
     columns = {
@@ -81,5 +82,8 @@ def read_class_columns(entry: Entry) -> tuple[Classes, dict[str, Name]]:
         if one.value is not None
     }
     needed = 1 if len(names) == 2 else len(names)
-    entry["columns"].expect(len(columns) >= needed, "a name for each class")
+    is_distinct = len(set(columns.values())) == len(columns)
+    entry["columns"].expect(
+        len(columns) >= needed and is_distinct, "a name of its own for each class"
+    )
     return Classes(names, names.index(entry["event"].choice(names)), template), columns

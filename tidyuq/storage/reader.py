@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from tidyuq._checks import listing
+from tidyuq._checks import listing, show
 from tidyuq._objects import Floats
 
 T = TypeVar("T")
@@ -17,6 +17,10 @@ _LARGEST = sys.float_info.max
 
 class Damaged(Exception):
     """A part of a file is not what the format says."""
+
+
+class UnknownType(Damaged):
+    """A part is of a type that is wrong there, or that a later release added."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,12 @@ def write_tagged(value: object, codecs: Sequence[Codec[Any]]) -> Json:
 
 def read_tagged(entry: Entry, codecs: Sequence[Codec[Any]], *context: object) -> Any:
     by_tag = {one.tag: one for one in codecs}
-    return by_tag[entry["type"].choice(by_tag)].read(entry, *context)
+    tag = entry["type"]
+    if tag.text() not in by_tag:
+        raise UnknownType(
+            f"`{tag.place}` is {show(tag.value)}, and not one of {listing(by_tag, 20)}"
+        )
+    return by_tag[tag.text()].read(entry, *context)
 
 
 def _range(low: float, high: float) -> str:
