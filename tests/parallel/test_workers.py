@@ -1,9 +1,11 @@
+import importlib
 import io
 import os
 import sys
 import threading
 import time
 import warnings
+from functools import partial
 
 import joblib
 import pandas as pd
@@ -65,23 +67,29 @@ def processes(**options):
     return {one.value for one in run_each(job, range(20), label="", **options)}
 
 
-@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 def test_work_spreads_by_itself_only_if_allowed_and_if_that_repays(monkeypatch):
     def set_start_up(seconds):
         monkeypatch.setattr(engine, "_COLD_START_SECONDS", seconds)
         monkeypatch.setattr(engine, "_WARM_START_SECONDS", seconds)
 
+    monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
     set_start_up(1e6)
     assert processes(may_spread=True) == {os.getpid()}
     assert os.getpid() not in processes(n_jobs=2)
     set_start_up(0)
     assert processes(may_spread=True) > {os.getpid()}
     assert processes() == processes(may_spread=True, n_jobs=1) == {os.getpid()}
-    lock = threading.Lock()  # does not pickle
-    attempts = run_each(
-        lambda item: time.sleep(0.01) or lock.locked(), range(9), label="", may_spread=True
-    )
-    assert [one.value for one in attempts] == [False] * 9
+
+    class Homesick:
+        def __reduce__(self):
+            return importlib.import_module, ("a_module_that_workers_lack",)
+
+    # One does not pickle, and the other does not unpickle.
+    for stuck in (threading.Lock(), Homesick()):
+        job = partial(lambda held, item: time.sleep(0.01) or item, stuck)
+        attempts = run_each(job, range(9), label="", may_spread=True)
+        assert [one.value for one in attempts] == list(range(9))
 
 
 def test_a_models_own_workers_do_not_multiply_ours():

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from tidyuq._parallel.attempts import Attempt, Item, T, attempt, recording
 from tidyuq._parallel.progress import progress
@@ -11,7 +11,6 @@ from tidyuq._parallel.workers import (
     Blocks,
     active_config,
     on_workers,
-    pickled_size,
     wants_workers,
     workers_are_running,
 )
@@ -53,23 +52,26 @@ def run_each(
 
 
 def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: bool) -> Blocks[T]:
-    started = time.perf_counter()
+    done, started = 0, time.perf_counter()
     with recording():  # cheaper than installing the recorder for each item
-        for done, item in enumerate(items):
-            elapsed = time.perf_counter() - started
+        while done < len(items):
+            yield [attempt(job, items[done])]
+            done, elapsed = done + 1, time.perf_counter() - started
             if done == 1 and elapsed < _COLD_START_SECONDS:
                 started += elapsed  # the first item pays for imports
-            elif may_spread and done and elapsed > _TIMING_SECONDS:
-                seconds_each = elapsed / max(done - 1, 1)
-                if _repays_workers(seconds_each, len(items) - done):
-                    # A job that does not pickle can still finish here.
-                    may_spread = attempt(pickled_size, job).error is None
-                    if may_spread:
-                        break
-            yield [attempt(job, item)]
-        else:
-            return
-    yield from on_workers(job, items[done:], -1, seconds_each)
+                continue
+            seconds_each = elapsed / max(done - 1, 1)
+            if (
+                may_spread
+                and elapsed > _TIMING_SECONDS
+                and _repays_workers(seconds_each, len(items) - done)
+            ):
+                may_spread = False
+                # Nobody asked for workers, so a job that cannot reach them finishes here.
+                with suppress(Exception):
+                    for block in on_workers(job, items[done:], -1, seconds_each):
+                        done += len(block)
+                        yield block
 
 
 def _repays_workers(seconds_each: float, items_left: int) -> bool:

@@ -56,7 +56,7 @@ def workers_are_running() -> bool:
     return bool(getattr(pool, "_processes", None))
 
 
-def pickled_size(value: object) -> int:
+def _pickled_size(value: object) -> int:
     """The bytes that it takes to send `value` to a worker. Its arrays are not copied to tell."""
     import cloudpickle
 
@@ -90,7 +90,7 @@ def on_workers(
             stack.enter_context(threadpool_limits(1))
             stack.enter_context(recording())  # keeps the recorder in place between items
         for resends_left in range(_RESENDS, -1, -1):
-            whole = _Cargo(job, items, pickled_size((job, items))) if keeps_arguments else None
+            whole = _Cargo(job, items, _pickled_size((job, items))) if keeps_arguments else None
             tasks = [
                 joblib.delayed(_attempt_block)(
                     *((whole, span) if whole else (_Cargo(job, items[span]),))
