@@ -220,3 +220,16 @@ def test_refuses_an_empty_frame_and_what_is_no_frame(name, clean):
         make(name, clean.head(0))
     with pytest.raises(tq.TidyuqError, match="pandas or polars"):
         make(name, clean.to_numpy())
+
+
+@pytest.mark.parametrize("name", SCHEMES)
+def test_scikit_learn_gets_the_same_positions_as_its_own_copies(name, clean):
+    table = make(name, clean)
+    if table.splits.scheme.alters_data:
+        with pytest.raises(tq.TidyuqError, match="cannot serve"):
+            table.split()
+        return
+    for (inside, outside), split in zip(table.split(), table["splits"], strict=True):
+        expected = inside.tolist(), outside.tolist()
+        inside[:], outside[:] = -1, -1
+        assert (split.in_id.tolist(), split.out_id.tolist()) == expected

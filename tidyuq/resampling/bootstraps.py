@@ -25,6 +25,10 @@ class Bootstraps(Scheme):
     def analysis(self, number: int) -> Ints:
         return self._draw(self._stream_at(number))
 
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        drawn = self.analysis(number)
+        return drawn, self.others(drawn)
+
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         block = np.zeros((len(numbers), self.n_rows))
         # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
@@ -44,7 +48,9 @@ class Bootstraps(Scheme):
             return uniforms.astype(np.intp)
         listed, starts, sizes = self._by_stratum
         uniforms *= sizes
-        return np.take(listed, starts + uniforms.astype(np.intp)).astype(np.intp)
+        places = uniforms.astype(np.intp)
+        places += starts
+        return listed.take(places).astype(np.intp)
 
     @cached_property
     def _by_stratum(self) -> tuple[Ints, Ints, Ints]:

@@ -37,6 +37,9 @@ class Folds(Scheme):
         folds, fold = self._locate(number)
         return np.flatnonzero(folds == fold)
 
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        return self.analysis(number), self.assessment(number)
+
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         block = np.empty((len(numbers), self.n_rows if rows is None else len(rows)))
         repeats = self.repeat_of(numbers)

@@ -36,6 +36,9 @@ class Marked(Scheme):
     def assessment(self, number: int) -> Ints:
         return np.flatnonzero(~self._latest.get(number, self.mark))
 
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        return self.analysis(number), self.assessment(number)
+
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         marks = np.array([self.mark(number) for number in numbers]).reshape(-1, self.n_rows)
         return (marks if rows is None else marks.take(rows, axis=1)).astype(float)

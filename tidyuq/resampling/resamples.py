@@ -159,7 +159,7 @@ class Resamples(Pipeable):
                 f"These splits were made for {counted(n_rows, 'row')}, but `X` has {given:,}. "
                 "Make them from the same rows, in the same order."
             )
-        return ((split.in_id, split.out_id) for split in self["splits"])
+        return map(self.splits.scheme.pair, self.splits.numbers.tolist())
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of splits, as scikit-learn asks for it."""

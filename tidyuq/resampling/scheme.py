@@ -48,7 +48,17 @@ class Scheme(ABC):
 
     def assessment(self, number: int) -> Ints:
         """Positions of the rows to assess on: by default, all that were not analysed."""
-        return np.flatnonzero(np.bincount(self.analysis(number), minlength=self.n_rows) == 0)
+        return self.others(self.analysis(number))
+
+    def others(self, rows: Ints) -> Ints:
+        """The positions that are not among `rows`."""
+        is_other = np.ones(self.n_rows, bool)
+        is_other[rows] = False
+        return np.flatnonzero(is_other)
+
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        """Both sets, as arrays that the caller may change. Some schemes can spare the copies."""
+        return self.analysis(number).copy(), self.assessment(number).copy()
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         """How often each split analyses each row, or each of `rows` (splits × rows)."""

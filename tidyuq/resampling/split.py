@@ -141,7 +141,7 @@ def assessment(split: Split) -> Frame:
             f"These splits ({split.scheme.title}) change values and hold no rows out, so they have "
             "no assessment set. Read them with `analysis`."
         )
-    return split.table.take(split.out_id).frame
+    return split.table.take(split.scheme.assessment(split.number)).frame
 
 
 def _checked(split: object) -> Split:

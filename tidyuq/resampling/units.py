@@ -67,6 +67,12 @@ class Units:
             return np.take(self.listed, units)
         return np.take(self.listed, runs(self.starts[units], self.sizes[units]))
 
+    def rows_in(self, units: Ints) -> Ints:
+        """The rows of these units, in the table's order."""
+        is_chosen = np.zeros(len(self) + 1, bool)  # the last is for rows with no unit
+        is_chosen[units] = True
+        return np.flatnonzero(is_chosen.take(self.codes))
+
     def means(self, values: Floats) -> Floats:
         """Each unit's mean of the values that are not NaN; NaN if there are none."""
         known = ~np.isnan(values) & (self.codes >= 0)
@@ -107,9 +113,11 @@ class WholeUnits(Scheme):
         return self.units.rows_of(self.draws.analysis(number))
 
     def assessment(self, number: int) -> Ints:
-        held_out = np.zeros(len(self.units) + 1, bool)  # the last is for rows with no unit
-        held_out[self.draws.assessment(number)] = True
-        return np.flatnonzero(held_out.take(self.units.codes))
+        return self.units.rows_in(self.draws.assessment(number))
+
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        drawn, held_out = self.draws.pair(number)
+        return self.units.rows_of(drawn), self.units.rows_in(held_out)
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         codes = self.units.codes if rows is None else self.units.codes.take(rows)
