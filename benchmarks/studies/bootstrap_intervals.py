@@ -113,7 +113,8 @@ def study(section: str, method: str, data: str, n: int, trial: Callable, trials:
     section = f"Bootstrap: {section}"
     if n < MODERATE or data == "heavy-tailed":
         return Study(section, method, data, n, trial, trials // 2)
-    return Study(section, method, data, n, trial, trials, WITHIN_TWO_POINTS, min(10, trials // 30))
+    is_quick = data in ("Gaussian", "probabilities") and "parametric" not in method
+    return Study(section, method, data, n, trial, trials, WITHIN_TWO_POINTS, 40 * is_quick)
 
 
 def on_each_noise(section: str, method: str, trial: Callable, trials: int) -> Iterator[Study]:
@@ -142,7 +143,7 @@ def scheme_studies() -> Iterator[Study]:
         title = f"group_bootstraps, {name}"
         few = study(section, title, "18 clusters", 180, partial(clustered, method, 18), 500)
         # The bootstrap-t is the one that is meant for few clusters.
-        yield replace(few, promise=WITHIN_TWO_POINTS) if name == "int_t" else few
+        yield replace(few, promise=WITHIN_TWO_POINTS, quick_trials=40) if name == "int_t" else few
         yield study(section, title, "200 clusters", 2000, partial(clustered, method, 200), 120)
     for name, n in product(["int_pctl", "int_t"], SIZES):
         trial, trials = partial(serial, METHODS[name], n), 240 if name == "int_t" else 600
@@ -152,7 +153,7 @@ def scheme_studies() -> Iterator[Study]:
         # Each resample is fitted by itself, so there are fewer.
         scheme = partial(tq.parametric_bootstraps, workflow=PLANE, times=200, method=draws)
         trial = partial(coefficients, tq.int_pctl, n, noise, scheme=scheme)
-        yield study(section, f"parametric_bootstraps, {draws}, int_pctl", noise, n, trial, 50)
+        yield study(section, f"parametric_bootstraps, {draws}, int_pctl", noise, n, trial, 40)
 
 
 STUDIES = [*row_studies(), *scheme_studies()]
