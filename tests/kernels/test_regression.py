@@ -79,3 +79,25 @@ def test_a_collinear_fit_knows_which_new_rows_it_determines():
     coordinates = Regression(x, x[:, 0]).solve().coordinates
     assert coordinates.determines(np.array([[100, 205], [1, 8]])).tolist() == [True, False]
     assert not coordinates.estimable.any()
+
+
+@pytest.mark.parametrize("family", [BINOMIAL, POISSON])
+def test_a_level_with_no_events_leaves_the_fit_of_the_other_rows(family):
+    random = np.random.default_rng(2)
+    x = np.c_[random.normal(size=200), np.arange(200) < 6]
+    y = (x[:, 0] + random.logistic(size=200) > 0) * (1 - x[:, 1])
+    fit = Regression(x, y, family).solve()
+    others = Regression(x[6:, :1], y[6:], family).solve()
+    assert others.converged
+    assert not fit.converged
+    assert fit.coefficients[2] < -15
+    np.testing.assert_allclose(fit.coefficients[:2], others.coefficients, atol=1e-6)
+    np.testing.assert_allclose(fit.std_errors[:2], others.std_errors, rtol=1e-4)
+
+
+@pytest.mark.parametrize("events", [1e-3, 1e-6, 1e-8])
+def test_a_maximum_that_is_far_off_is_not_taken_for_separation(events):
+    x, y = np.array([[0.0], [0], [1], [1]]), np.array([0.0, 1, 0, 1])
+    fit = Regression(x, y, BINOMIAL).solve(np.array([1, 1, 1, events]))
+    assert fit.converged
+    np.testing.assert_allclose(fit.coefficients, [0, np.log(events)], atol=1e-6)

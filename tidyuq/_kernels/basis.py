@@ -1,18 +1,15 @@
 """A design matrix in orthonormal coordinates, found once and shared by every resample."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._kernels.grams import Vectors
+from tidyuq._objects import Bools, Floats
 
 # Singular values of the standardised design below this share of the largest count as zero. It is
 # the tolerance of R's lm, and hides the rounding of collinear columns stored as float32.
 _RANK_TOLERANCE = 1e-7
-# A Gram matrix with an eigenvalue below this share of its diagonal has lost rank, or many digits.
-_WEAK_EIGENVALUE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,61 +67,10 @@ class Coordinates:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """Orthonormal `vectors` (rank × rows) that span the design's columns."""
+class Basis(Vectors):
+    """Orthonormal `vectors` that span the design's columns."""
 
-    vectors: Floats
     coordinates: Coordinates
-
-    def grams(self, weights: Floats, rows: slice = slice(None)) -> Floats:
-        """Q' diag(w) Q over some rows, for each weight vector."""
-        vectors = self.vectors[:, rows]
-        rank, n = vectors.shape
-        # Making the table costs about what rank / 2 separate products do.
-        if not self._has_product_table and len(weights) < max(rank / 2, 4):
-            return np.stack([_weighted_gram(vectors, one) for one in weights])
-        # All of the matrices come from one product with the table of products of basis vectors.
-        if self._has_product_table:
-            packed = weights @ self._product_table[:, rows].T
-        else:
-            packed = np.zeros((len(weights), rank * (rank + 1) // 2))
-            for part in blocks(n, packed.shape[1], 16 * CACHE_CELLS):
-                packed += weights[:, part] @ _products(vectors[:, part]).T
-        return np.take(packed, self._unpacking, axis=1)
-
-    def lost_directions(self, gram: Floats, weights: Floats) -> Floats | None:
-        """The directions (as rows) in which the weighted rows vanish; None unless that is clear."""
-        size = np.diagonal(gram).max(initial=0)
-        if not size > 0:
-            return None
-        eigenvalues, directions = np.linalg.eigh(gram)
-        directions = directions.T[eigenvalues < 2 * _WEAK_EIGENVALUE * size]
-        # A direction that only a dropped outlier made long is small here, but not zero.
-        remainder = np.abs((directions @ self.vectors)[:, weights > 0]).max(initial=0)
-        return np.asarray(directions) if remainder < 1e-13 else None
-
-    def for_block(self, size: int) -> "Basis":
-        """This basis, with its table of products built if `size` weight vectors repay that."""
-        rank, n = self.vectors.shape
-        if size >= rank and rank * rank * n <= 4 * BLOCK_CELLS:
-            self._product_table  # noqa: B018
-        return self
-
-    @property
-    def _has_product_table(self) -> bool:
-        return "_product_table" in vars(self)
-
-    @cached_property
-    def _product_table(self) -> Floats:
-        return _products(self.vectors)
-
-    @cached_property
-    def _unpacking(self) -> Ints:
-        rank = len(self.vectors)
-        upper = np.triu_indices(rank)
-        positions = np.empty((rank, rank), np.intp)
-        positions[upper] = positions.T[upper] = np.arange(len(upper[0]))
-        return positions
 
 
 def orthogonalise(x: Floats, intercept: bool) -> Basis:
@@ -170,20 +116,6 @@ def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats
     return values
 
 
-def well_conditioned(grams: Floats) -> Bools:
-    """Which Gram matrices keep the basis's full rank, with digits to spare."""
-    sizes = np.einsum("bii->bi", grams).max(axis=1, initial=0)
-    # The least eigenvalue exceeds a bound exactly when this difference has a Cholesky factor.
-    lowered = grams - _WEAK_EIGENVALUE * sizes[:, None, None] * np.eye(grams.shape[1])
-    definite = _has_cholesky(lowered) or [_has_cholesky(one) for one in lowered]
-    return np.asarray(np.isfinite(sizes) & definite)
-
-
-def solve_each(matrices: Floats, vectors: Floats) -> Floats:
-    """Solve one linear system per row of `vectors`."""
-    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
-
-
 def _leading_directions(standard: Floats) -> tuple[Floats, Floats]:
     """The singular values that are not zero, and their right singular vectors."""
     n, p = standard.shape
@@ -197,26 +129,3 @@ def _leading_directions(standard: Floats) -> tuple[Floats, Floats]:
     _, values, transposed = np.linalg.svd(standard, full_matrices=False)
     kept = values > _RANK_TOLERANCE * values.max(initial=0)
     return values[kept], transposed[kept].T
-
-
-def _products(vectors: Floats) -> Floats:
-    rank, n = vectors.shape
-    table = np.empty((rank * (rank + 1) // 2, n))
-    start = 0
-    for first in range(rank):
-        np.multiply(vectors[first], vectors[first:], out=table[start : start + rank - first])
-        start += rank - first
-    return table
-
-
-def _weighted_gram(vectors: Floats, weights: Floats) -> Floats:
-    scaled = vectors * np.sqrt(weights)
-    return np.asarray(scaled @ scaled.T)
-
-
-def _has_cholesky(matrices: Floats) -> bool:
-    try:
-        np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        return False
-    return True

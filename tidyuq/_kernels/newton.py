@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidyuq._kernels.basis import Basis, solve_each, well_conditioned
+from tidyuq._kernels.basis import Basis
 from tidyuq._kernels.families import Family
+from tidyuq._kernels.grams import solve_each, well_conditioned
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Bools, Floats
 
 # Newton's method squares its error, so a last step that moves the linear predictor by this much
 # (root mean square) leaves about 1e-8.
 _SMALL_STEP = 1e-4
+_SMALL_GAIN = 1e-10
 _BLOCK_ITERATIONS = 9
 _CAREFUL_ITERATIONS = 60
 
@@ -71,6 +73,7 @@ class Likelihood:
         """
         vectors = self.basis.vectors
         point = vectors @ self.family.start(self.y) if start is None else start
+        previous = np.zeros_like(point)
         for _ in range(_CAREFUL_ITERATIONS):
             (score,), (information,) = self.derivatives(point[None], weights[None])
             # Separation takes the information toward singularity, and the ridge stops it short.
@@ -78,10 +81,16 @@ class Likelihood:
             step = np.linalg.solve(information + ridge * np.eye(len(score)), score)
             if self._is_small(step):
                 return point + step, True
-            if score @ step < 1e-10 * weights.mean():
-                break
-            # A step that moves no row's predictor by more than 1 always gains.
+            gain = score @ step / (_SMALL_GAIN * weights.mean())
             reach = np.abs(step @ vectors).max()
+            # Near a maximum, however flat, steps shrink. Toward infinity they move a row by 1.
+            if gain < 1 and reach > 0.5:
+                break
+            # There each step repeats the last and gains 1/e as much, so all are taken at once.
+            repeats = gain > 1 and np.square(step - previous).sum() < 1e-4 * np.square(step).sum()
+            stretch = np.log(gain) + 1 if repeats else 1
+            previous, step, reach = step, step * stretch, reach * stretch
+            # A step that moves no row's predictor by more than 1 always gains.
             height = self.height(point, weights) if reach > 1 else 0.0
             while reach > 1 and not self.height(point + step, weights) >= height:
                 step, reach = step / 2, reach / 2

@@ -6,15 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tidyuq._kernels.basis import (
-    Basis,
-    Coordinates,
-    linear_predictor,
-    orthogonalise,
-    solve_each,
-    well_conditioned,
-)
+from tidyuq._kernels.basis import Basis, Coordinates, linear_predictor, orthogonalise
 from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
+from tidyuq._kernels.least_squares import SumOfSquares
 from tidyuq._kernels.newton import Likelihood
 from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Bools, Floats, Ints
@@ -91,9 +85,10 @@ class Regression:
         coordinates = self.basis.coordinates
         residual_df = float(weights.sum() - coordinates.rank)
         if isinstance(self.family, Gaussian):
-            information = self.basis.grams(weights[None])[0] + self._penalty
-            point = self._start + np.linalg.solve(information, self._scores(weights))
-            dispersion = float(self._dispersions(point[None], weights[None], coordinates.rank)[0])
+            point, information = self._squares.minimise(weights)
+            dispersion = float(
+                self._squares.dispersions(point[None], weights[None], coordinates.rank)[0]
+            )
             converged = True
         else:
             point, converged = self._likelihood.maximise(weights, self._start)
@@ -107,8 +102,8 @@ class Regression:
         coordinates = self.basis.for_block(len(weights)).coordinates
         lost: dict[int, Floats] = {}
         if isinstance(self.family, Gaussian):
-            information, solved, lost = self._invertible_grams(weights)
-            points = self._start + solve_each(information, self._scores(weights))
+            information, solved, lost = self._squares.invertible_grams(weights)
+            points = self._squares.minimise_each(information, weights)
         else:
             points, solved = self._likelihood.maximise_each(self._centre, weights)
 
@@ -118,7 +113,7 @@ class Regression:
             if isinstance(self.family, Gaussian):
                 ranks = [coordinates.rank - len(lost.get(fit, ())) for fit in range(len(weights))]
                 information = information[solved]
-                dispersions = self._dispersions(points, weights, np.array(ranks))[solved]
+                dispersions = self._squares.dispersions(points, weights, np.array(ranks))[solved]
             else:
                 information = self._likelihood.derivatives(points[solved], weights[solved])[1]
                 dispersions = np.ones(len(information))
@@ -157,25 +152,6 @@ class Regression:
             fits.converged[some] = refits.converged
         return fits
 
-    def _invertible_grams(self, weights: Floats) -> tuple[Floats, Bools, dict[int, Floats]]:
-        """The penalised Gram matrices, which of them can be used, and the directions each lost.
-
-        Adding a lost direction's projection makes a matrix invertible, and changes no fitted value.
-        """
-        grams = self.basis.grams(weights)
-        usable = well_conditioned(grams)
-        grams += self._penalty
-        if self.ridge and not usable.all():
-            usable |= well_conditioned(grams) & weights.any(axis=1)
-        lost = {}
-        for fit in () if self.ridge else np.flatnonzero(~usable).tolist():
-            directions = self.basis.lost_directions(grams[fit], weights[fit])
-            if directions is not None:
-                grams[fit] += directions.T @ directions * weights[fit].mean()
-                usable[fit], lost[fit] = True, directions
-        grams[~usable] = np.eye(grams.shape[1])
-        return grams, usable, lost
-
     def _solve_into(self, fits: Solutions, fit: int, weights: Floats) -> None:
         if not weights.any():
             fits.coefficients[fit], fits.estimable[fit] = np.nan, False
@@ -189,6 +165,10 @@ class Regression:
     @cached_property
     def _likelihood(self) -> Likelihood:
         return Likelihood(self.basis, self.y, self.family)
+
+    @cached_property
+    def _squares(self) -> SumOfSquares:
+        return SumOfSquares(self.basis, self.y, self.ridge, self._start)
 
     @cached_property
     def _start(self) -> Floats:
@@ -205,26 +185,6 @@ class Regression:
     def _centre(self) -> Floats:
         """The fit to all rows, which every resample's fit is near."""
         return self._likelihood.maximise(np.ones(len(self.y)), self._start)[0]
-
-    @cached_property
-    def _penalty(self) -> Floats:
-        to_slopes = self.basis.coordinates.to_coefficients[self.intercept :]
-        rank = to_slopes.shape[1]
-        return self.ridge * (to_slopes.T @ to_slopes) if self.ridge else np.zeros((rank, rank))
-
-    @cached_property
-    def _residual_products(self) -> Floats:
-        return np.asarray(self.basis.vectors * (self.y - self._start @ self.basis.vectors))
-
-    def _scores(self, weights: Floats) -> Floats:
-        """The gradient of the penalised sum of squares at `_start`."""
-        return np.asarray(weights @ self._residual_products.T - self._penalty @ self._start)
-
-    def _dispersions(self, points: Floats, weights: Floats, ranks: Ints | int) -> Floats:
-        residuals = self.y - points @ self.basis.vectors
-        residual_df = weights.sum(axis=1) - ranks
-        squares = np.einsum("bi,bi,bi->b", weights, residuals, residuals)
-        return np.asarray(squares / np.where(residual_df > 0, residual_df, np.nan))
 
 
 def _std_errors(coordinates: Coordinates, covariance: Floats, dispersion: Floats | float) -> Floats:
