@@ -129,7 +129,7 @@ def test_new_data_is_selected_by_name_and_gives_as_many_rows(frame, model, n):
     [
         (
             lambda data: data.assign(x1=data["x1"].astype(str).str.replace(".", ",")),
-            r'"x1".* text, such as "-\d,\d',
+            r'"x1".* text; one value is "-\d,\d',
         ),
         (
             lambda data: data.assign(x1=data["x1"].astype(str).mask(data.index == 3, "n/a")),
@@ -231,3 +231,49 @@ def test_a_date_is_one_group_in_both_libraries():
     intervals = tq.int_conformal_split(data, truth="y", by="day")
     new_data = pl.from_pandas(data).cast({"day": pl.Date})
     assert intervals.predict(new_data, level=0.5)[".pred_upper"].to_list() == data["y"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("spelling", "message"),
+    [
+        (lambda n: "#DIV/0!" if n == 7 else f"{n}.5", 'numbers read as text.*"#DIV/0!"'),
+        (lambda n: f"$-{n}.25", "numbers read as text"),
+        (lambda n: f"({n}.25)", "numbers read as text"),
+        (lambda n: f"{n} kg", 'numbers read as text.*"1 kg"'),
+        (lambda n: f"2024-01-{n:02}", 'dates read as text.*"2024-01-01"'),
+        (lambda n: f"{n}.01.2024 12:30", "dates read as text"),
+        (lambda n: f"March {n}, 2024", "dates read as text"),
+    ],
+)
+def test_columns_that_a_reader_left_as_text_are_not_taken_for_categories(frame, spelling, message):
+    data = pd.DataFrame({"y": np.arange(60.0), "x": [spelling(n) for n in range(1, 31)] * 2})
+    line = tq.workflow("y ~ .", tq.linear_reg())
+    with pytest.raises(tq.TidyuqError, match=f'"x" holds {message}'):
+        line.fit(frame(data))
+    assert len(tq.tidy(line.fit(frame(data.astype({"x": "category"}))))) == 30
+
+
+@pytest.mark.parametrize("levels", [["0.5 mg", "1.5 mg"], ["01.02.2024", "01.03.2024"]])
+def test_a_few_doses_or_dates_kept_as_text_are_categories(frame, levels):
+    data = frame({"y": [1.0, 3.0] * 3, "x": levels * 3})
+    found = tq.tidy(tq.workflow("y ~ x", tq.linear_reg()).fit(data))
+    np.testing.assert_allclose(values(found, "estimate"), [1, 2])
+
+
+@pytest.mark.parametrize("column", ["g", "event"])
+def test_a_stray_space_does_not_make_a_level(frame, column):
+    data = pd.DataFrame(linear_columns())
+    data.loc[0, column] += " "
+    with pytest.raises(tq.TidyuqError, match=f'"{column}" holds both "[a-z]+" and "[a-z]+ "'):
+        tq.workflow("event ~ g", tq.logistic_reg()).fit(frame(data))
+
+
+def test_a_row_has_one_hash_in_any_library_and_dtype_and_other_rows_have_others():
+    grid = pd.MultiIndex.from_product([[0.0, 0.1, 1, 2, np.nan]] * 2 + [["a", "b", None]])
+    data = grid.to_frame(index=False, name=["u", "v", "g"]).assign(flag=True)
+    hashes = Table.of(data).fingerprints(list(data))
+    assert len(set(hashes.tolist())) == len(data)
+    other = pl.from_pandas(data.assign(u=-(0 - data["u"]))).cast(
+        {"v": pl.Float32, "g": pl.Categorical}
+    )
+    np.testing.assert_array_equal(Table.of(other).fingerprints(list(data)), hashes)

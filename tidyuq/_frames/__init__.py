@@ -3,7 +3,7 @@
 from tidyuq._frames.backend import Backend, Frame, Kind, Name, Names, backend_named, is_frame
 from tidyuq._frames.groups import Groups, group_rows, refuse_mixture
 from tidyuq._frames.labels import Labels, label_text
-from tidyuq._frames.misread import refuse_numbers_as_text
+from tidyuq._frames.misread import refuse_misread
 from tidyuq._frames.missing import complete_rows
 from tidyuq._frames.table import Table, as_names
 
@@ -22,6 +22,6 @@ __all__ = [
     "group_rows",
     "is_frame",
     "label_text",
+    "refuse_misread",
     "refuse_mixture",
-    "refuse_numbers_as_text",
 ]

@@ -30,8 +30,11 @@ class Backend(Protocol):
     def get(self, frame: Frame, name: Name) -> Any:
         """One column, as a series."""
 
-    def kinds(self, frame: Frame) -> list[Kind]:
-        """What each column holds."""
+    def names(self, frame: Frame) -> list[Name]:
+        """The column names, in order."""
+
+    def kind(self, frame: Frame, name: Name, dtype: Any) -> Kind:
+        """What a column of this dtype holds."""
 
     def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
         """Columns of numbers or booleans as a new matrix, with NaN for missing values."""

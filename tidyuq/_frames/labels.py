@@ -45,10 +45,13 @@ class Labels:
         return cls(np.array([positions[value] for value in values], np.intp), tuple(positions))
 
     @classmethod
-    def of_small_integers(cls, values: Ints) -> Self | None:
-        """Integers or booleans of a narrow range, by counting, which is quicker than hashing."""
-        if values.dtype.kind not in "bi" or not len(values):
+    def without_hashing(cls, values: Ints) -> Self | None:
+        """The quick cases: one float repeated, and integers or booleans of a narrow range."""
+        if values.dtype.kind not in "bif" or not len(values):
             return None
+        if values.dtype.kind == "f":
+            is_constant = (values == values[0]).all()
+            return cls.constant(float(values[0]), len(values)) if is_constant else None
         low = int(values.min())
         if int(values.max()) - low > len(values):
             return None

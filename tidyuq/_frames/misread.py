@@ -1,4 +1,4 @@
-"""Columns of numbers that a file reader left as text."""
+"""Columns of text that a file reader, or the file, got wrong."""
 
 import re
 
@@ -7,21 +7,57 @@ from tidyuq._frames.backend import Name
 from tidyuq._frames.table import Table
 from tidyuq.errors import TidyuqError
 
-_NUMBER = re.compile(r"\s*[-+−]?[$€£]?(?:\d[\d.,'\s]*|[.,]\d+)(?:[eE][-+]?\d+)?\s*[%€]?\s*")
-# A few whole numbers kept as text are how users mark categories.
+_CLEAN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_NUMBER = re.compile(r"[-+−($€£\s]*(?:\d[\d.,'\s]*|[.,]\d+)(?:[eE][-+]?\d+)?[-)%€\s]*")
+_WITH_UNIT = re.compile(r"-?\d[\d.,]* [^\d\s]{1,5}")
+_DATE = re.compile(
+    r"(?:\d{1,4}([-/. ])(?:\d\d?|[A-Z][a-z]{2,8})\1\d{1,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})"
+    r"(?:[ T]\d\d?:.*)?"
+)
+# A few whole numbers, doses or dates kept as text are how users mark categories.
 _MOST_CODES = 20
 
 
-def refuse_numbers_as_text(table: Table, name: Name, *, allow_codes: bool = False) -> None:
-    """Raise if a text column is plainly one of numbers. Whole ones pass with `allow_codes`."""
-    texts = table.labels(name).names if table.kind(name) == "text" else []
+def refuse_misread(table: Table, name: Name, *, allow_codes: bool = False) -> None:
+    """Raise if a text column would be taken for categories, and plainly holds something else.
+
+    With `allow_codes`, any number of distinct whole numbers or dates may be categories.
+    """
+    if table.kind(name) != "text":
+        return
+    texts = table.labels(name).names
     sample = texts[:: max(1, len(texts) // 200)]
-    numeric = [text for text in sample if _NUMBER.fullmatch(text)]
-    fractional = [text for text in numeric if "." in text or "," in text]
     are_many = len(texts) > _MOST_CODES and not allow_codes
-    if 2 * len(numeric) > len(sample) and (fractional or are_many):
-        raise TidyuqError(
-            f"Column {show(name)} holds numbers read as text, such as "
-            f"{show((fractional or numeric)[0])}. Convert it to numbers or, if they are "
-            "categories, give it a categorical dtype."
-        )
+
+    def mostly(*patterns: re.Pattern[str]) -> list[str]:
+        found = [text for text in sample if any(one.fullmatch(text) for one in patterns)]
+        return found if 2 * len(found) > len(sample) else []
+
+    if dates := mostly(_DATE):
+        if are_many:
+            raise _misread(name, "dates", dates[0])
+    elif any("." in text or "," in text for text in mostly(_NUMBER)) or (
+        are_many and mostly(_NUMBER, _WITH_UNIT)
+    ):
+        # The value to show is one that the reader could not take for a number.
+        culprit = next((text for text in texts if not _CLEAN.fullmatch(text)), texts[0])
+        raise _misread(name, "numbers", culprit)
+    if not allow_codes or len(texts) <= _MOST_CODES:  # free text may differ by a space
+        _refuse_stray_spaces(name, texts)
+
+
+def _refuse_stray_spaces(name: Name, texts: list[str]) -> None:
+    known = set(texts)
+    for text in texts:
+        if text.strip() != text and text.strip() in known:
+            raise TidyuqError(
+                f"Column {show(name)} holds both {show(text.strip())} and {show(text)}. Strip the "
+                "spaces or, if they are different categories, give it a categorical dtype."
+            )
+
+
+def _misread(name: Name, kind: str, example: str) -> TidyuqError:
+    return TidyuqError(
+        f"Column {show(name)} holds {kind} read as text; one value is {show(example)}. Convert it "
+        f"to {kind} or, if they are categories, give it a categorical dtype."
+    )

@@ -46,11 +46,11 @@ class PandasBackend:
     def get(self, frame: Frame, name: Name) -> Any:
         return frame[name]
 
-    def kinds(self, frame: Frame) -> list[Kind]:
-        return [
-            _KIND_OF_DTYPE.get(dtype.kind) or _kind_of_objects(frame.iloc[:, at])
-            for at, dtype in enumerate(frame.dtypes)
-        ]
+    def names(self, frame: Frame) -> list[Name]:
+        return list(frame.columns.tolist())
+
+    def kind(self, frame: Frame, name: Name, dtype: Any) -> Kind:
+        return _KIND_OF_DTYPE.get(dtype.kind) or _kind_of_objects(frame[name])
 
     def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
         chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
@@ -77,7 +77,7 @@ class PandasBackend:
         if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
             series = series.astype(float)
         is_countable = isinstance(series.dtype, np.dtype)
-        if is_countable and (counted := Labels.of_small_integers(series.to_numpy())) is not None:
+        if is_countable and (counted := Labels.without_hashing(series.to_numpy())) is not None:
             return counted
         codes, uniques = pd.factorize(series, sort=True)
         if uniques.inferred_type.startswith("mixed") and any(
@@ -95,7 +95,8 @@ class PandasBackend:
         return Labels(codes, tuple(uniques))
 
     def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
-        boxed = [name for name in names if frame[name].dtype.kind == "O"]
+        dtypes = dict(zip(self.names(frame), frame.dtypes, strict=True))
+        boxed = [name for name in names if dtypes[name].kind == "O"]
         return self.assign(frame, {name: self.floats(frame, [name])[:, 0] for name in boxed})
 
     def missing(self, series: Any) -> Bools:
@@ -105,19 +106,22 @@ class PandasBackend:
 
     def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
         chosen = self.select(frame, names)
-        found = zip(names, chosen.isna().any(), chosen.dtypes, strict=True)
+        found = zip(names, chosen.isna().to_numpy().any(axis=0), chosen.dtypes, strict=True)
         return [
             name
             for name, has_null, dtype in found
             # Arrow and nullable floats can hold NaN beside null.
-            if has_null or (not isinstance(dtype, np.dtype) and self.missing(frame[name]).any())
+            if has_null or (_is_extension_float(dtype) and self.missing(frame[name]).any())
         ]
 
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.take(rows)
 
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
-        return frame.loc[:, list(names)]
+        positions = list(map(frame.columns.get_loc, names))
+        run = range(min(positions, default=0), max(positions, default=-1) + 1)
+        # A slice is quicker than a list, and copies nothing.
+        return frame.iloc[:, slice(run.start, run.stop) if positions == list(run) else positions]
 
     def build(self, columns: Mapping[Any, Any]) -> Frame:
         return pd.DataFrame({name: _array(values) for name, values in columns.items()})
@@ -149,6 +153,10 @@ class PandasBackend:
             for name, declared in categories.items()
         }
         return pd.read_csv(path, dtype=dtypes, parse_dates=list(dates), keep_default_na=False)
+
+
+def _is_extension_float(dtype: Any) -> bool:
+    return not isinstance(dtype, np.dtype) and dtype.kind == "f"
 
 
 def _is_arrow_dictionary(dtype: Any) -> bool:

@@ -24,15 +24,18 @@ class PolarsBackend:
     def get(self, frame: Frame, name: Name) -> Any:
         return frame.get_column(name).alias("")
 
-    def kinds(self, frame: Frame) -> list[Kind]:
-        return [_kind(dtype) for dtype in frame.dtypes]
+    def names(self, frame: Frame) -> list[Name]:
+        return list(frame.columns)
+
+    def kind(self, frame: Frame, name: Name, dtype: Any) -> Kind:
+        return _kind(dtype)
 
     def floats(self, frame: Frame, names: Sequence[Name]) -> Floats:
         values = np.empty((len(frame), len(names)), order="F")
         for at, name in enumerate(names):
-            series = self.get(frame, name)
+            series = frame.get_column(name)
             plain = series.dtype == pl.Float64
-            values[:, at] = (series if plain else series.cast(pl.Float64)).to_numpy()
+            values[:, at] = (series if plain else series.alias("").cast(pl.Float64)).to_numpy()
         return values
 
     def days(self, series: Any) -> Floats:
@@ -47,9 +50,10 @@ class PolarsBackend:
             levels = tuple(series.dtype.categories.to_list())
             return Labels(_codes(series.to_physical()), levels, declared=True)
         is_countable = (
-            series.dtype in (pl.Int64, pl.Int32, pl.Int8, pl.Boolean) and not series.null_count()
+            series.dtype in (pl.Int64, pl.Int32, pl.Int8, pl.Boolean, pl.Float64)
+            and not series.null_count()
         )
-        if is_countable and (counted := Labels.of_small_integers(series.to_numpy())) is not None:
+        if is_countable and (counted := Labels.without_hashing(series.to_numpy())) is not None:
             return counted
         if series.dtype.is_float():
             series = series.fill_nan(None)
@@ -84,7 +88,7 @@ class PolarsBackend:
             has_nan = series.dtype.is_float() and np.isnan(series.to_numpy()).any()
             return bool(series.null_count() or has_nan)
 
-        return [name for name in names if has_gaps(self.get(frame, name))]
+        return [name for name in names if has_gaps(frame.get_column(name))]
 
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]

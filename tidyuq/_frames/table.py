@@ -1,10 +1,10 @@
 """A user's frame, read as checked arrays and extended with results."""
 
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +20,11 @@ from tidyuq._frames.backend import (
     library_of,
 )
 from tidyuq._frames.labels import Labels
+from tidyuq._kernels.hashing import column_keys, hash_numbers, hash_texts
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
+
+_NAME_TYPES = (str, int, float, tuple, np.generic)
 
 
 def as_names(names: Any) -> list[Name]:
@@ -55,7 +58,7 @@ class Table:
         backend = backend_named(library)
         frame = data.collect() if library_of(data, "LazyFrame") else data
         table = cls(backend.snapshot(frame) if keep else frame, backend, argument)
-        if len(set(table.names)) < len(table.names):
+        if len(table._positions) < len(table.names):
             repeated = [name for name, count in Counter(table.names).items() if count > 1]
             raise TidyuqError(
                 f"`{argument}` has more than one column named {listing(repeated)}. "
@@ -76,23 +79,32 @@ class Table:
         return len(self.frame)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._kinds
+        return name in self._positions
 
     @cached_property
     def names(self) -> list[Name]:
         """The column names, in order."""
-        return list(self.frame.columns)
+        return self.backend.names(self.frame)
+
+    @cached_property
+    def _positions(self) -> dict[Name, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.frame.dtypes)
 
     @cached_property
     def _kinds(self) -> dict[Name, Kind]:
-        return dict(zip(self.names, self.backend.kinds(self.frame), strict=True))
+        """Filled in as they are asked for, since one of objects costs a pass over its rows."""
+        return {}
 
     def require(self, name: Any, argument: str | None = None) -> Name:
         """`name`, if there is such a column."""
-        if not isinstance(name, str | int | float | tuple | np.generic):
+        if not isinstance(name, _NAME_TYPES):
             subject = f"`{argument}`" if argument else "A column"
             raise TidyuqError(f"{subject} must be given by its column name, not as {show(name)}.")
-        if name not in self:
+        if name not in self._positions:
             role = f" (for `{argument}`)" if argument else ""
             in_index = name in getattr(getattr(self.frame, "index", None), "names", ())
             remedy = (
@@ -103,7 +115,10 @@ class Table:
 
     def kind(self, name: Name) -> Kind:
         """What a column holds."""
-        return self._kinds[self.require(name)]
+        if self.require(name) not in self._kinds:
+            dtype = self._dtypes[self._positions[name]]
+            self._kinds[name] = self.backend.kind(self.frame, name, dtype)
+        return self._kinds[name]
 
     def series(self, name: Name, rows: Ints | None = None) -> Any:
         """A column, or some rows of it, in its own dtype: for placing in a result."""
@@ -157,7 +172,10 @@ class Table:
         if all(plain):
             values = self.backend.floats(self.frame, names)
         else:
-            values = np.column_stack([self._converted(name) for name in names])
+            values = np.empty((len(self), len(names)), order="F")
+            values[:, plain] = self.matrix(list(compress(names, plain)), allow_infinite=True)
+            for at in np.flatnonzero(np.logical_not(plain)).tolist():
+                values[:, at] = self._converted(names[at])
         if not allow_infinite and np.isinf(values).any():
             row, column = np.argwhere(np.isinf(values))[0]
             raise TidyuqError(
@@ -181,19 +199,14 @@ class Table:
 
     def fingerprints(self, names: Sequence[Name]) -> Ints:
         """A hash of each row's values in these columns, the same for any library and dtype."""
-        hashes = np.zeros(len(self), np.uint64)
-        for name in names:
-            if self.kind(name) in ("number", "boolean", "time"):
-                values = np.nan_to_num(self.numbers(name, allow_infinite=True), nan=-1.5e38)
-                bits = (np.clip(values, -3e38, 3e38).astype(np.float32) + 0).view(np.uint32)
-            elif self.kind(name) == "other":
-                continue
-            else:
+        keys, kinds = column_keys(len(names)), [self.kind(name) for name in names]
+        numeric = [at for at, kind in enumerate(kinds) if kind in ("number", "boolean", "time")]
+        values = self.matrix([names[at] for at in numeric], allow_infinite=True)
+        hashes = hash_numbers(values, keys[numeric])
+        for name, kind, key in zip(names, kinds, keys, strict=True):
+            if kind in ("text", "category"):
                 labels = self.labels(name)
-                sums = [zlib.crc32(text.encode()) for text in [*labels.names, ""]]
-                bits = np.array(sums, np.uint32)[labels.codes]
-            hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= hashes >> np.uint64(29)
+                hashes += hash_texts([*labels.names, ""], key)[labels.codes]
         return hashes
 
     def take(self, rows: Ints) -> "Table":
@@ -214,10 +227,7 @@ class Table:
         return self.select([]).assign(columns)
 
     def _converted(self, name: Name) -> Floats:
-        kind = self.kind(name)
-        if kind in ("number", "boolean"):
-            return self.backend.floats(self.frame, [name])[:, 0]
-        if kind == "time":
+        if self.kind(name) == "time":
             return self.backend.days(self.series(name))
         labels = self.labels(name)
         numbers = np.full(len(labels.levels) + 1, np.nan)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -74,8 +75,10 @@ class RawColumns(Encoder):
     def encode(self, table: Table) -> Encoded:
         chosen = table.select(self.columns)
         numeric = [name for name in self.columns if chosen.kind(name) == "number"]
-        table.matrix(numeric)  # refuses infinite values, naming the column
-        gaps = chosen.gaps(self.columns)
+        # Reading the numbers refuses infinite ones, and shows which need a search for gaps.
+        is_whole = np.ravel(~np.isnan(table.matrix(numeric)).any(axis=0))
+        whole = set(compress(numeric, is_whole))
+        gaps = chosen.gaps([name for name in self.columns if name not in whole])
         if self.backend is None:
             return Encoded(chosen.matrix(self.columns), gaps)
         frame = table.backend.as_plain_numbers(chosen.frame, numeric)

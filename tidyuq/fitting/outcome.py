@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Name, Table, refuse_numbers_as_text
+from tidyuq._frames import Name, Table, refuse_misread
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import Classes
@@ -55,7 +55,7 @@ class Outcome:
                 f"A classifier cannot predict {transform}({name}). Use the plain column, or a "
                 "regression model."
             )
-        refuse_numbers_as_text(table, name, allow_codes=mode is not None)
+        refuse_misread(table, name, allow_codes=mode is not None)
         labels = table.labels(name)
         refuse_measurements(name, labels.present(), "outcome", "Use a regression model.")
         names = labels[usable].present_names()

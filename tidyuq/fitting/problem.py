@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tidyuq._checks import show
-from tidyuq._frames import Name, Table, as_names, complete_rows, refuse_numbers_as_text
+from tidyuq._frames import Name, Table, as_names, complete_rows, refuse_misread
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.encoding import Encoded, Encoder, RawColumns
@@ -74,7 +74,7 @@ class Problem:
         encoder: Encoder
         if isinstance(formula, Variables) and model.accepts_frames:
             for column in columns:
-                refuse_numbers_as_text(table, column, allow_codes=True)
+                refuse_misread(table, column, allow_codes=True)
             encoder = RawColumns(columns, tuple(map(str, columns)), table.backend)
         else:
             encoder = Design.of(terms, table, usable)

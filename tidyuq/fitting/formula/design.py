@@ -36,7 +36,7 @@ class _Term:
     skip: int = 0
     """1 where all the cells of a table of categories would add up to the intercept."""
 
-    @property
+    @cached_property
     def width(self) -> int:
         return math.prod(len(part.labels) for part in self.parts) - self.skip
 
@@ -54,7 +54,7 @@ class _Term:
         )
         return {frozenset(chain(*chosen)) for chosen in product(*choices)}
 
-    @property
+    @cached_property
     def plain_column(self) -> Name | None:
         """The column, if the term is one numeric column and nothing more."""
         first, *rest = self.parts

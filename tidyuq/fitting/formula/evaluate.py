@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._checks import listing, show, suggest
-from tidyuq._frames import Labels, Name, Table, label_text, refuse_numbers_as_text
+from tidyuq._frames import Labels, Name, Table, label_text, refuse_misread
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.formula.functions import (
@@ -99,13 +99,15 @@ def evaluate(factor: Factor, table: Table, states: States) -> Floats:
 
 
 def _holds_categories(table: Table, name: Name) -> bool:
-    refuse_numbers_as_text(table, name)
-    if table.kind(name) == "other":
+    kind = table.kind(name)
+    if kind == "text":
+        refuse_misread(table, name)
+    if kind == "other":
         raise TidyuqError(
             f"Column {show(name)} holds neither numbers, dates nor categories. Convert it, or "
             "leave it out of the predictors."
         )
-    return table.kind(name) in ("category", "text")
+    return kind in ("category", "text")
 
 
 def _truth(x: Floats) -> Floats:
