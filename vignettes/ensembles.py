@@ -6,7 +6,7 @@
 # the best possible prediction, and that *noise variance* is usually the larger part. A prediction
 # interval needs both.
 #
-# The networks here need PyTorch: `pip install "tidyuq[deep]"`.
+# The networks here need PyTorch, the `deep` extra: run `pip install ".[deep]"` in a clone of tidyuq.
 
 # %%
 import pandas as pd

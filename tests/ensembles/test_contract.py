@@ -219,3 +219,9 @@ def test_the_noise_is_that_of_the_whole_ensemble_and_not_of_the_pair_that_held_a
 def test_noise_from_a_few_rows_has_the_variance_of_students_t():
     residuals = [(np.arange(6), np.tile([-1.0, 1], 3), np.ones(6))] * 2
     assert noise_factor(residuals, np.ones(6), 10) == pytest.approx(stats.t(6).var())
+
+
+def test_rows_of_next_to_no_weight_do_not_steady_the_noise():
+    residuals = [(np.arange(50), np.ones(50), np.ones(50))] * 2
+    weights = np.repeat([1, 1e-12], [6, 44])
+    assert noise_factor(residuals, weights, 10) == pytest.approx(stats.t(6).var())

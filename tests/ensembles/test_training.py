@@ -12,10 +12,10 @@ import torch
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural import stacks, training
+from tidyuq.ensembles.neural import perceptrons, routes, stacks, training
 from tidyuq.ensembles.neural.examples import Examples, plan_members
 from tidyuq.ensembles.neural.modules import perceptron
-from tidyuq.ensembles.neural.runtime import resolve_device
+from tidyuq.ensembles.neural.runtime import resolve_device, seeded
 from tidyuq.fitting.models.base import Task
 
 RANDOM = np.random.default_rng(0)
@@ -155,7 +155,7 @@ def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
     ("factory", "route"),
     [
         (partly_frozen, stacks.Mapped),
-        (one_activation_twice, stacks.Perceptrons),
+        (one_activation_twice, perceptrons.Perceptrons),
         (Skip, stacks.Mapped),
         (Centred, stacks.Mapped),
         (batch_norm, stacks.Alone),
@@ -167,28 +167,57 @@ def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
 def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, route):
     # 81 training rows in batches of 40 would leave one row over.
     assert_same_as_plain_loop(factory, "gaussian", 40)
-    assert stacks.best_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
+    assert routes.best_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
 
 
 @pytest.mark.parametrize("factory", [sequential, Centred, batch_norm])
 def test_threads_and_chunks_give_the_weights_of_the_plain_loop(factory, monkeypatch, two_threads):
     monkeypatch.setattr(training, "_CPU_ROWS", 25)
+    monkeypatch.setattr("tidyuq.ensembles.neural.examples._ENOUGH_ROWS", 1)
     assert_same_as_plain_loop(factory, "gaussian", None)
 
 
-@pytest.mark.parametrize(("members", "outputs"), [(1, 1), (1, 2), (3, 2)])
+@pytest.mark.parametrize(("members", "outputs"), [(1, 1), (1, 2), (1, 9), (3, 2)])
 def test_gradients_by_hand_are_autograds_at_full_size_in_single_precision(members, outputs):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         networks = [perceptron(8, outputs) for _ in range(members)]
         x = torch.randn(members, 2048, 8)
-    stack = stacks.Perceptrons(networks, x.device)
+    kind = routes.best_stack(networks, x[0, :8], tall=members == 1)
+    is_tall = members == 1 and torch.backends.mkldnn.is_available()
+    assert kind is (perceptrons.TallPerceptron if is_tall else perceptrons.Perceptrons)
+    stack = kind(networks, x.device)
     stack.backpropagate(x, lambda output: 2 * output / 2048)
     for at, network in enumerate(networks):
         network(x[at]).square().mean(0).sum().backward()
         for (weight, bias), layer in zip(stack.gradients, network[::2], strict=True):
             torch.testing.assert_close(weight[at], layer.weight.grad)
             torch.testing.assert_close(bias[at, :, 0], layer.bias.grad)
+
+
+def test_stacked_dropout_has_the_layers_distribution_and_its_own_gradient():
+    def network():
+        made = layers(1, 1, nn.ReLU(), nn.Dropout(0.25))
+        for weights in made.parameters():
+            nn.init.ones_(weights)
+        return made
+
+    networks, x = [network(), network()], torch.ones(2, 20_000, 1).double()
+    stack = routes.best_stack(networks, x[0, :8])(networks, x.device)
+    with seeded(0):
+        output = stack.backpropagate(x, lambda output: torch.ones_like(output) / 20_000)
+    # Each of six units is 2 / 0.75 with probability 0.75, and else 0.
+    assert output.mean().item() == pytest.approx(1 + 6 * 2, rel=0.01)
+    assert output.var().item() == pytest.approx(6 * 4 / 3, rel=0.03)
+    assert not torch.equal(*output)
+    torch.testing.assert_close(stack.gradients[0][0].sum((1, 2)), (output.mean((1, 2)) - 1) / 2)
+    stack.template.eval()
+    assert stack(x).unique().tolist() == [13]
+
+
+def test_other_layers_that_draw_random_numbers_train_alone():
+    networks = [layers(3, 2, nn.ReLU(), nn.AlphaDropout(0.01)) for _ in range(2)]
+    assert routes.best_stack(networks, torch.ones(8, 3).double()) is stacks.Alone
 
 
 def with_dropout(inputs, outputs):
@@ -273,4 +302,4 @@ for model in (tq.deep_ensemble, tq.mc_dropout):
         print(error)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert run.stdout.count("tidyuq[deep]") == 2, run.stderr
+    assert run.stdout.count('pip install ".[deep]"') == 2, run.stderr

@@ -49,8 +49,11 @@ def deep_ensemble(
     variances into intervals, and `training_history` shows how training went.
 
     Predictors and outcome are standardised inside the fit. A member that diverges is left out,
-    with a warning. With under 100 rows or so, few are held out and the noise variance is rough:
-    prefer `int_conformal_cv` there. This needs PyTorch: ``pip install "tidyuq[deep]"``.
+    with a warning. Where the members hold out fewer than 200 rows between them, further networks
+    hold out the others, as in cross-validation. These help to pick the epoch and to measure the
+    noise, and are not kept.
+
+    This needs PyTorch, the ``deep`` extra: run ``pip install ".[deep]"`` in a clone of tidyuq.
 
     Parameters
     ----------

@@ -47,8 +47,8 @@ def mc_dropout(
     drops the same units for every row, so a row's prediction does not depend on the other rows.
     All other layers, such as batch normalisation, predict as usual.
 
-    The noise variance rests on one set of held-out rows. With under 200 rows or so it is rough, and
-    `int_analytic` tends to cover too little: prefer `int_conformal_cv` there.
+    Where the network holds out fewer than 200 rows, further networks hold out the others, as in
+    cross-validation. These help to pick the epoch and to measure the noise, and are not kept.
 
     Parameters
     ----------

@@ -24,6 +24,11 @@ def distinct_rows(task: Task) -> tuple[Ints, Ints]:
     return first, owner
 
 
+def held_out_size(n: int, share: float) -> int:
+    """That share of `n` rows, with at least one row on each side."""
+    return min(max(1, round(n * share)), n - 1)
+
+
 def held_out_sets(
     n: int, share: float, count: int, random: np.random.Generator, strata: Ints | None = None
 ) -> list[Ints]:
@@ -31,7 +36,7 @@ def held_out_sets(
     order = random.permutation(n)
     if strata is not None:
         order = order[np.argsort(strata[order], kind="stable")]
-    size = min(max(1, round(n * share)), n - 1)
+    size = held_out_size(n, share)
     evenly_spaced = np.arange(size) * n // size
     return [np.sort(order[(evenly_spaced + shift) % n]) for shift in range(count)]
 
@@ -43,7 +48,7 @@ def noise_factor(residuals: Iterable[Residuals], weights: Floats, members: int) 
     excess in its squared error is the variance between members times 1/k - 1/`members`.
 
     A variance from m rows is itself uncertain. A new error then follows Student's t, whose variance
-    is m / (m - 2) times as large.
+    is m / (m - 2) times as large. Uneven weights make m smaller (Kish's effective size).
     """
     count, total, squares, claimed = np.zeros((4, len(weights)))
     for rows, residual, variance in residuals:
@@ -61,4 +66,5 @@ def noise_factor(residuals: Iterable[Residuals], weights: Floats, members: int) 
     between = (squares[used] - k * mean**2) / np.maximum(k - 1, 1)
     error = mean**2 - between * (1 / k - 1 / members)
     factor = float(np.average(error / (claimed[used] / k), weights=weights[used]))
-    return max(factor, 0.0) * len(k) / max(len(k) - 2, 1)
+    m = float(weights[used].sum() ** 2 / np.square(weights[used]).sum())
+    return max(factor, 0.0) * m / max(m - 2, 1)

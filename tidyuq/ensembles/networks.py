@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from tidyuq._checks import check_choice, check_count, check_proportion, show
+from tidyuq.ensembles.pickling import HoldsUserCode
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import Model
 from tidyuq.fitting.outcome import Mode
@@ -17,7 +18,7 @@ Factory: TypeAlias = Callable[[int, int], Any]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkModel(Model):
+class NetworkModel(HoldsUserCode, Model):
     """How networks are made and trained."""
 
     module: Factory | None
@@ -32,8 +33,8 @@ class NetworkModel(Model):
     def __post_init__(self) -> None:
         if find_spec("torch") is None:
             raise TidyuqError(
-                'Networks need PyTorch. Install the `deep` extra: pip install "tidyuq[deep]". '
-                "Or use `tq.ensemble`, which takes any scikit-learn model."
+                "Networks need PyTorch. Install the `deep` extra from a clone of tidyuq: "
+                'pip install ".[deep]". Or use `tq.ensemble`, which takes any scikit-learn model.'
             )
         is_network = hasattr(self.module, "forward") and not isinstance(self.module, type)
         if self.module is not None and (is_network or not callable(self.module)):

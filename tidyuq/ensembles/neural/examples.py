@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 from typing import Self
 
 import numpy as np
 
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator, model_seed
-from tidyuq.ensembles.holdout import distinct_rows, held_out_sets
+from tidyuq.ensembles.holdout import distinct_rows, held_out_sets, held_out_size
 from tidyuq.fitting.models.base import Task
+
+# A variance from this many normal errors is within about a tenth of the truth.
+_ENOUGH_ROWS = 200
+_MOST_SETS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,18 +82,28 @@ class Member:
             yield random.permutation(self.training)
 
 
+def networks_needed(examples: Examples, members: int, validation: float) -> int:
+    """The members, and on a small table further networks that hold out the rows that they do not.
+
+    A few held-out rows would both pick the epoch that suits them and understate the noise.
+    """
+    n = len(examples.y)
+    sets = min(ceil(min(n, _ENOUGH_ROWS) / held_out_size(n, validation)), _MOST_SETS)
+    return members if examples.y_scaling is None else max(members, sets * min(members, 2))
+
+
 def plan_members(
-    examples: Examples, count: int, validation: float, bootstrap: bool, seed: int
+    examples: Examples, count: int, validation: float, bootstrap: bool, seed: int, team: int = 2
 ) -> list[Member]:
-    """Pairs of members hold out the same rows, which tells their own scatter from the noise."""
+    """Each `team` holds out the same rows, which tells its members' own scatter from the noise."""
     n, random = len(examples.y), generator(seed, Purpose.METHOD)
     strata = None if examples.present is None else examples.y
-    held_out = held_out_sets(n, validation, (count + 1) // 2, random, strata)
+    held_out = held_out_sets(n, validation, ceil(count / team), random, strata)
     members = []
     for at in range(count):
-        rows = np.delete(np.arange(n), held_out[at // 2])
+        rows = np.delete(np.arange(n), held_out[at // team])
         rows = random.choice(rows, len(rows)) if bootstrap else rows
-        members.append(Member(model_seed(seed, at), rows, held_out[at // 2]))
+        members.append(Member(model_seed(seed, at), rows, held_out[at // team]))
     return members
 
 

@@ -14,12 +14,20 @@ from tidyuq.ensembles.history import History
 from tidyuq.ensembles.holdout import Residuals, noise_factor
 from tidyuq.ensembles.members import TrainedEnsemble
 from tidyuq.ensembles.networks import Factory, NetworkModel
-from tidyuq.ensembles.neural.examples import Examples, Member, Scaling, plan_members, with_a_column
+from tidyuq.ensembles.neural.examples import (
+    Examples,
+    Member,
+    Scaling,
+    networks_needed,
+    plan_members,
+    with_a_column,
+)
 from tidyuq.ensembles.neural.losses import CrossEntropy, Gaussian, Loss, SquaredError
 from tidyuq.ensembles.neural.modules import dtype_of, new_network, thinning
 from tidyuq.ensembles.neural.record import Record
 from tidyuq.ensembles.neural.runtime import one_thread, resolve_device, seeded
 from tidyuq.ensembles.neural.training import train
+from tidyuq.ensembles.pickling import HoldsUserCode
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models.base import Task
 
@@ -27,7 +35,7 @@ _BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class TrainedNetworks(TrainedEnsemble):
+class TrainedNetworks(HoldsUserCode, TrainedEnsemble):
     """`model` holds the networks, on the CPU. They take and give standardised values."""
 
     seeds: tuple[int, ...]
@@ -42,21 +50,23 @@ class TrainedNetworks(TrainedEnsemble):
 
     def outputs(self, x: Floats) -> Iterator[Floats]:
         inputs = self.x_scaling.apply(with_a_column(x))
-        for at in range(len(self.model)):
-            for output in self.standardised_outputs(at, inputs):
+        for network, seed in zip(self.model, self.seeds, strict=True):
+            for output in self.standardised_outputs(network, seed, inputs):
                 if self.y_scaling is not None:
                     output *= self.y_scaling.spread, self.noise_factor * self.y_scaling.spread**2
                     output[:, 0] += self.y_scaling.centre
                 yield output
 
-    def standardised_outputs(self, at: int, inputs: Floats) -> Iterator[Floats]:
+    def standardised_outputs(
+        self, network: nn.Module, seed: int, inputs: Floats
+    ) -> Iterator[Floats]:
         """The outputs of each member that one network gives."""
-        network = self.model[at] if self.passes is None else thinning(self.model[at])
+        network = network if self.passes is None else thinning(network)
         blocks = torch.as_tensor(inputs, dtype=dtype_of(network)).contiguous().split(_BLOCK_ROWS)
         for one_pass in range(self.passes or 1):
-            seed = model_seed(self.seeds[at], one_pass)
+            own = model_seed(seed, one_pass)
             with one_thread(), torch.no_grad():
-                values = self.loss.read(torch.cat([_run(network, one, seed) for one in blocks]))
+                values = self.loss.read(torch.cat([_run(network, one, own) for one in blocks]))
             # A row so extreme that the network overflows has no prediction.
             yield np.where(np.isinf(values), np.nan, values)
 
@@ -74,7 +84,9 @@ def fit_networks(
     device = resolve_device(settings.device)
     seed = task.seed if settings.seed is None else settings.seed
     examples = Examples.of(task)
-    plans = plan_members(examples, members, settings.validation, bootstrap, seed)
+    count = networks_needed(examples, members, settings.validation)
+    team = min(members, 2)
+    plans = plan_members(examples, count, settings.validation, bootstrap, seed, team)
     loss: Loss = Gaussian() if settings.loss == "gaussian" else SquaredError()
     if task.classes is not None and examples.present is not None:
         loss = CrossEntropy(examples.present, len(task.classes))
@@ -82,12 +94,13 @@ def fit_networks(
     for plan in plans:
         with seeded(plan.seed, device):
             networks.append(new_network(factory, examples.x.shape[1], loss.outputs))
-    _refuse_twins(networks)
+    _refuse_twins(networks[:members])
 
     record = train(networks, plans, examples, loss, settings, device)
     failed = record.diverged(loss.error_of_guessing)
-    _report(failed, settings.lr)
-    kept = np.flatnonzero(~failed).tolist()
+    _report(failed[:members], settings.lr)
+    sound = np.flatnonzero(~failed).tolist()
+    kept = [at for at in sound if at < members]
     trained = TrainedNetworks(
         model=tuple(networks[at] for at in kept),
         classes=task.classes,
@@ -97,13 +110,13 @@ def fit_networks(
         loss=loss,
         x_scaling=examples.x_scaling,
         y_scaling=examples.y_scaling,
-        history=_history(record, failed, examples.y_scaling),
+        history=_history(record, failed[:members], examples.y_scaling),
     )
     if task.classes is not None:
         return trained
-    residuals = _residuals(trained, [plans[at] for at in kept], examples)
+    residuals = _residuals(trained, [(networks[at], plans[at]) for at in sound], examples)
     factor = noise_factor(residuals, examples.weights, len(trained.numbers))
-    return replace(trained, noise_factor=factor)
+    return replace(trained, noise_factor=factor * record.optimism(np.flatnonzero(~failed), team))
 
 
 def _run(network: nn.Module, block: torch.Tensor, seed: int) -> torch.Tensor:
@@ -113,15 +126,16 @@ def _run(network: nn.Module, block: torch.Tensor, seed: int) -> torch.Tensor:
 
 
 def _residuals(
-    trained: TrainedNetworks, plans: Sequence[Member], examples: Examples
+    trained: TrainedNetworks, networks: Sequence[tuple[nn.Module, Member]], examples: Examples
 ) -> Iterator[Residuals]:
-    for at, rows in enumerate(plan.held_out for plan in plans):
-        for output in trained.standardised_outputs(at, examples.x[rows]):
+    for network, plan in networks:
+        rows = plan.held_out
+        for output in trained.standardised_outputs(network, plan.seed, examples.x[rows]):
             yield rows, examples.y[rows] - output[:, 0], output[:, 1]
 
 
 def _history(record: Record, failed: Bools, y_scaling: Scaling | None) -> History:
-    errors = np.stack(record.errors, axis=1)
+    errors = np.stack(record.errors, axis=1)[: len(failed)]
     if y_scaling is None:
         return History("mn_log_loss", errors, record.kept_epoch, failed)
     return History("rmse", np.sqrt(errors) * (y_scaling.spread or 1), record.kept_epoch, failed)

@@ -35,9 +35,9 @@ def with_dropout(factory: Factory | None, p: float | None, inputs: int, outputs:
     if factory is None:
         return perceptron(inputs, outputs, p or _DROPOUT_RATE)
     network = new_network(factory, inputs, outputs)
-    for layer in _dropout_layers(network):
+    for layer in dropout_layers(network):
         layer.p = p or layer.p
-    if not any(layer.p for layer in _dropout_layers(network)):
+    if not any(layer.p for layer in dropout_layers(network)):
         raise TidyuqError(
             f"`module` made a {type(network).__name__} with no active dropout layer, so its passes "
             "would be alike. Add `nn.Dropout` layers, or use `tq.deep_ensemble`."
@@ -82,12 +82,13 @@ def dtype_of(network: nn.Module) -> torch.dtype:
 def thinning(network: nn.Module) -> nn.Module:
     """A copy for prediction, in which each call drops one set of units from all the rows."""
     network = copy.deepcopy(network).eval()
-    for layer in _dropout_layers(network):
+    for layer in dropout_layers(network):
         layer.register_forward_hook(_drop_from_all_rows)
     return network
 
 
-def _dropout_layers(network: nn.Module) -> list[nn.Module]:
+def dropout_layers(network: nn.Module) -> list[nn.Module]:
+    """The layers that drop units, at any depth."""
     return [layer for layer in network.modules() if isinstance(layer, _DROPOUT_LAYERS)]
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tidyuq._objects import Bools, Floats
+from tidyuq._objects import Bools, Floats, Ints
 
 # Each allowance is a number of steps, kept within a range of epochs: (steps, least, most).
 _PATIENCE = (1_500, 3, 100)
@@ -52,6 +52,19 @@ class Record:
         exploded = kept.min(axis=1) > 10 * error_of_guessing
         left_behind = kept[:, 0] > max(5 * float(np.median(kept[:, 0])), error_of_guessing / 2)
         return np.asarray(exploded | left_behind)
+
+    def optimism(self, networks: Ints, team: int) -> float:
+        """The factor by which these networks' held-out rows flatter the epoch that they picked.
+
+        Each `team` of networks shares its rows, and is judged at the epoch that the others pick.
+        """
+        others = networks[:, None] // team != networks // team
+        if self.epochs or not others.any():
+            return 1.0
+        picked = (np.array(self.scores)[:, networks] @ others).argmin(axis=0)
+        errors = np.array(self.errors)[:, :, 1]
+        fair, kept = errors[picked, networks].sum(), errors[self.kept_epoch - 1, networks].sum()
+        return float(fair / kept) if fair > kept > 0 else 1.0
 
     def _gain_since(self, epoch: int) -> float:
         if not epoch or not self.sound.any():

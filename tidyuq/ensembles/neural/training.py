@@ -18,8 +18,9 @@ from tidyuq.ensembles.neural.examples import Examples, Member
 from tidyuq.ensembles.neural.losses import Loss
 from tidyuq.ensembles.neural.modules import dtype_of
 from tidyuq.ensembles.neural.record import Record
+from tidyuq.ensembles.neural.routes import best_stack, draws_random_numbers
 from tidyuq.ensembles.neural.runtime import CPU, one_thread, seeded
-from tidyuq.ensembles.neural.stacks import Alone, Stack, best_stack, draws_random_numbers
+from tidyuq.ensembles.neural.stacks import Alone, Stack
 
 # Rows of all a stack's members that are worked on at once. On a CPU, they should fit the cache.
 _CPU_ROWS = 2048
@@ -155,9 +156,10 @@ def train(
     with one_thread() as threads, seeded(members[0].seed, device), torch.inference_mode(False):
         trial = course.x[:_TRIAL_ROWS].cpu()
         is_random = any(draws_random_numbers(network, trial) for network in networks)
-        kind = Alone if is_random else best_stack(networks, trial)
         # Past half those rows, more stacks for more threads gain more than a taller stack does.
-        most = 1 if kind is Alone else max(1, course.rows_at_once // 2 // batch_size)
+        most = max(1, course.rows_at_once // 2 // batch_size)
+        kind = best_stack(networks, trial, tall=most == 1 and device == CPU)
+        most = 1 if kind is Alone else most
         size = math.ceil(len(members) / math.ceil(len(members) / most))
         trainers = [
             _Trainer(course, kind(networks[at : at + size], device), members[at : at + size])
