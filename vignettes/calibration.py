@@ -154,7 +154,7 @@ with tempfile.TemporaryDirectory() as folder:
 # | Predictions | Methods |
 # |---|---|
 # | several classes | `multinomial`, `temperature`, `isotonic`, `beta` |
-# | margins, such as an SVM's | `logistic` with `scale="score"` |
+# | margins, such as an SVM's | `logistic`, `isotonic`, `venn_abers` |
 # | numbers | `linear`, with or without `smooth=True`; `isotonic` |
 #
 # Every method takes `by=`, for a separate map in each group, and `weights=`.

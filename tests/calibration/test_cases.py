@@ -268,3 +268,19 @@ def test_bagged_isotonic_is_the_same_whichever_class_is_the_event(frame):
         for one in (0, 1)
     )
     assert_allclose(first, second, atol=1e-12)
+
+
+def test_new_classes_end_an_old_equivocal_zone(frame):
+    data = tq.make_class_pred(frame(calibrated_rows()), buffer=0.2)
+    after = tq.cal_apply(data, tq.cal_estimate_beta(data, "y"))
+    assert [tq.reportable_rate(one)[".estimate"][0] for one in (data, after)] == [0.6, 1]
+
+
+def test_predictions_of_the_wrong_kind_get_the_right_remedy(frame):
+    calibrator = tq.cal_estimate_beta(frame(calibrated_rows()), "y")
+    with pytest.raises(tq.TidyuqError, match='no column ".pred_1".*augment'):
+        tq.cal_apply(frame({"x": [1]}), calibrator)
+    with pytest.raises(tq.TidyuqError, match="from -2 to 3. If these are margins"):
+        tq.cal_apply(frame({".pred_1": [-2, 3]}), calibrator)
+    with pytest.raises(tq.TidyuqError, match="For a regression"):
+        tq.cal_table_breaks(frame({"y": [1, 5, 9], ".pred": [2.0, 4, 8]}), "y")

@@ -13,7 +13,7 @@ from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
 from tidyuq.bootstrap.values import Key, Values, quietly
-from tidyuq.metrics.custom import _UserFunction
+from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.metrics.predictions import Predictions, read_predictions
 from tidyuq.resampling.split import Splits
@@ -50,7 +50,7 @@ class OfMetrics:
     @staticmethod
     def suits(function: object, kwargs: Mapping[str, Any], splits: Splits) -> bool:
         """Whether weights alone decide the values. A user's own code may fail, warn or be slow."""
-        is_ours = not any(isinstance(one.prepare, _UserFunction) for one in metrics_of(function))
+        is_ours = not any(isinstance(one.prepare, UserFunction) for one in metrics_of(function))
         return is_ours and kwargs.keys() <= _METRIC_ARGUMENTS and not splits.scheme.alters_data
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:

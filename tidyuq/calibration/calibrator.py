@@ -75,6 +75,8 @@ class Calibrator(Pipeable):
         if with_class:
             like_theirs = classes.like(table.labels(".pred_class"))
             results[".pred_class"] = like_theirs.labels(estimates["class"])
+            if ".equivocal" in table:
+                results[".equivocal"] = np.zeros(len(table), bool)
         for label, name in outputs.items() if bounds else ():
             own = bounds if label == classes.event_name else [1 - bounds[1], 1 - bounds[0]]
             results[f"{name}_lower"], results[f"{name}_upper"] = own
@@ -125,8 +127,9 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> Frame:
     ----------
     data : DataFrame
         Rows with the prediction columns, and any `by` columns. ``.pred_class``, where present,
-        becomes the likeliest class after calibration. Margins stay, and probabilities are added
-        beside them; so are the bounds of a Venn-Abers calibrator.
+        becomes the likeliest class after calibration, so apply `make_class_pred` afterwards.
+        Margins stay, and probabilities are added beside them; so are the bounds of a Venn-Abers
+        calibrator.
     calibrator : Calibrator
 
     Examples

@@ -156,9 +156,11 @@ def _with_warnings(method: Method, batch: Batch, at: int, learnt: Map | Separate
             "Check the model."
         )
     if batch.separated[at] or isinstance(learnt, Separated):
+        some = "some or all of " * sample.is_multiclass
         texts.append(
-            f"The scores separate the classes perfectly{sample.where}, so {method.when_separated}. "
-            "Calibrate on more rows, and on none that the model was trained on."
+            f"The scores separate {some}the classes perfectly{sample.where}, so "
+            f"{method.when_separated}. Calibrate on more rows, and on none that the model was "
+            "trained on."
         )
     if batch.falling[at]:
         event = "their own class" if sample.is_multiclass else show(sample.classes[1])

@@ -69,14 +69,16 @@ def new_metric(
         weight_argument is not None
         and arguments[weight_argument].default is inspect.Parameter.empty
     )
-    prepare = _UserFunction(function, name, type, weight_argument, needs_weights)
+    prepare = UserFunction(function, name, type, weight_argument, needs_weights)
     undefined_when = "the function returns NaN or no row has weight"
     metric = Metric(name, type, prepare, "multiclass", type != "numeric", undefined_when)
     return MetricSet((metric,))
 
 
 @dataclass(frozen=True, eq=False)
-class _UserFunction:
+class UserFunction:
+    """Prepares a scorer that calls the function once for each weight vector."""
+
     function: Callable[..., Any]
     name: str
     reads: PredictionType

@@ -46,6 +46,11 @@ class ProbabilityColumns:
     def read(self, table: Table) -> Floats:
         """The probabilities (rows × classes); a row with any missing is all NaN."""
         names, order = list(self.columns.values()), self.classes.names
+        if not any(str(name).startswith(PREFIX) or name in names for name in table.names):
+            raise TidyuqError(
+                f"`{table.argument}` has no column {listing(names, 3)}. Add the model's "
+                "probabilities first, as `fit.augment(new_data)` does."
+            )
         probabilities = np.empty((len(table), len(order)), order="F")
         missing = np.zeros(len(table), bool)
         for label, name in self.columns.items():
@@ -70,9 +75,13 @@ class ProbabilityColumns:
 
 def _check_range(name: Name, values: Floats) -> None:
     if (values < -_ROUNDING_OF_ONE).any() or (values > 1 + _ROUNDING_OF_ONE).any():
+        low, high = np.nanmin(values), np.nanmax(values)
+        remedy = "If these are percentages, divide by 100."
+        if low < -_ROUNDING_OF_ONE:
+            remedy = 'If these are margins, use `cal_estimate_logistic(scale="score")` first.'
         raise TidyuqError(
-            f"Column {show(name)} must hold probabilities, but runs from {np.nanmin(values):g} to "
-            f"{np.nanmax(values):g}. If these are percentages, divide by 100."
+            f"Column {show(name)} must hold probabilities, but runs from {low:g} to {high:g}. "
+            + remedy
         )
 
 
@@ -139,6 +148,8 @@ def two_classes(truth_name: Name, truth: Labels, column: Name, event: object) ->
         raise TidyuqError(
             f"Column {show(truth_name)} has the classes {listing(seen)}, and one column "
             f"({show(column)}) serves only two. Give one `.pred_<class>` column for each."
+            + " For a regression, use `rmse` or `cal_plot_regression`."
+            * (column == ".pred")
         )
     known = with_second_class(truth, seen, event)
     if event is None and conventional_event(known) is None:
