@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
-from sklearn.linear_model import Ridge
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
@@ -15,6 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
+from tidyuq._kernels.bands import Band
 
 both_kinds = pytest.mark.parametrize("constructor", [tq.int_boot_conf, tq.int_boot_pred])
 
@@ -232,3 +234,32 @@ def test_draws_from_a_penalised_fit_are_not_shrunk_twice(frame):
     mean = tq.int_boot_conf(fits).predict(frame({"x": [10.0]}))
     assert values(slope, ".lower")[1] < 1 < values(slope, ".upper")[1] < 1.3
     assert values(mean, ".pred_lower")[0] < 10 < values(mean, ".pred_upper")[0] < 13
+
+
+def test_a_new_residual_falls_below_the_kth_of_n_with_chance_k_in_n_plus_one():
+    data = pd.DataFrame({"x": 0.0, "y": np.arange(1.0, 20)})
+    zero = tq.workflow("y ~ x", DummyRegressor(strategy="constant", constant=0))
+    fits = tq.bootstraps(data, 40, seed=1).pipe(tq.fit_resamples, zero)
+    found = tq.int_boot_pred(fits).predict(data.head(1), level=0.8)
+    assert found[[".pred_lower", ".pred_upper"]].iloc[0].tolist() == pytest.approx(
+        [2, 18], abs=0.02
+    )
+
+
+def test_centred_probabilities_stay_between_0_and_1():
+    random = np.random.default_rng(1)
+    x = random.normal(size=100)
+    data = pd.DataFrame({"x": x, "y": x > random.logistic(size=100)})
+    chances = tq.workflow("y ~ x", LogisticRegression(C=0.05))
+    fits = tq.parametric_bootstraps(data, chances, 40, seed=1).pipe(tq.fit_resamples, chances)
+    found = tq.int_boot_conf(fits).predict(pd.DataFrame({"x": [-10.0, 10.0]}))
+    assert (found.min(axis=None), found.max(axis=None)) == (0, 1)
+
+
+def test_a_band_is_the_same_in_blocks_of_points():
+    curves = np.random.default_rng(1).normal(size=(200, 6))
+    whole, in_blocks = Band("plain", 200), Band("plain", 200)
+    whole.add(curves)
+    for part in np.hsplit(curves, 3):
+        in_blocks.add(part)
+    np.testing.assert_allclose(in_blocks.bounds(np.array([0.9])), whole.bounds(np.array([0.9])))

@@ -167,3 +167,13 @@ def simulate(formula, model, method="parametric"):
 def test_bad_input_is_named(frame, call, message):
     with pytest.raises(tq.TidyuqError, match=message):
         call(frame(COLUMNS))
+
+
+def test_normal_draws_have_the_residual_variance_whatever_the_leverages(frame):
+    x, y = np.array([0.0, 1, 2, 3, 30]), np.array([0.0, 1, 2, 3, 0])
+    slope, intercept = np.polyfit(x, y, 1)
+    means = intercept + slope * x
+    line = tq.workflow("y ~ x", tq.linear_reg())
+    boots = tq.parametric_bootstraps(frame({"x": x, "y": y}), line, 600, seed=1)
+    noise = [tq.analysis(split)["y"].to_numpy() - means for split in boots["splits"]]
+    assert np.var(noise) == pytest.approx(np.sum((y - means) ** 2) / 3, rel=0.07)

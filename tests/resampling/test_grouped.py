@@ -116,7 +116,8 @@ def test_stratified_folds_have_rates_as_even_as_scikit_learns(frame, balance, co
     data = frame({"site": site, "event": event, "cost": event + random.random(len(site)) / 100})
     folds = tq.group_vfold_cv(data, "site", 5, strata=column, balance=balance, seed=1)
     theirs = [event[rows].mean() for _, rows in StratifiedGroupKFold(5).split(site, event, site)]
-    assert np.std(held_out(folds, lambda rows: rows["event"].mean())) < np.std(theirs)
+    spread = np.std(held_out(folds, lambda rows: rows["event"].mean()))
+    assert spread < np.std(theirs) / (1 if balance == "rows" else 10)
     sizes = held_out(folds, len if balance == "rows" else lambda rows: rows["site"].nunique())
     assert np.ptp(sizes) <= (10 if balance == "rows" else 0)
 
@@ -158,3 +159,9 @@ def test_bad_input_is_named(frame, call, message):
 def test_a_column_named_cluster_is_not_overwritten(frame):
     with pytest.raises(tq.TidyuqError, match='".cluster".*Rename'):
         tq.group_bootstraps(frame({"g": [1, 2], ".cluster": [5, 5]}), "g")
+
+
+def test_what_one_stratum_misses_by_is_made_up_in_the_next(frame):
+    site = np.arange(30)
+    splits = tq.group_mc_cv(frame({"site": site, "arm": site // 3}), "site", strata="arm", seed=1)
+    assert {len(split.in_id) for split in splits["splits"]} <= {22, 23}

@@ -162,3 +162,8 @@ def test_a_validation_set_does_not_hold_the_test_rows(frame):
 def test_bad_input_is_named(frame, call, message):
     with pytest.raises(tq.TidyuqError, match=message):
         call(frame({"class": list("aabbab"), "name": list("uvwxyz")}))
+
+
+def test_a_left_over_row_goes_to_the_stratum_with_most_claim_to_it(frame):
+    split = tq.initial_split(frame({"g": list("a" * 9 + "b" * 11)}), prop=0.9, strata="g", seed=1)
+    assert sorted(tq.testing(split)["g"]) == ["a", "b"]
