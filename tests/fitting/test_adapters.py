@@ -132,3 +132,19 @@ def test_results_that_cannot_predict_from_columns_alone_are_refused():
     ordinal = OrderedModel(DATA["count"].clip(0, 2), X).fit(disp=False, method="bfgs")
     with pytest.raises(tq.TidyuqError, match="several values for each row"):
         tq.prefit(ordinal, "count").predict(DATA)
+
+
+def test_coefficients_of_an_asymmetric_link_stay_about_the_class_that_it_models():
+    results = smf.glm(
+        "event ~ x1", DATA, family=sm.families.Binomial(sm.families.links.CLogLog())
+    ).fit()
+    found = tq.tidy(results)
+    assert set(found[".event"]) == {"no"}
+    np.testing.assert_allclose(found["estimate"], results.params)
+
+
+def test_a_resample_without_the_reference_class_gives_no_contrasts_with_it():
+    data = DATA.assign(four=np.resize(list("abcd"), len(DATA)))
+    splits = tq.manual_rset(data, [(np.flatnonzero(data["four"] != "a"), None)])
+    fits = tq.fit_resamples(splits, tq.workflow("four ~ x1", sm.MNLogit))
+    assert np.isnan(fits.result.fits.coefficients().estimates).all()

@@ -24,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from support import as_pandas, by_key, linear_columns, values
 
 import tidyuq as tq
+from tidyuq.fitting.collect import prediction_source
 
 DATA = pd.DataFrame(linear_columns(80))
 X = DATA[["x1", "x2"]].to_numpy()
@@ -292,3 +293,71 @@ def test_no_row_has_a_copy_across_an_inner_split(frame, outcome, model):
 def test_mistakes_name_their_remedy(call, message):
     with pytest.raises(tq.TidyuqError, match=message):
         call(tq.vfold_cv(DATA, seed=1), tq.workflow("y ~ x1", tq.linear_reg()))
+
+
+@pytest.mark.filterwarnings("ignore:Left out 1 row")
+def test_a_category_with_one_level_still_withholds_predictions_of_gaps_and_other_levels(frame):
+    data = DATA[:20].assign(site=[None] + ["north"] * 19)
+    line = tq.workflow("y ~ x1 + site", tq.linear_reg())
+    fits = tq.fit_resamples(tq.loo_cv(frame(data)), line)
+    assert np.isnan(values(tq.collect_predictions(fits), ".pred")).tolist() == [True] + [False] * 19
+    with pytest.warns(tq.TidyuqWarning, match='"south"'):
+        found = tq.int_conformal_cv(fits).predict(frame(data[1:2].assign(site="south")), level=0.5)
+    assert np.isnan(values(found, ".pred_upper")).all()
+
+
+def test_least_squares_learns_its_terms_from_each_splits_own_rows():
+    line = tq.workflow("y ~ I(x1 > median(x1)) + ns(x2, df=2)", tq.linear_reg())
+    fits = tq.fit_resamples(tq.vfold_cv(DATA, 3, seed=1), line)
+    for split, found in zip(fits["splits"], fits[".predictions"], strict=True):
+        expected = line.fit(tq.analysis(split)).predict(tq.assessment(split))
+        np.testing.assert_allclose(found[".pred"], expected[".pred"])
+
+
+def test_each_split_has_its_own_model_seed_which_filtering_does_not_change():
+    folds = tq.vfold_cv(DATA, 3, seed=1)
+    forest = tq.workflow("y ~ x1", RandomForestRegressor(1))
+    whole, part = (
+        [fit.model.random_state for fit in tq.fit_resamples(splits, forest)[".fit"]]
+        for splits in (folds, folds.filter([False, True, True]))
+    )
+    assert len(set(whole)) == 3
+    assert part == whole[1:]
+
+
+def test_a_level_that_only_weightless_rows_have_is_unseen(frame):
+    data = frame(DATA.assign(w=(DATA["g"] != "a") * 1))
+    fit = tq.workflow("y ~ g", tq.linear_reg()).fit(data, weights="w")
+    assert tq.tidy(fit)["term"].to_list() == ["(Intercept)", "g[T.c]"]
+
+
+def test_a_row_that_many_splits_predict_counts_as_its_own_weight_in_all():
+    data = DATA.assign(w=np.arange(len(DATA)) % 3 + 1)
+    repeated = tq.vfold_cv(data, 2, repeats=4, seed=1)
+    fits = tq.fit_resamples(repeated, tq.workflow("y ~ x1", tq.linear_reg()), weights="w")
+    source = prediction_source(fits, None, None, None)
+    np.testing.assert_allclose(source.table.frame.groupby(".row")[source.weights].sum(), data["w"])
+
+
+@pytest.mark.filterwarnings("ignore:Of 20 assessment sets")
+def test_bootstraps_that_leave_out_single_rows_are_not_pooled():
+    splits = tq.bootstraps(DATA[:3], 20, seed=1)
+    fits = tq.fit_resamples(splits, tq.workflow("y ~ 1", tq.linear_reg()), metrics=tq.mae)
+    assert tq.collect_metrics(fits)["n"].item() == sum(
+        len(one.out_id) > 0 for one in fits["splits"]
+    )
+
+
+def test_metrics_leave_out_the_rows_that_have_no_outcome_or_prediction(frame):
+    data = DATA.assign(y=DATA["y"].mask(DATA.index == 3), x1=DATA["x1"].mask(DATA.index == 4))
+    with pytest.warns(tq.TidyuqWarning, match="Left out 2 rows"):
+        fits = tq.fit_resamples(
+            tq.vfold_cv(frame(data), 2, seed=1),
+            tq.workflow("y ~ x1", tq.linear_reg()),
+            metrics=tq.mae,
+        )
+    held_out = as_pandas(tq.collect_predictions(fits))
+    expected = (held_out["y"] - held_out[".pred"]).abs().groupby(held_out["id"]).mean()
+    np.testing.assert_allclose(
+        values(tq.collect_metrics(fits, summarize=False), ".estimate"), expected
+    )

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.tree import DecisionTreeRegressor
 from support import by_key, linear_columns, values
 
 import tidyuq as tq
@@ -35,6 +36,7 @@ def estimates(formula, data):
         ("I(count & x1 < 1 | x2 > 1)", "I((count > 0) & (x1 < 1) | (x2 > 1))"),
         ("I(!(x1 > 0 | x2 > 0))", "I((x1 <= 0) & (x2 <= 0))"),
         ("0 + scale(x1, center=3, scale=2)", "0 + I(x1 - 3)"),
+        ("I(count %% 2)", "I(count % 2)"),
         ("g:x1 + event:x1", None),
         ("poly(x1, 3)", "x1 + I(x1**2) + I(x1**3)"),
         ("bs(x1, df=5)", None),
@@ -185,7 +187,7 @@ def test_dates_count_days(frame):
         ("y ~ ", "must read"),
         ("y ~ x1 +* x2", "cannot be read"),
         ("y ~ x1 | g", "cannot be read"),
-        ("y ~ y + x1", "not the outcome"),
+        ("y ~ y + x1", "uses the outcome"),
         ("y ~ log(x1)", r"log\(x1\).* is nan where x1 = -"),
         ("log(y) ~ x1", 'Column "y" holds -'),
         ("y ~ sqrt(g)", 'Column "g" must hold numbers'),
@@ -206,3 +208,15 @@ def test_an_identifier_under_dot_is_named_before_a_huge_matrix_is_built(frame):
     data = frame({"y": np.arange(n), "person": [f"p{at}" for at in range(n)]})
     with pytest.raises(tq.TidyuqError, match='"person" alone gives 49,999'):
         least_squares("y ~ .", data)
+
+
+def test_a_square_root_below_zero_is_zero_in_the_outcomes_units():
+    fit = least_squares("sqrt(y) ~ x", pd.DataFrame({"x": [1.0, 2, 3], "y": [1.0, 4, 9]}))
+    assert fit.predict(pd.DataFrame({"x": [-2.0, 4]}))[".pred"].tolist() == pytest.approx([0, 16])
+
+
+@pytest.mark.parametrize("term", ["g", "I(x > 1)", 'I(g == "b")', "I(x > 1 | x < 0)"])
+def test_a_gap_reaches_a_model_that_takes_gaps_as_a_gap(frame, term):
+    data = frame({"x": [0.0, 2, None] * 2, "g": ["a", "b", None] * 2, "y": [1.0, 2, 3] * 2})
+    fit = tq.workflow(f"y ~ {term}", DecisionTreeRegressor()).fit(data)
+    np.testing.assert_array_equal(values(fit.predict(data), ".pred"), values(data, "y"))

@@ -101,3 +101,20 @@ def test_a_maximum_that_is_far_off_is_not_taken_for_separation(events):
     fit = Regression(x, y, BINOMIAL).solve(np.array([1, 1, 1, events]))
     assert fit.converged
     np.testing.assert_allclose(fit.coefficients, [0, np.log(events)], atol=1e-6)
+
+
+def test_frequencies_count_as_rows_in_the_standard_errors_of_a_long_table():
+    random = np.random.default_rng(3)
+    x, weights = random.normal(size=(40_000, 4)), random.integers(1, 4, 40_000)
+    y = x[:, 0] + random.normal(size=len(x))
+    fit = Regression(x, y).solve(weights.astype(float))
+    oracle = sm.OLS(y.repeat(weights), sm.add_constant(x.repeat(weights, axis=0))).fit()
+    assert fit.residual_df == oracle.df_resid
+    np.testing.assert_allclose(fit.coefficients, oracle.params)
+    np.testing.assert_allclose(fit.std_errors, oracle.bse)
+
+
+def test_a_column_that_is_constant_but_for_rounding_has_no_coefficient():
+    x = np.c_[np.arange(12.0), [0.3, 0.1 + 0.2, 0.3] * 4]
+    fit = Regression(x, np.arange(12.0) ** 2).solve()
+    assert fit.coordinates.estimable.tolist() == [False, True, False]

@@ -72,6 +72,7 @@ class BatchedFits(Fits):
             is_sparse = len(owners) < len(x)
             products = self._eta(take_rows(x, rows[entries]) if is_sparse else x, block)
             eta[entries] = products[owners, np.arange(len(owners)) if is_sparse else rows[entries]]
+        eta[~self.problem.encoded.predictable(False)[rows]] = np.nan
         estimates = glm_estimates(eta, self.regression.family, self.problem.outcome.classes)
         estimates.pop("score", None)
         return HeldOut(rows, sizes, estimates)
@@ -85,7 +86,15 @@ class BatchedFits(Fits):
         warn_of_unseen(encoded)
         x, made = np.asarray(encoded.x), np.flatnonzero(~self.failed)
         family, classes = self.regression.family, self.problem.outcome.classes
-        return lambda rows: glm_estimates(self._eta(x[rows], made), family, classes)[kind]
+        # A category with one level has no column through which a gap could reach the product.
+        unknown = ~encoded.predictable(False)
+
+        def predict(rows: slice) -> Floats:
+            eta = self._eta(x[rows], made)
+            eta[:, unknown[rows]] = np.nan
+            return glm_estimates(eta, family, classes)[kind]
+
+        return predict
 
     def take(self, positions: Ints) -> Self:
         solved = self.solutions

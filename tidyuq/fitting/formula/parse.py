@@ -14,7 +14,7 @@ from tidyuq.fitting.outcome import TRANSFORMS
 _TOKEN = re.compile(
     r"""`(?P<quoted>[^`]+)`
       | (?P<text>"[^"]*"|'[^']*')
-      | (?P<operator>[\^&|]|!(?!=))
+      | (?P<operator>[\^&|]|!(?!=)|%%)
       | (?P<word>(?:\d+\.?\d*[eE][-+]\d+)|[\w.]+)(?P<next>\s*\(|\s*=(?!=))?""",
     re.VERBOSE,
 )
@@ -26,7 +26,7 @@ _LEFT_SIDE = re.compile(
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _CONSTANTS = {"TRUE": "True", "True": "True", "FALSE": "False", "False": "False", "pi": "pi"}
 # Each of these binds in R as its replacement does in Python, where the sign itself does not.
-_OPERATORS = {"^": "**", "&": " and ", "|": " or ", "!": " not "}
+_OPERATORS = {"^": "**", "&": " and ", "|": " or ", "!": " not ", "%%": "%"}
 _PRINTED = {" ** ": "^", " and ": " & ", " or ": " | ", "not ": "!", "as_": "as."}
 # formulaic rewrites the code that it reads, so names and quoted text pass through it disguised.
 _ALIAS = re.compile(r"\bv_(\d+)\b")
@@ -113,10 +113,12 @@ class Formula:
             ) from None
         products = [tuple(factors[one] for one in term) for term in sources if term != ["1"]]
         for factor in (one for product in products for one in product):
-            if not factor.columns or self.outcome_in(table) in factor.columns.values():
+            subject = f"The term {show(factor.label)} in {show(self.text)}"
+            if not factor.columns:
+                raise TidyuqError(f"{subject} uses no column. To quote a name, use backticks.")
+            if self.outcome_in(table) in factor.columns.values():
                 raise TidyuqError(
-                    f"The term {show(factor.label)} in {show(self.text)} must use a column other "
-                    "than the outcome, and not the outcome. Remove it."
+                    f"{subject} uses the outcome, which cannot be a predictor. Remove it."
                 )
         return Terms(sorted(products, key=len), ["1"] in sources)
 
