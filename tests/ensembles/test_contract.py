@@ -12,7 +12,7 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
-from tidyuq.ensembles.holdout import held_out_sets, noise_factor
+from tidyuq.ensembles.holdout import held_out_sets, noise_scale
 from tidyuq.ensembles.members import TrainedEnsemble
 
 FORMULA = "y ~ x1 + x2 + g"
@@ -213,15 +213,30 @@ def test_the_noise_is_that_of_the_whole_ensemble_and_not_of_the_pair_that_held_a
     random, n = np.random.default_rng(0), 100_000
     shared = random.normal(0, 2, n)
     pair = [(np.arange(n), shared + random.normal(0, 3, n), np.full(n, 0.5)) for _ in range(2)]
-    assert noise_factor(pair, np.ones(n), 10) == pytest.approx((4 + 9 / 10) / 0.5, rel=0.03)
+    assert noise_scale(pair, np.ones(n), 10).factor == pytest.approx((4 + 9 / 10) / 0.5, rel=0.03)
 
 
 def test_noise_from_a_few_rows_has_the_variance_of_students_t():
     residuals = [(np.arange(6), np.tile([-1.0, 1], 3), np.ones(6))] * 2
-    assert noise_factor(residuals, np.ones(6), 10) == pytest.approx(stats.t(6).var())
+    assert noise_scale(residuals, np.ones(6), 10).factor == pytest.approx(stats.t(6).var())
 
 
 def test_rows_of_next_to_no_weight_do_not_steady_the_noise():
     residuals = [(np.arange(50), np.ones(50), np.ones(50))] * 2
     weights = np.repeat([1, 1e-12], [6, 44])
-    assert noise_factor(residuals, weights, 10) == pytest.approx(stats.t(6).var())
+    assert noise_scale(residuals, weights, 10).factor == pytest.approx(stats.t(6).var())
+
+
+@pytest.mark.parametrize(("slope", "floor"), [(3, 0), (2, 0.5), (0, 4)])
+def test_claims_of_noise_count_as_far_as_held_out_errors_bear_them_out(slope, floor):
+    random, n = np.random.default_rng(0), 50_000
+    claimed = np.exp(random.uniform(-12 if floor else -5, 1, n))
+    truth = slope * claimed + floor
+    pair = [(np.arange(n), random.normal(0, truth**0.5), claimed)] * 2
+    np.testing.assert_allclose(noise_scale(pair, np.ones(n), 10)(claimed), truth, rtol=0.3)
+
+
+def test_a_few_errors_that_barely_favour_the_claims_leave_the_noise_even():
+    claimed = np.tile([1.0, 1.5], 5)
+    noise = noise_scale([(np.arange(10), claimed**0.5, claimed)] * 2, np.ones(10), 10)(claimed)
+    np.testing.assert_allclose(noise, 1.25 * 10 / 8, rtol=0.01)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from statsmodels.datasets import grunfeld
 from support import as_pandas, linear_columns, values
 from torch import nn
 
@@ -104,6 +105,17 @@ def test_a_lambda_that_makes_a_local_class_pickles(model):
         tq.int_conformal_cv(one).predict(DATA) for one in (fits, pickle.loads(pickle.dumps(fits)))
     )
     assert after.equals(before)
+
+
+def test_memorised_rows_do_not_widen_the_intervals_of_the_others():
+    split = tq.initial_split(grunfeld.load_pandas().data, prop=0.6, seed=1)
+    fit = tq.workflow("invest ~ .", tq.deep_ensemble()).fit(tq.training(split), seed=1)
+    found = tq.int_analytic(fit).augment(tq.testing(split))
+    metrics = tq.int_metrics(found, "invest")
+    assert metrics["coverage"][0] > 0.9
+    # One firm has a single training row, whose held-out error is large. Even so, the intervals
+    # must be well inside those of a model with no predictors.
+    assert metrics["width"][0] < 0.7 * 3.92 * tq.training(split)["invest"].std()
 
 
 @pytest.mark.parametrize("heavy", [9, 9.5])

@@ -72,8 +72,9 @@ def deep_ensemble(
     loss : {"gaussian", "mse", "cross_entropy"}
         With ``"gaussian"`` a second output learns how the noise varies from row to row, while the
         mean learns by squared error. With ``"mse"`` the noise is the same for all rows. Either way
-        its size comes from held-out residuals. An outcome of categories always uses
-        ``"cross_entropy"``; name it to have whole numbers read as classes.
+        its size comes from held-out residuals, which also even out any differences that they do
+        not bear out. An outcome of categories always uses ``"cross_entropy"``; name it to have
+        whole numbers read as classes.
     validation : float
         The share of rows that each member holds out. Each pair of members holds out different
         rows, so the ensemble learns from all of them.

@@ -1,6 +1,7 @@
 """Rows that members do not train on, and the noise variance that their residuals show."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,9 @@ from tidyuq.fitting.models.base import Task
 
 Residuals: TypeAlias = tuple[Ints, Floats, Floats]
 """One member's held-out rows, its residuals on them, and the noise variance that it claims."""
+
+# As multiples of the mean claim. The largest leaves the noise all but constant.
+_FLOORS = np.geomspace(1e-5, 100, 29)
 
 
 def distinct_rows(task: Task) -> tuple[Ints, Ints]:
@@ -41,8 +45,19 @@ def held_out_sets(
     return [np.sort(order[(evenly_spaced + shift) % n]) for shift in range(count)]
 
 
-def noise_factor(residuals: Iterable[Residuals], weights: Floats, members: int) -> float:
-    """The factor that brings the claimed noise variances to the ensemble's held-out squared error.
+@dataclass(frozen=True)
+class NoiseScale:
+    """From the noise variance that a member claims to the one that held-out rows bear out."""
+
+    factor: float = 1.0
+    floor: float = 0.0
+
+    def __call__(self, claimed: Floats) -> Floats:
+        return self.factor * (claimed + self.floor)
+
+
+def noise_scale(residuals: Iterable[Residuals], weights: Floats, members: int) -> NoiseScale:
+    """The scale that brings the claimed noise variances to the ensemble's held-out squared error.
 
     A row is held out by only k members, whose mean is less steady than the whole ensemble's. The
     excess in its squared error is the variance between members times 1/k - 1/`members`.
@@ -65,6 +80,24 @@ def noise_factor(residuals: Iterable[Residuals], weights: Floats, members: int) 
     k, mean = count[used], total[used] / count[used]
     between = (squares[used] - k * mean**2) / np.maximum(k - 1, 1)
     error = mean**2 - between * (1 / k - 1 / members)
-    factor = float(np.average(error / (claimed[used] / k), weights=weights[used]))
-    m = float(weights[used].sum() ** 2 / np.square(weights[used]).sum())
-    return max(factor, 0.0) * m / max(m - 2, 1)
+    claimed, shares = claimed[used] / k, weights[used] / weights[used].sum()
+    m = float(1 / (shares @ shares))
+    floor = _floor(mean**2, claimed, shares, m)
+    factor = max(float(shares @ (error / (claimed + floor))), 0.0)
+    return NoiseScale(factor * m / max(m - 2, 1), floor)
+
+
+def _floor(squares: Floats, claimed: Floats, shares: Floats, m: float) -> float:
+    """The most that can be added to every claim, within one standard error of the likeliest sum.
+
+    A network claims next to no noise near rows that it has memorised. Without a floor, one error
+    there would widen the intervals of all the other rows.
+    """
+    if not squares.any() or not np.ptp(claimed):
+        return 0.0
+    floors = _FLOORS * (shares @ claimed)
+    variances = (claimed + floor for floor in floors)
+    deviance = m * np.array(
+        [np.log(shares @ (squares / v)) + shares @ np.log(v) for v in variances]
+    )
+    return float(floors[np.flatnonzero(deviance <= deviance.min() + 1)[-1]])

@@ -12,7 +12,7 @@ from tidyuq._frames import Table
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each
 from tidyuq._random import Purpose, generator, model_seed, resolve_seed
-from tidyuq.ensembles.holdout import Residuals, distinct_rows, held_out_sets, noise_factor
+from tidyuq.ensembles.holdout import Residuals, distinct_rows, held_out_sets, noise_scale
 from tidyuq.ensembles.members import TrainedEnsemble
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models.adapt import adapt
@@ -93,7 +93,7 @@ class SeededEnsemble(Model):
             _warn_of_failures([one.error for one in attempts if one.error is not None])
             weights = np.ones(len(task.y)) if task.weights is None else task.weights
             residuals = [found for _, found in made if found is not None]
-            noise = noise_factor(residuals, weights, self.members)
+            noise = noise_scale(residuals, weights, self.members).factor
         models, numbers = tuple(one.model for one in members), tuple(range(1, self.members + 1))
         trained = TrainedEstimators(models, task.classes, numbers, members, noise)
         self._warn_if_alike(trained, task)

@@ -1,7 +1,7 @@
 """From a task to trained networks that predict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from tidyuq._checks import listing, show
 from tidyuq._objects import Bools, Floats
 from tidyuq._random import model_seed
 from tidyuq.ensembles.history import History
-from tidyuq.ensembles.holdout import Residuals, noise_factor
+from tidyuq.ensembles.holdout import NoiseScale, Residuals, noise_scale
 from tidyuq.ensembles.members import TrainedEnsemble
 from tidyuq.ensembles.networks import Factory, NetworkModel
 from tidyuq.ensembles.neural.examples import (
@@ -46,14 +46,15 @@ class TrainedNetworks(HoldsUserCode, TrainedEnsemble):
     x_scaling: Scaling
     y_scaling: Scaling | None
     history: History
-    noise_factor: float = 1.0
+    noise: NoiseScale = field(default_factory=NoiseScale)
 
     def outputs(self, x: Floats) -> Iterator[Floats]:
         inputs = self.x_scaling.apply(with_a_column(x))
         for network, seed in zip(self.model, self.seeds, strict=True):
             for output in self.standardised_outputs(network, seed, inputs):
                 if self.y_scaling is not None:
-                    output *= self.y_scaling.spread, self.noise_factor * self.y_scaling.spread**2
+                    output[:, 1] = self.noise(output[:, 1])
+                    output *= self.y_scaling.spread, self.y_scaling.spread**2
                     output[:, 0] += self.y_scaling.centre
                 yield output
 
@@ -115,8 +116,9 @@ def fit_networks(
     if task.classes is not None:
         return trained
     residuals = _residuals(trained, [(networks[at], plans[at]) for at in sound], examples)
-    factor = noise_factor(residuals, examples.weights, len(trained.numbers))
-    return replace(trained, noise_factor=factor * record.optimism(np.flatnonzero(~failed), team))
+    noise = noise_scale(residuals, examples.weights, len(trained.numbers))
+    optimism = record.optimism(np.array(sound), team)
+    return replace(trained, noise=replace(noise, factor=noise.factor * optimism))
 
 
 def _run(network: nn.Module, block: torch.Tensor, seed: int) -> torch.Tensor:
