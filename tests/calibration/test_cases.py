@@ -8,10 +8,12 @@ import pandas as pd
 import pytest
 from calibration_support import estimator, pred_columns, pred_matrix, predictions
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from support import as_pandas, calibrated_rows, values
 
 import tidyuq as tq
+from tidyuq.calibration.maps import AgainstRest, Polyline
 
 SEVERAL = "several classes"
 
@@ -284,3 +286,62 @@ def test_predictions_of_the_wrong_kind_get_the_right_remedy(frame):
         tq.cal_apply(frame({".pred_1": [-2, 3]}), calibrator)
     with pytest.raises(tq.TidyuqError, match="For a regression"):
         tq.cal_table_breaks(frame({"y": [1, 5, 9], ".pred": [2.0, 4, 8]}), "y")
+
+
+def test_equal_scores_map_to_the_weighted_rate(frame):
+    data = frame({"y": [0, 1], ".pred_1": 0.5, "w": [7, 3]})
+    with pytest.warns(tq.TidyuqWarning, match="All scores are equal"):
+        calibrator = tq.cal_estimate_beta(data, "y", weights="w")
+    assert_allclose(values(calibrator.predict(data), ".pred_1"), 0.3)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("low_weight", [1, 6])
+def test_beta_is_the_likeliest_curve_that_never_falls(side, low_weight, frame):
+    p, y = np.repeat(np.arange(1, 10) / 10, 2), np.tile([1, 0], 9)
+    events = np.array([9, 4, 2, 2, 3, 6, 11, 16, 19])
+    w = np.column_stack([events, 20 - events]).ravel() * np.where(p < 0.3, low_weight, 1.0)
+    p, y = (1 - p, 1 - y) if side else (p, y)
+    x = np.column_stack([np.log(p), -np.log(1 - p), np.ones(len(p))])
+    best = minimize(
+        lambda c: w @ (np.logaddexp(0, x @ c) - y * (x @ c)),
+        np.ones(3),
+        bounds=[(0, None), (0, None), (None, None)],
+        tol=1e-14,
+    ).x
+    assert best[side] == 0
+    data = frame({"y": y, ".pred_1": p, "w": w})
+    ours = tq.cal_estimate_beta(data, "y", weights="w").predict(data)
+    assert_allclose(values(ours, ".pred_1"), expit(x @ best), atol=1e-5)
+
+
+def test_bagged_isotonic_draws_as_many_rows_as_the_weights_count(frame):
+    data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.2, 0.2, 0.7, 0.7], "w": [9e5, 1e5, 4e5, 6e5]})
+    calibrator = tq.cal_estimate_isotonic_boot(data, "y", weights="w", times=3, seed=1)
+    assert_allclose(values(calibrator.predict(data), ".pred_1"), [0.1, 0.1, 0.6, 0.6], atol=2e-3)
+
+
+@pytest.mark.parametrize("power", [0.01, 0.3, 4])
+def test_temperature_undoes_a_power_however_far_from_one(power, frame):
+    task = "several classes"
+    data, columns = predictions(task), pred_columns(task)
+    data[columns] = softmax(np.log(data[columns]) / 3, axis=1)
+    expected = tq.cal_estimate_temperature(data, "y").predict(data)
+    data[columns] = softmax(power * np.log(data[columns]), axis=1)
+    ours = tq.cal_estimate_temperature(frame(data), "y").predict(frame(data))
+    assert_allclose(pred_matrix(ours, task), pred_matrix(expected, task), atol=1e-9)
+
+
+def test_bagged_isotonic_is_a_mean_over_samples(frame):
+    data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.5, 0.5, 0.9], "w": [50, 0.3, 1.2, 50]})
+    with pytest.warns(tq.TidyuqWarning, match="separate"):
+        calibrator = tq.cal_estimate_isotonic_boot(data, "y", weights="w", times=500, seed=1)
+    # A sample with no row at 0.5 draws a line between the other two scores.
+    unseen = np.exp(-1.5)
+    expected = 0.5 * unseen + 0.2 * (1 - unseen)
+    assert calibrator.predict(data)[".pred_1"][1] == pytest.approx(expected, abs=0.04)
+
+
+def test_where_every_class_maps_to_zero_they_share_equally():
+    maps = AgainstRest([Polyline(np.array([0.5, 0.9]), np.array([0.0, 1.0]))] * 3)
+    assert_allclose(maps(np.array([[0.4, 0.3, 0.3], [0.7, 0.2, 0.1]])), [[1 / 3] * 3, [1, 0, 0]])

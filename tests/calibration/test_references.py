@@ -13,7 +13,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression
 from support import as_pandas, reference, values
 
 import tidyuq as tq
@@ -133,6 +132,8 @@ class Given(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize("task", ["two classes", "several classes"])
 @pytest.mark.parametrize("family", ["temperature", "isotonic"])
 def test_maps_match_scikit_learns_calibrated_classifier(family, task, frame):
+    if family == "temperature":
+        pytest.importorskip("sklearn", "1.8")
     data, new = predictions(task), predictions(task, seed=1)
     data, new = (one[pred_matrix(one, task).min(axis=1) > 1e-6] for one in (data, new))
     x, y = pred_matrix(data, task), (".pred_" + data["y"]).map(pred_columns(task).index)
@@ -146,9 +147,9 @@ def test_multinomial_is_a_regression_on_log_ratios(frame):
     data = predictions(task)
     logs = np.log(pred_matrix(data, task))
     x, y = logs[:, 1:] - logs[:, :1], (".pred_" + data["y"]).map(pred_columns(task).index)
-    peer = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    peer = sm.MNLogit(y.to_numpy(), sm.add_constant(x)).fit(disp=0)
     ours = tq.cal_estimate_multinomial(frame(data), "y").predict(frame(data))
-    assert_allclose(pred_matrix(ours, task), peer.predict_proba(x), atol=1e-7)
+    assert_allclose(pred_matrix(ours, task), peer.predict(), atol=1e-7)
 
 
 @pytest.mark.parametrize("family", ["logistic", "multinomial"])

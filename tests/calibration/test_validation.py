@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from calibration_support import SERVES, estimator, pred_columns, pred_matrix, predictions, validator
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
@@ -67,6 +68,14 @@ def test_a_split_learns_from_other_splits_predictions_of_its_rows(scheme, by, fr
     assert list(ours[".row"]) == list(expected[".row"])
     assert list(ours[".pred_class"]) == list(expected[".pred_class"])
     assert_allclose(ours[".pred_yes"], expected[".pred_yes"], atol=1e-6)
+
+
+def test_weights_can_be_given_after_the_fits(frame):
+    data = rows()
+    fits = fitted(tq.vfold_cv(frame(data), 3, seed=1))
+    result = tq.cal_validate_beta(fits, weights="w")
+    assert_allclose(calibrated(result)[".pred_yes"], looped(fits, data)[".pred_yes"], atol=1e-6)
+    assert values(tq.cal_table_breaks(result), "total").sum() == 2 * data["w"].sum()
 
 
 def test_time_windows_skip_the_split_with_no_earlier_predictions(frame):
@@ -167,8 +176,10 @@ def test_class_metrics_need_no_class_column(frame):
 def test_missing_predictions_stay_missing_in_validation(task, frame):
     data = predictions(task)
     data.loc[5, pred_columns(task)] = np.nan
+    methods = [name for name, tasks in SERVES.items() if task in tasks]
+    folds = tq.vfold_cv(frame(data), 3, seed=1)
     with pytest.warns(tq.TidyuqWarning, match="Left out 1 row"):
-        made = calibrated(tq.cal_validate(tq.vfold_cv(frame(data), 3, seed=1), "y"))
+        made = calibrated(tq.cal_validate(folds, "y", methods=methods))
     assert (np.isnan(pred_matrix(made, task)).all(axis=1) == (made[".row"] == 5)).all()
 
 
@@ -190,8 +201,7 @@ def test_margins_are_calibrated_straight_from_fits(model, event, frame):
     margins = np.empty(len(data))
     for split, fit in zip(fits["splits"], fits[".fit"], strict=True):
         margins[split.out_id] = values(fit.predict(tq.assessment(split), type="score"), ".score")
-    x = margins[:, None]
-    peer = LogisticRegression(C=np.inf, tol=1e-10).fit(x, data["event"]).predict_proba(x)[:, 1]
+    peer = sm.Logit((data["event"] == "yes") * 1, sm.add_constant(margins)).fit(disp=0).predict()
     for chosen in (None, "yes", "no"):
         calibrator = tq.cal_estimate_logistic(fits, scale="score", event=chosen)
         after = tq.cal_apply(frame({".score": margins}), calibrator)

@@ -155,3 +155,9 @@ def test_a_result_counts_each_row_once_for_each_type(frame):
 def test_bad_options_are_named(table, options):
     with pytest.raises(tq.TidyuqError, match=f"`{next(iter(options))}` must be"):
         table(pd.DataFrame(calibrated_rows()), "y", **options)
+
+
+def test_bins_of_equal_count_have_equal_weight(frame):
+    data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.2, 0.3, 0.4], "w": [3, 1, 1, 1]})
+    table = tq.cal_table_breaks(data, "y", num_breaks=2, binning="count", weights="w")
+    assert list(table["total"]) == [3, 3]

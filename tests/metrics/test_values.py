@@ -165,3 +165,39 @@ def test_many_rows_are_summed_in_pieces_to_the_same_values(weights, frame):
     variance = np.cov(y, aweights=w, ddof=0)
     expected = [np.sqrt(square), size, 1 - square / variance, yg**2 / (yy * gg)]
     assert list(ours[".estimate"]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_a_long_weighted_ranking_equals_scikit_learn(frame):
+    random = np.random.default_rng(0)
+    p = random.random(6000).round(3)
+    y, w = (random.random(6000) < p) * 1, 0.1 + p**2
+    ours = tq.roc_auc(frame({"y": y, ".pred_1": p, "w": w}), "y", weights="w")
+    assert ours[".estimate"][0] == pytest.approx(sk.roc_auc_score(y, p, sample_weight=w))
+
+
+@pytest.mark.parametrize("metric", [tq.rsq, tq.rsq_trad])
+def test_r_squared_keeps_its_digits_and_takes_no_rounding_for_spread(metric, frame):
+    y, guess = np.array([1.0, 2, 6, 3]), np.array([2.0, 2, 5, 3])
+    near, far = (metric(frame({"y": y + by, ".pred": guess + by}), "y") for by in (0, 1e10))
+    assert far[".estimate"][0] == pytest.approx(near[".estimate"][0])
+    for flat in np.arange(1, 12) / 7:
+        y, w = [flat, flat, flat, 9, 9, 9, 9], [0.1, 0.7, 0.3, 0, 0, 0, 0]
+        with pytest.warns(tq.TidyuqWarning, match="all equal"):
+            metric(frame({"y": y, ".pred": range(7), "w": w}), "y", weights="w")
+
+
+def test_a_row_that_lacks_any_probability_is_left_out(frame):
+    data = frame({"y": [0, 1, 1], ".pred_0": [0.8, 0.3, 0.1], ".pred_1": [0.2, 0.7, np.nan]})
+    with pytest.warns(tq.TidyuqWarning, match="Left out 1 row"):
+        assert tq.brier_class(data, "y")[".estimate"][0] == pytest.approx(0.065)
+
+
+def test_probabilities_rounded_past_an_end_are_that_end(frame):
+    data = frame({"y": [0, 1], ".pred_1": [-1e-7, 1 + 1e-7]})
+    assert tq.brier_class(data, "y")[".estimate"][0] == 0
+
+
+def test_a_class_that_a_group_lacks_adds_nothing_to_its_mean(frame):
+    data = frame({"y": list("aabbc"), ".pred_class": list("abbbc"), "g": [1, 1, 1, 1, 2]})
+    with pytest.warns(tq.TidyuqWarning, match="spec is missing for 1 of the groups"):
+        assert tq.spec(data, "y", by="g")[".estimate"][0] == pytest.approx(0.75)

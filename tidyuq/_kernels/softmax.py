@@ -58,27 +58,41 @@ def fit_multinomial(
 
 
 def fit_temperature(logits: Floats, targets: Floats, weights: Floats) -> float:
-    """The divisor of the logits that maximises the likelihood (Guo et al. 2017)."""
-    from scipy.optimize import brentq
+    """The divisor of the logits that maximises the likelihood (Guo et al. 2017).
 
-    observed = (logits * targets).sum(axis=0) @ weights
+    Each row's greatest logit is 0.
+    """
+    observed = np.einsum("ki,ki->i", logits, targets) @ weights
+    # Newton's method on the multiplier, in which the likelihood is concave. Where a step would
+    # leave the bracket, the bracket is halved on the log scale.
+    low, high = np.exp([-LOG_TEMPERATURE_RANGE, LOG_TEMPERATURE_RANGE])
+    multiplier = 1.0
+    for _ in range(2 * _ITERATIONS):
+        expected, variance = _logit_moments(logits, weights, multiplier)
+        low, high = (low, multiplier) if expected > observed else (multiplier, high)
+        proposed = multiplier + (observed - expected) / max(variance, 1e-200)
+        if not low <= proposed <= high:
+            proposed = np.sqrt(low * high)
+        elif abs(proposed - multiplier) < 1e-6 * multiplier:
+            return float(1 / proposed)
+        if high < low * (1 + 1e-12):
+            break
+        multiplier = proposed
+    return float(1 / multiplier)
 
-    def excess(log_temperature: float) -> float:
-        """The expected logit less the observed, which falls as the temperature rises."""
-        expected = 0.0
-        for rows in blocks(len(weights), len(logits), CACHE_CELLS):
-            chances = softmax(logits[:, rows] * np.exp(-log_temperature))
-            expected += (chances * logits[:, rows]).sum(axis=0) @ weights[rows]
-        return float(expected - observed)
 
-    # Widening a bracket around 1 takes fewer passes over the rows than narrowing the whole range.
-    direction = 1.0 if excess(0.0) > 0 else -1.0
-    near = 0.0
-    for far in direction * np.array([1, 3, LOG_TEMPERATURE_RANGE]):
-        if direction * excess(far) <= 0:
-            return float(np.exp(brentq(excess, near, far, xtol=1e-11)))
-        near = far
-    return float(np.exp(near))
+def _logit_moments(logits: Floats, weights: Floats, multiplier: float) -> tuple[float, float]:
+    """Summed over rows: the mean and variance of the logit of a class drawn from the softmax."""
+    total, spread = 0.0, 0.0
+    for rows in blocks(len(weights), len(logits), CACHE_CELLS):
+        own = logits[:, rows]
+        terms = np.exp(multiplier * own)
+        scale = terms.sum(axis=0)
+        terms *= own
+        mean = terms.sum(axis=0) / scale
+        total += mean @ weights[rows]
+        spread += (np.einsum("ki,ki->i", terms, own) / scale - mean**2) @ weights[rows]
+    return total, spread
 
 
 def _log_likelihood(logits: Floats, targets: Floats, weights: Floats) -> float:
