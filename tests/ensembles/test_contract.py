@@ -240,3 +240,9 @@ def test_a_few_errors_that_barely_favour_the_claims_leave_the_noise_even():
     claimed = np.tile([1.0, 1.5], 5)
     noise = noise_scale([(np.arange(10), claimed**0.5, claimed)] * 2, np.ones(10), 10)(claimed)
     np.testing.assert_allclose(noise, 1.25 * 10 / 8, rtol=0.01)
+
+
+def test_a_row_that_one_member_alone_held_out_says_nothing_of_the_noise():
+    pair = [(np.arange(6), np.ones(6), np.ones(6))] * 2
+    lone = (np.array([6]), np.array([50.0]), np.ones(1))
+    assert noise_scale([*pair, lone], np.ones(7), 10) == noise_scale(pair, np.ones(7), 10)

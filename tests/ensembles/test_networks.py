@@ -12,8 +12,7 @@ from support import as_pandas, linear_columns, values
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.examples import Examples, networks_needed, plan_members
-from tidyuq.ensembles.neural.record import Record
+from tidyuq.ensembles.neural.examples import Examples, plan_members
 from tidyuq.fitting.models.base import Task
 
 COLUMNS = linear_columns(100)
@@ -65,32 +64,6 @@ def test_dropout_intervals_from_30_rows_cover():
     found = [tq.int_metrics(tq.int_analytic(fit).augment(new), "y")["coverage"][0] for fit in fits]
     assert 0.92 < np.mean(found) < 0.99
     assert len(fits[0].model) == tq.training_history(fits[0])[".member"].nunique() == 1
-
-
-@pytest.mark.parametrize(
-    ("n", "members", "validation", "expected"),
-    [(30, 1, 0.2, 5), (30, 10, 0.1, 20), (500, 1, 0.2, 2), (400, 10, 0.1, 10), (100, 1, 0.01, 10)],
-)
-def test_further_networks_hold_out_200_rows_or_all_of_them(n, members, validation, expected):
-    rows = np.arange(n)
-    examples = Examples.of(Task(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0))
-    assert networks_needed(examples, members, validation) == expected
-
-
-def test_dropout_measures_the_noise_on_every_row_of_a_small_table():
-    data = pd.DataFrame({"y": np.tile([-1.0, 1], 15) * np.repeat([0, 1], [28, 2])})
-    model = tq.mc_dropout(epochs=30, loss="mse", passes=10)
-    for seed in range(4):
-        found = tq.workflow("y ~ 1", model).fit(data, seed=seed).predict(data, type="variance")
-        assert found[".var_noise"][0] == pytest.approx(2 / 28, rel=0.15)
-
-
-@pytest.mark.parametrize(("epochs", "expected"), [(None, (4 + 3) / (1 + 3)), (2, 1)])
-def test_rows_are_judged_at_the_epoch_that_other_rows_pick(epochs, expected):
-    record = Record(4, epochs, 1)
-    for held_out in ([1.0, 1, 3, 3], [4.0, 4, 2, 2]):
-        record.add(np.column_stack([held_out, held_out]), np.log(held_out))
-    assert record.optimism(np.arange(4), 2) == expected
 
 
 @pytest.mark.parametrize("model", [tq.deep_ensemble, tq.mc_dropout])

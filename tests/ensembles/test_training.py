@@ -187,7 +187,8 @@ def test_gradients_by_hand_are_autograds_at_full_size_in_single_precision(member
     is_tall = members == 1 and torch.backends.mkldnn.is_available()
     assert kind is (perceptrons.TallPerceptron if is_tall else perceptrons.Perceptrons)
     stack = kind(networks, x.device)
-    stack.backpropagate(x, lambda output: 2 * output / 2048)
+    for chunk in x.split(1500, 1):
+        stack.backpropagate(chunk, lambda output: 2 * output / 2048)
     for at, network in enumerate(networks):
         network(x[at]).square().mean(0).sum().backward()
         for (weight, bias), layer in zip(stack.gradients, network[::2], strict=True):

@@ -46,7 +46,9 @@ def deep_ensemble(
     ``.var_model`` (between members), ``.var_noise`` and ``.var_total``; for classes, the averaged
     probabilities with ``.entropy_model``, ``.entropy_noise`` and ``.entropy_total``, in nats.
     ``type="members"`` gives a block of rows for each ``.member``. `int_analytic` turns the
-    variances into intervals, and `training_history` shows how training went.
+    variances into intervals, and `training_history` shows how training went. Members that see the
+    same rows cannot show how far other rows would move the fit, so for intervals of the mean
+    (``type="conf_int"``) use `bootstrap`.
 
     Predictors and outcome are standardised inside the fit. A member that diverges is left out,
     with a warning. Where the members hold out fewer than 200 rows between them, further networks
