@@ -249,10 +249,10 @@ def test_a_new_residual_falls_below_the_kth_of_n_with_chance_k_in_n_plus_one():
 def test_centred_probabilities_stay_between_0_and_1():
     random = np.random.default_rng(1)
     x = random.normal(size=100)
-    data = pd.DataFrame({"x": x, "y": x > random.logistic(size=100)})
-    chances = tq.workflow("y ~ x", LogisticRegression(C=0.05))
+    data = pd.DataFrame({"x": x / 5, "y": x > random.logistic(size=100)})
+    chances = tq.workflow("y ~ x", LogisticRegression())
     fits = tq.parametric_bootstraps(data, chances, 40, seed=1).pipe(tq.fit_resamples, chances)
-    found = tq.int_boot_conf(fits).predict(pd.DataFrame({"x": [-10.0, 10.0]}))
+    found = tq.int_boot_conf(fits).predict(pd.DataFrame({"x": [-2.0, 2.0]}))
     assert (found.min(axis=None), found.max(axis=None)) == (0, 1)
 
 
