@@ -58,12 +58,13 @@ def test_multinomial_probabilities_and_coefficients_go_by_class(frame):
     assert found["c", "x2"] == pytest.approx(results.params.loc["x2", 1])
 
 
-def test_weights_reach_statsmodels(frame):
+def test_weights_reach_statsmodels_as_frequencies(frame):
     data = DATA.assign(w=np.linspace(0.5, 2, len(DATA)))
-    expected = sm.WLS(DATA["y"], WITH_ONES, weights=data["w"]).fit().params
+    expected = tq.tidy(sm.GLM(DATA["y"], WITH_ONES, freq_weights=data["w"]).fit())
     for model in (sm.WLS, sm.GLM):
         fit = tq.workflow("y ~ x1 + x2", model).fit(frame(data), weights="w")
-        np.testing.assert_allclose(values(tq.tidy(fit), "estimate"), expected)
+        np.testing.assert_allclose(values(tq.tidy(fit), "estimate"), expected["estimate"])
+        np.testing.assert_allclose(values(tq.tidy(fit), "std.error"), expected["std.error"])
 
 
 @pytest.mark.parametrize("argument", ["exposure", "freq_weights"])

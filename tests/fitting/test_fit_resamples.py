@@ -361,3 +361,14 @@ def test_metrics_leave_out_the_rows_that_have_no_outcome_or_prediction(frame):
     np.testing.assert_allclose(
         values(tq.collect_metrics(fits, summarize=False), ".estimate"), expected
     )
+
+
+@pytest.mark.filterwarnings("ignore:Left out 2 rows")
+@pytest.mark.parametrize("column", ["y", "x1"])
+def test_gaps_move_with_a_permuted_column(frame, column):
+    data = DATA.assign(y=DATA["y"].mask(DATA.index == 3), x1=DATA["x1"].mask(DATA.index == 4))
+    line = tq.workflow("y ~ x1 + g", tq.linear_reg())
+    fits = tq.fit_resamples(tq.permutations(frame(data), column, 3, seed=1), line)
+    for split, fit in zip(fits["splits"], fits[".fit"], strict=True):
+        expected = smf.ols("y ~ x1 + g", as_pandas(tq.analysis(split))).fit().params["x1"]
+        assert by_key(tq.tidy(fit), "term", "estimate")["x1"] == pytest.approx(expected)

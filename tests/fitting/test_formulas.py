@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from support import by_key, linear_columns, values
 
 import tidyuq as tq
@@ -218,5 +218,6 @@ def test_a_square_root_below_zero_is_zero_in_the_outcomes_units():
 @pytest.mark.parametrize("term", ["g", "I(x > 1)", 'I(g == "b")', "I(x > 1 | x < 0)"])
 def test_a_gap_reaches_a_model_that_takes_gaps_as_a_gap(frame, term):
     data = frame({"x": [0.0, 2, None] * 2, "g": ["a", "b", None] * 2, "y": [1.0, 2, 3] * 2})
-    fit = tq.workflow(f"y ~ {term}", DecisionTreeRegressor()).fit(data)
-    np.testing.assert_array_equal(values(fit.predict(data), ".pred"), values(data, "y"))
+    tree = HistGradientBoostingRegressor(max_iter=1, learning_rate=1, min_samples_leaf=1)
+    fit = tq.workflow(f"y ~ {term}", tree).fit(data)
+    np.testing.assert_allclose(values(fit.predict(data), ".pred"), values(data, "y"))

@@ -23,6 +23,7 @@ import tidyuq as tq
 
 DATA = pd.DataFrame(linear_columns(120)).assign(hit=lambda d: (d["event"] == "yes") * 1)
 X = DATA[["x1", "x2"]]
+NO_PENALTY = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_coefficients_errors_and_predictions_match_statsmodels(frame, outcome, m
 
 
 @pytest.mark.parametrize(
-    "model", [tq.logistic_reg(), sm.Logit, LogisticRegression(C=np.inf, tol=1e-10)]
+    "model", [tq.logistic_reg(), sm.Logit, LogisticRegression(**NO_PENALTY, tol=1e-10)]
 )
 @pytest.mark.parametrize(("event", "sign"), [(None, 1), ("no", -1)])
 def test_logistic_coefficients_are_log_odds_of_the_event(frame, model, event, sign):
@@ -91,7 +92,7 @@ def test_each_probability_column_belongs_to_its_declared_class(backend, model):
     assert list(predicted.columns) == [".pred_VF", ".pred_F", ".pred_M", ".pred_L"]
     x = plain[["hour", "iterations"]]
     oracle = (
-        LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)
+        LogisticRegression(**NO_PENALTY, solver="newton-cholesky", tol=1e-10)
         if model is sm.MNLogit
         else model
     )
@@ -316,3 +317,10 @@ def test_tidy_takes_new_types():
 def test_mistakes_name_their_remedy(call, message):
     with pytest.raises(tq.TidyuqError, match=message):
         call()
+
+
+def test_an_imputer_for_the_remaining_columns_keeps_rows_with_gaps(frame):
+    data = frame(DATA.assign(x1=DATA["x1"].mask(DATA.index == 0)))
+    steps = make_column_transformer((OneHotEncoder(), ["g"]), remainder=SimpleImputer())
+    fit = tq.workflow(tq.variables("y", ["g", "x1"]), make_pipeline(steps, Ridge())).fit(data)
+    assert np.isfinite(values(fit.predict(data), ".pred")).all()

@@ -16,7 +16,7 @@ def label_text(level: object) -> str:
     """How a level is spelt in column names. 1, 1.0 and "1" are one level."""
     if isinstance(level, float | Decimal):
         number = float(level)
-        return str(int(number)) if number.is_integer() else str(number)
+        return str(int(level)) if number.is_integer() else str(number)
     # pandas holds as midnight what polars holds as a date.
     return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime) else str(level)
 

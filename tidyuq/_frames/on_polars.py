@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from tidyuq._frames.backend import SECONDS_PER_DAY, Frame, Kind, Name
-from tidyuq._frames.labels import Labels
+from tidyuq._frames.labels import Labels, label_text
 from tidyuq._objects import Bools, Floats, Ints
 
 
@@ -55,6 +55,10 @@ class PolarsBackend:
         )
         if is_countable and (counted := Labels.without_hashing(series.to_numpy())) is not None:
             return counted
+        if series.dtype == pl.Decimal:  # early versions of polars cannot find their distinct values
+            found = Labels.of(series.to_list())
+            levels = tuple(sorted(level for level in found.levels if level is not None))
+            return Labels(found.recode(list(map(label_text, levels))), levels)
         if series.dtype.is_float():
             series = series.fill_nan(None)
         if series.dtype == pl.Categorical:  # its own order changes with the subset
@@ -69,11 +73,15 @@ class PolarsBackend:
     def lists(self, series: Any) -> Labels | None:
         if series.dtype not in (pl.List, pl.Array):
             return None
-        hashes = series.hash()
-        examples = series.filter(hashes.is_first_distinct() & series.is_not_null())
-        known = examples.hash()
+        # Early versions of polars hash only lists of numbers.
+        is_text = series.dtype.inner == pl.String
+        hashes = (series.cast(pl.List(pl.Categorical)) if is_text else series).to_physical().hash()
+        firsts = hashes.is_first_distinct() & series.is_not_null()
+        examples, known = series.filter(firsts), hashes.filter(firsts)
         codes = hashes.replace_strict(known, range(len(known)), default=-1, return_dtype=pl.Int64)
-        return Labels(_codes(codes), tuple(map(tuple, examples.to_list())))
+        return Labels(
+            np.where(self.missing(series), -1, _codes(codes)), tuple(map(tuple, examples.to_list()))
+        )
 
     def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
         boxed = [name for name in names if frame.get_column(name).dtype in (pl.Decimal, pl.Null)]

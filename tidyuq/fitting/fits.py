@@ -15,6 +15,7 @@ from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.models.base import INTERCEPT, Coefficients
 from tidyuq.fitting.problem import Problem
 from tidyuq.metrics.predictions import Estimates, PredictionType
+from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.split import Splits
 
 Predictor = Callable[[slice], Floats]
@@ -106,6 +107,7 @@ class Fits(ABC):
 def fit_split(problem: Problem, splits: Splits, seed: int, position: int) -> Fit:
     """The plain route for one split. Its seed depends only on `seed` and the split's number."""
     number = int(splits.numbers[position])
-    if splits.scheme.alters_data:
-        problem = problem.with_values(splits.scheme.analysis_table(splits.table, number))
+    if isinstance(splits.scheme, Altering):
+        table = splits.scheme.analysis_table(splits.table, number)
+        problem = problem.with_values(table, splits.scheme.altered)
     return problem.fit(splits.scheme.analysis(number), model_seed(seed, number))

@@ -93,13 +93,21 @@ class Problem:
             encoder = encoder.learn(self._predictors.take(np.flatnonzero(self.usable)))
         return encoder.encode(self._predictors)
 
-    def with_values(self, table: Table) -> Self:
-        """The same workflow, levels and classes on the same rows with other values."""
-        needed = [self.outcome.name, *(() if self.model.accepts_missing else self.encoder.columns)]
-        usable = np.ones(len(table), bool) if self.weights is None else self.weights > 0
-        for missing in table.gaps(needed).values():
-            usable &= ~missing
-        return replace(self, table=table, y=self.outcome.read(table), usable=usable)
+    def with_values(self, table: Table, altered: Collection[Name]) -> Self:
+        """The same workflow, levels and classes on the same rows, with some columns altered."""
+        y = self.outcome.read(table)
+        keeps_predictors = set(altered).isdisjoint(self.encoder.columns)
+        usable = ~table.missing(self.outcome.name)
+        if self.weights is not None:
+            usable &= self.weights > 0
+        if not self.model.accepts_missing:
+            gaps = self.encoded.missing if keeps_predictors else table.gaps(self.encoder.columns)
+            for missing in gaps.values():
+                usable &= ~missing
+        problem = replace(self, table=table, y=y, usable=usable)
+        if keeps_predictors:
+            vars(problem)["encoded"] = self.encoded
+        return problem
 
     def task(self, rows: Ints, x: object, weights: Floats | None, seed: int) -> Task:
         """What a model is given to fit on these usable rows."""

@@ -75,7 +75,8 @@ def _meets_missing(model: Any) -> Literal["fills", "passes", "rejects"]:
         return next((verdict for verdict in verdicts if verdict != "passes"), "passes")
     branches = getattr(model, "transformers", None) or getattr(model, "transformer_list", None)
     if branches:
-        found = {_meets_missing(branch[1]) for branch in branches}
+        steps = [*(branch[1] for branch in branches), getattr(model, "remainder", None)]
+        found = set(map(_meets_missing, steps))
         return "fills" if "fills" in found else "rejects" if "rejects" in found else "passes"
     inner = _inner_model(model)
     if inner is not None and (hasattr(model, "cv") or hasattr(model, "regressor")):

@@ -66,6 +66,8 @@ class StatsmodelsModel(Model):
         exog = pandas.build(dict(zip(task.coefficient_names, columns, strict=True)))
         weights = {} if task.weights is None else {_WEIGHT_ARGUMENTS[self.name]: task.weights}
         model = self.constructor(y, exog, **weights)
+        if "weights" in weights:  # WLS would count each row once, whatever its frequency
+            model.df_resid += np.sum(weights["weights"]) - len(y)
         quiet = {"disp": False} if "disp" in inspect.signature(model.fit).parameters else {}
         present = None if is_binary or task.classes is None else np.unique(task.y).tolist()
         return TrainedStatsmodels(
