@@ -13,7 +13,7 @@ from tidyuq.errors import TidyuqError
 from tidyuq.fitting.fit import Fit, check_fit
 from tidyuq.fitting.intervals import Intervals, bound_columns
 from tidyuq.fitting.models.sklearn_inspect import unwrap
-from tidyuq.intervals.distributions import reader_for
+from tidyuq.intervals.distributions.readers import reader_for
 from tidyuq.intervals.guards import require_numeric
 from tidyuq.intervals.sources import where_predictable
 from tidyuq.metrics.classes import Classes

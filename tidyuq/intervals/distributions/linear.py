@@ -1,0 +1,53 @@
+"""The distributions of least squares and generalised linear fits."""
+
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import counted
+from tidyuq._kernels.basis import Coordinates, linear_predictor
+from tidyuq._kernels.families import Family, Gaussian
+from tidyuq._kernels.regression import Solution
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._objects import Bools, Floats
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.intervals.distributions.base import Distribution, symmetric
+
+
+def require_residual_df(residual_df: float) -> None:
+    if not residual_df > 0:
+        raise TidyuqError(
+            "The model has as many free coefficients as rows, so nothing is left to estimate the "
+            "noise from. Use fewer terms, or a penalised model with `int_conformal_cv`."
+        )
+
+
+def with_residuals(solution: Solution, family: Family) -> Solution:
+    if isinstance(family, Gaussian):
+        require_residual_df(solution.residual_df)
+    return solution
+
+
+def undetermined(coordinates: Coordinates, x: Floats) -> Bools:
+    """The rows whose prediction is arbitrary, with a warning that counts them."""
+    rows = ~coordinates.determines(x)
+    if rows.any():
+        warn(
+            f"The bounds are missing in {counted(int(rows.sum()), 'row')}: some terms are constant "
+            "or collinear in the training rows but not there, so the fit says nothing about them. "
+            "Remove those terms, or use a penalised model."
+        )
+    return rows
+
+
+def from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
+    x = np.asarray(x, float)
+    eta, leverage = np.empty((2, len(x)))
+    for rows in blocks(len(x), solution.coordinates.rank, 2 * CACHE_CELLS):
+        eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
+        projected = solution.coordinates.project(x[rows]).T
+        leverage[rows] = np.einsum("ij,ij->j", solution.covariance @ projected, projected)
+    leverage[undetermined(solution.coordinates, x)] = np.nan
+    df = solution.residual_df if isinstance(family, Gaussian) else np.inf
+    linear = symmetric(eta, solution.dispersion * (leverage + (not of_mean)), df)
+    return Distribution(family.mean(eta), linear.sd, lambda p: family.mean(linear.quantile(p)))

@@ -1,0 +1,72 @@
+"""The distributions that models with scikit-learn's interface offer."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tidyuq._kernels.families import GAUSSIAN
+from tidyuq._kernels.segments import blocks
+from tidyuq.fitting.models.sklearn_inspect import unwrap
+from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
+from tidyuq.intervals.distributions.base import Distribution, Reader, symmetric
+from tidyuq.intervals.distributions.linear import (
+    from_solution,
+    with_residuals,
+)
+
+
+def sklearn_reader(trained: TrainedSklearn, of_mean: bool, n_rows: int | None) -> Reader | None:
+    final = unwrap(trained.model)[1]
+    solution = trained.least_squares
+    if solution is not None:
+        return partial(from_solution, with_residuals(solution, GAUSSIAN), GAUSSIAN, of_mean)
+    if hasattr(final, "pred_dist"):
+        return None if of_mean else partial(_from_ngboost, final)
+    if "return_std" not in inspect.signature(final.predict).parameters:
+        return None
+    if hasattr(final, "kernel_"):
+        return (
+            partial(_from_gaussian_process, final, of_mean)
+            if _knows_noise(final, of_mean)
+            else None
+        )
+    if not of_mean:
+        return partial(_from_return_std, final, 0.0)
+    if not hasattr(final, "alpha_") or not hasattr(final, "sigma_") or n_rows is None:
+        return None
+    # The sd of a Bayesian linear model includes the noise, whose precision is `alpha_`, but takes
+    # the intercept as known. Without its share, the interval at the mean row would have no width.
+    return partial(_from_return_std, final, (1 - final.fit_intercept / n_rows) / final.alpha_)
+
+
+def _from_ngboost(model: Any, x: Any) -> Distribution:
+    scipy_distribution = model.pred_dist(x).dist
+    return Distribution(model.predict(x), scipy_distribution.std(), scipy_distribution.ppf)
+
+
+def _from_return_std(model: Any, less_variance: float, x: Any) -> Distribution:
+    mean, sd = model.predict(x, return_std=True)
+    return symmetric(np.ravel(mean), np.ravel(sd) ** 2 - less_variance)
+
+
+def _knows_noise(process: Any, of_mean: bool) -> bool:
+    """Noise that was given row by row says nothing of a new row's."""
+    return of_mean or np.size(process.alpha) == 1
+
+
+def _from_gaussian_process(process: Any, of_mean: bool, x: Any) -> Distribution:
+    """Its sd includes the noise of a white kernel, but not the noise that `alpha` stands for."""
+    scale = np.square(process._y_train_std).item()
+    parts = []
+    for rows in blocks(len(x), max(len(process.X_train_), 2**13)):
+        mean, sd = process.predict(x[rows], return_std=True)
+        if of_mean:
+            points = np.asarray(x[rows], float)
+            change = np.diag(process.kernel_(points, points)) - process.kernel_.diag(points)
+        else:
+            change = process.alpha
+        parts.append([mean, sd**2 + scale * change])
+    mean, variance = np.concatenate(parts, axis=1)
+    return symmetric(mean, variance)
