@@ -98,7 +98,13 @@ tq.plot_coverage(figures)
 # All of them come close to 90%, the two that assume normal errors a little short. The interval
 # score adds a penalty for misses to the width, and lower is better. The four methods around a
 # linear model hardly differ: narrower intervals come from the trees, which predict better.
-#
+# `compare_metrics` pairs the methods split by split, to show which differences are more than noise.
+
+# %%
+differences = tq.compare_metrics(validated, reference="cv")
+tq.plot_intervals(differences[differences[".metric"] == "interval_score"])
+
+# %% [markdown]
 # ## By group
 #
 # Coverage of 90% overall can hide groups that get much less. Here a model of log prices, whose

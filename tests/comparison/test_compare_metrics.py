@@ -23,10 +23,7 @@ def bounds(comparison):
 
 def test_folds_get_nadeau_and_bengios_corrected_t_interval(frame):
     fits = results(tq.vfold_cv(frame(DATA), 5, repeats=2, seed=1))
-    small, large = (
-        values(tq.collect_metrics(one, summarize=False), ".estimate") for one in fits.values()
-    )
-    gains = large - small
+    gains = gains_of(fits)
     margins = stats.t.ppf([0.9, 0.975], 9) * np.sqrt(gains.var(ddof=1) * (1 / 10 + 12 / 48))
     expected = gains.mean() + np.outer(margins, [-1, 0, 1])
     found = tq.compare_metrics(fits, level=[0.8, 0.95])
@@ -159,3 +156,72 @@ def test_a_series_is_judged_by_runs_of_time(frame, assessed, n_runs):
     margin = stats.t.ppf(0.975, n_runs - 1) * np.sqrt(runs.var(ddof=1) * (1 / n_runs + overlap))
     expected = runs.mean() + np.array([[-margin, 0, margin]])
     np.testing.assert_allclose(bounds(tq.compare_metrics(fits)), expected)
+
+
+def gains_of(fits):
+    small, large = (
+        values(tq.collect_metrics(one, summarize=False), ".estimate") for one in fits.values()
+    )
+    return large - small
+
+
+def test_bootstraps_overlap_by_their_distinct_rows():
+    draws = tq.bootstraps(DATA, 10, seed=1)
+    held_out, gains = sum(len(one.out_id) for one in draws["splits"]), gains_of(results(draws))
+    variance = gains.var(ddof=1) * (1 / 10 + held_out / (600 - held_out))
+    ((low, _, high),) = bounds(tq.compare_metrics(results(draws)))
+    assert (low, high) == pytest.approx(stats.t.interval(0.95, 9, gains.mean(), variance**0.5))
+
+
+def test_one_assessment_set_of_groups_is_judged_by_its_groups():
+    data = DATA.assign(site=np.arange(60) // 3)
+    fits = results(tq.group_vfold_cv(data, "site", v=2, seed=1).head(1))
+    small, large = (
+        (rows["y"] - rows[".pred"]).abs().groupby(rows[".row"] // 3).mean()
+        for rows in map(tq.collect_predictions, fits.values())
+    )
+    ((low, _, high),) = bounds(tq.compare_metrics(fits))
+    assert (low, high) == pytest.approx(tuple(stats.ttest_rel(large, small).confidence_interval()))
+
+
+def test_the_jackknife_weights_its_rows():
+    weights = 1 + np.arange(60) % 3
+    split = tq.manual_rset(DATA.assign(w=weights), [(range(30), None)])
+    fits = {
+        term: tq.fit_resamples(split, tq.workflow(f"y ~ {term}", tq.linear_reg()), weights="w")
+        for term in ("x1", "x2")
+    }
+    first, second = (
+        (rows["y"] - rows[".pred"]).abs() for rows in map(tq.collect_predictions, fits.values())
+    )
+    left_out = [np.average(second - first, weights=weights[30:] * one) for one in 1 - np.eye(30)]
+    ((low, _, high),) = bounds(tq.compare_metrics(fits, metrics=tq.mae))
+    assert (high - low) / 2 == pytest.approx(
+        stats.t.ppf(0.975, 29) * np.sqrt(29 * np.var(left_out))
+    )
+
+
+def test_a_split_that_failed_for_one_model_is_skipped_for_all():
+    data = DATA.assign(twin=DATA["x1"].mask(DATA.index < 20))
+    pairs = [
+        (range(20), range(20, 30)),
+        (range(20, 40), range(40, 50)),
+        (range(20, 50), range(50, 60)),
+    ]
+    with pytest.warns(tq.TidyuqWarning):
+        fits = results(tq.manual_rset(data, pairs), small="y ~ x2", large="y ~ twin")
+    expected = gains_of(results(tq.manual_rset(DATA, pairs[1:]), small="y ~ x2", large="y ~ x1"))
+    with pytest.warns(tq.TidyuqWarning, match="Of 3 assessment sets"):
+        assert bounds(tq.compare_metrics(fits))[0, 1] == pytest.approx(expected.mean())
+
+
+@pytest.mark.parametrize(
+    ("outcome", "event", "weights"),
+    [("event", "no", None), ("event", "yes", "w"), ("other", "yes", None)],
+)
+def test_results_of_another_outcome_event_or_weights_are_refused(outcome, event, weights):
+    folds = tq.vfold_cv(DATA.assign(w=2, other=DATA["event"].to_numpy()[::-1]), 3, seed=1)
+    first = tq.fit_resamples(folds, tq.workflow("event ~ x1", tq.logistic_reg(), event="yes"))
+    flow = tq.workflow(f"{outcome} ~ x1", tq.logistic_reg(), event=event)
+    with pytest.raises(tq.TidyuqError, match="cannot be paired"):
+        tq.compare_metrics({"a": first, "b": tq.fit_resamples(folds, flow, weights=weights)})

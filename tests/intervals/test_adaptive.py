@@ -105,3 +105,23 @@ def test_short_series_and_missing_times_are_announced(frame):
 def test_bad_arguments_are_named(frame, options, message):
     with pytest.raises(tq.TidyuqError, match=message):
         margins(frame(drifting().assign(day="1/2/2020")), **options)
+
+
+def test_an_error_equal_to_its_margin_is_a_hit():
+    days = pd.DataFrame({"y": [1.0] * 6, ".pred": 0.0})
+    result = tq.int_conformal_adaptive(days, "y", level=0.5, rate=0.4)
+    # Hits take the working level through 0.5, 0.3 and 0.1 to -0.1, whose empty interval misses.
+    assert result[".pred_upper"].tolist() == [np.inf, 1, 1, 1, 0, 1]
+
+
+def test_an_empty_interval_misses_even_an_error_of_zero():
+    days = pd.DataFrame({"y": [0.0] * 40 + [1.0] * 3, ".pred": 0.0})
+    result = tq.int_conformal_adaptive(days, "y", level=0.5, rate=0.4, window=1)
+    assert result[".pred_upper"].tail(2).max() == 1
+
+
+def test_a_step_moves_the_level_by_its_share_of_misses():
+    days = pd.DataFrame({"day": np.repeat(range(3), 4), "y": [1, 2, 3, 4, 0, 0, 5, 6, 0, 0, 0, 0]})
+    result = tq.int_conformal_adaptive(days.assign(p=0), "y", "p", index="day", level=0.5, rate=0.4)
+    # Half of day 1 misses, as asked, so day 2 takes the 5th of the 8 errors.
+    assert result[".pred_upper"].tolist()[4::4] == [3, 3]

@@ -202,3 +202,8 @@ def test_models_with_no_distribution_are_pointed_elsewhere(formula, model, rows,
 def test_prefitted_linear_regression_lacks_its_training_rows():
     with pytest.raises(tq.TidyuqError, match="linear_reg"):
         tq.int_analytic(tq.prefit(LinearRegression().fit(TRAIN[X], TRAIN["y"]), "y"))
+
+
+def test_a_bayesian_line_through_the_origin_is_sure_of_the_mean_there():
+    fit = tq.workflow("y ~ 0 + x1", BayesianRidge()).fit(TRAIN)
+    np.testing.assert_allclose(found(fit, NEW.assign(x1=0), type="conf_int"), 0, atol=1e-6)

@@ -193,3 +193,11 @@ def test_failed_or_discarded_fits_are_refused():
         fits = tq.fit_resamples(folds, tq.workflow("y ~ x1", KNeighborsRegressor(39)))
     with pytest.raises(tq.TidyuqError, match="3 of 5 fits failed"):
         tq.int_conformal_cv(fits)
+
+
+def test_a_group_with_no_outcomes_is_not_counted():
+    data = TRAIN.assign(y=TRAIN["y"].mask(TRAIN["site"] == 0))
+    with pytest.warns(tq.TidyuqWarning, match="4 rows"):
+        fits = tq.fit_resamples(tq.group_vfold_cv(data, "site", v=4, seed=1), LINE)
+    with pytest.warns(tq.TidyuqWarning, match="only 11"):
+        tq.int_conformal_cv(fits).predict(NEW, level=12 / 13)

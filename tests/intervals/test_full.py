@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, linear_columns
@@ -102,3 +103,12 @@ def test_too_few_rows_give_infinite_bounds(frame):
     with pytest.warns(tq.TidyuqWarning, match="needs 9 rows"):
         found = bounds(intervals, frame(NEW[:1]), [0.9, 0.5])
     assert np.isinf(found).tolist() == [[True, True], [False, False]]
+
+
+def test_search_leaves_out_rows_with_no_outcome():
+    data = pd.DataFrame(linear_columns(30))
+    gaps, nearest = data.assign(y=data["y"].mask(data.index < 3)), KNeighborsRegressor()
+    with pytest.warns(tq.TidyuqWarning, match="3 rows"):
+        intervals = tq.int_conformal_full(gaps, tq.workflow("y ~ x1", nearest))
+    whole = tq.int_conformal_full(data[3:], tq.workflow("y ~ x1", nearest))
+    assert intervals.predict(data[:1]).equals(whole.predict(data[:1]))

@@ -164,3 +164,10 @@ def test_a_model_with_no_predictors_gets_quantiles_of_the_outcome():
     lower, upper = bounds(intervals.predict(CAL))
     assert np.ptp(lower) == 0
     assert CAL["y"].between(lower - 1e-9, upper + 1e-9).sum() == 240
+
+
+def test_a_level_that_is_not_asked_for_gives_no_warning():
+    intervals = tq.int_conformal_quantile(
+        CAL[:30], FIT, train_data=TRAIN, model=QuantileRegressor(), level=[0.8, 0.99]
+    )
+    assert np.isfinite(bounds(intervals.predict(NEW, level=0.8))).all()

@@ -199,3 +199,11 @@ def test_bad_input_is_named(frame, change, options, message):
 def test_new_rows_without_probabilities_are_told_to_add_them(frame):
     with pytest.raises(tq.TidyuqError, match=r"no column \".pred_a.*fit.augment"):
         tq.set_conformal(frame(rows(30, 1)), "y").predict(frame({"x": [1]}))
+
+
+def test_a_calibration_row_with_no_class_is_left_out(frame):
+    cal = rows(30, 1)
+    with pytest.warns(tq.TidyuqWarning, match="10 rows of 30"):
+        sets = tq.set_conformal(frame(cal.assign(y=cal["y"].mask(cal.index < 10))), "y")
+    whole = tq.set_conformal(cal[10:], "y")
+    assert sets_of(sets.predict(cal, level=0.7)) == sets_of(whole.predict(cal, level=0.7))

@@ -231,3 +231,28 @@ def test_mixed_predictions_and_classifiers_are_refused(frame):
     train, cal, _ = map(frame, three_sets())
     with pytest.raises(tq.TidyuqError, match="set_conformal"):
         tq.int_conformal_split(cal, tq.workflow("event ~ x1", tq.logistic_reg()).fit(train))
+
+
+def test_calibration_rows_get_the_floor_under_the_spread_too(frame):
+    second = tq.workflow("size ~ x", tq.linear_reg()).fit(
+        frame({"x": [0, 1, 2], "size": [0, 1, 2]})
+    )
+    cal = frame({"x": [1, 1, -1], "y": [1, 2, 3], ".pred": 0})
+    intervals = tq.int_conformal_split(cal, truth="y", score="normalized", spread=second)
+    result = intervals.predict(cal.head(1), level=0.75)
+    assert values(result, ".pred_upper") == pytest.approx([3 / 0.05])
+
+
+def test_a_row_with_no_spread_is_left_out(frame):
+    cal = frame({**zero_model_rows(20), "sd": [1.0] * 19 + [np.nan]})
+    with pytest.warns(tq.TidyuqWarning, match='1 row of 20.*"sd"'):
+        intervals = tq.int_conformal_split(cal, truth="y", score="normalized", spread="sd")
+    assert values(intervals.predict(cal.head(1), level=0.9), ".pred_upper") == [18]
+
+
+def test_training_rows_are_found_at_the_end_of_a_long_table_and_among_repeats():
+    long = pd.DataFrame(linear_columns(12_000))
+    repeated = pd.DataFrame({"x1": np.arange(60) % 2, "y": np.arange(60) % 5})
+    for cal, train in [(long, long[6000:]), (repeated, repeated)]:
+        with pytest.raises(tq.TidyuqError, match="with the training data"):
+            tq.int_conformal_split(cal, tq.workflow("y ~ x1", tq.linear_reg()).fit(train))

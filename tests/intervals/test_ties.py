@@ -6,6 +6,7 @@ import pytest
 from support import values
 
 import tidyuq as tq
+from tidyuq._kernels.rounding import snapped
 
 
 def ratings(seed, unit):
@@ -44,3 +45,10 @@ def test_adaptive_bounds_hold_the_outcomes_that_they_stand_for():
         days = ratings(1, 10).assign(**{".pred": centre})
         rows = tq.int_conformal_adaptive(days, "y", level=0.9, rate=0)[40:]
         assert (rows[".pred_lower"] == 0.1).all()
+
+
+def test_only_rounding_is_undone_and_it_is_that_of_the_prediction():
+    centres = np.array([1e6 + 0.3, 1.0, 1.0])
+    bounds = np.array([centres[0] - (centres[0] - 0.1), 0.1 + 1e-11, -np.inf])
+    assert bounds[0] != 0.1
+    assert snapped(bounds, centres).tolist() == [0.1, 0.1 + 1e-11, -np.inf]

@@ -142,3 +142,19 @@ def test_copies_in_a_bootstrap_do_not_pass_for_further_rows():
         for splits in (draws, once)
     )
     np.testing.assert_allclose(drawn[".pred_upper"], distinct[".pred_upper"])
+
+
+def test_a_quarter_of_the_rows_calibrate_and_infinite_bounds_are_counted():
+    with pytest.warns(tq.TidyuqWarning, match="needs 99 rows.*there are 30"):
+        result = tq.int_validate(tq.vfold_cv(DATA, 2, seed=1), LINE, methods="split", level=0.99)
+    names = ["coverage", "width", "n_infinite", "n_missing"]
+    assert [figures(result, name)["mean"].item() for name in names] == [1, np.inf, 120, 0]
+
+
+def test_means_are_over_the_rows_that_can_be_scored():
+    split = tq.manual_rset(DATA.assign(y=DATA["y"].mask(DATA.index < 40)), [(range(80, 240), None)])
+    with pytest.warns(tq.TidyuqWarning, match="40 rows"):
+        result = tq.int_validate(split, LINE, methods="analytic")
+    expected = tq.int_metrics(tq.collect_predictions(result).dropna(), "y")
+    for name in ("coverage", "width", "interval_score"):
+        assert figures(result, name)["mean"].item() == pytest.approx(expected[name].item())
