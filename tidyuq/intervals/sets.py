@@ -69,13 +69,7 @@ class PredictionSets(LevelPredictor):
         return f"{self.score.name.upper()}{by_class} for {self.truth}, from {rows}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        columns = self.probabilities.within(table)
-        if not any(name in table for name in columns.columns.values()):
-            raise TidyuqError(
-                f"`{table.argument}` has no column {listing(columns.columns.values(), 3)}. Sets "
-                "are made from probabilities: add them first, as `fit.augment(new_data)` does."
-            )
-        probabilities = columns.read(table)
+        probabilities = self.probabilities.within(table).read(table)
         scores, missing = self.score(probabilities), np.isnan(probabilities[:, 0])
         return [self._set_columns(scores <= self._thresholds(one), missing) for one in levels]
 
