@@ -8,13 +8,12 @@ import numpy as np
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.pspline import fit_spline
-from tidyuq._kernels.regression import Regression
 from tidyuq.calibration.calibrator import Calibrator
 from tidyuq.calibration.estimate import estimate_calibrator
 from tidyuq.calibration.maps import Line
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.pool import Request
-from tidyuq.calibration.sample import Sample
+from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
 
@@ -42,10 +41,18 @@ class Linear(Method):
             return lambda batch: [
                 fit_spline(sample.scores, sample.y, weights=one).curve for one in batch.weights
             ]
-        lines = Regression(sample.scores[:, np.newaxis], sample.y)
-        return lambda batch: [
-            Line(*one) for one in lines.solve_each(batch.weights).coefficients.tolist()
-        ]
+        return _lines
+
+
+def _lines(batch: Batch) -> list[Line]:
+    """Least squares, about each weight vector's own mean score."""
+    x, y, weights = batch.sample.scores, batch.sample.y, batch.weights
+    mean_x, mean_y = (weights @ one / batch.counts[:, 0] for one in (x, y))
+    centred = x - mean_x[:, np.newaxis]
+    weighted = weights * centred
+    # The second term takes out what rounding leaves in the sum of the centred scores.
+    slopes = (weighted @ y - weighted.sum(axis=1) * mean_y) / np.vecdot(weighted, centred)
+    return [Line(*one) for one in np.column_stack([mean_y - slopes * mean_x, slopes]).tolist()]
 
 
 def cal_estimate_linear(

@@ -55,21 +55,23 @@ class Pool:
     def sample(
         self, members: Ints, groups: Groups, group: int, methods: Sequence[Method]
     ) -> tuple[Sample, Ints, Floats | None]:
-        """Some entries as a sample, with their rows and any weights in the sample's order.
+        """Ascending entries as a sample, with their rows and any weights in the sample's order.
 
         The predictions of one row share its weight.
         """
-        scores = take_rows(self.scores, members)
+        entries: Ints | slice = slice(None) if len(members) == len(self.rows) else members
+        scores = take_rows(self.scores, entries)
         if scores.ndim == 1 and any(method.needs_order for method in methods):
             order = np.argsort(scores)
-            scores, members = scores.take(order), members.take(order)
-        y, classes = self.predictions.truth.take(members), self.predictions.classes
+            scores = scores.take(order)
+            entries = order if isinstance(entries, slice) else members.take(order)
+        y, classes = take_rows(self.predictions.truth, entries), self.predictions.classes
         names = () if classes is None else classes.names
         if classes is not None and len(classes) == 2:
             y = (y == classes.event).astype(float)
             names = (names[1 - classes.event], classes.event_name)
-        rows, weights = self.rows.take(members), self.predictions.weights
-        weights = None if weights is None else weights.take(members)
+        rows, weights = take_rows(self.rows, entries), self.predictions.weights
+        weights = None if weights is None else take_rows(weights, entries)
         if self._repeats_rows:
             weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
         where = f" where {groups.describe(group)}" if groups.names else ""
