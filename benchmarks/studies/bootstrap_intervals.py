@@ -125,7 +125,7 @@ def on_each_noise(section: str, method: str, trial: Callable, trials: int) -> It
 def row_studies() -> Iterator[Study]:
     for name, method in METHODS.items():
         yield from on_each_noise("coefficients", name, partial(coefficients, method), 300)
-    yield from on_each_noise("coefficients", "reg_intervals, one slope", one_liner, 400)
+    yield from on_each_noise("coefficients", "reg_intervals, one slope", one_liner, 300)
     for (name, method), n in product(METHODS.items(), SIZES):
         trials = 150 if name == "int_t" else 600
         yield study("metrics", f"{name}, AUC", "two classes", n, partial(auc, method, n), trials)
@@ -146,7 +146,7 @@ def scheme_studies() -> Iterator[Study]:
         yield replace(few, promise=WITHIN_TWO_POINTS, quick_trials=40) if name == "int_t" else few
         yield study(section, title, "200 clusters", 2000, partial(clustered, method, 200), 120)
     for name, n in product(["int_pctl", "int_t"], SIZES):
-        trial, trials = partial(serial, METHODS[name], n), 240 if name == "int_t" else 600
+        trial, trials = partial(serial, METHODS[name], n), 240 if name == "int_t" else 1000
         yield study(section, f"block_bootstraps, {name}", "autoregressive", n, trial, trials)
     made_for = {"parametric": "Gaussian", "residual": "skewed", "wild": "heteroscedastic"}
     for (draws, noise), n in product(made_for.items(), SIZES):
