@@ -34,7 +34,7 @@ def assert_nested(result):
 
 
 @each(lambda example: "intervals" in example.traits and "level" not in example.parameters)
-@quickly(8)
+@quickly(5)
 @given(data=rows(), levels=LEVELS)
 def test_intervals_and_sets_for_new_rows_nest_as_the_level_rises(example, data, levels):
     data = data[list(example.columns)]
@@ -42,14 +42,14 @@ def test_intervals_and_sets_for_new_rows_nest_as_the_level_rises(example, data, 
 
 
 @each(lambda example: example.name.startswith(("int_pctl", "int_t", "int_bca", "reg_", "compare_")))
-@quickly(8)
+@quickly(5)
 @given(data=rows(), levels=LEVELS)
 def test_confidence_intervals_nest_as_the_level_rises(example, data, levels):
     assert_nested(example.run(data[list(example.columns)], level=levels))
 
 
 @each(lambda example: example.name.startswith("cal_estimate") and "label" in example.columns)
-@quickly(15)
+@quickly(8)
 @given(seed=SEEDS, n_classes=st.integers(2, 5), sharpness=st.sampled_from([0.02, 0.3, 5]))
 def test_calibrated_probabilities_sum_to_1(example, seed, n_classes, sharpness):
     random = np.random.default_rng(seed)

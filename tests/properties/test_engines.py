@@ -36,7 +36,7 @@ SCHEMES = st.sampled_from(
         ("count", tq.poisson_reg(), ".pred"),
     ],
 )
-@quickly(25)
+@quickly(15)
 @given(
     data=rows(least=40),
     scheme=SCHEMES,

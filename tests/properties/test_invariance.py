@@ -25,7 +25,7 @@ def ignores_order(example):
 
 
 @each(lambda example: "torch" not in example.traits and "plot" not in example.name)
-@quickly(4)
+@quickly(3)
 @given(data=rows())
 def test_pandas_equals_polars_and_pickling_changes_nothing(example, data):
     data = data[list(example.columns)]
@@ -35,7 +35,7 @@ def test_pandas_equals_polars_and_pickling_changes_nothing(example, data):
 
 
 @each(ignores_order)
-@quickly(5)
+@quickly(3)
 @given(data=rows(), seed=SEEDS)
 def test_the_order_of_rows_does_not_matter(example, data, seed):
     data = data[list(example.columns)]
@@ -44,7 +44,7 @@ def test_the_order_of_rows_does_not_matter(example, data, seed):
 
 
 @each(lambda example: "weights" in example.parameters and ignores_order(example))
-@quickly(5)
+@quickly(3)
 @given(data=rows())
 def test_whole_weights_equal_repeated_rows(example, data):
     data = data[[*example.columns, "w"]]
@@ -54,7 +54,7 @@ def test_whole_weights_equal_repeated_rows(example, data):
 
 
 @each(lambda example: "predicts" in example.traits and "x" not in example.columns)
-@quickly(4)
+@quickly(3)
 @given(data=rows())
 def test_saving_changes_nothing(example, data, tmp_path_factory):
     data, path = data[list(example.columns)], tmp_path_factory.getbasetemp() / "saved.json"

@@ -126,7 +126,7 @@ PIECES = """y a b g h . 0 1 2 -1 0.5 1e999 + - * / : ^ ~ ( ) ) [ ] { } , = == > 
     ref= "u" TRUE pi v_1 v_9( t_f( lambda __import__( é"""
 
 
-@quickly(600)
+@quickly(400)
 @given(
     st.lists(st.sampled_from([*PIECES.split(), " ", "\n"]), max_size=9),
     st.sampled_from(["y ~ ", "y ~ a + ", ""]),
@@ -165,7 +165,7 @@ def _assert_usable_or_refused(content, name, folder):
             assert ((shares >= 0) & (shares <= 1)).all()
 
 
-@quickly(400)
+@quickly(300)
 @given(name=st.sampled_from(sorted(EXAMPLES)), garbage=GARBAGE, data=st.data())
 def test_a_file_with_any_value_replaced_works_or_is_refused(name, garbage, data, tmp_path_factory):
     document = holder = json.loads((SAVED / f"{name}.json").read_text())

@@ -16,6 +16,7 @@ from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.formula.design import Design, used_columns
 from tidyuq.fitting.formula.parse import Formula
 from tidyuq.fitting.models.base import Model, Task
+from tidyuq.fitting.models.glm import Glm
 from tidyuq.fitting.outcome import Outcome
 from tidyuq.fitting.variables import Variables
 from tidyuq.metrics.predictions import Estimates, PredictionType
@@ -129,7 +130,9 @@ class Problem:
         if not len(rows):
             raise TidyuqError(NO_ROWS)
         weights = None if self.weights is None else self.weights[rows]
-        if weights is not None and (weights % 1 == 0).all():
+        # Our own models leave their input alone and honour weights, but terms that learn do not.
+        is_ours = isinstance(self.model, Glm) and not self.encoder.learns
+        if weights is not None and not is_ours and (weights % 1 == 0).all():
             affordable = weights.sum() * (len(self.encoder.terms) + 1) <= _MOST_REPEATED_CELLS
             rows, weights = (
                 (np.repeat(rows, weights.astype(int)), None) if affordable else (rows, weights)
@@ -139,6 +142,8 @@ class Problem:
             analysed = self._predictors.take(rows)
             encoder = encoder.learn(analysed)
             x = encoder.encode(analysed).x
+        elif is_ours and np.array_equal(rows, np.arange(len(self.table))):
+            x = self.encoded.x
         else:
             x = self.encoded.rows(rows)
         trained = self.model.fit(self.task(rows, x, weights, seed))
