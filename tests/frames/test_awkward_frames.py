@@ -277,3 +277,12 @@ def test_a_row_has_one_hash_in_any_library_and_dtype_and_other_rows_have_others(
         {"v": pl.Float32, "g": pl.Categorical}
     )
     np.testing.assert_array_equal(Table.of(other).fingerprints(list(data)), hashes)
+
+
+@pytest.mark.filterwarnings("error")
+def test_columns_are_added_quietly_to_a_frame_of_many_fragments():
+    pieces = [pd.Series(np.arange(4.0) ** at, [7, 7, 1, 2], name=f"x{at}") for at in range(150)]
+    data = pd.concat(pieces, axis=1)
+    found = tq.workflow("x2 ~ x1", tq.linear_reg()).fit(data).augment(data)
+    pd.testing.assert_frame_equal(found.iloc[:, :-1], data)
+    np.testing.assert_allclose(found[".pred"], [-1, 2, 5, 8])

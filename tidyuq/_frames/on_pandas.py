@@ -128,8 +128,14 @@ class PandasBackend:
 
     def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
         result = frame.assign()  # a copy, which pandas 3 makes only if either is changed
+        added: dict[Name, Any] = {}
         for name, values in columns.items():
-            result[name] = _array(values)
+            (result if name in frame.columns else added)[name] = _array(values)
+        if not added:
+            return result
+        # Inserting columns one by one makes pandas warn of a wide frame's fragments.
+        result = pd.concat([result, pd.DataFrame(added, index=frame.index)], axis=1)
+        result.attrs = frame.attrs
         return result
 
     def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
