@@ -299,3 +299,11 @@ def test_a_wrapper_around_a_metric_is_called_as_it_is():
 
     boots = tq.bootstraps(pd.DataFrame({"y": [0.0, 4.0], ".pred": 2.0}), 40, seed=1)
     assert values(tq.int_pctl(boots, mse, truth="y"), ".estimate") == [4]
+
+
+@pytest.mark.parametrize("column", [".metrics", ".predictions"])
+def test_a_column_made_from_held_out_rows_is_no_statistic(backend, column):
+    boots = tq.bootstraps(tq.datasets.concrete(backend=backend), 5, seed=1)
+    fits = tq.fit_resamples(boots, tq.workflow("compressive_strength ~ age", tq.linear_reg()))
+    with pytest.raises(tq.TidyuqError, match="Use `optimism`"):
+        tq.int_pctl(fits.mutate(size=tq.map(column, len)), "size")

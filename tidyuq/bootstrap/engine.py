@@ -87,12 +87,6 @@ def confidence_intervals(
     levels = check_levels(level)
     splits = check_bootstraps(resamples, kwargs.get("truth"))
     method.check(splits.scheme)
-    if isinstance(statistics, str) and statistics == ".metrics":
-        raise TidyuqError(
-            'Column ".metrics" holds scores on the rows left out, which are not replicates of any '
-            "value on the original data. Use `optimism`, or bootstrap held-out predictions with "
-            "`statistics=` a metric."
-        )
     statistic = statistic_of(resamples, statistics, n_jobs, kwargs)
     original = statistic.on(splits.apparent(), with_std_errors=method.needs_std_errors)
     replicates = statistic.replicates(with_std_errors=method.needs_std_errors)

@@ -90,14 +90,20 @@ class Fit(Pipeable):
         self, encoded: Encoded, types: Collection[PredictionType], rows: Ints | None = None
     ) -> Estimates:
         """Predictions on the model's scale for all rows, or for `rows`."""
+        possible = encoded.predictable(self.accepts_missing)
+        if rows is None and len(encoded) and possible.all() and not self.trained.may_overwrite:
+            made = self.trained.predict(encoded.x, types)
+            return {kind: made[kind] for kind in types}
         rows = np.arange(len(encoded)) if rows is None else rows
-        possible = encoded.predictable(self.accepts_missing)[rows]
-        made = self.trained.predict(encoded.rows(rows[possible]), types) if possible.any() else None
-        if made is not None and possible.all():
+        possible = possible[rows]
+        if not possible.any():
+            return missing_estimates(types, len(rows), self.outcome.classes)
+        made = self.trained.predict(encoded.rows(rows[possible]), types)
+        if possible.all():
             return {kind: made[kind] for kind in types}
         estimates = missing_estimates(types, len(rows), self.outcome.classes)
-        for kind in types if made is not None else ():
-            estimates[kind][possible] = made[kind]  # type: ignore[index]
+        for kind in types:
+            estimates[kind][possible] = made[kind]
         return estimates
 
     def __repr__(self) -> str:

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import counted
+from tidyuq._checks import counted, show
 from tidyuq._frames import Frame, Labels, Names
 from tidyuq._objects import Ints
 from tidyuq._parallel import Attempt, replay_warnings
-from tidyuq.errors import warn
+from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.assessed import Assessed
 from tidyuq.fitting.scores import Scores
 from tidyuq.resampling.columns import ListColumn
@@ -103,6 +103,12 @@ class _Redo:
     column: str
 
     def __call__(self, splits: Splits) -> ListColumn:
+        if self.column != ".fit":
+            raise TidyuqError(
+                f"Column {show(self.column)} is about the rows left out, so neither it nor "
+                "anything made from it has a value on the original data. Use `optimism`, or "
+                "bootstrap held-out predictions with `statistics=` a metric."
+            )
         return ListColumn(self.redo(splits).cell_makers()[self.column], np.arange(len(splits)))
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -96,6 +96,8 @@ class Trained(ABC):
 
     model: Any
     """The library's own fitted object."""
+    may_overwrite: ClassVar[bool] = True
+    """Whether `predict` needs its own copy of the input."""
 
     @property
     @abstractmethod

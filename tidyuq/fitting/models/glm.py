@@ -71,6 +71,7 @@ class FittedGlm(Trained, Pipeable):
     solution: Solution
     names: list[str]
     classes: Classes | None
+    may_overwrite = False
 
     @property
     def model(self) -> "FittedGlm":
