@@ -60,7 +60,7 @@ def test_a_seed_inside_a_pipeline_is_set_anew_and_the_users_model_is_untouched(f
 
 
 def test_raw_columns_reach_the_members_and_a_fold_that_fails_is_counted(frame):
-    encoder = make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough")
+    encoder = make_column_transformer((OneHotEncoder(), ["g"]), remainder=StandardScaler())
     model = tq.ensemble(make_pipeline(encoder, ExtraTreeRegressor(max_depth=5)), members=2)
     data = frame({**COLUMNS, "g": ["rare", *COLUMNS["g"][1:]]})
     with pytest.warns(tq.TidyuqWarning, match="2 fits on folds.*unknown categories"):

@@ -104,6 +104,8 @@ class TallPerceptron(Perceptrons):
     PyTorch's usual routines, but on AMD processors it runs twice as fast.
     """
 
+    chunk_factor = 2
+
     def _activations(
         self, weight: torch.Tensor, bias: torch.Tensor, x: torch.Tensor
     ) -> torch.Tensor:

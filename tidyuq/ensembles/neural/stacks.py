@@ -20,6 +20,8 @@ class Stack(ABC):
 
     rows_are_separate = False
     """Whether a batch is known to give the same gradient when taken in chunks."""
+    chunk_factor = 1
+    """How many times the usual number of rows it takes to repay the start of an operation."""
 
     def __init__(self, networks: Sequence[nn.Module], device: torch.device) -> None:
         self.networks = networks

@@ -86,7 +86,7 @@ class _Trainer:
         self.orders = [member.orders() for member in members]
         self.training = course.positions([member.training for member in members])
         self.held_out = course.positions([member.held_out for member in members])
-        self.chunk_size = max(1, course.rows_at_once // len(members))
+        self.chunk_size = max(1, stack.chunk_factor * course.rows_at_once // len(members))
         self.optimiser = _Adam(stack.parameters(), float(course.settings.lr))
 
     def run_epoch(self) -> Floats:
@@ -172,6 +172,9 @@ def train(
 
 
 def _run(trainers: list[_Trainer], record: Record, threads: int) -> None:
+    # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it gives
+    # each chunk's arrays back to the system, and faulting them in again can double the time.
+    torch.empty(2**24, dtype=torch.uint8)
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     spread = pool.map if threads > 1 else map
     with pool, progress(record.epochs or 0, "Epochs") as advance:
