@@ -272,7 +272,6 @@ def test_stratifying_on_the_outcome_is_reported(frame):
     [
         ((), {}, "left out only after `fit_resamples`"),
         (("spilts",), {}, 'Did you mean "splits"'),
-        ((".metrics",), {}, "Use `optimism`"),
         (("id",), {}, "must be a number"),
         (("id",), {"levle": 0.9}, '"levle" are not known'),
         ((mean_of_y,), {"level": 95}, "write 0.95"),
@@ -305,5 +304,6 @@ def test_a_wrapper_around_a_metric_is_called_as_it_is():
 def test_a_column_made_from_held_out_rows_is_no_statistic(backend, column):
     boots = tq.bootstraps(tq.datasets.concrete(backend=backend), 5, seed=1)
     fits = tq.fit_resamples(boots, tq.workflow("compressive_strength ~ age", tq.linear_reg()))
-    with pytest.raises(tq.TidyuqError, match="Use `optimism`"):
-        tq.int_pctl(fits.mutate(size=tq.map(column, len)), "size")
+    for statistic in (column, "size"):
+        with pytest.raises(tq.TidyuqError, match="Use `optimism`"):
+            tq.int_pctl(fits.mutate(size=tq.map(column, len)), statistic)
