@@ -6,7 +6,8 @@
 # the best possible prediction, and that *noise variance* is usually the larger part. A prediction
 # interval needs both.
 #
-# The networks here need PyTorch, the `deep` extra: run `pip install ".[deep]"` in a clone of tidyuq.
+# The networks here need PyTorch, the `deep` extra: run `pip install ".[deep]"` in a clone of
+# tidyuq.
 
 # %%
 import pandas as pd
@@ -49,27 +50,33 @@ history = tq.training_history(fit).rename(columns=lambda name: name.lstrip("."))
 # %% [markdown]
 # ## Intervals need the noise
 #
-# `int_analytic` gives the mean plus or minus 1.96 standard deviations. With `type="conf_int"` it
-# uses the variance between members alone. That describes the fit, and misses many outcomes.
+# `int_analytic` gives the mean plus or minus 1.96 standard deviations. The variance between members
+# alone, which the usual recipe reports, describes the fit, and misses many outcomes.
 
 
 # %%
-def coverage(intervals, rows=test):
-    metrics = rows.pipe(intervals.augment).pipe(tq.int_metrics, outcome)
+def coverage(bounded):
+    metrics = tq.int_metrics(bounded, outcome)
     return metrics[["coverage", "width", "interval_score"]].iloc[0].round(2)
 
+
+full = tq.int_analytic(fit).augment(test)
+margin = 1.96 * fit.predict(test, type="variance")[".var_model"] ** 0.5
+narrow = full.assign(
+    **{".pred_lower": full[".pred"] - margin, ".pred_upper": full[".pred"] + margin}
+)
 
 print(
     pd.DataFrame(
         {
-            "model variance alone": coverage(tq.int_analytic(fit, type="conf_int")),
-            "model and noise": coverage(tq.int_analytic(fit)),
+            "model variance alone": coverage(narrow),
+            "model and noise": coverage(full),
         }
     )
 )
 
 # %%
-tq.plot_predictions(tq.int_analytic(fit).augment(test), outcome)
+tq.plot_predictions(full, outcome)
 
 # %% [markdown]
 # ## Far from the data
@@ -94,7 +101,7 @@ tq.plot_predictions(tq.int_analytic(fit).augment(sweep), x="cement")
 # %%
 halves = tq.initial_split(test, prop=0.5, seed=2)
 conformal = tq.int_conformal_split(tq.training(halves), fit, score="normalized")
-print(coverage(conformal, tq.testing(halves)))
+print(coverage(conformal.augment(tq.testing(halves))))
 
 # %% [markdown]
 # ## Dropout, your own network, or no network
@@ -118,7 +125,9 @@ models = {
 fits = {
     name: tq.workflow(f"{outcome} ~ .", model).fit(train, seed=1) for name, model in models.items()
 }
-print(pd.DataFrame({name: coverage(tq.int_analytic(one)) for name, one in fits.items()}))
+print(
+    pd.DataFrame({name: coverage(tq.int_analytic(one).augment(test)) for name, one in fits.items()})
+)
 
 # %% [markdown]
 # ## Classes

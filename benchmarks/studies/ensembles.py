@@ -49,7 +49,6 @@ STUDIES = [
     for noise in NOISE
     for n in SIZES
 ] + [
-    # Members that all see the same rows cannot show how far other rows would move the fit.
     Study(
         SECTION,
         f"`int_analytic` for the mean, {name}",
@@ -58,5 +57,5 @@ STUDIES = [
         partial(trial, model, "conf_int", "Gaussian", SIZES[1]),
         trials,
     )
-    for name, model, trials, _ in MODELS + BOOTSTRAPPED
+    for name, model, trials, _ in BOOTSTRAPPED
 ]

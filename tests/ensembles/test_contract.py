@@ -161,14 +161,32 @@ def test_probabilities_feed_calibrators(model, frame):
     assert values(calibrated, ".pred_yes").mean() == pytest.approx(rate, abs=1e-3)
 
 
-def test_analytic_intervals_are_normal_with_the_total_or_the_models_variance(fit, frame):
-    new = frame(NEW)
+def assert_normal_bounds(fit, new, kind, variance):
     parts = fit.predict(new, type="variance")
-    for kind, variance in {"pred_int": ".var_total", "conf_int": ".var_model"}.items():
-        found = tq.int_analytic(fit, type=kind).predict(new, level=0.9)
-        expected = stats.norm.interval(0.9, values(parts, ".pred"), values(parts, variance) ** 0.5)
-        bounds = [values(found, ".pred_lower"), values(found, ".pred_upper")]
-        np.testing.assert_allclose(bounds, expected)
+    found = tq.int_analytic(fit, type=kind).predict(new, level=0.9)
+    expected = stats.norm.interval(0.9, values(parts, ".pred"), values(parts, variance) ** 0.5)
+    np.testing.assert_allclose(
+        [values(found, ".pred_lower"), values(found, ".pred_upper")], expected
+    )
+
+
+def test_analytic_intervals_are_normal_with_the_total_variance(fit, frame):
+    assert_normal_bounds(fit, frame(NEW), "pred_int", ".var_total")
+
+
+@pytest.mark.parametrize("kind", ["trees", "networks"])
+def test_intervals_for_the_mean_need_members_that_saw_different_rows(kind, frame):
+    def fitted(bootstrap):
+        if kind == "networks":
+            pytest.importorskip("torch")
+            model = tq.deep_ensemble(members=3, epochs=3, bootstrap=bootstrap)
+        else:
+            model = tq.ensemble(ExtraTreeRegressor(max_depth=3), bootstrap=bootstrap)
+        return tq.workflow("y ~ x1 + x2", model).fit(frame(COLUMNS), seed=1)
+
+    assert_normal_bounds(fitted(True), frame(NEW), "conf_int", ".var_model")
+    with pytest.raises(tq.TidyuqError, match="bootstrap=True"):
+        tq.int_analytic(fitted(False), type="conf_int")
 
 
 def test_normalised_conformal_scores_divide_by_the_total_sd(fit, frame):

@@ -47,8 +47,8 @@ def deep_ensemble(
     probabilities with ``.entropy_model``, ``.entropy_noise`` and ``.entropy_total``, in nats.
     ``type="members"`` gives a block of rows for each ``.member``. `int_analytic` turns the
     variances into intervals, and `training_history` shows how training went. Members that see the
-    same rows cannot show how far other rows would move the fit, so for intervals of the mean
-    (``type="conf_int"``) use `bootstrap`.
+    same rows cannot show how far other rows would move the fit, so intervals for the mean
+    (``type="conf_int"``) need `bootstrap`.
 
     Predictors and outcome are standardised inside the fit. A member that diverges is left out,
     with a warning. Where the members hold out fewer than 200 rows between them, further networks

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,11 @@ class TrainedEnsemble(Trained):
     classes: Classes | None
     numbers: tuple[int, ...]
     """The members' numbers, from 1. A member that was left out leaves a gap."""
+    bootstrapped: bool = field(default=False, kw_only=True)
+
+    @property
+    def varies_with_the_rows(self) -> bool:
+        return self.bootstrapped
 
     @abstractmethod
     def outputs(self, x: Any) -> Iterator[Floats]:

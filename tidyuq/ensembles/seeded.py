@@ -97,7 +97,7 @@ class SeededEnsemble(Model):
         models, numbers = tuple(one.model for one in members), tuple(range(1, self.members + 1))
         trained = TrainedEstimators(models, task.classes, numbers, members, noise)
         self._warn_if_alike(trained, task)
-        return trained
+        return replace(trained, bootstrapped=self.bootstrap)
 
     def __repr__(self) -> str:
         return f"<model: {self.name}>"

@@ -95,7 +95,12 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
         remedy = "`int_boot_conf`" if of_mean else "`int_conformal_split` or `int_conformal_cv`"
     else:
         remedy = "`int_boot_conf`" if of_mean else "`set_conformal`"
-    if reader_for(fit, of_mean=not of_mean) is not None:
+    if of_mean and fit.outcome.classes is None and not fit.trained.varies_with_the_rows:
+        remedy += (
+            ", or an ensemble with `bootstrap=True`: members that see the same rows cannot show "
+            "how far other rows would move the fit"
+        )
+    elif reader_for(fit, of_mean=not of_mean) is not None:
         remedy += f', or ask for `type="{"pred_int" if of_mean else "conf_int"}"`'
     elif unwrap(fit.model)[1].__class__.__name__ == "LinearRegression":
         remedy += ", or fit `tq.linear_reg()` in a workflow, which keeps what exact intervals need"

@@ -104,6 +104,7 @@ def fit_networks(
     kept = [at for at in sound if at < members]
     trained = TrainedNetworks(
         model=tuple(networks[at] for at in kept),
+        bootstrapped=bootstrap,
         classes=task.classes,
         numbers=tuple(at + 1 for at in (kept if passes is None else range(passes))),
         seeds=tuple(plans[at].seed for at in kept),

@@ -116,6 +116,11 @@ class Trained(ABC):
         return None
 
     @property
+    def varies_with_the_rows(self) -> bool:
+        """Whether the model variance shows how far other training rows would move the fit."""
+        return True
+
+    @property
     def detail_types(self) -> tuple[str, ...]:
         """Further values of `type` that `Fit.predict` takes for this model."""
         return ()

@@ -23,6 +23,8 @@ def reader_for(fit: Fit, *, of_mean: bool) -> Reader | None:
     """How to get a model's distribution of new outcomes or of their means, if it has that one."""
     trained = fit.trained
     if type(trained).moments is not Trained.moments and "numeric" in trained.types:
+        if of_mean and not trained.varies_with_the_rows:
+            return None
         return partial(_from_moments, trained, of_mean)
     if isinstance(trained, FittedGlm):
         family = trained.specification.family
