@@ -11,7 +11,16 @@
 
 # %%
 import pandas as pd
-from plotnine import aes, geom_line, geom_vline, ggplot, labs, scale_y_log10
+from plotnine import (
+    aes,
+    geom_line,
+    geom_vline,
+    ggplot,
+    labs,
+    scale_colour_manual,
+    scale_y_log10,
+    theme_bw,
+)
 from sklearn.ensemble import GradientBoostingRegressor
 from torch import nn
 
@@ -44,7 +53,9 @@ history = tq.training_history(fit).rename(columns=lambda name: name.lstrip("."))
     + geom_line(aes("epoch", "estimate", colour="set", group="curve"), alpha=0.6)
     + geom_vline(xintercept=history["epoch"][history["kept"]].max(), linetype="dashed")
     + scale_y_log10()
+    + scale_colour_manual(["#0072B2", "#D55E00"])
     + labs(x="Epoch", y="RMSE of each member", colour="Rows")
+    + theme_bw()
 )
 
 # %% [markdown]
