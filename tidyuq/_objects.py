@@ -1,4 +1,4 @@
-"""What all of tidyuq's objects share: `.pipe`, and the names of array types."""
+"""What tidyuq's objects share: `.pipe`, pickling, and the names of array types."""
 
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
@@ -23,3 +23,17 @@ class Pipeable:
     ) -> R:
         """Return ``function(self, *args, **kwargs)``."""
         return function(self, *args, **kwargs)
+
+
+class HoldsUserCode:
+    """Pickles even with a lambda or a local class inside, which plain pickle refuses."""
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(vars(self)))
+
+    def __setstate__(self, state: bytes) -> None:
+        import cloudpickle
+
+        vars(self).update(cloudpickle.loads(state))

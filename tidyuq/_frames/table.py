@@ -226,6 +226,10 @@ class Table:
         """Only these columns, with this frame's pandas index."""
         return self.select([]).assign(columns)
 
+    def in_blocks(self, frames: Sequence[Frame]) -> Frame:
+        """Several results for these rows, one below the other, each with the pandas index."""
+        return frames[0] if len(frames) == 1 else self.backend.stack(frames, keep_index=True)
+
     def _converted(self, name: Name) -> Floats:
         if self.kind(name) == "time":
             return self.backend.days(self.series(name))

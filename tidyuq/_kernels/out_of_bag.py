@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tidyuq._kernels.segments import starts_of
 from tidyuq._objects import Bools, Floats, Ints
 
 
@@ -20,7 +21,7 @@ class OutOfBag:
         if not self.by_median:
             return np.asarray(np.bincount(rows, predictions) / self._counts)
         ordered = predictions[np.lexsort((predictions, rows))]
-        starts = np.cumsum(self._counts) - self._counts
+        starts = starts_of(self._counts)
         low, high = starts + (self._counts - 1) // 2, starts + self._counts // 2
         return np.asarray((ordered[low] + ordered[high]) / 2)
 

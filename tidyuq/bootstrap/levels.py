@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tidyuq._frames import Labels
+from tidyuq._kernels.segments import starts_of
 from tidyuq._objects import Bools
 from tidyuq.bootstrap.values import Values
 from tidyuq.resampling.split import Splits
@@ -25,7 +26,7 @@ def absent_levels(splits: Splits, labels: Labels) -> Bools:
     rows = np.flatnonzero(np.r_[at_risk, False][labels.codes])
     if len(rows):
         rows = rows[np.argsort(labels.codes[rows], kind="stable")]
-        starts = np.cumsum(counts[at_risk]) - counts[at_risk]
+        starts = starts_of(counts[at_risk])
         sums = (np.add.reduceat(block, starts, axis=1) for block in splits.weight_blocks(rows))
         absent[:, at_risk] = np.vstack(list(sums)) == 0
     return absent

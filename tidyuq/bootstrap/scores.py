@@ -11,7 +11,7 @@ from tidyuq._frames import Frame, group_rows
 from tidyuq._kernels.scoring import Scorer
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Floats, Ints
-from tidyuq._parallel import progress
+from tidyuq._parallel import on_threads, progress
 from tidyuq.bootstrap.values import Key, Values, quietly
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
@@ -20,7 +20,6 @@ from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
 _ROWS_FOR_THREADS = 10_000
-_MOST_THREADS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +75,8 @@ class OfMetrics:
     def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
         """On threads where rows are many, since NumPy's loops are then long and run unlocked."""
         if len(runs) == 1 or len(self.splits.table) < _ROWS_FOR_THREADS:
-            yield from map(score, runs)
-            return
-        from joblib import Parallel, cpu_count, delayed
-        from threadpoolctl import threadpool_limits
-
-        n_jobs = self.n_jobs or min(cpu_count(), _MOST_THREADS)
-        threads = Parallel(n_jobs, backend="threading", return_as="generator")
-        with threadpool_limits(1, "blas"):  # its own threads would fight ours for the cores
-            yield from threads(map(delayed(score), runs))
+            return map(score, runs)
+        return on_threads(score, runs, self.n_jobs)
 
     @cached_property
     def _keys(self) -> list[Key]:

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any, TypeAlias
 
 from tidyuq._checks import check_choice, check_count, check_proportion, show
-from tidyuq.ensembles.pickling import HoldsUserCode
+from tidyuq._objects import HoldsUserCode
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import Model
 from tidyuq.fitting.outcome import Mode

@@ -101,10 +101,7 @@ class Fit(Pipeable):
         made = self.trained.predict(encoded.rows(rows[possible]), types)
         if possible.all():
             return {kind: made[kind] for kind in types}
-        estimates = missing_estimates(types, len(rows), self.outcome.classes)
-        for kind in types:
-            estimates[kind][possible] = made[kind]
-        return estimates
+        return {kind: _with_gaps(made[kind], possible) for kind in types}
 
     def __repr__(self) -> str:
         classes = self.outcome.classes
@@ -127,7 +124,7 @@ class Fit(Pipeable):
                 **{name: _with_gaps(one, possible) for name, one in detail.measures.items()},
             }
             blocks.append(table.beside(columns))
-        return blocks[0] if len(blocks) == 1 else table.backend.stack(blocks, keep_index=True)
+        return table.in_blocks(blocks)
 
 
 def _with_gaps(values: Floats, present: Bools) -> Floats:

@@ -95,4 +95,4 @@ def stack_levels(table: Table, levels: Sequence[float], blocks: Sequence[dict[st
         table.assign({**block, ".level": np.full(len(next(iter(block.values()))), level)})
         for level, block in zip(levels, blocks, strict=True)
     ]
-    return frames[0] if len(frames) == 1 else table.backend.stack(frames, keep_index=True)
+    return table.in_blocks(frames)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tidyuq._checks import show
+from tidyuq._objects import HoldsUserCode
 from tidyuq._parallel import replay_warnings, run_each
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.columns import ListColumn, Recipe
@@ -12,7 +13,7 @@ from tidyuq.resampling.split import Splits
 
 
 @dataclass(frozen=True, eq=False)
-class RowFunction:
+class RowFunction(HoldsUserCode):
     """A row-wise expression for `Resamples.mutate` and `Resamples.filter`."""
 
     columns: tuple[str, ...]
@@ -24,12 +25,6 @@ class RowFunction:
         if any(cell is None for cell in cells):
             return None
         return self.function(*cells, **self.kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Plain pickle refuses lambdas, and a table must pickle whatever made its columns.
-        import cloudpickle
-
-        return _unpickle, (cloudpickle.dumps((self.columns, self.function, self.kwargs)),)
 
     def apply(self, splits: Splits, inputs: Sequence[ListColumn], n_jobs: int | None) -> ListColumn:
         """The column that this expression gives."""
@@ -56,12 +51,6 @@ class _Remake:
     def __call__(self, splits: Splits) -> ListColumn:
         inputs = [ListColumn.of(recipe(splits)) for recipe in self.inputs]
         return self.expression.apply(splits, inputs, self.n_jobs)
-
-
-def _unpickle(pickled: bytes) -> RowFunction:
-    import cloudpickle
-
-    return RowFunction(*cloudpickle.loads(pickled))
 
 
 def map(columns: str | Sequence[str], fn: Callable[..., Any], /, **kwargs: Any) -> RowFunction:

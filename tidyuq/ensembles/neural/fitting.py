@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from tidyuq._checks import listing, show
-from tidyuq._objects import Bools, Floats
+from tidyuq._objects import Bools, Floats, HoldsUserCode
 from tidyuq._random import model_seed
 from tidyuq.ensembles.history import History
 from tidyuq.ensembles.holdout import NoiseScale, Residuals, noise_scale
@@ -27,7 +27,6 @@ from tidyuq.ensembles.neural.modules import dtype_of, new_network, thinning
 from tidyuq.ensembles.neural.record import Record
 from tidyuq.ensembles.neural.runtime import one_thread, resolve_device, seeded
 from tidyuq.ensembles.neural.training import train
-from tidyuq.ensembles.pickling import HoldsUserCode
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models.base import Task
 
