@@ -84,7 +84,8 @@ def int_pctl(
     statistics : str or callable, optional
         A list column's name, or a function of the analysis frame. Either gives a number, a dict,
         a Series, a tidy frame or a fitted model. A metric or metric set is such a function, and a
-        fast one. After `fit_resamples`, leave it out for the coefficients.
+        fast one. After `fit_resamples`, leave it out for the coefficients. A list, an array or a
+        polars Series has no names, so its length and order must not depend on the resample.
     level : float or list of float
         The confidence level.
     n_jobs : int, optional

@@ -10,6 +10,7 @@ from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each, wan
 from tidyuq.bootstrap.coefficients import OfCoefficients
 from tidyuq.bootstrap.levels import stacked_contrasts
 from tidyuq.bootstrap.scores import OfMetrics
+from tidyuq.bootstrap.unnamed import in_fixed_order
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.resample_fits import FitResult
@@ -81,7 +82,9 @@ class _OfColumn:
     name: str
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        return stacked_contrasts([self._read(cell) for cell in self.column], self.splits)
+        values = stacked_contrasts([self._read(cell) for cell in self.column], self.splits)
+        is_given = self.column.recipe is None
+        return values if is_given else in_fixed_order(values, self.splits, self.on)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         if self.column.recipe is None:
@@ -103,7 +106,7 @@ class _OfFunction:
     n_jobs: int | None
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        return self.on(self.splits)
+        return in_fixed_order(self.on(self.splits), self.splits, self.on)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         items = [splits[position] for position in range(len(splits))]

@@ -27,6 +27,11 @@ _ERROR_COLUMNS = ("std.error", "std_err")
 # Dot-named columns that hold results, and so are no keys.
 _NOT_KEYS = (*_TERM_COLUMNS, *_ESTIMATE_COLUMNS, ".lower", ".upper", ".n")
 
+NAME_THEM = (
+    "They cannot be matched between resamples. Return a dict, or a frame with a column of groups "
+    'and one named "estimate".'
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Values:
@@ -35,6 +40,8 @@ class Values:
     keys: list[Key]
     estimates: Floats
     std_errors: Floats | None = None
+    by_position: bool = False
+    """Whether they came as a list with no names."""
 
     @classmethod
     def of_coefficients(cls, found: Coefficients) -> Self:
@@ -65,12 +72,19 @@ class Values:
         numbered = [f"{name}[{at}]" for at in range(numbers.size)] if numbers.ndim else [name]
         names = value if isinstance(value, Mapping) else getattr(value, "_fields", numbered)
         terms = [str(term) for term in names]
-        return cls(_keys({"term": terms}), numbers.reshape(-1))
+        is_list = names is numbered and numbers.ndim == 1 and numbers.size > 0
+        return cls(_keys({"term": terms}), numbers.reshape(-1), by_position=is_list)
 
     @classmethod
     def stacked(cls, rows: Sequence["Values | None"]) -> Self:
         """One row for each item, with NaN where it lacks a key."""
         present = [row for row in rows if row is not None]
+        lengths = {len(row.keys) for row in present if row.by_position}
+        if len(lengths) > 1:
+            raise TidyuqError(
+                f"The statistic gives from {min(lengths)} to {max(lengths)} values with no names, "
+                f"as happens when a resample lacks a group. {NAME_THEM}"
+            )
         fullest = max((row.keys for row in present), key=len, default=[])
         keys = list(dict.fromkeys([*fullest, *(key for row in present for key in row.keys)]))
         places = {key: at for at, key in enumerate(keys)}
@@ -81,7 +95,7 @@ class Values:
                 estimates[at, columns] = row.estimates
                 errors[at, columns] = np.nan if row.std_errors is None else row.std_errors
         has_errors = any(row.std_errors is not None for row in present)
-        return cls(keys, estimates, errors if has_errors else None)
+        return cls(keys, estimates, errors if has_errors else None, bool(lengths))
 
     def aligned(self, keys: list[Key]) -> "Values":
         """The rows of values for exactly these keys."""
