@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import as_pandas, linear_columns
+from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
 
@@ -103,3 +103,18 @@ def test_means_take_their_jackknife_from_sums_with_weights_and_groups(frame, int
         tables.append(tq.block_bootstraps(data, 20, block_length=2, seed=1))
     for boots in tables:
         assert_both_routes_agree(intervals, boots, tq.rmse, **options)
+
+
+@pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+@pytest.mark.parametrize("metrics", [(tq.rmse, tq.rsq), (tq.accuracy, tq.f_meas, tq.kap)])
+def test_many_groups_get_the_intervals_of_their_own_frames(frame, metrics):
+    random, n = np.random.default_rng(1), 2400
+    y, guess = random.integers(3, size=(2, n)).astype(float)
+    y[::50] = np.nan
+    columns = {"y": y, "guess": guess, "g": np.arange(n) % 40, "w": random.integers(0, 3, n)}
+    boots, both = tq.bootstraps(frame(columns), 6, seed=1), tq.metric_set(*metrics)
+    options = {"truth": "y", "estimate": "guess", "by": "g", "weights": "w"}
+    found = tq.int_pctl(boots, both, level=0.5, **options)
+    expected = tq.int_pctl(boots, lambda rows: both(rows, **options), level=0.5)
+    for name in (".lower", ".estimate", ".upper"):
+        np.testing.assert_allclose(values(found, name), values(expected, name), atol=1e-12)

@@ -152,7 +152,7 @@ def test_several_methods_give_what_each_gives_alone(task, frame):
     together = as_pandas(tq.collect_metrics(tq.cal_validate(folds, "y", methods=list(alone))))
     assert list(together[".method"]) == ["none", *alone]
     expected = {name: values(tq.collect_metrics(one), "mean")[1] for name, one in alone.items()}
-    assert list(together["mean"]) == [expected["none"], *expected.values()]
+    assert list(together["mean"]) == pytest.approx([expected["none"], *expected.values()], 1e-12)
     usual = tq.collect_metrics(tq.cal_validate(folds, "y"))
     assert len(usual) > 3
     assert usual[".metric"][0] == ("rmse" if task == "numbers" else "brier_class")

@@ -3,7 +3,8 @@ import pytest
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression
 
-from tidyuq._kernels.families import BINOMIAL, POISSON
+from tidyuq._kernels.families import BINOMIAL, GAUSSIAN, POISSON
+from tidyuq._kernels.newton import Likelihood
 from tidyuq._kernels.regression import Regression
 
 
@@ -118,3 +119,64 @@ def test_a_column_that_is_constant_but_for_rounding_has_no_coefficient():
     x = np.c_[np.arange(12.0), [0.3, 0.1 + 0.2, 0.3] * 4]
     fit = Regression(x, np.arange(12.0) ** 2).solve()
     assert fit.coordinates.estimable.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("scheme", ["bootstraps", "folds"])
+@pytest.mark.parametrize(
+    ("family", "oracle"),
+    [
+        (GAUSSIAN, sm.families.Gaussian),
+        (BINOMIAL, sm.families.Binomial),
+        (POISSON, sm.families.Poisson),
+    ],
+)
+@pytest.mark.parametrize("n", [700, 6000])
+def test_a_wide_design_reaches_statsmodels_fit(family, oracle, scheme, n):
+    random = np.random.default_rng(4)
+    x = random.normal(size=(n, 70)) + random.normal(size=(n, 1))
+    mean = family.mean(x @ random.normal(0, 0.06, 70))
+    draws = {BINOMIAL: lambda: random.binomial(1, mean), POISSON: lambda: random.poisson(mean)}
+    y = draws.get(family, lambda: random.normal(mean))().astype(float)
+    folds = (np.arange(n) % 5 != np.arange(5)[:, None]) * random.integers(1, 3, n).astype(float)
+    weights = counts(n, 5) if scheme == "bootstraps" else folds
+    fits = Regression(x, y, family).solve_each(weights, with_std_errors=True)
+    assert fits.converged.all()
+    for at in (0, 4):
+        expected = sm.GLM(y, sm.add_constant(x), oracle(), freq_weights=weights[at]).fit(tol=1e-13)
+        np.testing.assert_allclose(fits.coefficients[at], expected.params, atol=1e-8)
+        np.testing.assert_allclose(fits.std_errors[at], expected.bse, rtol=1e-5)
+
+
+def test_a_wide_resample_that_loses_a_levels_only_event_has_no_maximum():
+    random = np.random.default_rng(5)
+    x = np.c_[random.normal(size=(3000, 60)), np.arange(3000) < 4]
+    y = np.r_[1, 0, 0, 0, random.integers(2, size=2996)].astype(float)
+    weights = np.ones((2, 3000))
+    weights[0, 0] = weights[1, 1] = 0
+    assert Regression(x, y, BINOMIAL).solve_each(weights).converged.tolist() == [False, True]
+
+
+def test_newton_does_not_creep_on_after_levels_with_no_events(monkeypatch):
+    random, n = np.random.default_rng(6), 100_000
+    x = np.c_[random.normal(size=(n, 2)), np.arange(n)[:, None] // 50 == np.arange(50)]
+    y = random.integers(2, size=n) * (np.arange(n) >= 2500)
+    steps, derivatives = [], Likelihood.derivatives
+    monkeypatch.setattr(
+        Likelihood, "derivatives", lambda *given: steps.append(1) or derivatives(*given)
+    )
+    fit = Regression(x, y.astype(float), BINOMIAL).solve()
+    assert not fit.converged
+    assert (fit.coefficients[3:] < -15).all()
+    assert len(steps) < 30
+
+
+@pytest.mark.parametrize(("n", "p"), [(30, 200), (200, 30)])
+def test_collinear_and_constant_columns_get_the_slopes_of_least_norm(n, p):
+    random = np.random.default_rng(7)
+    x = random.normal(size=(n, 12)) @ random.normal(size=(12, p)) * np.geomspace(0.1, 10, p)
+    x = np.c_[x, np.full(n, 3.0), random.normal(size=n)]
+    y = random.normal(size=n)
+    fit = Regression(x, y).solve()
+    expected = np.linalg.pinv(x - x.mean(axis=0), 1e-10) @ y
+    np.testing.assert_allclose(fit.coefficients[1:], expected, atol=1e-9)
+    assert np.flatnonzero(fit.coordinates.estimable).tolist() == [p + 2]

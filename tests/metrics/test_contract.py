@@ -11,6 +11,7 @@ from support import as_pandas, make_frame, values
 
 import tidyuq as tq
 from tidyuq._frames import Table
+from tidyuq._kernels.partition import Partition
 from tidyuq.metrics.predictions import read_predictions
 
 
@@ -105,3 +106,26 @@ def test_it_pickles_in_a_set(metric, classes):
     rows = rows_for(classes)
     copy = pickle.loads(pickle.dumps(tq.metric_set(metric)))
     assert score(copy, rows) == score(metric, rows)
+
+
+@pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_many_groups_and_windows_are_each_scored_as_if_alone(metric, classes, frame, weights):
+    rows = rows_for(classes, 240).assign(g=np.arange(240) % 12)
+    rows.loc[rows["g"] == 3, "w"] = 0
+    if not classes:  # groups far apart, which one centre for all would round away
+        rows[["y", ".pred"]] = rows[["y", ".pred"]].add(1e8 * rows["g"], axis=0)
+    rows.loc[::7, ".pred" if not classes else "y"] = None
+    predictions, usable = read_predictions(
+        Table.of(frame(rows)), "y", None, [metric.metrics[0].reads], weights=weights
+    )
+
+    def alone(is_in):
+        return metric.metrics[0].score(predictions.take(np.flatnonzero(usable & is_in)))
+
+    expected = [alone(rows["g"] == group) for group in range(12)]
+    np.testing.assert_allclose(score(metric, frame(rows), by="g", weights=weights), expected, 1e-9)
+    sizes = np.array([0, 100, 0, 30, 110, 0])
+    runs = metric.metrics[0].score_each(*predictions.among(usable, Partition(sizes)))
+    expected = [alone(np.repeat(range(6), sizes) == run) for run in range(6)]
+    np.testing.assert_allclose(runs, expected, 1e-9, 1e-12)

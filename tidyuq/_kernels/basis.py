@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidyuq._kernels.grams import Vectors
+from tidyuq._kernels.grams import Vectors, has_cholesky
 from tidyuq._objects import Bools, Floats
 
 # Singular values of the standardised design below this share of the largest count as zero. It is
 # the tolerance of R's lm, and hides the rounding of collinear columns stored as float32.
 _RANK_TOLERANCE = 1e-7
+# Eigenvalues of its Gram matrix above this share of the largest have digits to spare.
+_CLEAR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +84,22 @@ def orthogonalise(x: Floats, intercept: bool) -> Basis:
     varies = norms > 1e-13 * np.sqrt(n) * np.abs(centre)
     scales = np.where(varies, norms, 1.0)
     standard *= varies / scales
-    singular_values, directions = _leading_directions(standard)
-    rank = len(singular_values)
+    used = slice(None) if varies.all() else np.flatnonzero(varies)
+    found, own_directions = _whitening(standard[:, used])
+    rank = found.shape[1]
 
-    to_slopes = directions / singular_values
     vectors = np.empty((intercept + rank, n))
-    np.matmul(to_slopes.T, standard.T, out=vectors[intercept:])
-    to_slopes = to_slopes / scales[:, None]
+    np.matmul(found.T, standard[:, used].T, out=vectors[intercept:])
+    to_slopes, directions = np.zeros((2, p, rank))
+    to_slopes[used], directions[used] = found / scales[used, None], own_directions
     estimable = np.einsum("ij,ij->i", directions, directions) > 1 - 1e-9
-    if rank < p and rank:
-        # Only collinear columns have a choice, and leaving the others out keeps their accuracy.
-        free = ~estimable
-        spanned, strengths, _ = np.linalg.svd(directions[free], full_matrices=False)
-        row_space = np.linalg.qr(spanned[:, strengths > 0.5] * scales[free, None])[0]
+    # Only collinear columns have a choice, and leaving the others out keeps their accuracy.
+    if (free := varies & ~estimable).any():
+        spanned = directions[free]
+        if estimable.any():
+            strengths, mixtures = np.linalg.eigh(spanned.T @ spanned)
+            spanned = spanned @ mixtures[:, strengths > 0.25]
+        row_space = np.linalg.qr(spanned * scales[free, None])[0]
         to_slopes[free] = row_space @ (row_space.T @ to_slopes[free])
     span = Span(centre, scales, directions) if rank < p else None
     if not intercept:
@@ -116,16 +121,33 @@ def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats
     return values
 
 
-def _leading_directions(standard: Floats) -> tuple[Floats, Floats]:
-    """The singular values that are not zero, and their right singular vectors."""
+def _whitening(standard: Floats) -> tuple[Floats, Floats]:
+    """The map that makes the columns orthonormal, and orthonormal directions that span the rows."""
     n, p = standard.shape
-    if n > p > 0:
-        # The Gram matrix is much the faster route, and accurate far from singularity.
-        eigenvalues, directions = np.linalg.eigh(standard.T @ standard)
-        clear = eigenvalues > 1e-6 * eigenvalues[-1]
-        doubtful = np.linalg.norm(standard @ directions[:, ~clear], axis=0)
-        if (doubtful <= _RANK_TOLERANCE * np.sqrt(eigenvalues[-1])).all():
-            return np.sqrt(eigenvalues[clear]), directions[:, clear]
-    _, values, transposed = np.linalg.svd(standard, full_matrices=False)
-    kept = values > _RANK_TOLERANCE * values.max(initial=0)
-    return values[kept], transposed[kept].T
+    # A Gram matrix is much the faster route, and accurate far from singularity.
+    tall = standard if n > p else standard.T
+    gram = tall.T @ tall
+    least = _CLEAR * np.abs(gram).sum(axis=0).max(initial=0)
+    if n > p and has_cholesky(gram - least * np.eye(p)):
+        return _inverse_of_upper(np.linalg.cholesky(gram).T), np.eye(p)
+    eigenvalues, directions = np.linalg.eigh(gram)
+    clear = eigenvalues > _CLEAR * eigenvalues.max(initial=0)
+    doubtful = np.linalg.norm(tall @ directions[:, ~clear], axis=0)
+    if (doubtful <= _RANK_TOLERANCE * np.sqrt(eigenvalues.max(initial=0))).all():
+        values, directions = np.sqrt(eigenvalues[clear]), directions[:, clear]
+        directions = directions if n > p else tall @ (directions / values)
+    else:
+        _, values, transposed = np.linalg.svd(standard, full_matrices=False)
+        kept = values > _RANK_TOLERANCE * values.max(initial=0)
+        values, directions = values[kept], transposed[kept].T
+    return directions / values, directions
+
+
+def _inverse_of_upper(upper: Floats) -> Floats:
+    """By halves, since NumPy's own does not know the shape and SciPy's BLAS has rival threads."""
+    half = len(upper) // 2
+    if half < 32:
+        return np.linalg.inv(upper)
+    first, last = _inverse_of_upper(upper[:half, :half]), _inverse_of_upper(upper[half:, half:])
+    corner = -first @ upper[:half, half:] @ last
+    return np.block([[first, corner], [np.zeros_like(corner.T), last]])

@@ -11,6 +11,8 @@ from tidyuq._objects import Bools, Floats, Ints
 
 # A Gram matrix with an eigenvalue below this share of its diagonal has lost rank, or many digits.
 _WEAK_EIGENVALUE = 1e-7
+# From this rank on, picking out the rows that have weight costs less than their products.
+_WIDE = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ def well_conditioned(grams: Floats) -> Bools:
     sizes = np.einsum("bii->bi", grams).max(axis=1, initial=0)
     # The least eigenvalue exceeds a bound exactly when this difference has a Cholesky factor.
     lowered = grams - _WEAK_EIGENVALUE * sizes[:, None, None] * np.eye(grams.shape[1])
-    definite = _has_cholesky(lowered) or [_has_cholesky(one) for one in lowered]
+    definite = has_cholesky(lowered) or [has_cholesky(one) for one in lowered]
     return np.asarray(np.isfinite(sizes) & definite)
 
 
@@ -95,17 +97,33 @@ def _products(vectors: Floats) -> Floats:
 
 
 def _one_by_one(vectors: Floats, weights: Floats) -> Floats:
+    if len(weights) > 2 and len(vectors) >= _WIDE:
+        # Folds lack few of the rows, so each is quicker as the whole less those.
+        whole = weights.max(axis=0)
+        lacking = whole - weights
+        is_quicker = np.count_nonzero(lacking) + len(whole) < np.count_nonzero(weights)
+        if is_quicker and weights.sum(axis=1).min() > whole.sum() / 3:
+            return np.asarray(_sums(vectors, whole[None]) - _sums(vectors, lacking))
+    return _sums(vectors, weights)
+
+
+def _sums(vectors: Floats, weights: Floats) -> Floats:
     rank, n = vectors.shape
     grams = np.zeros((len(weights), rank, rank))
     # Parts stay in the cache, unless that would leave them with fewer rows than the matrix has.
     for part in blocks(n, rank, max(4 * CACHE_CELLS, 4 * rank**2)):
         for gram, one in zip(grams, weights[:, part], strict=True):
-            scaled = vectors[:, part] * np.sqrt(one)
+            if rank >= _WIDE and np.count_nonzero(one) < 0.7 * len(one):
+                kept = np.flatnonzero(one)
+                scaled = vectors[:, part][:, kept] * np.sqrt(one[kept])
+            else:
+                scaled = vectors[:, part] * np.sqrt(one)
             gram += scaled @ scaled.T
     return grams
 
 
-def _has_cholesky(matrices: Floats) -> bool:
+def has_cholesky(matrices: Floats) -> bool:
+    """Whether a matrix, or each of a stack, is positive definite."""
     try:
         np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:

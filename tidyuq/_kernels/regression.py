@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from tidyuq._kernels.basis import Basis, Coordinates, linear_predictor, orthogonalise
-from tidyuq._kernels.families import GAUSSIAN, Family, Gaussian
+from tidyuq._kernels.families import GAUSSIAN, Binomial, Family, Gaussian
 from tidyuq._kernels.least_squares import SumOfSquares
 from tidyuq._kernels.newton import Likelihood
-from tidyuq._kernels.segments import blocks
+from tidyuq._kernels.segments import blocks, take_rows
 from tidyuq._objects import Bools, Floats, Ints
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
@@ -76,12 +76,16 @@ class Regression:
     def basis(self) -> Basis:
         return orthogonalise(self.x, self.intercept)
 
+    def on(self, rows: Ints) -> "Regression":
+        """The same model with some of the rows."""
+        return replace(self, x=take_rows(self.x, rows), y=self.y[rows])
+
     def solve(self, weights: Floats | None = None) -> Solution:
         """The plain route: one fit, in a basis of the rows that have weight."""
         weights = np.ones(len(self.y)) if weights is None else weights
         if not weights.all():
-            kept = weights > 0
-            return replace(self, x=self.x[kept], y=self.y[kept]).solve(weights[kept])
+            kept = np.flatnonzero(weights)
+            return self.on(kept).solve(weights[kept])
         coordinates = self.basis.coordinates
         residual_df = float(weights.sum() - coordinates.rank)
         if isinstance(self.family, Gaussian):
@@ -91,7 +95,11 @@ class Regression:
             )
             converged = True
         else:
-            point, converged = self._likelihood.maximise(weights, self._start)
+            point, converged = (
+                self._centre
+                if (weights == 1).all()
+                else self._likelihood.maximise(weights, self._start)
+            )
             information = self._likelihood.derivatives(point[None], weights[None])[1][0]
             dispersion = 1.0
         coefficients = coordinates.to_coefficients @ point
@@ -99,13 +107,27 @@ class Regression:
 
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
         """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""
+        shape = len(weights), self.intercept + self.x.shape[1]
+        fits = Solutions(
+            np.full(shape, np.nan),
+            np.zeros(shape, bool),
+            np.zeros(len(weights), bool),
+            np.full(shape, np.nan) if with_std_errors else None,
+        )
+        if len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
+            fits = self._solve_together(weights, with_std_errors)
+        for fit in np.flatnonzero(~fits.converged).tolist():
+            self._solve_into(fits, fit, weights[fit])
+        return fits
+
+    def _solve_together(self, weights: Floats, with_std_errors: bool) -> Solutions:
         coordinates = self.basis.for_block(len(weights)).coordinates
         lost: dict[int, Floats] = {}
         if isinstance(self.family, Gaussian):
             information, solved, lost = self._squares.invertible_grams(weights)
             points = self._squares.minimise_each(information, weights)
         else:
-            points, solved = self._likelihood.maximise_each(self._centre, weights)
+            points, solved = self._likelihood.maximise_each(self._centre[0], weights)
 
         std_errors = None
         if with_std_errors:
@@ -123,10 +145,7 @@ class Regression:
         estimable = np.tile(coordinates.estimable, (len(weights), 1))
         for fit, directions in lost.items():
             coefficients[fit], estimable[fit] = coordinates.without(directions, coefficients[fit])
-        fits = Solutions(coefficients, estimable, solved, std_errors)
-        for fit in np.flatnonzero(~solved).tolist():
-            self._solve_into(fits, fit, weights[fit])
-        return fits
+        return Solutions(coefficients, estimable, solved, std_errors)
 
     def solve_outcomes(
         self, full: Solution, outcomes: Floats, weights: Floats | None, with_std_errors: bool
@@ -203,9 +222,19 @@ class Regression:
         return vectors @ self.family.start(self.y)
 
     @cached_property
-    def _centre(self) -> Floats:
-        """The fit to all rows, which every resample's fit is near."""
-        return self._likelihood.maximise(np.ones(len(self.y)), self._start)[0]
+    def _has_maximum(self) -> bool:
+        """If all the rows together have none, then any of them have none or lose rank."""
+        # More columns than rows, or a level with one outcome, show that without a fit.
+        x, is_binary = self.x, isinstance(self.family, Binomial)
+        outcomes = np.array([self.y, 1 - self.y] if is_binary else [self.y])
+        if len(x) <= x.shape[1] or x[:, (outcomes @ x == 0).any(axis=0)].any():
+            return False
+        return self._centre[1]
+
+    @cached_property
+    def _centre(self) -> tuple[Floats, bool]:
+        """The fit to all rows, which every resample's fit is near, and whether it converged."""
+        return self._likelihood.maximise(np.ones(len(self.y)), self._start)
 
 
 def _std_errors(coordinates: Coordinates, covariance: Floats, dispersion: Floats | float) -> Floats:

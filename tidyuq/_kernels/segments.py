@@ -20,6 +20,15 @@ def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
         yield slice(piece * count // pieces, (piece + 1) * count // pieces)
 
 
+def take_rows(values: Floats, rows: Ints | slice) -> Floats:
+    """values[rows], by the route that is fast for the array's layout."""
+    if isinstance(rows, slice):
+        return values[rows]
+    if values.ndim == 2 and values.flags.f_contiguous:
+        return values.T.take(rows, axis=1).T
+    return values.take(rows, axis=0)
+
+
 def starts_of(sizes: Ints) -> Ints:
     """Where each of several runs begins, when they lie end to end."""
     return np.asarray(np.cumsum(sizes) - sizes)

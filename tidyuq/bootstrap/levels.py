@@ -5,35 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tidyuq._frames import Labels, label_text
-from tidyuq._kernels.segments import starts_of
-from tidyuq._objects import Bools
+from tidyuq._frames import label_text
 from tidyuq.bootstrap.values import Key, Values
 from tidyuq.fitting.formula.functions import CATEGORY_MARKERS
 from tidyuq.fitting.prefit_inputs import CONSTANTS
+from tidyuq.resampling.absence import absent_levels
 from tidyuq.resampling.split import Splits
 
-# A resample misses a level that this many rows have about once in 10^13 draws.
-_NEVER_MISSED = 30
 # How patsy and formulaic name a contrast with the reference level, as in `C(g)[T.b]`.
 _CONTRAST = re.compile(r"([^:]+)\[T\.([^:]*)\]")
 _LEVEL = re.compile(r"\[(?!T\.)")
 _MARKERS = "|".join(CATEGORY_MARKERS).replace("_", "[._]")
 _WRAPPERS = re.compile(rf"""^(?:(?:{_MARKERS}|Q)\()*["'`]?|["'`]?\)*(?:,.*)?$""")
-
-
-def absent_levels(splits: Splits, labels: Labels) -> Bools:
-    """Which splits have no row at each level that the data has (splits × levels)."""
-    counts = labels.counts()
-    at_risk = (counts > 0) & ((counts < _NEVER_MISSED) | (splits.scheme.unit != "rows"))
-    absent = np.zeros((len(splits), len(counts)), bool)
-    rows = np.flatnonzero(np.r_[at_risk, False][labels.codes])
-    if len(rows):
-        rows = rows[np.argsort(labels.codes[rows], kind="stable")]
-        starts = starts_of(counts[at_risk])
-        sums = (np.add.reduceat(block, starts, axis=1) for block in splits.weight_blocks(rows))
-        absent[:, at_risk] = np.vstack(list(sums)) == 0
-    return absent
 
 
 def stacked_contrasts(rows: Sequence[Values | None], splits: Splits) -> Values:

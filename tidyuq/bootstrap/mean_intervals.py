@@ -14,12 +14,12 @@ from tidyuq._kernels.ranks import column_quantiles
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.bootstrap.engine import tails_of, warn_if_too_few
 from tidyuq.bootstrap.jackknife import unit_draws
-from tidyuq.bootstrap.levels import absent_levels
 from tidyuq.bootstrap.percentile import centred_on
 from tidyuq.bootstrap.refits import Refits
 from tidyuq.bootstrap.series import BlockCorrection, warn_if_beyond_replicates
 from tidyuq.errors import warn
 from tidyuq.fitting.intervals import Intervals, bound_columns, probability_columns
+from tidyuq.resampling.absence import absent_levels
 
 # A level of up to 4 rows is absent from more than this share of the resamples.
 _NOTABLE_SHARE = 0.01

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
-from tidyuq._frames import Frame, group_rows
+from tidyuq._frames import Frame, Groups, group_rows
 from tidyuq._kernels.means import Means
+from tidyuq._kernels.partition import Partition, ScoresParts
 from tidyuq._kernels.scoring import Scorer
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
-from tidyuq._objects import Floats, Ints
+from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._parallel import on_threads, progress
 from tidyuq.bootstrap.values import Key, Values, quietly
 from tidyuq.metrics.custom import UserFunction
@@ -24,6 +25,9 @@ _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
 _ROWS_FOR_THREADS = 10_000
 # Sums cost a pass over all rows for each term of each group, so with more, weights are quicker.
 _MOST_SUMS = 16
+# With fewer groups or rows, a call for each group and block beats one for each resample.
+_MANY_GROUPS = 30
+_ROWS_FOR_PARTS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,21 @@ class _Group:
         if self.frequencies is not None:
             weights = weights * self.frequencies
         return [score(weights) for score in self.scorers]
+
+
+@dataclass(frozen=True, eq=False)
+class _Parted:
+    """Many groups, which each metric scores all at once."""
+
+    rows: Ints | slice
+    frequencies: Floats | None
+    scorers: Sequence[ScoresParts]
+    parts: Partition
+
+    def scores(self, copies: Floats) -> Floats:
+        weights = copies[:, self.rows] * (1 if self.frequencies is None else self.frequencies)
+        found = [[one.in_parts(self.parts, own) for one in self.scorers] for own in weights]
+        return np.transpose(found).reshape(-1, len(copies))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +113,8 @@ class OfMetrics:
         return self.on(self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        keys, groups, n_rows = self._keys, self._groups, len(splits.table)
-        sums = self._sums
+        keys, n_rows, parted = self._keys, len(splits.table), self._parted
+        groups, sums = ([parted], None) if parted else (self._groups, self._sums)
         family = 1 if sums is None else splits.scheme.family_size
 
         def score(run: slice) -> Floats:
@@ -130,12 +149,29 @@ class OfMetrics:
         return _Sums.of(self._groups, len(self.splits.table))
 
     @cached_property
-    def _groups(self) -> list[_Group]:
+    def _input(self) -> tuple[Predictions, Bools, Groups]:
+        """The predictions, which of them are usable, and their groups."""
         table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
         read = partial(read_predictions, event=given("event"), weights=given("weights"))
         types = {metric.reads for metric in metrics}
         predictions, usable = quietly(read, table, given("truth"), given("estimate"), types)
-        groups = group_rows(table, given("by"), with_result_keys=True)
+        return predictions, usable, group_rows(table, given("by"), with_result_keys=True)
+
+    @cached_property
+    def _parted(self) -> _Parted | None:
+        (predictions, usable, groups), metrics = self._input, metrics_of(self.function)
+        if len(groups) < _MANY_GROUPS or len(predictions) < _ROWS_FOR_PARTS:
+            return None
+        kept, parts = predictions.among(usable, Partition.by(groups.codes, len(groups)))
+        if not all(metric.suits(kept, parts) for metric in metrics):
+            return None
+        scorers = [cast(ScoresParts, metric.prepare(kept)) for metric in metrics]
+        rows = slice(None) if usable.all() else np.flatnonzero(usable)
+        return _Parted(rows, kept.weights, scorers, parts)
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        (predictions, usable, groups), metrics = self._input, metrics_of(self.function)
         if len(groups) == 1 and usable.all():
             return [_prepared(metrics, predictions, None)]
         kept = (rows[usable[rows]] for rows in groups.rows)

@@ -41,8 +41,8 @@ def in_fixed_order(values: Values, splits: Splits, compute: Callable[[Splits], V
 
     The resamples that are tried again are those which another order would bring nearest the rest.
     """
-    whole = np.flatnonzero(np.isfinite(values.estimates).all(axis=1)) if values.by_position else []
-    if not len(whole):
+    whole = np.flatnonzero(np.isfinite(values.estimates).all(axis=1))
+    if not values.by_position or not len(whole):
         return values
     found = values.estimates[whole]
     centre = np.median(found, axis=0)
@@ -51,7 +51,7 @@ def in_fixed_order(values: Values, splits: Splits, compute: Callable[[Splits], V
     suspects = crossed[np.argsort(-gains[crossed])[:_TRIALS]]
     if not len(suspects):
         return values
-    tried = splits.take(np.take(whole, suspects))
+    tried = splits.take(whole[suspects])
     if not splits.scheme.alters_data:  # otherwise every split has the rows in one order
         tried = replace(tried, scheme=_Shuffled(**splits.scheme.facts(), source=splits.scheme))
     try:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import check_instance, counted, listing, show
 from tidyuq._frames import Frame, Name, Table, group_rows
+from tidyuq._kernels.segments import take_rows
 from tidyuq._objects import Floats, Ints, Pipeable
 from tidyuq.calibration.bounds import carried_bounds, warn_of_other_bounds
 from tidyuq.calibration.columns import Columns, MarginColumns, NumberColumn, scores_of
@@ -16,7 +17,7 @@ from tidyuq.calibration.maps import Bounded, Map
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.intervals import probability_columns
 from tidyuq.fitting.models.predicting import as_estimates
-from tidyuq.metrics.predictions import is_missing, take_rows
+from tidyuq.metrics.predictions import is_missing
 
 GroupKey = tuple[str | None, ...]
 

@@ -8,6 +8,7 @@ import numpy as np
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.clipping import floor_of, log_probabilities
+from tidyuq._kernels.segments import take_rows
 from tidyuq._kernels.softmax import fit_multinomial
 from tidyuq._objects import Floats
 from tidyuq.calibration.calibrator import Calibrator
@@ -19,7 +20,6 @@ from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.predictions import take_rows
 from tidyuq.resampling.resamples import Resamples
 
 # The coefficients grow with the square of the classes, and each step's work with the sixth power.

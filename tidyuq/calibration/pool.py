@@ -8,12 +8,13 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Groups, Name, Names, Table
+from tidyuq._kernels.segments import take_rows
 from tidyuq._objects import Floats, Ints
 from tidyuq.calibration.columns import Columns, MarginColumns, scores_of
 from tidyuq.calibration.method import Method, Task
 from tidyuq.calibration.sample import Sample
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.predictions import Predictions, take_rows
+from tidyuq.metrics.predictions import Predictions
 from tidyuq.metrics.probabilities import ProbabilityColumns
 
 

@@ -1,19 +1,27 @@
 """The maps that each split learns from its analysis rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from tidyuq._frames import Groups
 from tidyuq._kernels.segments import rows_by_code
-from tidyuq._objects import Ints
+from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, progress
 from tidyuq.calibration.maps import Map
 from tidyuq.calibration.method import Method, guarded, shortage
 from tidyuq.calibration.pool import Pool
-from tidyuq.calibration.sample import Batch
+from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.fitting.assessed import Assessed
+from tidyuq.resampling.runs import Runs
 from tidyuq.resampling.split import Splits
+
+Weigh = Callable[[Ints], Iterable[Floats]]
+"""From rows to their weights, in blocks of splits."""
+
+# A calibrator works on a row about as long as least squares with this many columns does.
+_WIDTH = 20
 
 
 def maps_by_split(
@@ -34,16 +42,35 @@ def maps_by_split(
     with progress(len(repeats) * len(groups), "Calibrating") as advance:
         for repeat in np.unique(repeats):
             positions = np.flatnonzero(repeats == repeat)
-            splits = targets.splits.take(positions)
             members = np.flatnonzero(usable & (entry_repeats == repeat))
-            by_group = rows_by_code(groups.codes[pool.rows[members]], len(groups))
-            entries = [_entries_by_group(targets, at, groups) for at in positions.tolist()]
-            for group, within in enumerate(by_group):
-                learnt = _learn_group(methods, pool, splits, members[within], groups, group)
-                for position, own, attempts in zip(positions, entries, learnt, strict=True):
-                    if group in own:
-                        yield int(position), own[group], attempts
-                    advance(1)
+            for run, analysed, weigh in _runs(targets.splits.take(positions), pool, members):
+                by_group = rows_by_code(groups.codes[pool.rows[analysed]], len(groups))
+                entries = [_entries_by_group(targets, at, groups) for at in positions[run].tolist()]
+                for group, within in enumerate(by_group):
+                    sample = pool.sample(analysed[within], groups, group, methods)
+                    learnt = _learn(methods, *sample, weigh, len(entries))
+                    for at, own, attempts in zip(positions[run], entries, learnt, strict=True):
+                        if group in own:
+                            yield int(at), own[group], attempts
+                        advance(1)
+
+
+def _runs(splits: Splits, pool: Pool, members: Ints) -> Iterator[tuple[slice, Ints, Weigh]]:
+    """Some of the splits, the members that any of them analyses, and the weights of their rows."""
+    runs, done = Runs.if_quicker(splits, _WIDTH), 0
+    if runs is None:
+        yield slice(None), members, splits.weight_blocks
+        return
+    member_rows = pool.rows[members]
+    for rows, weights in runs:
+        is_analysed = np.zeros(len(splits.table), bool)
+        is_analysed[rows] = True
+        run, done = slice(done, done + len(weights)), done + len(weights)
+        yield run, members[is_analysed.take(member_rows)], partial(_of_rows, weights, rows)
+
+
+def _of_rows(weights: Floats, ascending: Ints, rows: Ints) -> list[Floats]:
+    return [weights.take(ascending.searchsorted(rows), axis=1)]
 
 
 def _entries_by_group(targets: Assessed, position: int, groups: Groups) -> dict[int, Ints | slice]:
@@ -54,15 +81,19 @@ def _entries_by_group(targets: Assessed, position: int, groups: Groups) -> dict[
     return {group: span.start + part for group, part in enumerate(parts) if len(part)}
 
 
-def _learn_group(
-    methods: Sequence[Method], pool: Pool, splits: Splits, members: Ints, groups: Groups, group: int
+def _learn(
+    methods: Sequence[Method],
+    sample: Sample,
+    rows: Ints,
+    shares: Floats | None,
+    weigh: Weigh,
+    count: int,
 ) -> Iterator[Sequence[Attempt[Map]]]:
-    """For each split, each method's map from the members that it analyses."""
-    sample, rows, shares = pool.sample(members, groups, group, methods)
-    if not len(members):
-        yield from [[Attempt(None, shortage(sample, []))] * len(methods)] * len(splits)
+    """For each of `count` splits, each method's map from what it analyses of the sample."""
+    if not len(rows):
+        yield from [[Attempt(None, shortage(sample, []))] * len(methods)] * count
         return
     learners = [guarded(method, sample) for method in methods]
-    for weights in splits.weight_blocks(rows):
+    for weights in weigh(rows):
         batch = Batch.of(sample, weights if shares is None else weights * shares)
         yield from zip(*(learn(batch) for learn in learners), strict=True)

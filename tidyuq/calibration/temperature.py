@@ -6,6 +6,7 @@ import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.clipping import floor_of, log_probabilities
+from tidyuq._kernels.segments import take_rows
 from tidyuq._kernels.softmax import LOG_TEMPERATURE_RANGE, fit_temperature
 from tidyuq.calibration.calibrator import Calibrator
 from tidyuq.calibration.curves import BetaFitter
@@ -15,7 +16,6 @@ from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.pool import Request
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
-from tidyuq.metrics.predictions import take_rows
 from tidyuq.resampling.resamples import Resamples
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._frames import group_rows
 from tidyuq._kernels.families import BINOMIAL
+from tidyuq._kernels.segments import take_rows
 from tidyuq._kernels.softmax import softmax
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, raise_if_all_failed
@@ -24,7 +25,7 @@ from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.fitting.results import Collectable, attach, report_attempts
 from tidyuq.metrics.engine import CLASS_TYPES, NUMBER_TYPES, Metric, check_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE
-from tidyuq.metrics.predictions import Predictions, is_missing, take_rows
+from tidyuq.metrics.predictions import Predictions, is_missing
 from tidyuq.metrics.probability import BRIER_CLASS
 from tidyuq.resampling.resamples import Resamples, check_resamples
 from tidyuq.resampling.split import Splits

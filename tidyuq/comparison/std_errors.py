@@ -28,7 +28,7 @@ def _in_group(scores: Scores, group: int, base: int, overlap: float) -> Floats:
     gaps = scores.values[:, cells] - scores.values[base, cells]
     estimate, count, plain_error = mean_and_std_err(gaps, axis=1)
     if len(cells) == 1:
-        left_out = _jackknife(scores.assessed, scores.cells[cells[0]])
+        left_out = _jackknife(scores.assessed, scores.cells.rows[cells[0]])
         _, count, plain_error = mean_and_std_err(left_out - left_out[base], axis=1)
         return np.array([estimate, plain_error * (count - 1), count - 1])
     scheme = scores.assessed.splits.scheme
@@ -42,10 +42,9 @@ def _in_group(scores: Scores, group: int, base: int, overlap: float) -> Floats:
 
 def _overlap(assessed: Assessed) -> float:
     """Assessed rows for each distinct analysed row."""
-    analysed = np.concatenate(
-        [np.count_nonzero(block, axis=1) for block in assessed.splits.weight_blocks()]
-    )
-    return float(assessed.sizes.sum() / analysed[assessed.sizes > 0].sum())
+    splits = assessed.splits
+    analysed = sum(map(splits.scheme.count_analysed, splits.numbers[assessed.sizes > 0]))
+    return float(assessed.sizes.sum() / analysed)
 
 
 def _run_count(assessed: Assessed) -> int:

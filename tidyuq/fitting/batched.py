@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._frames import Table
 from tidyuq._kernels.basis import linear_predictor
 from tidyuq._kernels.regression import Regression, Solutions
-from tidyuq._kernels.segments import BLOCK_CELLS, blocks
+from tidyuq._kernels.segments import BLOCK_CELLS, blocks, take_rows
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, attempt
 from tidyuq.errors import TidyuqError, TidyuqWarning
@@ -20,7 +20,7 @@ from tidyuq.fitting.models.base import INTERCEPT, Coefficients
 from tidyuq.fitting.models.glm import NO_MAXIMUM, glm_estimates
 from tidyuq.fitting.problem import NO_ROWS, Problem
 from tidyuq.fitting.solving import solve_splits
-from tidyuq.metrics.predictions import PredictionType, take_rows
+from tidyuq.metrics.predictions import PredictionType
 from tidyuq.resampling.split import Splits
 
 _FINE: Attempt[None] = Attempt(None)

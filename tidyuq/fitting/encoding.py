@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from tidyuq._frames import Backend, Name, Table
+from tidyuq._kernels.segments import take_rows
 from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.metrics.predictions import take_rows
 
 
 @dataclass(frozen=True, eq=False)

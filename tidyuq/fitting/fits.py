@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._frames import Table
+from tidyuq._frames import Labels, Table
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._parallel import Attempt
 from tidyuq._random import model_seed
@@ -15,6 +15,7 @@ from tidyuq.fitting.fit import Fit
 from tidyuq.fitting.models.base import INTERCEPT, Coefficients
 from tidyuq.fitting.problem import Problem
 from tidyuq.metrics.predictions import Estimates, PredictionType
+from tidyuq.resampling.absence import absent_levels
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.split import Splits
 
@@ -87,14 +88,12 @@ class Fits(ABC):
     def _terms_without_rows(self) -> dict[str, Bools]:
         """For each dummy and the intercept, which splits lack its level or its reference level."""
         problem = self.problem
-        rows = np.flatnonzero(problem.usable)
-        x = np.nan_to_num(problem.encoded.rows(rows))
-        dummies = problem.encoder.dummies
-        marks = np.column_stack([np.c_[1 - x[:, one].sum(axis=1), x[:, one]] for one in dummies])
-        absent = np.vstack([block @ marks == 0 for block in self.splits.weight_blocks(rows)])
-        lost = {INTERCEPT: np.zeros(len(self), bool)}
-        by_factor = np.split(absent.T, np.cumsum([len(one) + 1 for one in dummies]))
-        for columns, (reference, *levels) in zip(dummies, by_factor, strict=False):
+        x, lost = np.asarray(problem.encoded.x), {INTERCEPT: np.zeros(len(self), bool)}
+        for columns in problem.encoder.dummies:
+            numbers = np.arange(len(columns) + 1)
+            codes = np.nan_to_num(x[:, columns] @ numbers[1:]).astype(np.intp)
+            labels = Labels(np.where(problem.usable, codes, -1), tuple(numbers))
+            reference, *levels = (absent_levels(self.splits, labels) | (labels.counts() == 0)).T
             lost[INTERCEPT] |= reference
             for column, level in zip(columns, levels, strict=True):
                 lost[problem.encoder.terms[column]] = reference | level

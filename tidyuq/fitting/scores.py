@@ -1,6 +1,5 @@
 """The metrics of held-out predictions, split by split."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,8 +8,9 @@ import numpy as np
 
 from tidyuq._checks import counted, refuse_clashes
 from tidyuq._frames import Frame, Groups, Labels, Names, group_rows
+from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.scoring import mean_and_std_err
-from tidyuq._kernels.segments import combine_codes, rows_by_code
+from tidyuq._kernels.segments import combine_codes
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.assessed import Assessed
@@ -24,7 +24,7 @@ class Scores:
     assessed: Assessed
     groups: Groups
     pooled: bool
-    cells: Sequence[Ints | slice]
+    cells: Partition
     cell_splits: Ints
     cell_groups: Ints
     values: Floats
@@ -87,38 +87,31 @@ def _check_scorable(assessed: Assessed, alone: bool) -> None:
     check_metrics(assessed.metrics, available)
 
 
-def _cells(
-    assessed: Assessed, groups: Groups, pooled: bool
-) -> tuple[Sequence[Ints | slice], Ints, Ints]:
+def _cells(assessed: Assessed, groups: Groups, pooled: bool) -> tuple[Partition, Ints, Ints]:
     if not groups.names:
-        positions = np.arange(1 if pooled else len(assessed.sizes))
-        spans = [slice(None)] if pooled else [assessed.entries(at) for at in positions.tolist()]
-        return spans, positions, np.zeros_like(positions)
+        sizes = assessed.sizes.sum(keepdims=True) if pooled else assessed.sizes
+        return Partition(sizes), np.arange(len(sizes)), np.zeros_like(sizes)
     owners, entry_groups = assessed.owners * (not pooled), groups.codes[assessed.rows]
     codes, examples = combine_codes([owners, entry_groups])
-    return rows_by_code(codes, len(examples)), owners[examples], entry_groups[examples]
+    return Partition.by(codes, len(examples)), owners[examples], entry_groups[examples]
 
 
-def _score(
-    assessed: Assessed, cells: Sequence[Ints | slice], pooled: bool
-) -> tuple[Floats, list[set[str]]]:
+def _score(assessed: Assessed, cells: Partition, pooled: bool) -> tuple[Floats, list[set[str]]]:
     """The values, and for each metric the causes of those that are missing."""
     metrics = assessed.metrics
     values = np.empty((len(assessed.variants), len(cells), len(metrics)))
     causes: list[set[str]] = [set() for _ in metrics]
     for variant, own in zip(assessed.variants, values, strict=True):
-        complete = variant.predictions.complete()
-        has_gaps = not complete.all()
-        for cell, row in zip(cells, own, strict=True):
-            part = variant.predictions.take(cell)
-            part = part.take(np.flatnonzero(complete[cell])) if has_gaps else part
-            for at, metric in enumerate(metrics):
-                row[at] = metric.score(part)
-                if math.isnan(row[at]):
-                    causes[at].add(f"no rows were assessed, or {metric.undefined_when}")
-                elif metric.misleads and (cause := metric.misleads(part, pooled)):
-                    row[at] = np.nan
-                    causes[at].add(cause)
+        rows, parts = variant.predictions.among(variant.predictions.complete(), cells)
+        for metric, column, reasons in zip(metrics, own.T, causes, strict=True):
+            column[:] = metric.score_each(rows, parts)
+            is_defined = ~np.isnan(column)
+            gaps = {f"no rows were assessed, or {metric.undefined_when}": ~is_defined}
+            if metric.misleads:
+                misleading = metric.misleads(rows, parts, pooled)
+                gaps |= {cause: where & is_defined for cause, where in misleading.items()}
+            reasons.update(cause for cause, where in gaps.items() if where.any())
+            column[np.any(list(gaps.values()), axis=0)] = np.nan
     return values, causes
 
 

@@ -1,5 +1,7 @@
 """A kernel's solutions for many splits, by the route that suits their scheme."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tidyuq._kernels.families import Gaussian
@@ -9,37 +11,79 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
 from tidyuq.fitting.problem import Problem
 from tidyuq.resampling.folds import LeaveOneOut
+from tidyuq.resampling.runs import Runs
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.split import Splits
+
+Blocks = Iterator[tuple[Regression, Floats]]
+"""Blocks of weight vectors, each with the rows that they weigh."""
+
+_WIDE = 50
+_FITS_FOR_A_BASIS = 4
 
 
 def solve_splits(
     regression: Regression, problem: Problem, splits: Splits, with_std_errors: bool = False
 ) -> Solutions | None:
-    """One solution for each split; None if the splits alter the data in a way that has no route."""
+    """One solution for each split; None where the model's own loop is the only way, or the best."""
     scheme, is_linear = splits.scheme, isinstance(regression.family, Gaussian)
     if isinstance(scheme, Altering):
         is_outcome_alone = scheme.altered == (problem.outcome.name,)
         if is_linear and is_outcome_alone and problem.outcome.name not in problem.encoder.columns:
             return _by_outcomes(regression, problem, scheme, splits.numbers, with_std_errors)
         return None
-    rows, case_weights = _usable(problem)
     if isinstance(scheme, LeaveOneOut) and is_linear and not with_std_errors:
         # Leaving out a row that was never usable changes nothing, and -1 says so.
-        places = np.where(problem.usable, np.cumsum(problem.usable) - 1, -1)
-        return regression.leave_one_out(places[splits.numbers], case_weights)
+        return regression.leave_one_out(_places(problem)[splits.numbers], _usable(problem)[1])
+    runs = Runs.if_quicker(splits, regression.x.shape[1] + 1)
+    if not problem.model.is_kernel and _suits_a_loop(regression, runs, len(splits)):
+        return None
     parts = []
     with progress(len(splits), "Fitting") as advance:
-        # Each split in a block holds its weights and a few matrices of the design's width.
-        width = len(problem.table) + regression.basis.coordinates.rank**2
-        for block in blocks(len(splits), width, _cells_per_block(regression)):
-            weights = scheme.weights(splits.numbers[block], rows)
-            if case_weights is not None:
-                weights *= case_weights
-            parts.append(regression.solve_each(weights, with_std_errors=with_std_errors))
+        for own, weights in (
+            _on_all_rows(regression, problem, splits)
+            if runs is None
+            else _on_own_rows(regression, problem, runs)
+        ):
+            parts.append(own.solve_each(weights, with_std_errors=with_std_errors))
             advance(len(weights))
             del weights  # or the next block would be drawn beside this one
     return Solutions.joined(parts)
+
+
+def _suits_a_loop(regression: Regression, runs: Runs | None, count: int) -> bool:
+    """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""
+    is_wide = regression.ridge > 0 and regression.x.shape[1] >= _WIDE
+    return is_wide and (count if runs is None else runs.length) <= _FITS_FOR_A_BASIS
+
+
+def _on_all_rows(regression: Regression, problem: Problem, splits: Splits) -> Blocks:
+    rows, case_weights = _usable(problem)
+    # Each split in a block holds its weights and a few matrices of the design's width.
+    width = len(problem.table) + min(regression.x.shape) ** 2
+    for block in blocks(len(splits), width, _cells_per_block(regression)):
+        weights = splits.scheme.weights(splits.numbers[block], rows)
+        if case_weights is not None:
+            weights *= case_weights
+        yield regression, weights
+        del weights
+
+
+def _on_own_rows(regression: Regression, problem: Problem, runs: Runs) -> Blocks:
+    places = _places(problem)
+    for rows, weights in runs:
+        if not (usable := problem.usable[rows]).all():
+            rows, weights = rows[usable], weights[:, usable]
+        if problem.weights is not None:
+            weights *= problem.weights[rows]
+        own = regression.on(places[rows])
+        for block in blocks(len(weights), min(own.x.shape) ** 2):
+            yield own, weights[block]
+
+
+def _places(problem: Problem) -> Ints:
+    """Each row's place among those that can be fitted on, or -1."""
+    return np.where(problem.usable, np.cumsum(problem.usable) - 1, -1)
 
 
 def _usable(problem: Problem) -> tuple[Ints | None, Floats | None]:

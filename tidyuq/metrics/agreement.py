@@ -5,7 +5,7 @@ import numpy as np
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.scoring import Scorer, ratio
 from tidyuq._objects import Floats
-from tidyuq.metrics.confusion import Confusion, confusion_counter
+from tidyuq.metrics.confusion import Confusion, OfCounts
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.predictions import Predictions
 
@@ -23,30 +23,36 @@ def _unlike_pairs(first: Floats, second: Floats) -> Floats:
 
 
 def _matthews(predictions: Predictions) -> Scorer:
-    count = confusion_counter(predictions)
-
-    def score(weights: Floats) -> Floats:
-        counts = count(weights)
+    def score(counts: Confusion) -> Floats:
         observed, predicted = (
             _unlike_pairs(one, one) for one in (counts.observed, counts.predicted)
         )
         return ratio(_excess_agreement(counts), np.sqrt(observed * predicted))
 
-    return score
+    return OfCounts(predictions, score)
 
 
 def _kappa(predictions: Predictions) -> Scorer:
-    count = confusion_counter(predictions)
-
-    def score(weights: Floats) -> Floats:
-        counts = count(weights)
+    def score(counts: Confusion) -> Floats:
         return ratio(_excess_agreement(counts), _unlike_pairs(counts.observed, counts.predicted))
 
-    return score
+    return OfCounts(predictions, score)
 
 
-MCC = Metric("mcc", "class", _matthews, undefined_when="only one class occurs or is predicted")
-KAP = Metric("kap", "class", _kappa, undefined_when="all outcomes and predictions are one class")
+MCC = Metric(
+    "mcc",
+    "class",
+    _matthews,
+    undefined_when="only one class occurs or is predicted",
+    scores_parts=True,
+)
+KAP = Metric(
+    "kap",
+    "class",
+    _kappa,
+    undefined_when="all outcomes and predictions are one class",
+    scores_parts=True,
+)
 
 
 @MCC.behind

@@ -37,7 +37,7 @@ def _youden(counts: Confusion) -> Floats:
     return np.asarray(_sensitivity(counts) + _specificity(counts) - 1)
 
 
-ACCURACY = Metric("accuracy", "class", _accuracy)
+ACCURACY = Metric("accuracy", "class", _accuracy, scores_parts=True)
 SENS = class_rate("sens", _sensitivity, "the event never occurs")
 SPEC = class_rate("spec", _specificity, "only the event occurs")
 PRECISION = class_rate("precision", _precision, "the event is never predicted")

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
 from tidyuq._kernels.means import Means
+from tidyuq._kernels.partition import Partition, ScoresParts
 from tidyuq._kernels.scoring import Scorer
-from tidyuq._objects import Floats
+from tidyuq._kernels.segments import BLOCK_CELLS
+from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.metrics.predictions import Predictions, PredictionType, read_predictions
 
@@ -45,10 +47,12 @@ class Metric:
     multiclass_estimator: str = "multiclass"
     depends_on_event: bool = False
     undefined_when: str = "no row has weight"
-    left_out: Callable[[Predictions], str | None] | None = None
+    left_out: Callable[[Predictions, Partition], str | None] | None = None
     """Lists the classes that a mean over classes has to do without."""
-    misleads: Callable[[Predictions, bool], str | None] | None = None
-    """Says why a value on these held-out rows, pooled or not, would tell nothing of the model."""
+    misleads: Callable[[Predictions, Partition, bool], dict[str, Bools]] | None = None
+    """By cause, the sets of held-out rows, pooled or not, whose value tells nothing of a model."""
+    scores_parts: bool = False
+    """Whether its scorer is a `ScoresParts`."""
 
     def singles_out_event(self, predictions: Predictions) -> bool:
         """Whether the value is that of one of several classes, against the rest."""
@@ -68,18 +72,33 @@ class Metric:
         scorer = self.prepare(predictions)
         if isinstance(scorer, Means):
             return scorer.once(predictions.weights)
-        value = float(scorer(predictions.row_weights[None])[0])
-        if self.left_out and not np.isnan(value) and (classes := self.left_out(predictions)):
-            warn(
-                f"The mean {self.name} leaves out the class {classes}: with a class as the event, "
-                f"it is undefined when {self.undefined_when}. `mcc` and `kap` count every class."
-            )
-        return value
+        self._warn_of_left_out(predictions, Partition(np.array([len(predictions)])))
+        return float(scorer(predictions.row_weights[None])[0])
+
+    def score_each(self, predictions: Predictions, parts: Partition) -> Floats:
+        """The value on each part of these rows."""
+        if not self.suits(predictions, parts):
+            return np.array([self.score(predictions.take(rows)) for rows in parts.rows])
+        self._warn_of_left_out(predictions, parts)
+        return cast(ScoresParts, self.prepare(predictions)).in_parts(parts, predictions.weights)
+
+    def suits(self, predictions: Predictions, parts: Partition) -> bool:
+        """Whether it can score all these parts at once, and gains by that."""
+        counts = len(parts) * len(predictions.classes or ())
+        has_gain = len(predictions) > 0 and not parts.suits_a_loop
+        return self.scores_parts and has_gain and counts <= BLOCK_CELLS
 
     def behind(self, function: F) -> F:
         """Mark a public function as this metric's, so that `metric_set` accepts it."""
         function.metrics = (self,)  # type: ignore[attr-defined]
         return function
+
+    def _warn_of_left_out(self, predictions: Predictions, parts: Partition) -> None:
+        if self.left_out and (classes := self.left_out(predictions, parts)):
+            warn(
+                f"The mean {self.name} leaves out the class {classes}: with a class as the event, "
+                f"it is undefined when {self.undefined_when}. `mcc` and `kap` count every class."
+            )
 
 
 def metrics_of(value: object) -> tuple[Metric, ...]:
@@ -157,12 +176,13 @@ def evaluate(
     )
     groups = group_rows(table, by, with_result_keys=True)
     labels = metric_labels(metrics, predictions)
-    values = np.empty((len(groups), len(metrics)))
-    for group, part in enumerate(predictions.by_group(groups, usable)):
-        values[group] = [metric.score(part) for metric in metrics]
+    predictions, parts = predictions.among(usable, Partition.by(groups.codes, len(groups)))
+    values = np.column_stack([metric.score_each(predictions, parts) for metric in metrics])
     for metric, undefined in zip(metrics, np.isnan(values).T, strict=True):
         if undefined.any():
             first = groups.describe(int(undefined.argmax()))
             where = f" for {undefined.sum()} of the groups, such as {first}" if groups.names else ""
             warn(f"{metric.name} is missing{where}: it is undefined when {metric.undefined_when}.")
-    return groups.stacked([{**labels, ".estimate": row} for row in values])
+    group, metric_at = np.indices(values.shape).reshape(2, -1)
+    columns = {name: texts[metric_at] for name, texts in labels.items()}
+    return groups.frame(group, {**columns, ".estimate": values.ravel()})

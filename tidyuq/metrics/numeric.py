@@ -4,7 +4,9 @@ import numpy as np
 
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.means import Means, explained_variation, squared_correlation
+from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.scoring import Scorer
+from tidyuq._objects import Bools
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.predictions import Predictions
 
@@ -27,32 +29,37 @@ def _explained_variation(predictions: Predictions) -> Scorer:
     return explained_variation(predictions.truth, predictions.estimates["numeric"])
 
 
-def _why_rsq_misleads(predictions: Predictions, pooled: bool) -> str | None:
-    weights = predictions.row_weights
-    if np.count_nonzero(weights) == 2:
-        return "it is 1 for any 2 rows; use `rsq_trad`, or larger sets"
+def _why_rsq_misleads(predictions: Predictions, parts: Partition, pooled: bool) -> dict[str, Bools]:
+    weights = predictions.weights
+    is_pair = (parts.sizes if weights is None else parts.sums(weights > 0)) == 2
+    causes = {"it is 1 for any 2 rows; use `rsq_trad`, or larger sets": is_pair}
     if pooled:
         # Leaving out a high outcome lowers its prediction, and squaring would reward that.
         y, guess = (
-            one - np.average(one, weights=weights)
+            one - parts.centres(one, weights)
             for one in (predictions.truth, predictions.estimates["numeric"])
         )
-        if (weights * y) @ guess < 0:
-            return "predictions correlate negatively with outcomes; use `rsq_trad`"
-    return None
+        falls = ~is_pair & (parts.means(y * guess, weights) < 0)
+        causes["predictions correlate negatively with outcomes; use `rsq_trad`"] = falls
+    return causes
 
 
-RMSE = Metric("rmse", "numeric", _root_mean_square)
-MAE = Metric("mae", "numeric", _mean_absolute)
+RMSE = Metric("rmse", "numeric", _root_mean_square, scores_parts=True)
+MAE = Metric("mae", "numeric", _mean_absolute, scores_parts=True)
 RSQ = Metric(
     "rsq",
     "numeric",
     _squared_correlation,
     undefined_when="outcomes or predictions are all equal",
     misleads=_why_rsq_misleads,
+    scores_parts=True,
 )
 RSQ_TRAD = Metric(
-    "rsq_trad", "numeric", _explained_variation, undefined_when="outcomes are all equal"
+    "rsq_trad",
+    "numeric",
+    _explained_variation,
+    undefined_when="outcomes are all equal",
+    scores_parts=True,
 )
 
 

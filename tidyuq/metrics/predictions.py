@@ -8,6 +8,8 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Groups, Labels, Name, Names, Table, as_names, complete_rows
+from tidyuq._kernels.partition import Partition
+from tidyuq._kernels.segments import take_rows
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classes import Classes, class_name, stand_in, with_second_class
@@ -43,6 +45,10 @@ class Predictions:
             estimates={kind: take_rows(values, rows) for kind, values in self.estimates.items()},
             weights=None if self.weights is None else take_rows(self.weights, rows),
         )
+
+    def among(self, kept: Bools, parts: Partition) -> tuple[Self, Partition]:
+        """The rows that are kept, and what is left of their parts."""
+        return (self, parts) if kept.all() else (self.take(np.flatnonzero(kept)), parts.among(kept))
 
     def by_group(self, groups: Groups, usable: Bools) -> Iterator[Self]:
         """The usable rows of each group."""
@@ -82,15 +88,6 @@ class Predictions:
         arrays = [self.truth, *self.estimates.values()]
         arrays += [] if self.weights is None else [self.weights]
         return np.asarray(~np.logical_or.reduce([is_missing(values) for values in arrays]))
-
-
-def take_rows(values: Floats, rows: Ints | slice) -> Floats:
-    """values[rows], by the route that is fast for the array's layout."""
-    if isinstance(rows, slice):
-        return values[rows]
-    if values.ndim == 2 and values.flags.f_contiguous:
-        return values.T.take(rows, axis=1).T
-    return values.take(rows, axis=0)
 
 
 def missing_estimates(

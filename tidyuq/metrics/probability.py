@@ -76,8 +76,8 @@ def _was_given(predictions: Predictions, code: int) -> bool:
     return found is None or predictions.known_classes.names[code] in found.columns
 
 
-BRIER_CLASS = Metric("brier_class", "prob", _brier)
-MN_LOG_LOSS = Metric("mn_log_loss", "prob", _log_loss)
+BRIER_CLASS = Metric("brier_class", "prob", _brier, scores_parts=True)
+MN_LOG_LOSS = Metric("mn_log_loss", "prob", _log_loss, scores_parts=True)
 ROC_AUC = Metric(
     "roc_auc", "prob", ByClass(_roc_auc), "hand_till", undefined_when="only one class occurs"
 )

@@ -37,6 +37,10 @@ class Folds(Scheme):
         folds, fold = self._locate(number)
         return np.flatnonzero(folds == fold)
 
+    def count_analysed(self, number: int) -> int:
+        folds, fold = self._locate(number)
+        return int(np.count_nonzero(folds != fold))
+
     def pair(self, number: int) -> tuple[Ints, Ints]:
         return self.analysis(number), self.assessment(number)
 

@@ -36,6 +36,9 @@ class Marked(Scheme):
     def assessment(self, number: int) -> Ints:
         return np.flatnonzero(~self._latest.get(number, self.mark))
 
+    def count_analysed(self, number: int) -> int:
+        return int(np.count_nonzero(self.mark(number)))
+
     def pair(self, number: int) -> tuple[Ints, Ints]:
         return self.analysis(number), self.assessment(number)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidyuq._frames import Labels, Name, Table
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
-from tidyuq._objects import Floats, Ints
+from tidyuq._objects import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from tidyuq.resampling.strata import Strata
@@ -68,9 +68,11 @@ class Scheme(ABC):
 
     def others(self, rows: Ints) -> Ints:
         """The positions that are not among `rows`."""
-        is_other = np.ones(self.n_rows, bool)
-        is_other[rows] = False
-        return np.flatnonzero(is_other)
+        return np.flatnonzero(self._lacking(rows))
+
+    def count_analysed(self, number: int) -> int:
+        """How many distinct rows a split analyses."""
+        return self.n_rows - int(np.count_nonzero(self._lacking(self.analysis(number))))
 
     def pair(self, number: int) -> tuple[Ints, Ints]:
         """Both sets, as arrays that the caller may change. Some schemes can spare the copies."""
@@ -127,6 +129,11 @@ class Scheme(ABC):
             return {"id": within}
         repeat = Labels(self.repeat_of(numbers), _numbered("Repeat", self.repeats))
         return {"id": repeat, "id2": within}
+
+    def _lacking(self, rows: Ints) -> Bools:
+        is_other = np.ones(self.n_rows, bool)
+        is_other[rows] = False
+        return is_other
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

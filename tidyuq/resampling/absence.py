@@ -1,0 +1,26 @@
+"""Which splits lack a level of a category."""
+
+import numpy as np
+
+from tidyuq._frames import Labels
+from tidyuq._kernels.segments import starts_of
+from tidyuq._objects import Bools
+from tidyuq.resampling.split import Splits
+
+# A bootstrap of rows misses a level that this many rows have about once in 10^13 draws.
+_NEVER_MISSED = 30
+
+
+def absent_levels(splits: Splits, labels: Labels) -> Bools:
+    """Which splits have no row at each level that the data has (splits × levels)."""
+    counts = labels.counts()
+    draws_rows = splits.scheme.kind == "bootstrap" and splits.scheme.unit == "rows"
+    at_risk = (counts > 0) & ((counts < _NEVER_MISSED) | (not draws_rows))
+    absent = np.zeros((len(splits), len(counts)), bool)
+    rows = np.flatnonzero(np.r_[at_risk, False][labels.codes])
+    if len(rows):
+        rows = rows[np.argsort(labels.codes[rows], kind="stable")]
+        starts = starts_of(counts[at_risk])
+        sums = (np.add.reduceat(block, starts, axis=1) for block in splits.weight_blocks(rows))
+        absent[:, at_risk] = np.vstack(list(sums)) == 0
+    return absent
