@@ -97,3 +97,34 @@ def test_a_summary_may_be_grouped_by_a_number(frame):
 def test_an_argument_that_the_function_does_not_take_is_named(frame, option):
     with pytest.raises(tq.TidyuqError, match=f"'{option}'.*group rows inside it"):
         tq.int_pctl(tq.bootstraps(frame(COLUMNS)), lambda rows: 1, **{option: "g"})
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_function_gets_each_analysis_frame_and_may_change_it(frame, grouped):
+    data = frame(pd.DataFrame(COLUMNS).assign(site=np.arange(60) // 7).iloc[::-1])
+    boots = tq.group_bootstraps(data, "site", 150) if grouped else tq.bootstraps(data, 150)
+    seen = []
+
+    def overwriting(rows):
+        seen.append(as_pandas(rows).copy())
+        if isinstance(rows, pd.DataFrame):
+            rows.iloc[:, 0] = 0.0
+            rows["new"] = 1
+        else:
+            rows[0, "x1"] = 0.0
+        return rows["y"].mean()
+
+    tq.int_pctl(boots, overwriting)
+    for found, split in zip(seen[1:], boots["splits"], strict=True):
+        pd.testing.assert_frame_equal(found, as_pandas(tq.analysis(split)))
+
+
+def test_terms_that_come_in_changing_orders_keep_their_values():
+    def means(rows):
+        return rows.groupby("g", sort=False)["y"].mean()
+
+    boots = tq.bootstraps(pd.DataFrame(COLUMNS), 100, seed=1)
+    expected = pd.DataFrame([means(tq.analysis(one)) for one in boots["splits"]]).quantile(0.025)
+    for statistic in (means, lambda rows: means(rows).to_dict()):
+        found = by_key(tq.int_pctl(boots, statistic), "term", ".lower")
+        assert found == pytest.approx(expected.to_dict())

@@ -161,3 +161,17 @@ def test_bins_of_equal_count_have_equal_weight(frame):
     data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.2, 0.3, 0.4], "w": [3, 1, 1, 1]})
     table = tq.cal_table_breaks(data, "y", num_breaks=2, binning="count", weights="w")
     assert list(table["total"]) == [3, 3]
+
+
+@pytest.mark.parametrize("table", [tq.cal_table_breaks, tq.cal_table_windowed])
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+def test_groups_that_are_tabled_together_get_their_own_tables(frame, table, classes):
+    random = np.random.default_rng(1)
+    chances = random.dirichlet(np.ones(len(classes)), 400)
+    data = pd.DataFrame(chances, columns=[f".pred_{one}" for one in classes]).assign(
+        y=random.choice(list(classes), 400), g=np.arange(400) % 5, w=random.integers(0, 3, 400)
+    )
+    data.loc[data["g"] == 2, "w"] = 0
+    alone = [table(data[data["g"] == g], "y", by="g", weights="w") for g in (0, 1, 3, 4)]
+    found = as_pandas(table(frame(data), "y", by="g", weights="w"))
+    pd.testing.assert_frame_equal(found, pd.concat(alone, ignore_index=True), check_dtype=False)

@@ -207,3 +207,13 @@ def test_a_calibration_row_with_no_class_is_left_out(frame):
         sets = tq.set_conformal(frame(cal.assign(y=cal["y"].mask(cal.index < 10))), "y")
     whole = tq.set_conformal(cal[10:], "y")
     assert sets_of(sets.predict(cal, level=0.7)) == sets_of(whole.predict(cal, level=0.7))
+
+
+def test_sets_of_many_classes_hold_those_above_the_threshold(frame):
+    random = np.random.default_rng(1)
+    chances, y = random.dirichlet(np.full(40, 0.1), 199), random.integers(40, size=199)
+    data = frame({"y": y, **{f".pred_{at}": one for at, one in enumerate(chances.T)}})
+    threshold = np.sort(chances[np.arange(199), y])[-20]
+    found = tq.set_conformal(data, "y").predict(data, level=0.1)[".pred_set"]
+    expected = [np.flatnonzero(row >= threshold).tolist() for row in chances]
+    assert [list(one) for one in found] == expected

@@ -63,6 +63,9 @@ class Backend(Protocol):
     def take(self, frame: Frame, rows: Ints) -> Frame:
         """Rows of a frame or series, by position."""
 
+    def cut(self, frame: Frame, start: int, stop: int) -> Frame:
+        """A run of rows, which may share the frame's memory."""
+
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         """Columns, by exact name."""
 
@@ -80,6 +83,9 @@ class Backend(Protocol):
 
     def as_tidy(self, value: Any) -> Frame | None:
         """A named series as `term` and `estimate`; a frame with its index as a column."""
+
+    def named_numbers(self, series: Any) -> tuple[list[str], Floats] | None:
+        """A series' labels and values, if it has plain numbers with a label of its own for each."""
 
     def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
         """A shipped data set, in which no value is missing."""
@@ -103,6 +109,12 @@ def library_of(value: object, *classes: str) -> str | None:
         if any(isinstance(value, getattr(module, name, ())) for name in classes):
             return library
     return None
+
+
+def named_numbers(value: object) -> tuple[list[str], Floats] | None:
+    """See `Backend.named_numbers`; None for anything but a series."""
+    library = library_of(value, "Series")
+    return None if library is None else backend_named(library).named_numbers(value)
 
 
 def is_frame(value: object) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._checks import listing, refuse_clashes, show
 from tidyuq._frames.backend import Frame, Name, Names
-from tidyuq._frames.labels import label_text
+from tidyuq._frames.labels import Labels
 from tidyuq._frames.table import Table, as_names
 from tidyuq._kernels.segments import combine_codes, first_rows, rows_by_code
 from tidyuq._objects import Ints
@@ -28,11 +28,17 @@ class Groups:
     codes: Ints
     examples: Ints
     """One row of each group."""
-    keys: list[tuple[str | None, ...]]
-    """Each group's values as text, which matches groups between frames."""
+    values: Sequence[Labels]
+    """For each column, each group's value."""
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.examples)
+
+    @cached_property
+    def keys(self) -> list[tuple[str | None, ...]]:
+        """Each group's values as text, which matches groups between frames."""
+        texts = [np.array([*one.names, None], object)[one.codes].tolist() for one in self.values]
+        return list(zip(*texts, strict=True)) if texts else [()]
 
     @cached_property
     def rows(self) -> list[Ints]:
@@ -68,20 +74,24 @@ def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False
     keys = [name for name in RESULT_KEYS if with_result_keys and name in table]
     names = tuple(dict.fromkeys([*asked, *keys]))
     columns = [table.labels(name) for name in names]
-    if all(len(one.levels) == 1 and 0 < one.counts()[0] == len(table) for one in columns):
-        key = tuple(one.names[0] for one in columns)
-        return Groups(table, names, np.zeros(len(table), np.intp), np.zeros(1, np.intp), [key])
-    ranks = []
-    for name, labels in zip(names, columns, strict=True):
-        codes = labels.codes % (len(labels.levels) + 1)  # missing values come last
-        # Result keys stay in the order that the result gave them.
-        ranks.append(first_rows(codes) if name in RESULT_KEYS else codes)
-    codes, examples = combine_codes(ranks)
-    texts = [
-        [None if code < 0 else label_text(labels.levels[code]) for code in labels.codes[examples]]
-        for labels in columns
-    ]
-    return Groups(table, names, codes, examples, list(zip(*texts, strict=True)))
+    varying = {
+        name: one
+        for name, one in zip(names, columns, strict=True)
+        if not (len(one.levels) == 1 and 0 < one.counts()[0] == len(table))
+    }
+    if varying:
+        codes, examples = combine_codes([_ranks(*one) for one in varying.items()])
+    else:
+        codes, examples = np.zeros(len(table), np.intp), np.zeros(1, np.intp)
+    return Groups(table, names, codes, examples, [one[examples] for one in columns])
+
+
+def _ranks(name: Name, labels: Labels) -> Ints:
+    """Missing values come last, and result keys stay in the order that the result gave them."""
+    codes = labels.codes
+    if codes.min(initial=0) < 0:
+        codes = np.where(codes < 0, len(labels.levels), codes)
+    return first_rows(codes) if name in RESULT_KEYS else codes
 
 
 def refuse_mixture(table: Table, by: Names | None) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -62,10 +63,15 @@ class Labels:
         levels = (np.flatnonzero(occurs) + low).astype(values.dtype).tolist()
         return cls(offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets], tuple(levels))
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The levels as text."""
-        return [label_text(level) for level in self.levels]
+        return [level if type(level) is str else label_text(level) for level in self.levels]
+
+    @cached_property
+    def spellings(self) -> frozenset[str]:
+        """`names`, for looking one up."""
+        return frozenset(self.names)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -90,11 +96,11 @@ class Labels:
 
     def present(self) -> list[Any]:
         """The levels that some row has."""
-        return [level for level, count in zip(self.levels, self.counts(), strict=True) if count]
+        return list(compress(self.levels, self.counts().tolist()))
 
     def present_names(self) -> list[str]:
         """The levels that some row has, as text."""
-        return [label_text(level) for level in self.present()]
+        return list(compress(self.names, self.counts().tolist()))
 
     def recode(self, names: Sequence[str]) -> Ints:
         """Each row's position in `names`; -1 if it is missing or not among them."""

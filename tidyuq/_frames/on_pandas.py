@@ -124,6 +124,9 @@ class PandasBackend:
             return pd.Series(frame.array.take(rows), dtype=frame.dtype, copy=False)
         return frame.take(rows)
 
+    def cut(self, frame: Frame, start: int, stop: int) -> Frame:
+        return frame.iloc[start:stop]
+
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         positions = list(map(frame.columns.get_loc, names))
         run = range(min(positions, default=0), max(positions, default=-1) + 1)
@@ -159,6 +162,13 @@ class PandasBackend:
         if "term" not in value.columns and value.index.inferred_type == "string":
             return value.reset_index(names="term")
         return value
+
+    def named_numbers(self, series: Any) -> tuple[list[str], Floats] | None:
+        if not isinstance(series.dtype, np.dtype) or series.dtype.kind not in "biuf":
+            return None
+        labels = list(map(str, np.asarray(series.index, object).tolist()))
+        is_named = len(set(labels)) == len(labels)
+        return (labels, np.array(series.to_numpy(), float)) if is_named else None
 
     def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
         dtypes = {

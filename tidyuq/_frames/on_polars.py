@@ -110,6 +110,9 @@ class PolarsBackend:
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
 
+    def cut(self, frame: Frame, start: int, stop: int) -> Frame:
+        return frame.slice(start, stop - start)
+
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         return frame[list(names)] if names else pl.DataFrame()
 
@@ -137,6 +140,9 @@ class PolarsBackend:
 
     def as_tidy(self, value: Any) -> Frame | None:
         return None if isinstance(value, pl.Series) else value
+
+    def named_numbers(self, series: Any) -> None:
+        return None
 
     def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
         dtypes: dict[str, Any] = {name: pl.Enum(one["levels"]) for name, one in categories.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
@@ -42,7 +43,7 @@ class Scores:
         """Whether any two are equal, which shows that a new score may equal one of them."""
         return bool((self.ascending[1:] == self.ascending[:-1]).any())
 
-    def quantile(self, level: float, new_ratios: Floats | None = None) -> Floats | float:
+    def quantile(self, level: float | Fraction, new_ratios: Floats | None = None) -> Floats | float:
         """The bound on a new score, which is infinite if the scores are too few.
 
         With ratios it is the weighted quantile of Tibshirani, Barber, Candès and Ramdas (2019),
@@ -55,5 +56,5 @@ class Scores:
         # In this unit equal ratios add up without rounding, and so give the unweighted rank.
         unit = self.ratios.max()
         reached = np.cumsum(self.ratios / unit)
-        needed = level * (1 - 1e-12) * (reached[-1] + new_ratios / unit)
+        needed = float(level) * (1 - 1e-12) * (reached[-1] + new_ratios / unit)
         return np.asarray(np.append(self.ascending, np.inf)[reached.searchsorted(needed)])

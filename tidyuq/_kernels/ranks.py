@@ -8,8 +8,10 @@ import numpy as np
 from tidyuq._objects import Floats
 
 
-def exact(proportion: float) -> Fraction:
+def exact(proportion: float | Fraction) -> Fraction:
     """The fraction that the user meant, such as 2/3 for 0.6666666666666666."""
+    if isinstance(proportion, Fraction):
+        return proportion
     simple = Fraction(proportion).limit_denominator(10**6)
     return simple if 0 < simple < 1 and abs(simple - proportion) < 1e-7 else Fraction(proportion)
 
@@ -19,12 +21,13 @@ def share_of(n: int, proportion: float) -> int:
     return math.floor(n * exact(proportion))
 
 
-def conformal_rank(n: int, level: float, repeats: int = 1) -> int:
+def conformal_rank(n: int, level: float | Fraction, repeats: int = 1) -> int:
     """Rank of the score that bounds a new one with probability `level` (Lei et al. 2018).
 
     Each of `n` rows gives `repeats` scores. A rank above their number means no finite bound.
     """
-    return math.ceil(repeats * (n + 1) * exact(level))
+    top, bottom = exact(level).as_integer_ratio()
+    return -(-int(repeats) * (int(n) + 1) * top // bottom)
 
 
 def conformal_rows_needed(level: float) -> int:
@@ -32,7 +35,7 @@ def conformal_rows_needed(level: float) -> int:
     return math.ceil(exact(level) / (1 - exact(level)))
 
 
-def conformal_quantile(ascending: Floats, level: float) -> float:
+def conformal_quantile(ascending: Floats, level: float | Fraction) -> float:
     """The sorted score at the conformal rank, or infinity if there are too few."""
     rank = conformal_rank(len(ascending), level)
     return float(ascending[rank - 1]) if rank <= len(ascending) else np.inf

@@ -1,10 +1,11 @@
 """Integer codes, runs of equal values, and blocks of work."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from tidyuq._objects import Floats, Ints
+from tidyuq._objects import Bools, Floats, Ints
 
 CACHE_CELLS = 2**15
 """Floats in a temporary that is reread at once, so that a few of them fit a core's cache."""
@@ -43,8 +44,8 @@ def rows_by_code(codes: Ints, count: int) -> list[Ints]:
     """For each code from 0 to `count` - 1, the positions that hold it, in order."""
     if count == 1:
         return [np.arange(len(codes))]
-    ends = np.cumsum(np.bincount(codes, minlength=count))
-    return np.split(stable_order(codes, count), ends[:-1])
+    order, ends = stable_order(codes, count), np.cumsum(np.bincount(codes, minlength=count))
+    return [order[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
 
 
 def first_rows(codes: Ints) -> Ints:
@@ -56,16 +57,28 @@ def first_rows(codes: Ints) -> Ints:
 
 def combine_codes(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
     """Number the combinations that occur, in sorted order; also give one row of each."""
-    combined = np.zeros(len(columns[0]), np.intp)
-    for codes in columns:
-        combined = combined * (codes.max(initial=0) + 1) + codes
+    combined = columns[0].astype(np.intp)
+    for at, codes in enumerate(columns):
+        if at:
+            combined = combined * (int(codes.max(initial=0)) + 1) + codes
         if combined.max(initial=0) <= 4 * len(combined):
-            combined = (np.cumsum(np.bincount(combined) > 0) - 1)[combined]
+            if not (occurs := np.bincount(combined) > 0).all():
+                combined = (np.cumsum(occurs) - 1).take(combined)
         else:
             combined = np.unique(combined, return_inverse=True)[1]
     examples = np.empty(combined.max(initial=-1) + 1, np.intp)
     examples[combined] = np.arange(len(combined))
     return combined, examples
+
+
+def distinct_marks(marks: Bools) -> tuple[Ints, Ints]:
+    """Number the distinct rows of a matrix of marks; also give one row of each."""
+    packed = np.packbits(marks, axis=1)
+    if packed.shape[1] <= 2:
+        return combine_codes(list(packed.T))
+    whole_rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    _, examples, codes = np.unique(whole_rows, return_index=True, return_inverse=True)
+    return codes, examples
 
 
 def run_starts(ascending: Floats) -> Ints:

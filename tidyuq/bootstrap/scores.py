@@ -14,6 +14,7 @@ from tidyuq._kernels.scoring import Scorer
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._parallel import on_threads, progress
+from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.values import Key, Values, quietly
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
@@ -142,7 +143,8 @@ class OfMetrics:
     @cached_property
     def _keys(self) -> list[Key]:
         """The metric's own result checks the arguments, gives any warnings and names the values."""
-        return Values.of(self.function(self.splits.table.frame, **self.kwargs), "metric").keys
+        found = Reader("metric")(self.function(self.splits.table.frame, **self.kwargs))
+        return found.keys if found else []
 
     @cached_property
     def _sums(self) -> _Sums | None:

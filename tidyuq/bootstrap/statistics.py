@@ -1,22 +1,25 @@
 """The ways to name a statistic, each of which can be computed on any splits of the data."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from tidyuq._checks import listing, show
 from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each, wants_workers
 from tidyuq.bootstrap.coefficients import OfCoefficients
 from tidyuq.bootstrap.levels import stacked_contrasts
+from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.scores import OfMetrics
 from tidyuq.bootstrap.unnamed import in_fixed_order
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.resampling.columns import ListColumn
+from tidyuq.resampling.frames import AnalysisFrames
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.resampling.split import Split, Splits, analysis
+from tidyuq.resampling.split import Splits
 
 
 class Statistic(Protocol):
@@ -82,7 +85,7 @@ class _OfColumn:
     name: str
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        values = stacked_contrasts([self._read(cell) for cell in self.column], self.splits)
+        values = self._read(self.column, self.splits)
         is_given = self.column.recipe is None
         return values if is_given else in_fixed_order(values, self.splits, self.on)
 
@@ -92,10 +95,10 @@ class _OfColumn:
                 f"Column {show(self.name)} was given as a list, so it cannot be computed on the "
                 "original data. Make it with `tq.map`, or pass the function as `statistics`."
             )
-        return stacked_contrasts([self._read(cell) for cell in self.column.recipe(splits)], splits)
+        return self._read(self.column.recipe(splits), splits)
 
-    def _read(self, cell: Any) -> Values | None:
-        return None if cell is None else Values.of(cell, self.name)
+    def _read(self, cells: Sequence[Any], splits: Splits) -> Values:
+        return stacked_contrasts(list(map(Reader(self.name), cells)), splits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +112,10 @@ class _OfFunction:
         return in_fixed_order(self.on(self.splits), self.splits, self.on)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        items = [splits[position] for position in range(len(splits))]
-        attempts = run_each(self._compute, items, label="Resampling", n_jobs=self.n_jobs)
+        name = getattr(self.function, "__name__", "")
+        read = Reader(name if name.isidentifier() else "statistic")
+        job = partial(self._compute, read, AnalysisFrames(splits))
+        attempts = run_each(job, range(len(splits)), label="Resampling", n_jobs=self.n_jobs)
         raise_if_all_failed(attempts)
         replay_warnings(attempts)
         errors = [one.error for one in attempts if one.error is not None]
@@ -121,9 +126,5 @@ class _OfFunction:
             )
         return stacked_contrasts([one.value for one in attempts], splits)
 
-    def _compute(self, split: Split) -> Values | None:
-        value = self.function(analysis(split), **self.kwargs)
-        if value is None:
-            return None
-        name = getattr(self.function, "__name__", "")
-        return Values.of(value, name if name.isidentifier() else "statistic")
+    def _compute(self, read: Reader, frames: AnalysisFrames, position: int) -> Values | None:
+        return read(self.function(frames[position], **self.kwargs))

@@ -84,10 +84,8 @@ class Calibrator(Pipeable):
 
         values, *bounds = self._mapped(table, scores)
         estimates = as_estimates(values, classes, with_class=with_class)
-        results: dict[Name, Any] = {
-            name: estimates["prob"][:, classes.names.index(label)]
-            for label, name in outputs.items()
-        }
+        by_class = dict(zip(classes.names, estimates["prob"].T, strict=True))
+        results: dict[Name, Any] = {name: by_class[label] for label, name in outputs.items()}
         if with_class:
             like_theirs = classes.like(table.labels(".pred_class"))
             results[".pred_class"] = like_theirs.labels(estimates["class"])

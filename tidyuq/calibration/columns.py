@@ -73,7 +73,7 @@ def in_class_order(found: Columns) -> Columns:
     """The same columns, whatever their order in the frame."""
     if isinstance(found, NumberColumn):
         return found
-    labels = sorted(found.columns, key=found.classes.names.index)
+    labels = [label for label in found.classes.names if label in found.columns]
     return replace(found, columns={label: found.columns[label] for label in labels})
 
 

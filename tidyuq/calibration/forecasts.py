@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
 from tidyuq._frames import Frame, Groups, Name, Names, group_rows
 from tidyuq._kernels.lookup import edges_below
+from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import wilson_interval
 from tidyuq._objects import Bools, Floats
@@ -16,16 +18,20 @@ from tidyuq.errors import TidyuqError
 from tidyuq.metrics.predictions import Predictions, read_predictions
 from tidyuq.resampling.resamples import Resamples
 
+_GROUP = "group"
+
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """The probabilities of one class in one group, and whether it occurred. All have weight."""
+    """The probabilities of one class, and whether it occurred. All have weight."""
 
     probabilities: Floats
     occurred: Bools
     weights: Floats | None
     given: Floats
     """The probabilities of all classes, which show how finely they were rounded."""
+    parts: Partition | None = None
+    """Where the rows are of several groups, which; rates then come with their `_GROUP`."""
 
     @property
     def row_weights(self) -> Floats:
@@ -52,16 +58,20 @@ class Forecasts:
         first, last = np.searchsorted(ascending, cuts)
         size, weights = len(ascending) + 1, self.weights
         weighted = self.probabilities if weights is None else weights * self.probabilities
-        total_predicted = np.bincount(cells, weighted, size)
+        count = 1 if self.parts is None else len(self.parts)
+        if self.parts is not None:
+            cells += size * self.parts.codes
+        total_predicted = np.bincount(cells, weighted, count * size)
         cells *= 2
         cells += self.occurred
-        counts = np.bincount(cells, weights, 2 * size)
+        counts = np.bincount(cells, weights, 2 * count * size)
         sums = np.array([counts[1::2], counts[::2], total_predicted])
-        running = np.cumsum(sums, axis=1)
-        events, others, predicted = running[:, last] - running[:, first]
+        running = np.cumsum(sums.reshape(3, count, size), axis=2)
+        events, others, predicted = running[..., last] - running[..., first]
         kept = events + others > 0
         events, total = events[kept], (events + others)[kept]
-        low, high = edges[:, kept]
+        group, at = np.nonzero(kept)
+        low, high = edges[:, at]
         lower, upper = wilson_interval(events, total, conf_level)
         return {
             "predicted_midpoint": (low + high) / 2,
@@ -73,10 +83,20 @@ class Forecasts:
             "upper": upper,
             "bin_lower": low,
             "bin_upper": high,
-        }
+        } | ({} if self.parts is None else {_GROUP: group})
 
 
 Summary = Callable[[Forecasts], dict[str, Floats]]
+
+
+@dataclass(frozen=True)
+class SameRanges:
+    """A summary whose ranges do not depend on the rows, so that it can take all groups at once."""
+
+    summarise: Summary
+
+    def __call__(self, rows: Forecasts) -> dict[str, Floats]:
+        return self.summarise(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +104,8 @@ class HeldOut:
     """The usable predictions of a frame or result, in groups."""
 
     groups: Groups
-    parts: dict[int, Predictions]
-    """By group, for those that have rows with weight."""
+    predictions: Predictions
+    partition: Partition
     truth: Name
     every_class: bool
 
@@ -110,8 +130,14 @@ class HeldOut:
             usable &= predictions.weights > 0
         if not usable.any():
             raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
-        parts = {at: one for at, one in enumerate(predictions.by_group(groups, usable)) if len(one)}
-        return cls(groups, parts, source.truth, every_class=event is None)
+        kept = predictions.among(usable, Partition.by(groups.codes, len(groups)))
+        return cls(groups, *kept, source.truth, every_class=event is None)
+
+    @cached_property
+    def parts(self) -> dict[int, Predictions]:
+        """By group, for those that have rows with weight."""
+        rows, sizes = self.partition.rows, self.partition.sizes
+        return {at: self.predictions.take(rows[at]) for at in np.flatnonzero(sizes).tolist()}
 
     def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> Frame:
         """One block of rows for each group."""
@@ -122,17 +148,21 @@ class HeldOut:
     def table(self, summarise: Summary) -> Frame:
         """One block of rows for each group and event."""
 
-        def by_event(part: Predictions) -> dict[str, Floats]:
+        def by_event(part: Predictions, parts: Partition | None = None) -> dict[str, Floats]:
             classes, given, blocks = part.known_classes, part.estimates["prob"], []
             for code in classes.events if self.every_class else [classes.event]:
                 block = summarise(
-                    Forecasts(given[:, code], part.truth == code, part.weights, given)
+                    Forecasts(given[:, code], part.truth == code, part.weights, given, parts)
                 )
                 size = len(next(iter(block.values())))
                 blocks.append({".event": np.full(size, classes.names[code]), **block})
             return _joined(blocks)
 
-        return self.frame(by_event)
+        if len(self.groups) == 1 or not isinstance(summarise, SameRanges):
+            return self.frame(by_event)
+        columns = by_event(self.predictions, self.partition)
+        order = np.argsort(groups := columns.pop(_GROUP), kind="stable")
+        return self.groups.frame(groups[order], {name: one[order] for name, one in columns.items()})
 
 
 def _joined(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:

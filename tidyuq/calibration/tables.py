@@ -8,7 +8,7 @@ import numpy as np
 from tidyuq._checks import check_choice, check_count, check_proportion
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._objects import Floats
-from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
+from tidyuq.calibration.forecasts import Forecasts, HeldOut, SameRanges, Summary
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -63,12 +63,13 @@ def cal_table_breaks(
 
 def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
     """The summary that `cal_table_breaks` makes."""
-    return partial(
+    summary = partial(
         _binned,
         check_count(num_breaks, "num_breaks"),
         check_choice(binning, "binning", ("width", "count")),
         check_proportion(conf_level, "conf_level"),
     )
+    return SameRanges(summary) if binning == "width" else summary
 
 
 def _binned(count: int, binning: str, conf_level: float, rows: Forecasts) -> dict[str, Floats]:

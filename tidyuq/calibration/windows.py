@@ -4,7 +4,7 @@ import numpy as np
 
 from tidyuq._checks import check_proportion
 from tidyuq._frames import Frame, Name, Names
-from tidyuq.calibration.forecasts import HeldOut, Summary
+from tidyuq.calibration.forecasts import HeldOut, SameRanges, Summary
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -59,4 +59,4 @@ def in_windows(window_size: float, step_size: float | None, conf_level: float) -
     centres = np.unique(np.r_[np.arange(0, 1, step).round(12), 1])
     low, high = np.clip([centres - half, centres + half], 0, 1).round(12)
     conf_level = check_proportion(conf_level, "conf_level")
-    return lambda rows: rows.within(low, high, conf_level)
+    return SameRanges(lambda rows: rows.within(low, high, conf_level))

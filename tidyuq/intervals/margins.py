@@ -9,7 +9,7 @@ import numpy as np
 from tidyuq._checks import check_choice, counted, show
 from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
 from tidyuq._kernels.conformal import Scores
-from tidyuq._kernels.ranks import conformal_rows_needed
+from tidyuq._kernels.ranks import conformal_rows_needed, exact
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.intervals.guards import warn_of_infinite_bounds
@@ -81,9 +81,10 @@ class Margins:
         if not self.by:
             margins = self._sides(own[0], level, ratios)
         elif ratios is None:
-            margins = np.hstack([self._sides(one, level, None) for one in own]).take(
-                groups.codes, 1
-            )
+            side = exact(self._side_level(level))
+            above = [one.quantile(side) for one in own]
+            below = [(-one).quantile(side) for one in own] if self.signed else above
+            margins = np.array([below, above]).take(groups.codes, 1)
         else:
             margins = np.empty((2, len(table)))
             for scores, rows in zip(own, groups.rows, strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from tidyuq._checks import counted, listing, show
 from tidyuq._frames import Frame, Labels, Name, Names, Table, refuse_mixture
 from tidyuq._kernels.conformal import Scores
 from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._kernels.segments import combine_codes, rows_by_code
+from tidyuq._kernels.segments import distinct_marks, rows_by_code
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.intervals import LevelPredictor
@@ -69,8 +70,11 @@ class PredictionSets(LevelPredictor):
 
     def _set_columns(self, members: Bools, missing: Bools) -> dict[str, Any]:
         values = self.probabilities.classes.values
-        codes, examples = combine_codes(list(np.packbits(members, axis=1).T.astype(np.intp)))
-        distinct = [tuple(values[at] for at in np.flatnonzero(row)) for row in members[examples]]
+        codes, examples = distinct_marks(members)
+        chosen = members[examples]
+        held = tuple(np.array(values, object)[chosen.nonzero()[1]].tolist())
+        ends = pairwise([0, *np.cumsum(chosen.sum(axis=1)).tolist()])
+        distinct = [held[start:stop] for start, stop in ends]
         sizes = tuple(range(len(values) + 1))
         # The full set comes first so that the column's dtype never depends on the rows.
         return {
@@ -148,7 +152,7 @@ def set_conformal(
             'with ".pred_set". Rename that class.'
         )
     read, usable = read_predictions(table, truth, estimate, ["prob"], event=event)
-    read = read.take(np.flatnonzero(usable))
+    read = read if usable.all() else read.take(np.flatnonzero(usable))
     assert read.probability_columns is not None
     own = method(read.estimates["prob"])[np.arange(len(read)), read.truth]
     groups = rows_by_code(read.truth, len(read.known_classes) if by_class else 1)

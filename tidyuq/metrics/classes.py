@@ -1,7 +1,7 @@
 """The classes of an outcome, and which of them is the event."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -38,7 +38,8 @@ class Classes:
             np.empty(0, np.intp), tuple(values.values()), truth.declared, truth.ordered
         )
         # A stand-in for a class that nothing names cannot be what the user cares about.
-        named = [name for name in ordered if stand_in(name) in wanted - set(truth.names)]
+        unnamed = wanted - truth.spellings
+        named = [name for name in ordered if stand_in(name) in unnamed]
         chosen = named[0] if event is None and named and len(ordered) == 2 else event
         return cls(ordered, _find_event(ordered, chosen), template, event is not None)
 
@@ -128,13 +129,14 @@ def _is_another_class(event: object, name: str) -> bool:
 
 def class_name(value: object, truth: Labels) -> str:
     """How the outcome spells the class that `value` names, whether or not a row has it."""
-    spellings = set(truth.names)
+    spellings = truth.spellings
     for pair in ({"0", "1"}, {"False", "True"}):
-        spellings |= pair if spellings and spellings <= pair else set()
-    return match_class(value, list(spellings)) or label_text(value)
+        if spellings and spellings <= pair:
+            spellings = frozenset(pair)
+    return match_class(value, spellings) or label_text(value)
 
 
-def match_class(value: object, names: Sequence[str]) -> str | None:
+def match_class(value: object, names: Collection[str]) -> str | None:
     """The class that `value` names. True, 1 and 1.0 are the same class."""
     text = label_text(value.item() if isinstance(value, np.generic) else value)
     whole = re.sub(r"^(-?\d+)\.0+$", r"\1", text)

@@ -1,13 +1,13 @@
 """Outcomes and predictions as arrays: what metrics and calibrators work on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Groups, Labels, Name, Names, Table, as_names, complete_rows
+from tidyuq._frames import Labels, Name, Names, Table, as_names, complete_rows
 from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.segments import take_rows
 from tidyuq._objects import Bools, Floats, Ints
@@ -49,12 +49,6 @@ class Predictions:
     def among(self, kept: Bools, parts: Partition) -> tuple[Self, Partition]:
         """The rows that are kept, and what is left of their parts."""
         return (self, parts) if kept.all() else (self.take(np.flatnonzero(kept)), parts.among(kept))
-
-    def by_group(self, groups: Groups, usable: Bools) -> Iterator[Self]:
-        """The usable rows of each group."""
-        if not usable.all():
-            return (self.take(rows[usable[rows]]) for rows in groups.rows)
-        return iter([self]) if len(groups) == 1 else map(self.take, groups.rows)
 
     @property
     def row_weights(self) -> Floats:

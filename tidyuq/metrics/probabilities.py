@@ -1,7 +1,7 @@
 """Finding and checking the probability columns of a frame."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,10 +52,11 @@ class ProbabilityColumns:
             )
         probabilities = np.empty((len(table), len(order)), order="F")
         missing = np.zeros(len(table), bool)
+        places = {label: at for at, label in enumerate(order)}
         for label, name in self.columns.items():
             values, gaps = table.numbers_in_place(name)
             _check_range(name, values)
-            np.clip(values, 0, 1, out=probabilities[:, order.index(label)])
+            np.clip(values, 0, 1, out=probabilities[:, places[label]])
             missing |= gaps
         if len(names) < len(order):
             given = order.index(next(iter(self.columns)))
@@ -91,7 +92,7 @@ def find_probabilities(
     seen = truth.present_names()
     event = inherited_event(table, event)
     names = [table.require(name, "estimate") for name in as_names(estimate)]
-    names = names or _prefixed_columns(table, truth.names)
+    names = names or _prefixed_columns(table, truth.spellings)
     names = names or [name for name in [".pred"] if name in table]
     if not names and ".score" in table:
         raise TidyuqError(
@@ -168,7 +169,7 @@ def inherited_event(table: Table, event: object) -> object:
     return events[0] if events else None
 
 
-def _prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
+def _prefixed_columns(table: Table, class_names: Collection[str]) -> list[Name]:
     def holds_probabilities(name: str) -> bool:
         label = name.removeprefix(PREFIX)
         stem, _, ending = name.rpartition("_")
@@ -184,8 +185,9 @@ def _prefixed_columns(table: Table, class_names: Sequence[str]) -> list[Name]:
 def _classes_by_name(
     truth_name: Name, seen: list[str], labels: list[str], columns: Sequence[Name]
 ) -> list[str]:
-    unmatched = [name for name in seen if name not in labels]
-    spelt_apart = {label.strip().lower() for label in labels if label not in seen}
+    lacking = set(seen) - set(labels)
+    unmatched = [name for name in seen if name in lacking]
+    spelt_apart = {label.strip().lower() for label in set(labels) - set(seen)}
     misspelt = [name for name in unmatched if name.strip().lower() in spelt_apart]
     if misspelt or len(unmatched) > (len(labels) == 1):
         if "class" in unmatched:

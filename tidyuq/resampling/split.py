@@ -119,7 +119,7 @@ def analysis(split: Split) -> Frame:
     (927, 9)
     """
     split = _checked(split)
-    return split.scheme.analysis_table(split.table, split.number).frame
+    return split.scheme.analysis_frames(split.table, [split.number])[0]
 
 
 def assessment(split: Split) -> Frame:
