@@ -1,6 +1,6 @@
 """Stacks of plain feed-forward networks, whose gradients are simple enough to write out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -50,6 +50,13 @@ class Perceptrons(Mapped):
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         return self._forward(x)[-1].mT
+
+    def set_training(self, is_training: bool) -> None:
+        self.template.training = is_training
+
+    def holding(self, inputs: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+        rows_last = inputs().mT.contiguous().mT
+        return lambda: rows_last
 
     def backpropagate(self, x: torch.Tensor, slope: Slope) -> torch.Tensor:
         *inputs, output = self._forward(x)

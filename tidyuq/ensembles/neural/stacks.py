@@ -39,6 +39,13 @@ class Stack(ABC):
     def keep(self) -> None:
         """Write the present weights to the networks."""
 
+    def set_training(self, is_training: bool) -> None:
+        self.template.train(is_training)
+
+    def holding(self, inputs: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+        """What gives the same inputs again and again. A user's network may overwrite them."""
+        return inputs
+
     def backpropagate(self, x: torch.Tensor, slope: Slope) -> torch.Tensor:
         """Add these rows' gradients to those of the parameters, and give their outputs."""
         output = self(x)

@@ -1,7 +1,7 @@
 """Adam on stacks of networks. Each member gets the weights that a plain loop would give it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -20,12 +20,13 @@ from tidyuq.ensembles.neural.modules import dtype_of
 from tidyuq.ensembles.neural.record import Record
 from tidyuq.ensembles.neural.routes import best_stack, draws_random_numbers
 from tidyuq.ensembles.neural.runtime import CPU, one_thread, seeded
-from tidyuq.ensembles.neural.stacks import Alone, Stack
+from tidyuq.ensembles.neural.stacks import Alone, Slope, Stack
 
 # Rows of all a stack's members that are worked on at once. On a CPU, they should fit the cache.
 _CPU_ROWS = 2048
 _GPU_ROWS = 2**20
 _TRIAL_ROWS = 8
+_MOST_HELD_CELLS = 2**24
 _ADAM = {
     "beta1": 0.9,
     "beta2": 0.999,
@@ -47,6 +48,8 @@ class _Course:
     weights: torch.Tensor
     steps_per_epoch: int
     rows_at_once: int
+    may_hold_inputs: bool
+    """Whether a copy of the rows for each member is small enough to keep."""
 
     def positions(self, rows: Sequence[Ints]) -> torch.Tensor:
         return torch.as_tensor(np.stack(rows), device=self.x.device)
@@ -78,59 +81,72 @@ class _Adam:
             adam(weights, gradients, means, squares, [], steps, fused=True, lr=self.lr, **_ADAM)
 
 
+@dataclass(frozen=True, eq=False)
+class _Epoch:
+    """Rows for each member of a stack: their outcomes, and their shares of the member's weight."""
+
+    y: torch.Tensor
+    shares: torch.Tensor
+    steps: list[list[tuple[Callable[[], torch.Tensor], Slope]]]
+    """For each step's chunks of rows: what gives their inputs, and the slope of their loss."""
+
+
 class _Trainer:
     """One stack in training."""
 
     def __init__(self, course: _Course, stack: Stack, members: Sequence[Member]) -> None:
         self.course, self.stack = course, stack
         self.orders = [member.orders() for member in members]
-        self.training = course.positions([member.training for member in members])
-        self.held_out = course.positions([member.held_out for member in members])
         self.chunk_size = max(1, stack.chunk_factor * course.rows_at_once // len(members))
         self.optimiser = _Adam(stack.parameters(), float(course.settings.lr))
+        # Threads wait for each other at every call, so what no epoch changes is done once.
+        self.held_out = self._epoch([member.held_out for member in members], 1, judges=True)
+        self.training = None
+        if course.steps_per_epoch == 1:
+            self.training = self._epoch([member.training for member in members], 1)
 
     def run_epoch(self) -> Floats:
         """For each member: its training error, its held-out error and its held-out score."""
-        course, rows = self.course, self.training
-        if course.steps_per_epoch > 1:
-            rows = course.positions([next(order) for order in self.orders])
-        y, weights = course.y.take(rows), course.weights.take(rows)
-        # Batches of even size: a last one of a single row would break batch normalisation.
-        batches = (one.tensor_split(course.steps_per_epoch, 1) for one in (rows, y, weights))
-        self.stack.template.train()
-        outputs = [output for batch in zip(*batches, strict=True) for output in self._step(*batch)]
-        errors = (weights * course.loss.error(torch.cat(outputs, 1), y)).sum(1) / weights.sum(1)
-        return np.array(torch.stack([errors, *self._assess()], 1).tolist())
+        course, loss, stack = self.course, self.course.loss, self.stack
+        epoch = self.training or self._epoch(list(map(next, self.orders)), course.steps_per_epoch)
+        stack.set_training(True)
+        outputs = []
+        for chunks in epoch.steps:
+            outputs += [stack.backpropagate(inputs(), slope) for inputs, slope in chunks]
+            self.optimiser.step()
+            stack.clear_gradients()
+        error = (epoch.shares * loss.error(torch.cat(outputs, 1), epoch.y)).sum(1)
 
-    def _step(
-        self, rows: torch.Tensor, y: torch.Tensor, weights: torch.Tensor
-    ) -> list[torch.Tensor]:
-        """One update, which returns the outputs before it, in chunks."""
-        course, batch = self.course, (rows, y, weights / rows.shape[1])
-        chunks: Iterable[tuple[torch.Tensor, ...]] = [batch]
-        if self.stack.rows_are_separate and rows.shape[1] > self.chunk_size:
-            count = round(rows.shape[1] / self.chunk_size)
-            chunks = zip(*(one.tensor_split(count, 1) for one in batch), strict=True)
-        outputs = [
-            self.stack.backpropagate(
-                course.inputs(at), partial(course.loss.slope, y=y, shares=shares)
-            )
-            for at, y, shares in chunks
-        ]
-        self.optimiser.step()
-        self.stack.clear_gradients()
-        return outputs
-
-    def _assess(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each member's error and score on its held-out rows."""
-        course, loss = self.course, self.course.loss
-        self.stack.template.eval()
+        stack.set_training(False)
+        y, shares = self.held_out.y, self.held_out.shares
         with torch.no_grad():
-            chunks = self.held_out.split(self.chunk_size, 1)
-            output = torch.cat([self.stack(course.inputs(rows)) for rows in chunks], 1)
-        y, weights = course.y[self.held_out], course.weights[self.held_out]
-        shares = weights / weights.sum(1, keepdim=True)
-        return (shares * loss.error(output, y)).sum(1), loss.score(output, y, shares)
+            output = torch.cat([stack(inputs()) for inputs, _ in self.held_out.steps[0]], 1)
+        figures = [error, (shares * loss.error(output, y)).sum(1), loss.score(output, y, shares)]
+        return np.array(torch.stack(figures, 1).tolist())
+
+    def _epoch(self, rows: Sequence[Ints], count: int, *, judges: bool = False) -> _Epoch:
+        course, positions = self.course, self.course.positions(rows)
+        y, weights = course.y.take(positions), course.weights.take(positions)
+        steps = []
+        # Batches of even size: a last one of a single row would break batch normalisation.
+        for batch in zip(*(one.tensor_split(count, 1) for one in (positions, y, weights)), strict=True):
+            size = batch[0].shape[1]
+            chunks: Iterable[Sequence[torch.Tensor]] = [batch]
+            if (judges or self.stack.rows_are_separate) and size > self.chunk_size:
+                pieces = round(size / self.chunk_size)
+                chunks = zip(*(one.tensor_split(pieces, 1) for one in batch), strict=True)
+            steps.append(
+                [
+                    (self._inputs(at, count == 1), partial(course.loss.slope, y=own, shares=w / size))
+                    for at, own, w in chunks
+                ]
+            )
+        return _Epoch(y, weights / weights.sum(1, keepdim=True), steps)
+
+    def _inputs(self, rows: torch.Tensor, is_reused: bool) -> Callable[[], torch.Tensor]:
+        if is_reused and self.course.may_hold_inputs:
+            return self.stack.holding(partial(self.course.inputs, rows))
+        return partial(self.course.inputs, rows)
 
 
 def train(
@@ -152,6 +168,7 @@ def train(
         torch.as_tensor(examples.weights, dtype=dtype, device=device),
         math.ceil(n / batch_size),
         _CPU_ROWS if device == CPU else _GPU_ROWS,
+        len(members) * examples.x.size <= _MOST_HELD_CELLS,
     )
     # Leaving inference mode also turns gradients on, whatever the caller has set.
     with one_thread() as threads, seeded(members[0].seed, device), torch.inference_mode(False):
