@@ -23,9 +23,10 @@ OUTCOMES = {
 }
 
 
-def rows(n, build, *, p=10, outcome="number", levels=0, weighted=False):
+def rows(n, build, *, p=10, outcome="number", levels=0, weighted=False, weak=False):
     random = np.random.default_rng(2)
     x, eta = linear_data(n, p, 1)
+    eta = eta / p**0.5 if weak else eta
     others = {"y": OUTCOMES[outcome](eta, random)}
     if levels:
         others["g"] = np.array([f"level {at}" for at in range(levels)])[

@@ -72,8 +72,8 @@ class Backend(Protocol):
     def build(self, columns: Mapping[Any, Any]) -> Frame:
         """A new frame. NaN becomes the library's missing value."""
 
-    def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
-        """A copy with columns added or replaced."""
+    def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
+        """A copy with columns added or replaced. Without `copy`, it may keep the given arrays."""
 
     def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
         """Frames one below the other, with columns matched by name."""

@@ -11,6 +11,7 @@ from tidyuq._frames.backend import Frame, Kind, Name
 from tidyuq._frames.labels import Labels, label_text
 from tidyuq._objects import Bools, Floats, Ints
 
+_FEW_COLUMNS = 16
 _KIND_OF_DTYPE: dict[str, Kind] = {
     "b": "boolean",
     "i": "number",
@@ -136,15 +137,24 @@ class PandasBackend:
     def build(self, columns: Mapping[Any, Any]) -> Frame:
         return pd.DataFrame({name: _array(values) for name, values in columns.items()})
 
-    def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
+    def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
         result = frame.assign()  # a copy, which pandas 3 makes only if either is changed
-        added: dict[Name, Any] = {}
+        new: dict[Name, Any] = {}
         for name, values in columns.items():
-            (result if name in frame.columns else added)[name] = _array(values)
-        if not added:
+            array = _array(values)
+            if name not in frame.columns:
+                new[name] = array
+            elif copy:
+                result[name] = array
+            else:
+                result[name] = pd.Series(
+                    array, frame.index, getattr(array, "dtype", None), copy=False
+                )
+        if not new:
             return result
-        # Inserting columns one by one makes pandas warn of a wide frame's fragments.
-        result = pd.concat([result, pd.DataFrame(added, index=frame.index)], axis=1)
+        # Many columns that are inserted one by one, or not copied, make pandas warn of fragments.
+        added = pd.DataFrame(new, index=frame.index, copy=copy or len(new) > _FEW_COLUMNS)
+        result = pd.concat([result, added], axis=1) if len(frame.columns) else added
         result.attrs = frame.attrs
         return result
 
@@ -152,7 +162,11 @@ class PandasBackend:
         return pd.concat(frames, ignore_index=not keep_index)
 
     def adopt(self, frame: Frame) -> Frame:
-        return frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()
+        if isinstance(frame, pd.DataFrame):
+            return frame
+        if set(map(str, set(frame.dtypes))) == {"Float64"}:  # one copy, with no Arrow between
+            return pd.DataFrame(frame.to_numpy(writable=True), columns=frame.columns, copy=False)
+        return frame.to_pandas()
 
     def as_tidy(self, value: Any) -> Frame | None:
         if isinstance(value, pd.Series):
@@ -197,5 +211,6 @@ def _array(values: Any) -> Any:
     has_gaps = bool((values.codes < 0).any())
     levels = pd.Series(values.levels, dtype=None if values.levels else str)
     if has_gaps and levels.dtype.kind in "bi":
-        levels = levels.convert_dtypes()
+        masked = pd.arrays.BooleanArray if levels.dtype.kind == "b" else pd.arrays.IntegerArray
+        return masked(levels.to_numpy().take(values.codes), values.codes < 0)
     return levels.array.take(values.codes, allow_fill=has_gaps)

@@ -119,12 +119,12 @@ class PolarsBackend:
     def build(self, columns: Mapping[Any, Any]) -> Frame:
         return pl.DataFrame([_series(values).alias(str(name)) for name, values in columns.items()])
 
-    def assign(self, frame: Frame, columns: Mapping[Any, Any]) -> Frame:
+    def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
+        new = [_series(values, copy).alias(str(name)) for name, values in columns.items()]
         if not frame.width:
-            return self.build(columns)
+            return pl.DataFrame(new)
         result = frame.clone()
-        for name, values in columns.items():
-            series = _series(values).alias(str(name))
+        for series in new:
             if series.name in result:
                 result.replace_column(result.get_column_index(series.name), series)
             else:
@@ -167,7 +167,7 @@ def _codes(series: Any) -> Ints:
     return np.asarray(series.cast(pl.Int64).fill_null(-1).to_numpy(), np.intp)
 
 
-def _series(values: Any) -> pl.Series:
+def _series(values: Any, copy: bool = True) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if isinstance(values, Labels):
@@ -177,6 +177,6 @@ def _series(values: Any) -> pl.Series:
         # A position of -1 counts from the end, where the null is.
         return levels.gather(values.codes)
     if isinstance(values, np.ndarray) and values.dtype != object:
-        return pl.Series(np.array(values), nan_to_null=True)
+        return pl.Series(values.copy() if copy else values, nan_to_null=True)
     series = pl.Series(list(values), strict=False)
     return series.fill_nan(None) if series.dtype.is_float() else series

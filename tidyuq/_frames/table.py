@@ -37,6 +37,10 @@ def as_names(names: Any) -> list[Name]:
     return list(names) if several and not library_of(names, "Series") else [names]
 
 
+def _is_borrowed(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and not values.flags.writeable
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A pandas or polars frame behind one interface. No method changes it."""
@@ -223,6 +227,11 @@ class Table:
     def assign(self, columns: Mapping[Any, Any]) -> Frame:
         """The frame with columns added or replaced."""
         return self.backend.assign(self.frame, columns)
+
+    def take_over(self, columns: Mapping[Any, Any]) -> Frame:
+        """As `assign`, for arrays that nothing else holds unless they are read-only."""
+        own = {name: one.copy() if _is_borrowed(one) else one for name, one in columns.items()}
+        return self.backend.assign(self.frame, own, copy=False)
 
     def beside(self, columns: Mapping[Any, Any]) -> Frame:
         """Only these columns, with this frame's pandas index."""

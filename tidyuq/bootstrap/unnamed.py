@@ -46,9 +46,8 @@ def in_fixed_order(values: Values, splits: Splits, compute: Callable[[Splits], V
         return values
     found = values.estimates[whole]
     centre = np.median(found, axis=0)
-    gains = np.sort(found) @ np.sort(centre) - found @ centre
-    crossed = np.flatnonzero((found.argsort(stable=True) != centre.argsort(stable=True)).any(1))
-    suspects = crossed[np.argsort(-gains[crossed])[:_TRIALS]]
+    gains = (np.sort(found) - found[:, centre.argsort()]) @ np.sort(centre - centre.mean())
+    suspects = np.argsort(-gains)[: min(np.count_nonzero(gains > 0), _TRIALS)]
     if not len(suspects):
         return values
     tried = splits.take(whole[suspects])

@@ -87,4 +87,6 @@ def _same_rows(first: Assessed, second: Assessed) -> bool:
         (one.truth, other.truth),
         (one.row_weights, other.row_weights),
     ]
-    return events[0] == events[1] and all(np.array_equal(*pair, equal_nan=True) for pair in arrays)
+    return events[0] == events[1] and all(
+        np.array_equal(*pair) or np.array_equal(*pair, equal_nan=True) for pair in arrays
+    )

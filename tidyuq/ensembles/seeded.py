@@ -35,8 +35,7 @@ class TrainedEstimators(TrainedEnsemble):
 
     def outputs(self, x: Any) -> Iterator[Floats]:
         for member in self.members:
-            # A step with copy=False overwrites its input.
-            own = x.copy(order="K") if isinstance(x, np.ndarray) else _take(x, np.arange(len(x)))
+            own = _copy(x) if member.may_overwrite else x
             if self.classes is None:
                 mean = member.predict(own, ["numeric"])["numeric"]
                 yield np.column_stack([mean, np.full(len(x), self.noise)])
@@ -149,7 +148,8 @@ class SeededEnsemble(Model):
         if self.bootstrap:
             return
         # Trees can agree on every training row and differ elsewhere, so the columns are shuffled.
-        first, *others = trained.outputs(_shuffled(task.x, generator(task.seed, Purpose.METHOD)))
+        others = trained.outputs(_shuffled(task.x, generator(task.seed, Purpose.METHOD)))
+        first = next(others)
         alike = all(np.allclose(first, other, rtol=1e-12, atol=0) for other in others)
         # On classes that lie well apart, different members agree too.
         if alike and not np.isin(first, (0, 1)).all():
@@ -227,6 +227,10 @@ def ensemble(
 
 def _take(x: Any, rows: Ints) -> Any:
     return x[rows] if isinstance(x, np.ndarray) else Table.of(x).take(rows).frame
+
+
+def _copy(x: Any) -> Any:
+    return x.copy(order="K") if isinstance(x, np.ndarray) else _take(x, np.arange(len(x)))
 
 
 def _shuffled(x: Any, random: np.random.Generator) -> Any:

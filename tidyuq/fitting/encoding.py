@@ -35,6 +35,11 @@ class Encoded:
             return x.backend.snapshot(x.frame) if rows is None else x.take(rows).frame
         return x.copy(order="K") if rows is None else take_rows(x, rows)
 
+    @property
+    def in_place(self) -> Any:
+        """All rows, for a model that only reads them."""
+        return self.x.frame if isinstance(self.x, Table) else self.x
+
     def predictable(self, accepts_missing: bool) -> Bools:
         """The rows that a model can predict."""
         masks = [mask for mask, _ in self.unseen.values()]
@@ -98,11 +103,11 @@ class RawColumns(Encoder):
         chosen, kinds = table.select(self.columns), table.kinds(self.columns)
         is_numeric = dict(zip(self.columns, (kind == "number" for kind in kinds), strict=True))
         numeric = list(compress(self.columns, is_numeric.values()))
-        # Reading the numbers refuses infinite ones.
-        gaps = table.matrix_in_place(numeric)[1]
-        gaps |= table.gaps([name for name in self.columns if not is_numeric[name]])
         frame = table.backend.as_plain_numbers(chosen.frame, numeric)
         x = Table(self.backend.adopt(frame), self.backend)
+        # Reading the numbers refuses infinite ones, and in pandas needs no copy.
+        gaps = (x if self.backend.name == "pandas" else table).matrix_in_place(numeric)[1]
+        gaps |= table.gaps([name for name in self.columns if not is_numeric[name]])
         if not self.takes_every_gap:
             gaps = {name: mask for name, mask in gaps.items() if name not in self.takes_gaps}
         return Encoded(x, gaps)

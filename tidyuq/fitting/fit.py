@@ -99,7 +99,7 @@ class Fit(Pipeable):
         """Predictions on the model's scale for all rows, or for `rows`."""
         possible = encoded.predictable(self.accepts_missing)
         if rows is None and len(encoded) and possible.all():
-            x = encoded.rows() if self.trained.may_overwrite else encoded.x
+            x = encoded.rows() if self.trained.may_overwrite else encoded.in_place
             return self._predicted(x, types)
         rows = np.arange(len(encoded)) if rows is None else rows
         possible = possible[rows]

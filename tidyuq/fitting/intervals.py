@@ -27,7 +27,7 @@ class LevelPredictor(Pipeable, ABC):
 
     @abstractmethod
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        """For each level, the result columns of every row."""
+        """For each level, the result columns of every row, in arrays made for this call."""
 
     @property
     def default_level(self) -> Levels:
@@ -133,7 +133,7 @@ def bound_names(name: Name) -> tuple[str, str]:
 def stack_levels(table: Table, levels: Sequence[float], blocks: Sequence[dict[str, Any]]) -> Frame:
     """The table once for each level, with that level's columns and ``.level`` added."""
     frames = [
-        table.assign({**block, ".level": np.full(len(next(iter(block.values()))), level)})
+        table.take_over({**block, ".level": np.full(len(next(iter(block.values()))), level)})
         for level, block in zip(levels, blocks, strict=True)
     ]
     return table.in_blocks(frames)

@@ -129,19 +129,20 @@ class LoopedFits(Fits):
         if any(one.baselines for one in found.values()):
             found = {position: self._comparable(one) for position, one in found.items()}
         # Preprocessing can give different splits different terms.
-        keys = {
-            position: list(zip(one.terms, one.classes or one.terms, strict=True))
-            for position, one in found.items()
-        }
-        columns = {
-            key: at
-            for at, key in enumerate(dict.fromkeys(key for own in keys.values() for key in own))
-        }
+        columns: dict[tuple[str, str], int] = {}
+        places: dict[int, Ints] = {}
+        last = None
+        for position, one in found.items():
+            if last is None or (one.terms, one.classes) != (last.terms, last.classes):
+                keys = zip(one.terms, one.classes or one.terms, strict=True)
+                own = np.array([columns.setdefault(key, len(columns)) for key in keys], np.intp)
+            places[position], last = own, one
         estimates, errors = np.full((2, len(self), len(columns)), np.nan)
         for position, one in found.items():
-            places = [columns[key] for key in keys[position]]
-            estimates[position, places] = one.estimates
-            errors[position, places] = np.nan if one.std_errors is None else one.std_errors
+            estimates[position, places[position]] = one.estimates
+            errors[position, places[position]] = (
+                np.nan if one.std_errors is None else one.std_errors
+            )
         first = next(iter(found.values()))
         return Coefficients(
             [term for term, _ in columns],

@@ -71,8 +71,8 @@ class PredictionSets(LevelPredictor):
     def _set_columns(self, members: Bools, missing: Bools) -> dict[str, Any]:
         values = self.probabilities.classes.values
         codes, examples = distinct_marks(members)
-        chosen = members[examples]
-        held = tuple(np.array(values, object)[chosen.nonzero()[1]].tolist())
+        chosen = np.ascontiguousarray(members)[examples]
+        held = tuple(np.array(values, object)[np.flatnonzero(chosen) % len(values)].tolist())
         ends = pairwise([0, *np.cumsum(chosen.sum(axis=1)).tolist()])
         distinct = [held[start:stop] for start, stop in ends]
         sizes = tuple(range(len(values) + 1))

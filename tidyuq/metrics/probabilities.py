@@ -50,18 +50,17 @@ class ProbabilityColumns:
                 f"`{table.argument}` has no column {listing(names, 3)}. Add the model's "
                 "probabilities first, as `fit.augment(new_data)` does."
             )
-        probabilities = np.empty((len(table), len(order)), order="F")
-        missing = np.zeros(len(table), bool)
-        places = {label: at for at, label in enumerate(order)}
-        for label, name in self.columns.items():
-            values, gaps = table.numbers_in_place(name)
-            _check_range(name, values)
-            np.clip(values, 0, 1, out=probabilities[:, places[label]])
-            missing |= gaps
         if len(names) < len(order):
-            given = order.index(next(iter(self.columns)))
+            probabilities = np.empty((len(table), 2), order="F")
+            given, values = order.index(next(iter(self.columns))), table.matrix_in_place(names)[0]
+            _check_range(names, values)
+            np.clip(values[:, 0], 0, 1, out=probabilities[:, given])
             np.subtract(1, probabilities[:, given], out=probabilities[:, 1 - given])
             return probabilities
+        in_order = [self.columns[label] for label in order]
+        values = table.matrix_in_place(in_order)[0]
+        _check_range(in_order, values)
+        probabilities = np.clip(values, 0, 1)
         totals = probabilities.sum(axis=1)
         wrong = np.flatnonzero(np.abs(totals - 1) > _ROUNDING_PER_CLASS * len(names))
         if len(wrong):
@@ -69,13 +68,16 @@ class ProbabilityColumns:
                 f"Columns {listing(names)} must sum to 1, but sum to {totals[wrong[0]]:g} in "
                 f"row {wrong[0]}. Give one probability column for each class, and no others."
             )
-        probabilities[np.flatnonzero(missing)] = np.nan
+        probabilities[np.flatnonzero(np.isnan(totals))] = np.nan
         return probabilities
 
 
-def _check_range(name: Name, values: Floats) -> None:
-    if (values < -_ROUNDING_OF_ONE).any() or (values > 1 + _ROUNDING_OF_ONE).any():
-        low, high = np.nanmin(values), np.nanmax(values)
+def _check_range(names: Sequence[Name], values: Floats) -> None:
+    lows, highs = np.fmin.reduce(values, initial=1), np.fmax.reduce(values, initial=0)
+    is_outside = (lows < -_ROUNDING_OF_ONE) | (highs > 1 + _ROUNDING_OF_ONE)
+    if is_outside.any():
+        at = is_outside.argmax()
+        name, low, high = names[at], np.nanmin(values[:, at]), np.nanmax(values[:, at])
         remedy = "If these are percentages, divide by 100."
         if low < -_ROUNDING_OF_ONE:
             remedy = 'If these are margins, use `cal_estimate_logistic(scale="score")` first.'

@@ -7,6 +7,7 @@ import numpy as np
 
 from tidyuq._checks import check_count
 from tidyuq._frames import Frame, Names, Table
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.resampling.resamples import Resamples
@@ -40,22 +41,31 @@ class Bootstraps(Scheme):
         for at, number in enumerate(numbers.tolist()):
             if at == 0 or number != numbers[at - 1] + 1:
                 stream = self._stream_at(number)
-            np.add.at(block[at], self._draw(stream), 1.0)
+            if self.n_rows < 2 * CACHE_CELLS:
+                np.add.at(block[at], self._draw(stream), 1.0)
+            else:  # as bytes, the counts of a long table still fit the cache
+                counts = np.zeros(self.n_rows, np.uint8)
+                np.add.at(counts, self._draw(stream), np.uint8(1))
+                block[at] = counts
         return block if rows is None else block.take(rows, axis=1)
 
     def _stream_at(self, number: int) -> np.random.Generator:
         return generator(self.seed, Purpose.RESAMPLES, skip=int(number) * self.n_rows)
 
     def _draw(self, stream: np.random.Generator) -> Ints:
-        uniforms = stream.random(self.n_rows)
         if self.layers.codes is None:
+            uniforms = stream.random(self.n_rows)
             uniforms *= self.n_rows
             return uniforms.astype(np.intp)
         listed, starts, sizes = self._by_stratum
-        uniforms *= sizes
-        places = uniforms.astype(np.intp)
-        places += starts
-        return listed.take(places).astype(np.intp)
+        drawn = np.empty(self.n_rows, np.intp)
+        for part in blocks(self.n_rows, 1, CACHE_CELLS):
+            uniforms = stream.random(part.stop - part.start)
+            uniforms *= sizes[part]
+            places = uniforms.astype(np.intp)
+            places += starts[part]
+            drawn[part] = listed.take(places)
+        return drawn
 
     @cached_property
     def _by_stratum(self) -> tuple[Ints, Ints, Ints]:

@@ -155,11 +155,12 @@ def _checked_pair(pair: Any, at: int, n_rows: int) -> tuple[Ints, Ints]:
     inside = _positions(pair[0], at, n_rows)
     if not len(inside):
         raise TidyuqError(f"`splits[{at}]` has no analysis rows. Give it at least one.")
-    counts = np.bincount(inside, minlength=n_rows)
-    outside = np.flatnonzero(counts == 0) if pair[1] is None else _positions(pair[1], at, n_rows)
-    if counts[outside].any():
+    is_inside = np.zeros(n_rows, bool)
+    is_inside[inside] = True
+    outside = np.flatnonzero(~is_inside) if pair[1] is None else _positions(pair[1], at, n_rows)
+    if is_inside[outside].any():
         raise TidyuqError(
-            f"`splits[{at}]` has row {outside[counts[outside] > 0][0]} in both its analysis and "
+            f"`splits[{at}]` has row {outside[is_inside[outside]][0]} in both its analysis and "
             "its assessment set, so a model would be assessed on a row it has seen. "
             "Remove it from one."
         )
@@ -173,13 +174,13 @@ def _positions(values: Any, at: int, n_rows: int) -> Ints:
             f"`splits[{at}]` must hold whole-number row positions, not {show(values)} of "
             f"{positions.dtype}. For a mask, use `numpy.flatnonzero(mask)`."
         )
-    outside = positions[(positions < 0) | (positions >= n_rows)]
-    if len(outside):
+    if positions.min(initial=0) < 0 or positions.max(initial=0) >= n_rows:
+        outside = positions[(positions < 0) | (positions >= n_rows)]
         raise TidyuqError(
             f"`splits[{at}]` holds {outside[0]}, but positions run from 0 to {n_rows - 1}. "
             "Use positions from 0, not index labels."
         )
-    return positions.astype(np.intp)
+    return positions.astype(np.intp, copy=False)
 
 
 def _repeats_of_folds(pairs: tuple[tuple[Ints, Ints], ...], n_rows: int) -> int:
@@ -189,5 +190,5 @@ def _repeats_of_folds(pairs: tuple[tuple[Ints, Ints], ...], n_rows: int) -> int:
     if leftover or not repeats or len(pairs) % repeats:
         return 0
     sizes = np.reshape([len(outside) for _, outside in pairs], (repeats, -1))
-    each_once = (np.sort(assessed.reshape(repeats, n_rows)) == np.arange(n_rows)).all()
+    each_once = all(np.bincount(one, minlength=n_rows).all() for one in np.split(assessed, repeats))
     return repeats if each_once and (sizes.sum(axis=1) == n_rows).all() else 0

@@ -182,7 +182,7 @@ class Altering(Scheme):
         return np.arange(self.n_rows)
 
     def analysis_frames(self, table: Table, numbers: Sequence[int]) -> list[Frame]:
-        return [table.assign(self.replacements(table, int(number))) for number in numbers]
+        return [table.take_over(self.replacements(table, int(number))) for number in numbers]
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:

@@ -36,6 +36,9 @@ _ADAM = {
     "maximize": False,
 }
 
+_Chunk = tuple[Callable[[], torch.Tensor], Slope]
+"""For some rows of a batch: what gives their inputs, and the slope of their loss."""
+
 
 @dataclass(frozen=True, eq=False)
 class _Course:
@@ -87,8 +90,7 @@ class _Epoch:
 
     y: torch.Tensor
     shares: torch.Tensor
-    steps: list[list[tuple[Callable[[], torch.Tensor], Slope]]]
-    """For each step's chunks of rows: what gives their inputs, and the slope of their loss."""
+    steps: list[list[_Chunk]]
 
 
 class _Trainer:
@@ -127,26 +129,27 @@ class _Trainer:
     def _epoch(self, rows: Sequence[Ints], count: int, *, judges: bool = False) -> _Epoch:
         course, positions = self.course, self.course.positions(rows)
         y, weights = course.y.take(positions), course.weights.take(positions)
-        steps = []
         # Batches of even size: a last one of a single row would break batch normalisation.
-        for batch in zip(*(one.tensor_split(count, 1) for one in (positions, y, weights)), strict=True):
-            size = batch[0].shape[1]
-            chunks: Iterable[Sequence[torch.Tensor]] = [batch]
-            if (judges or self.stack.rows_are_separate) and size > self.chunk_size:
-                pieces = round(size / self.chunk_size)
-                chunks = zip(*(one.tensor_split(pieces, 1) for one in batch), strict=True)
-            steps.append(
-                [
-                    (self._inputs(at, count == 1), partial(course.loss.slope, y=own, shares=w / size))
-                    for at, own, w in chunks
-                ]
-            )
+        batches = zip(*(one.tensor_split(count, 1) for one in (positions, y, weights)), strict=True)
+        may_cut = judges or self.stack.rows_are_separate
+        steps = [self._chunks(batch, may_cut, is_reused=count == 1) for batch in batches]
         return _Epoch(y, weights / weights.sum(1, keepdim=True), steps)
 
-    def _inputs(self, rows: torch.Tensor, is_reused: bool) -> Callable[[], torch.Tensor]:
-        if is_reused and self.course.may_hold_inputs:
-            return self.stack.holding(partial(self.course.inputs, rows))
-        return partial(self.course.inputs, rows)
+    def _chunks(
+        self, batch: tuple[torch.Tensor, ...], may_cut: bool, *, is_reused: bool
+    ) -> list[_Chunk]:
+        course, size = self.course, batch[0].shape[1]
+        parts: Iterable[tuple[torch.Tensor, ...]] = [batch]
+        if may_cut and size > self.chunk_size:
+            count = round(size / self.chunk_size)
+            parts = zip(*(one.tensor_split(count, 1) for one in batch), strict=True)
+        chunks: list[_Chunk] = [
+            (partial(course.inputs, at), partial(course.loss.slope, y=y, shares=weights / size))
+            for at, y, weights in parts
+        ]
+        if is_reused and course.may_hold_inputs:
+            return [(self.stack.holding(inputs), slope) for inputs, slope in chunks]
+        return chunks
 
 
 def train(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -104,8 +104,11 @@ class Trained(ABC):
 
     model: Any
     """The library's own fitted object."""
-    may_overwrite: ClassVar[bool] = True
-    """Whether `predict` needs its own copy of the input."""
+
+    @property
+    def may_overwrite(self) -> bool:
+        """Whether `predict` needs its own copy of the input."""
+        return True
 
     @property
     @abstractmethod

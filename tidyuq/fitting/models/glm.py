@@ -90,7 +90,10 @@ class FittedGlm(Trained, Pipeable):
     solution: Solution
     names: list[str]
     classes: Classes | None
-    may_overwrite = False
+
+    @property
+    def may_overwrite(self) -> bool:
+        return False
 
     @property
     def model(self) -> "FittedGlm":

@@ -7,6 +7,16 @@ import numpy as np
 
 from tidyuq._frames import Frame, Name, backend_named
 
+# These wrap no other model, and overwrite only with `copy=False`.
+_ONLY_READ = tuple(
+    f"sklearn.{module}"
+    for module in (
+        *("linear_model._base", "linear_model._ridge", "linear_model._logistic", "naive_bayes"),
+        *("linear_model._coordinate_descent", "linear_model._stochastic_gradient"),
+        *("preprocessing._data", "tree", "ensemble._forest"),
+    )
+)
+
 
 def nested(value: Any) -> Iterator[Any]:
     """An estimator and all the estimators and splitters inside it, parameter grids included."""
@@ -96,6 +106,15 @@ def fitted_parts(model: Any) -> Iterator[Any]:
     for part in (*steps, *branches(model), *members(model), *copies, inner):
         if not is_placeholder(part):
             yield from fitted_parts(part)
+
+
+def only_reads(model: Any) -> bool:
+    """Whether it is a plain chain of steps that are known to leave their input as it is."""
+    steps = [step for _, step in model.steps] if type(model).__name__ == "Pipeline" else [model]
+    return all(
+        type(step).__module__.startswith(_ONLY_READ) and getattr(step, "copy", True) is True
+        for step in steps
+    )
 
 
 def column_choices(model: Any) -> list[Any]:

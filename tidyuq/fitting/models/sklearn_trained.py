@@ -14,7 +14,7 @@ from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import INTERCEPT, Coefficients, Trained
 from tidyuq.fitting.models.predicting import one_for_each_row, with_a_column
-from tidyuq.fitting.models.sklearn_inspect import reads_texts, unwrap
+from tidyuq.fitting.models.sklearn_inspect import only_reads, reads_texts, unwrap
 from tidyuq.fitting.models.sklearn_terms import terms_after
 from tidyuq.metrics.classes import Classes
 from tidyuq.metrics.predictions import Estimates, PredictionType
@@ -52,6 +52,10 @@ class TrainedSklearn(Trained):
             "score": has_margin,
         }
         return tuple(kind for kind, is_offered in offered.items() if is_offered)
+
+    @cached_property
+    def may_overwrite(self) -> bool:
+        return not only_reads(self.model)
 
     def as_input(self, x: Any) -> Any:
         """`x` in the form that the model takes."""
