@@ -8,6 +8,7 @@ from unittest.mock import patch
 from harness import Work
 
 from tidyuq._frames import Table
+from tidyuq.bootstrap import statistics
 from tidyuq.ensembles.seeded import SeededEnsemble
 from tidyuq.fitting.encoding import Encoded
 from tidyuq.fitting.formula.design import Design
@@ -17,7 +18,7 @@ from tidyuq.metrics.probabilities import ProbabilityColumns
 from tidyuq.resampling import manual
 
 # Reading columns and positions, the copies that keep a frame and a model from changing each
-# other, and the row hashes that catch calibration on training rows.
+# other, the row hashes that catch calibration on training rows, and the trial of unnamed values.
 CHECKS = {
     Table: "of kind kinds gaps missing labels matrix matrix_in_place weights fingerprints",
     ProbabilityColumns: "read",
@@ -26,6 +27,7 @@ CHECKS = {
     SeededEnsemble: "_warn_if_alike",
     Encoded: "rows",
     sources: "refuse_training_rows",
+    statistics: "in_fixed_order",
     manual: "_checked_pair _repeats_of_folds",
 }
 

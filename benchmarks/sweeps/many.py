@@ -16,12 +16,12 @@ from sweeps.prediction_intervals import LEVEL, around, margin_of
 TAILS = [0.025, 0.975]
 
 
-def case(functions: str, detail: str, data, ours, plain, n: int) -> Case:
+def case(functions: str, detail: str, data, ours, plain, n: int, in_each=False) -> Case:
     def prepare(n, build):
         frame = build(data(n))
         return partial(ours, frame), partial(plain, frame)
 
-    return Case(functions, detail, prepare, (n,))
+    return Case(functions, detail, prepare, (n,), in_each)
 
 
 def in_groups(count: int, kind: str, n: int):
@@ -40,8 +40,8 @@ def wide(n: int):
 
 
 def resampled(statistic, data, times=200):
-    random = np.random.default_rng(1)
-    return [statistic(data.iloc[random.integers(len(data), size=len(data))]) for _ in range(times)]
+    random, rows = np.random.default_rng(1), getattr(data, "iloc", data)
+    return [statistic(rows[random.integers(len(data), size=len(data))]) for _ in range(times)]
 
 
 def percentiles(statistic, data, times=200, **options):
@@ -63,9 +63,9 @@ def margins_by_group(data):
 
 
 def plain_sets(data):
-    chances = data.drop(columns="y").to_numpy()
+    chances = data[data.columns[:-1]].to_numpy()
     least = -margin_of(-chances[np.arange(len(data)), data["y"]])
-    return [tuple(np.flatnonzero(row).tolist()) for row in chances >= least]
+    return type(data)({"set": [tuple(np.flatnonzero(row).tolist()) for row in chances >= least]})
 
 
 def windows(data):
@@ -144,6 +144,7 @@ CASES = [
         lambda data: tq.set_conformal(data, "y").predict(data, level=LEVEL),
         plain_sets,
         50_000,
+        in_each=True,
     ),
     case(
         "int_pctl",
@@ -160,5 +161,6 @@ CASES = [
         partial(percentiles, column_means),
         lambda data: np.quantile(resampled(column_means, data), TAILS, axis=0),
         500,
+        in_each=True,
     ),
 ]

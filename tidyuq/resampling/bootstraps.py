@@ -1,6 +1,6 @@
 """The bootstrap of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from tidyuq._frames import Frame, Names, Table
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
+from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
@@ -22,6 +23,7 @@ class Bootstraps(Scheme):
 
     seed: int
     layers: Strata
+    _stream: Latest[np.random.Generator] = field(default_factory=Latest, init=False)
     is_shuffled = True
 
     @property
@@ -29,7 +31,13 @@ class Bootstraps(Scheme):
         return self.layers
 
     def analysis(self, number: int) -> Ints:
-        return self._draw(self._stream_at(number))
+        # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
+        stream = self._stream.pop(number) or generator(
+            self.seed, Purpose.RESAMPLES, skip=int(number) * self.n_rows
+        )
+        drawn = self._draw(stream)
+        self._stream.put(number + 1, stream)
+        return drawn
 
     def pair(self, number: int) -> tuple[Ints, Ints]:
         drawn = self.analysis(number)
@@ -37,20 +45,14 @@ class Bootstraps(Scheme):
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         block = np.zeros((len(numbers), self.n_rows))
-        # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
-        for at, number in enumerate(numbers.tolist()):
-            if at == 0 or number != numbers[at - 1] + 1:
-                stream = self._stream_at(number)
+        for at, drawn in enumerate(map(self.analysis, numbers.tolist())):
             if self.n_rows < 2 * CACHE_CELLS:
-                np.add.at(block[at], self._draw(stream), 1.0)
+                np.add.at(block[at], drawn, 1.0)
             else:  # as bytes, the counts of a long table still fit the cache
                 counts = np.zeros(self.n_rows, np.uint8)
-                np.add.at(counts, self._draw(stream), np.uint8(1))
+                np.add.at(counts, drawn, np.uint8(1))
                 block[at] = counts
         return block if rows is None else block.take(rows, axis=1)
-
-    def _stream_at(self, number: int) -> np.random.Generator:
-        return generator(self.seed, Purpose.RESAMPLES, skip=int(number) * self.n_rows)
 
     def _draw(self, stream: np.random.Generator) -> Ints:
         if self.layers.codes is None:

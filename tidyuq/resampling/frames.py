@@ -15,15 +15,16 @@ class AnalysisFrames:
     """Taking rows of a small table costs mostly its start, so one take serves several splits."""
 
     splits: Splits
-    _latest: Latest[dict[int, Frame]] = field(default_factory=Latest, init=False)
+    _ready: Latest[list[Frame]] = field(default_factory=Latest, init=False)
 
     def __getitem__(self, position: int) -> Frame:
         # Each frame is handed out once, since its reader may change it.
-        ready = self._latest.get(0, lambda _: {})
-        if position not in ready:
-            table, scheme = self.splits.table, self.splits.scheme
-            count = min(4 * CACHE_CELLS // (len(table) * len(table.names) or 1), _MOST_AT_ONCE)
-            numbers = self.splits.numbers[position : position + max(count, 1)].tolist()
-            ready.clear()
-            ready.update(enumerate(scheme.analysis_frames(table, numbers), position))
-        return ready.pop(position)
+        frame, *later = self._ready.pop(position) or self._from(position)
+        self._ready.put(position + 1, later)
+        return frame
+
+    def _from(self, position: int) -> list[Frame]:
+        table = self.splits.table
+        count = min(4 * CACHE_CELLS // (len(table) * len(table.names) or 1), _MOST_AT_ONCE)
+        numbers = self.splits.numbers[position : position + max(count, 1)]
+        return self.splits.scheme.analysis_frames(table, numbers.tolist())

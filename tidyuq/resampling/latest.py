@@ -1,4 +1,4 @@
-"""A scheme's most recent draw, since the two sets of a split are asked for one after the other."""
+"""What the last split left, since its other set or the next split is usually asked for next."""
 
 import threading
 from collections.abc import Callable
@@ -18,6 +18,14 @@ class Latest(threading.local, Generic[T]):
         if entry is None or entry[0] != key:
             entry = self._entry = (key, make(int(key)))
         return entry[1]
+
+    def put(self, key: int, value: T) -> None:
+        self._entry = key, value
+
+    def pop(self, key: int) -> T | None:
+        """The value, if it is for this key. Either way it is forgotten."""
+        entry, self._entry = self._entry, None
+        return entry[1] if entry is not None and entry[0] == key else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Latest, ()
