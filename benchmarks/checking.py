@@ -20,7 +20,8 @@ from tidyuq.resampling import manual
 # Reading columns and positions, the copies that keep a frame and a model from changing each
 # other, the row hashes that catch calibration on training rows, and the trial of unnamed values.
 CHECKS = {
-    Table: "of kind kinds gaps missing labels matrix matrix_in_place weights fingerprints",
+    Table: "of kind kinds gaps gaps_in_numbers missing labels matrix matrix_in_place weights "
+    "fingerprints",
     ProbabilityColumns: "read",
     Formula: "terms",
     Design: "of",
@@ -32,9 +33,9 @@ CHECKS = {
 }
 
 
-def seconds_checking(work: Work, runs: int = 3) -> float:
-    """The least time that a run of the work spends in `CHECKS`."""
-    totals, depth = [], 0
+def seconds_checking(work: Work, runs: int) -> tuple[float, float]:
+    """The least time that a run of the work spends in `CHECKS`, and the least outside them."""
+    totals, rests, depth = [], [], 0
 
     def timed(function):
         def wrapper(*arguments, **options):
@@ -58,5 +59,7 @@ def seconds_checking(work: Work, runs: int = 3) -> float:
                 )
         for _ in range(runs):
             totals.append(0.0)
+            started = time.perf_counter()
             work()
-    return min(totals)
+            rests.append(time.perf_counter() - started - totals[-1])
+    return min(totals), min(rests)

@@ -30,15 +30,19 @@ def measure(case: Case, n: int) -> tuple[float, bool, str]:
     times = dict(zip(calls, map(min, *rounds), strict=True))
     cells, ratios, is_explained = [], [], True
     for call, other in zip(ours, plain, strict=True):
-        ratios.append(times[other] / times[call])
-        cells.append(f"{milliseconds(times[call])}, {ratios[-1]:,.2f}×")
-        if ratios[-1] < 1:
-            checks = seconds_checking(call)
-            is_within = times[call] - checks <= max(
-                NOISE * times[other], times[other] + FIXED_SECONDS
-            )
-            cells[-1] += f"; checks {milliseconds(checks)}" + " **not the cause**" * (not is_within)
+        note = ""
+        if times[call] > times[other]:
+            # A loss gets more runs of both, since a single slow spell can make or hide one.
+            for one in (call, other) * 3:
+                times[one] = min(times[one], best_time(one, budget=0.15)[0])
+        if times[call] > times[other]:
+            checks, rest = seconds_checking(call, runs=max(3, min(int(0.6 / times[call]), 30)))
+            is_within = rest <= max(NOISE * times[other], times[other] + FIXED_SECONDS)
+            note = f"; checks {milliseconds(checks)}, the rest {milliseconds(rest)}"
+            note += " **not the cause**" * (not is_within)
             is_explained &= is_within
+        ratios.append(times[other] / times[call])
+        cells.append(f"{milliseconds(times[call])}, {ratios[-1]:,.2f}×{note}")
     theirs = " and ".join(milliseconds(times[one]) for one in dict.fromkeys(plain))
     return (
         min(ratios),

@@ -229,3 +229,17 @@ def test_permutations_that_change_more_than_the_outcomes_values_equal_the_loop(f
         np.testing.assert_allclose(slope, expected)
     notes = " ".join(tq.collect_notes(fits)["note"])
     assert ("has no log" in notes) == (case == "one has no log")
+
+
+@pytest.mark.parametrize("strata", [None, "g"])
+def test_a_column_is_shuffled_alike_whatever_its_dtype_or_company(frame, strata):
+    whole = np.arange(50)
+    data = frame({"a": whole, "b": whole / 1, "c": whole.astype(str), "g": whole % 2})
+
+    def shuffled(names):
+        split = tq.permutations(data, names, 2, strata=strata, seed=1)["splits"][1]
+        assert list(tq.analysis(split).dtypes) == list(data.dtypes)
+        return [int(one) for one in tq.analysis(split)[names[0]]]
+
+    assert shuffled(["a"]) == shuffled(["b"]) == shuffled(["c"]) == shuffled(["a", "b"])
+    assert shuffled(["a"]) != list(whole)

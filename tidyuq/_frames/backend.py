@@ -42,6 +42,9 @@ class Backend(Protocol):
     def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
         """Columns of numbers or booleans as a matrix, with NaN for missing values."""
 
+    def own_array(self, series: Any) -> Floats | None:
+        """A column of 64-bit numbers as it is, to be read only, if an array says all of it."""
+
     def days(self, series: Any) -> Floats:
         """Dates, times or durations as days."""
 

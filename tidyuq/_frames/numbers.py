@@ -1,6 +1,6 @@
 """Columns as a checked matrix of floats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._checks import show
 from tidyuq._frames.backend import Name
+from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tidyuq._frames.table import Table
 
 _PLAIN = frozenset({"number", "boolean"})
+_LONG = 50_000
 
 
 def as_floats(table: "Table", names: Sequence[Name], *, copy: bool) -> Floats:
@@ -28,6 +30,12 @@ def as_floats(table: "Table", names: Sequence[Name], *, copy: bool) -> Floats:
     for at in np.flatnonzero(np.logical_not(plain)).tolist():
         values[:, at] = _converted(table, names[at])
     return values
+
+
+def in_pieces(table: "Table", names: Sequence[Name]) -> Iterator[tuple[slice, Floats]]:
+    """Some of the columns at a time, to be read only. Alone, a long one needs no copy."""
+    for piece in blocks(len(names), 1, 1 if len(table) > _LONG else len(names)):
+        yield piece, as_floats(table, names[piece], copy=False)
 
 
 def gaps_in(values: Floats, names: Sequence[Name]) -> dict[Name, Bools]:

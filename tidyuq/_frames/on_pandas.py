@@ -66,6 +66,10 @@ class PandasBackend:
             values = chosen.astype(object).where(chosen.notna(), np.nan).to_numpy(float, copy=True)
         return np.reshape(values, (len(frame), len(names)))
 
+    def own_array(self, series: Any) -> Floats | None:
+        is_plain = isinstance(series.dtype, np.dtype) and series.dtype in (np.float64, np.int64)
+        return series.to_numpy() if is_plain else None
+
     def days(self, series: Any) -> Floats:
         if series.dtype.kind != "m":
             series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")

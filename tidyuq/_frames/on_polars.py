@@ -46,6 +46,10 @@ class PolarsBackend:
             values[:, at] = self.get(frame, name).cast(pl.Float64).to_numpy()
         return values
 
+    def own_array(self, series: Any) -> Floats | None:
+        is_plain = series.dtype in (pl.Float64, pl.Int64) and not _has_gaps(series)
+        return series.to_numpy() if is_plain else None
+
     def days(self, series: Any) -> Floats:
         if series.dtype == pl.Duration:
             ticks = series.dt.total_microseconds()
@@ -101,12 +105,7 @@ class PolarsBackend:
         return np.asarray(series.is_null().to_numpy())
 
     def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
-        def has_gaps(series: pl.Series) -> bool:
-            # Only a column whose sum is NaN can hold one.
-            may_hold_nan = series.dtype.is_float() and math.isnan(series.sum())
-            return bool(series.null_count() or (may_hold_nan and series.alias("").is_nan().any()))
-
-        return [name for name in names if has_gaps(frame.get_column(name))]
+        return [name for name in names if _has_gaps(frame.get_column(name))]
 
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
@@ -164,6 +163,12 @@ def _kind(dtype: Any) -> Kind:
     return "time" if dtype in (pl.Date, pl.Datetime, pl.Duration) else "other"
 
 
+def _has_gaps(series: pl.Series) -> bool:
+    # Only a column whose sum is NaN can hold one.
+    may_hold_nan = series.dtype.is_float() and math.isnan(series.sum())
+    return bool(series.null_count() or (may_hold_nan and series.alias("").is_nan().any()))
+
+
 def _codes(series: Any) -> Ints:
     return np.asarray(series.cast(pl.Int64).fill_null(-1).to_numpy(), np.intp)
 
@@ -190,4 +195,4 @@ def _series(values: Any, copy: bool = True) -> pl.Series:
     if isinstance(values, np.ndarray) and values.dtype != object:
         return pl.Series(values.copy() if copy else values, nan_to_null=True)
     series = pl.Series(list(values), strict=False)
-    return series.fill_nan(None) if series.dtype.is_float() else series
+    return series.fill_nan(None) if series.dtype.is_float() and _has_gaps(series) else series

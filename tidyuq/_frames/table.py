@@ -19,9 +19,9 @@ from tidyuq._frames.backend import (
     library_of,
 )
 from tidyuq._frames.labels import Labels
-from tidyuq._frames.numbers import as_floats, gaps_in
+from tidyuq._frames.numbers import as_floats, gaps_in, in_pieces
 from tidyuq._frames.remedies import instead_of_column, instead_of_frame
-from tidyuq._kernels.hashing import column_keys, hash_numbers, hash_texts
+from tidyuq._kernels.hashing import add_hashes, column_keys, hash_texts
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 
@@ -184,6 +184,11 @@ class Table:
         values.flags.writeable = False
         return values, gaps_in(values, names)
 
+    def gaps_in_numbers(self, names: Sequence[Name]) -> dict[Name, Bools]:
+        """The gaps that `matrix_in_place` gives, with its errors, where no matrix is wanted."""
+        found = (gaps_in(values, names[piece]) for piece, values in in_pieces(self, names))
+        return {name: mask for gaps in found for name, mask in gaps.items()}
+
     def numbers_in_place(self, name: Name) -> tuple[Floats, Bools]:
         """One column as `matrix_in_place` gives it, and where it is missing."""
         values, gaps = self.matrix_in_place([self.require(name)])
@@ -207,8 +212,9 @@ class Table:
         keys, kinds, places = column_keys(len(names)), self.kinds(names), self._places(names)
         numeric = [at for at, kind in enumerate(kinds) if kind in ("number", "boolean", "time")]
         numeric.sort(key=places.__getitem__)  # neighbouring columns are read with no copy
-        values = as_floats(self, [names[at] for at in numeric], copy=False)
-        hashes = hash_numbers(values, keys[numeric])
+        hashes = np.zeros(len(self), np.uint64)
+        for piece, values in in_pieces(self, [names[at] for at in numeric]):
+            add_hashes(hashes, values, keys[numeric][piece])
         for name, kind, key in zip(names, kinds, keys, strict=True):
             if kind in ("text", "category"):
                 labels = self.labels(name)

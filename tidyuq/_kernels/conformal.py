@@ -21,8 +21,10 @@ class Scores:
 
     @classmethod
     def of(cls, scores: Floats, ratios: Floats | None = None) -> Self:
+        """It takes over `scores`, which it may sort in place."""
         if ratios is None:
-            return cls(np.sort(scores))
+            scores.sort()
+            return cls(scores)
         order = np.argsort(scores)
         return cls(scores[order], ratios[order])
 

@@ -18,16 +18,15 @@ def column_keys(count: int) -> Ints:
     return np.asarray(np.random.PCG64(0).random_raw(count) | np.uint64(1))
 
 
-def hash_numbers(values: Floats, keys: Ints) -> Ints:
-    """Each row's hash. Single precision makes it the same for any dtype."""
-    hashes = np.empty(len(values), np.uint64)
-    for rows in blocks(len(values), len(keys), 4 * CACHE_CELLS):
+def add_hashes(hashes: Ints, values: Floats, keys: Ints) -> None:
+    """Add to each row's hash. Single precision makes it the same for any dtype."""
+    for rows in blocks(len(values), len(keys), 2 * CACHE_CELLS):
         with np.errstate(over="ignore"):
             cells = values[rows].astype(np.float32)
         cells += 0  # -0.0 becomes 0.0
         cells[np.isnan(cells)] = np.nan  # which has many bit patterns
-        hashes[rows] = (cells.view(np.uint32) * keys).sum(axis=1)
-    return hashes
+        terms = cells.view(np.uint32) * keys
+        hashes[rows] += terms[:, 0] if len(keys) == 1 else terms.sum(axis=1)
 
 
 def hash_texts(texts: Sequence[str], key: np.uint64) -> Ints:

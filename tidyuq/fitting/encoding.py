@@ -103,11 +103,10 @@ class RawColumns(Encoder):
         chosen, kinds = table.select(self.columns), table.kinds(self.columns)
         is_numeric = dict(zip(self.columns, (kind == "number" for kind in kinds), strict=True))
         numeric = list(compress(self.columns, is_numeric.values()))
+        gaps = table.gaps_in_numbers(numeric)
+        gaps |= table.gaps([name for name in self.columns if not is_numeric[name]])
         frame = table.backend.as_plain_numbers(chosen.frame, numeric)
         x = Table(self.backend.adopt(frame), self.backend)
-        # Reading the numbers refuses infinite ones, and in pandas needs no copy.
-        gaps = (x if self.backend.name == "pandas" else table).matrix_in_place(numeric)[1]
-        gaps |= table.gaps([name for name in self.columns if not is_numeric[name]])
         if not self.takes_every_gap:
             gaps = {name: mask for name, mask in gaps.items() if name not in self.takes_gaps}
         return Encoded(x, gaps)

@@ -153,7 +153,7 @@ class Problem:
 
     def fit(self, rows: Ints, seed: int, clusters: Ints | None = None) -> Fit:
         """The plain route: one fit on these rows, by the model's own library."""
-        rows = rows[self.usable[rows]]
+        rows = rows if self.usable.all() else rows[self.usable[rows]]
         if not len(rows):
             raise TidyuqError(NO_ROWS)
         weights = None if self.weights is None else self.weights[rows]
@@ -164,8 +164,8 @@ class Problem:
             analysed = self._predictors.take(rows)
             encoder = encoder.learn(analysed)
             x = encoder.encode(analysed).x
-        elif len(rows) == len(self.table) and np.array_equal(rows, np.arange(len(rows))):
-            x = self.encoded.x if self.model.is_kernel else self.encoded.rows()
+        elif len(rows) == len(self.table) and (rows[1:] > rows[:-1]).all():
+            x = self.encoded.in_place if self.model.only_reads else self.encoded.rows()
         else:
             x = self.encoded.rows(rows)
         trained = self.model.fit(self.task(rows, x, weights, seed, clusters))

@@ -36,8 +36,10 @@ class Workflow(Pipeable):
         """
         problem = self.on(Table.of(data), weights)
         rows = np.flatnonzero(problem.usable)
+        # Before the fit, since BLAS's threads go on using the cores for a while after it.
+        hashes = problem.fingerprints
         fit = problem.fit(rows, model_seed(resolve_seed(seed)))
-        return replace(fit, training_rows=problem.fingerprints[rows])
+        return replace(fit, training_rows=hashes if len(rows) == len(hashes) else hashes[rows])
 
     def on(
         self, table: Table, weights: Name | None = None, structure: Sequence[Name] = ()

@@ -71,8 +71,7 @@ class QuantileConformal(Intervals):
             margin = margins.at(table, level)[0]
             is_narrowed = (margin < 0).any()
             margin = np.maximum(margin, (low - high) / 2) if is_narrowed else margin
-            low -= margin
-            high += margin
+            low, high = low - margin, high + margin
             upper = np.maximum(upper, high, out=high) if blocks else high
             low = np.minimum(low, upper, out=low) if is_narrowed else low
             lower = np.minimum(lower, low, out=low) if blocks else low
@@ -175,10 +174,15 @@ def int_conformal_quantile(
     quantiles = source.read(table)[1]
     gaps = dict(zip(names, np.asarray(np.isnan(quantiles).any(axis=0)), strict=True))
     missing = {outcome.name: np.isnan(y), **gaps}
-    scores = [np.maximum(low - y, y - high) for low, high in map(_uncrossed, quantiles)]
+    scores = []
+    for low, high in map(_uncrossed, quantiles):
+        below = low - y
+        scores.append(np.maximum(below, y - high, out=below))
     margins = Margins.each(table, scores, missing, by, small_groups)
     return QuantileConformal(source, outcome, tuple(levels), margins)
 
 
 def _uncrossed(pair: Floats) -> tuple[Floats, Floats]:
-    return np.minimum(*pair), np.maximum(*pair)
+    low, high = pair
+    # This comparison also fails for a missing quantile, which then makes both missing.
+    return (low, high) if (low <= high).all() else (np.minimum(low, high), np.maximum(low, high))

@@ -1,12 +1,13 @@
 """Permutations: the data as it might look if some columns had nothing to do with the others."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tidyuq._checks import check_count, listing
-from tidyuq._frames import Frame, Names, Table, as_names
-from tidyuq._objects import Ints
+from tidyuq._frames import Frame, Name, Names, Table, as_names
+from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.resamples import Resamples
@@ -23,12 +24,27 @@ class Permutations(Altering):
     layers: Strata
 
     def sources(self, number: int) -> Ints:
-        shuffled = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
+        shuffled = self.layers.shuffled(self._random(number))
         if self.layers.codes is None:
             return shuffled
         sources = np.empty(self.n_rows, np.intp)
         sources[self.layers.members] = shuffled
         return sources
+
+    def replacements(self, table: Table, number: int) -> dict[Name, Any]:
+        name, *others = self.altered
+        values = None if others else table.backend.own_array(table.series(name))
+        if values is None:
+            return super().replacements(table, number)
+        return {name: self.altered_numbers(values, number)}
+
+    def altered_numbers(self, values: Floats, number: int) -> Floats:
+        if self.layers.codes is not None:
+            return super().altered_numbers(values, number)
+        return self._random(number).permutation(values)  # the same order, with no positions
+
+    def _random(self, number: int) -> np.random.Generator:
+        return generator(self.seed, Purpose.RESAMPLES, number)
 
 
 def permutations(

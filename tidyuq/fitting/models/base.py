@@ -196,6 +196,11 @@ class Model(ABC):
         return self.is_kernel
 
     @property
+    def only_reads(self) -> bool:
+        """Whether `fit` neither changes nor keeps its input, and so needs no copy of it."""
+        return self.is_kernel
+
+    @property
     def is_kernel(self) -> bool:
         """Whether `fit` is just `as_regression`, solved.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tidyuq._frames import Frame, Name, backend_named
 
-# These wrap no other model, and overwrite only with `copy=False`.
+# These wrap no other model, keep no rows, and overwrite only when told not to copy.
 _ONLY_READ = tuple(
     f"sklearn.{module}"
     for module in (
@@ -109,10 +109,11 @@ def fitted_parts(model: Any) -> Iterator[Any]:
 
 
 def only_reads(model: Any) -> bool:
-    """Whether it is a plain chain of steps that are known to leave their input as it is."""
+    """Whether it is a plain chain of steps known neither to change nor to keep an input."""
     steps = [step for _, step in model.steps] if type(model).__name__ == "Pipeline" else [model]
     return all(
-        type(step).__module__.startswith(_ONLY_READ) and getattr(step, "copy", True) is True
+        type(step).__module__.startswith(_ONLY_READ)
+        and all(getattr(step, name, True) is True for name in ("copy", "copy_X"))
         for step in steps
     )
 

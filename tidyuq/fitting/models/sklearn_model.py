@@ -67,6 +67,10 @@ class SklearnModel(Model):
     def accepts_frames(self) -> bool:
         return True
 
+    @cached_property
+    def only_reads(self) -> bool:
+        return sklearn_inspect.only_reads(self.estimator)
+
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
         return sklearn_columns.raw_columns(self.estimator, table, columns)
 
