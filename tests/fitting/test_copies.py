@@ -15,8 +15,6 @@ import tidyuq as tq
 
 
 def doubled(x):
-    x = np.asarray(x)
-    x.flags.writeable = True
     x *= 2
     return x
 

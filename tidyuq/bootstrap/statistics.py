@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 from tidyuq._checks import listing, show
 from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each, wants_workers
 from tidyuq.bootstrap.coefficients import OfCoefficients
+from tidyuq.bootstrap.columns_read import columns_read
 from tidyuq.bootstrap.levels import stacked_contrasts
 from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.scores import OfMetrics
@@ -114,7 +115,10 @@ class _OfFunction:
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         name = getattr(self.function, "__name__", "")
         read = Reader(name if name.isidentifier() else "statistic")
-        job = partial(self._compute, read, AnalysisFrames(splits))
+        # Taking rows of the other columns would cost far more than most statistics do.
+        needed = None if splits.scheme.alters_data else columns_read(self.function, splits.table)
+        lean = splits if needed is None else replace(splits, table=splits.table.select(needed))
+        job = partial(_compute, self.function, self.kwargs, read, AnalysisFrames(lean))
         attempts = run_each(job, range(len(splits)), label="Resampling", n_jobs=self.n_jobs)
         raise_if_all_failed(attempts)
         replay_warnings(attempts)
@@ -126,5 +130,12 @@ class _OfFunction:
             )
         return stacked_contrasts([one.value for one in attempts], splits)
 
-    def _compute(self, read: Reader, frames: AnalysisFrames, position: int) -> Values | None:
-        return read(self.function(frames[position], **self.kwargs))
+
+def _compute(
+    function: Callable[..., Any],
+    kwargs: Mapping[str, Any],
+    read: Reader,
+    frames: AnalysisFrames,
+    position: int,
+) -> Values | None:
+    return read(function(frames[position], **kwargs))
