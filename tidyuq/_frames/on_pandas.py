@@ -12,6 +12,8 @@ from tidyuq._frames.labels import Labels, label_text
 from tidyuq._objects import Bools, Floats, Ints
 
 _FEW_COLUMNS = 16
+_FEW_TO_READ = 4
+_SHORT = 10_000
 _KIND_OF_DTYPE: dict[str, Kind] = {
     "b": "boolean",
     "i": "number",
@@ -59,6 +61,8 @@ class PandasBackend:
         return _KIND_OF_OBJECTS.get(pd.api.types.infer_dtype(series, skipna=True), "other")
 
     def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
+        if 1 < len(names) <= _FEW_TO_READ and len(frame) < _SHORT:  # quicker than selecting them
+            return np.array([self.floats(frame, [one], copy=False)[:, 0] for one in names]).T
         chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
         try:
             values = chosen.to_numpy(dtype=float, copy=copy)
@@ -110,11 +114,13 @@ class PandasBackend:
         return self.assign(frame, {name: self.floats(frame, [name])[:, 0] for name in boxed})
 
     def missing(self, series: Any) -> Bools:
-        if series.dtype.kind == "f":
+        if _is_extension_float(series.dtype):
             return np.asarray(np.isnan(series.to_numpy(float, na_value=np.nan)))
-        return np.asarray(series.isna())
+        return np.array(pd.isna(series.array))
 
     def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+        if len(names) <= _FEW_TO_READ:
+            return [name for name in names if self.missing(frame[name]).any()]
         chosen = self.select(frame, names)
         found = zip(names, chosen.isna().to_numpy().any(axis=0), chosen.dtypes, strict=True)
         return [

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class Table:
     frame: Frame
     backend: Backend
     argument: str = "data"
+    _read: dict[tuple[str, Name], Any] | None = field(default=None, init=False)
+    """What has been read of a table that lasts for one call. One that is held stays small."""
 
     @classmethod
     def of(
@@ -71,7 +73,7 @@ class Table:
             )
         if not len(table) and not allow_empty:
             raise TidyuqError(f"`{argument}` has no rows. Check any filter that made it.")
-        return table
+        return table if keep else table._sharing({})
 
     @classmethod
     def of_result(cls, value: object) -> Self | None:
@@ -137,8 +139,12 @@ class Table:
 
     def labels(self, name: Name) -> Labels:
         """A column as categories."""
+        known = {} if self._read is None else self._read
         try:
-            return self.backend.labels(self.series(name))
+            if ("labels", self.require(name)) not in known:
+                known["labels", name] = self.backend.labels(self.series(name))
+            known["labels", name].codes.flags.writeable = False
+            return cast(Labels, known["labels", name])
         except TypeError as error:
             raise TidyuqError(
                 f"Column {show(name)} cannot be read as categories ({error}). Make it text."
@@ -160,9 +166,12 @@ class Table:
 
     def gaps(self, names: Sequence[Name]) -> dict[Name, Bools]:
         """For each of these columns that has missing values, where."""
-        ordered = [self.names[at] for at in sorted(set(self._places(names)))]
-        affected = set(self.backend.with_gaps(self.frame, ordered)) if names else ()
-        return {name: self.missing(name) for name in names if name in affected}
+        known = {} if self._read is None else self._read
+        ordered = (self.names[at] for at in sorted(set(self._places(names))))
+        if unread := [name for name in ordered if ("gaps", name) not in known]:
+            affected = set(self.backend.with_gaps(self.frame, unread))
+            known |= {("gaps", name): name in affected for name in unread}
+        return {name: self.missing(name) for name in names if known["gaps", name]}
 
     def numbers(self, name: Name, *, allow_infinite: bool = False) -> Floats:
         """A column as floats, with NaN for missing values."""
@@ -228,7 +237,7 @@ class Table:
     def select(self, names: Sequence[Name]) -> "Table":
         """Columns by name."""
         frame = self.backend.select(self.frame, [self.require(name) for name in names])
-        return Table(frame, self.backend, self.argument)
+        return Table(frame, self.backend, self.argument)._sharing(self._read)
 
     def assign(self, columns: Mapping[Any, Any]) -> Frame:
         """The frame with columns added or replaced."""
@@ -246,6 +255,10 @@ class Table:
     def in_blocks(self, frames: Sequence[Frame]) -> Frame:
         """Several results for these rows, one below the other, each with the pandas index."""
         return frames[0] if len(frames) == 1 else self.backend.stack(frames, keep_index=True)
+
+    def _sharing(self, read: dict[tuple[str, Name], Any] | None) -> Self:
+        object.__setattr__(self, "_read", read)
+        return self
 
     def _places(self, names: Sequence[Name]) -> list[int]:
         known = self._positions

@@ -88,7 +88,7 @@ def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
 
 def _membership_frame(splits: Splits, *, with_ids: bool) -> Frame:
     parts = [
-        (position, name, np.sort(rows))
+        (position, name, rows if (rows[1:] >= rows[:-1]).all() else np.sort(rows))
         for position, number in enumerate(splits.numbers.tolist())
         for name, rows in splits.scheme.parts(number).items()
     ]

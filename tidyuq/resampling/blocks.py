@@ -10,6 +10,7 @@ import numpy as np
 from tidyuq._checks import check_choice, check_count, counted, show
 from tidyuq._frames import Frame, Name, Table
 from tidyuq._kernels.block_length import FEWEST_TIMES, optimal_block_length
+from tidyuq._kernels.segments import run_starts
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
@@ -45,6 +46,25 @@ class Blocks(Scheme):
             batch, place = divmod(number, self._batch_size)
             block[at] = counts.get(batch, self._batch_counts)[place]
         return block if rows is None else block.take(rows, axis=1)
+
+    def totals(self, numbers: Ints, values: Floats) -> Floats:
+        """The sum over a run of rows is the difference of two running sums."""
+        running = np.zeros((self.n_rows + 1, values.shape[1]))
+        np.cumsum(values, axis=0, out=running[1:])
+
+        def of_batch(batch: int) -> Floats:
+            offsets, starts, lengths = self._draw(batch)
+            sums = running.take(starts + lengths, axis=0) - running.take(starts, axis=0)
+            return np.add.reduceat(sums, run_starts(offsets))
+
+        batches, places = np.divmod(numbers, self._batch_size)
+        found = {batch: of_batch(batch) for batch in set(batches.tolist())}
+        totals = np.array([found[batch][at] for batch, at in zip(batches, places, strict=True)])
+        # A huge value takes the digits of all later sums, which matters to splits that lack it.
+        is_swamped = (np.abs(totals) < 1e-4 * np.abs(values).max(axis=0)).any(axis=1)
+        if is_swamped.any():
+            totals[is_swamped] = super().totals(numbers[is_swamped], values)
+        return totals
 
     @property
     def _batch_size(self) -> int:

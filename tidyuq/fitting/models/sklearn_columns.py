@@ -36,7 +36,8 @@ class _PandasColumns(RawColumns):
         kinds, is_adopted = table.kinds(self.columns), table.backend.name != "pandas"
         for name, kind, dtype in zip(self.columns, kinds, frame.dtypes, strict=True):
             if name in self.markers:
-                _mark_gaps(frame, name, self.markers[name])
+                if dtype != np.dtype(object) or table.gaps([name]):
+                    _mark_gaps(frame, name, self.markers[name])
             elif self.null is None and _has_no_type(table, name):
                 _mark_gaps(frame, name, None)
             elif isinstance(dtype, np.dtype) and dtype.kind != "O":

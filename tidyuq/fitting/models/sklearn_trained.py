@@ -22,7 +22,10 @@ from tidyuq.metrics.predictions import Estimates, PredictionType
 # The classifiers of these modules predict their likeliest class, so one call gives both answers.
 _PREDICT_THE_LIKELIEST = tuple(
     f"sklearn.{module}"
-    for module in ("ensemble._forest", "linear_model._logistic", "naive_bayes", "neighbors", "tree")
+    for module in (
+        *("ensemble._forest", "ensemble._gb", "ensemble._hist_gradient_boosting"),
+        *("linear_model._logistic", "naive_bayes", "neighbors", "tree"),
+    )
 )
 
 

@@ -41,7 +41,8 @@ def undetermined(coordinates: Coordinates, x: Floats) -> Bools:
 def from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
     x = np.asarray(x, float)
     eta, leverage = np.empty((2, len(x)))
-    for rows in blocks(len(x), solution.coordinates.rank, 2 * CACHE_CELLS):
+    rank = solution.coordinates.rank
+    for rows in blocks(len(x), rank, max(2 * CACHE_CELLS, rank**2)):
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
         projected = solution.coordinates.project(x[rows]).T
         leverage[rows] = np.einsum("ij,ij->j", solution.covariance @ projected, projected)
