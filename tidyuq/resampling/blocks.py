@@ -61,7 +61,8 @@ class Blocks(Scheme):
         found = {batch: of_batch(batch) for batch in set(batches.tolist())}
         totals = np.array([found[batch][at] for batch, at in zip(batches, places, strict=True)])
         # A huge value takes the digits of all later sums, which matters to splits that lack it.
-        is_swamped = (np.abs(totals) < 1e-4 * np.abs(values).max(axis=0)).any(axis=1)
+        largest = np.array([np.abs(one).max() for one in values.T])
+        is_swamped = (np.abs(totals) < 1e-4 * largest).any(axis=1)
         if is_swamped.any():
             totals[is_swamped] = super().totals(numbers[is_swamped], values)
         return totals

@@ -69,7 +69,7 @@ def raw_columns(model: Any, table: Table, columns: Sequence[Name]) -> RawColumns
         if needs_nan:
             raw, unreadable = _with_nan_for_gaps(raw, chosen, selectors, has_own_code)
     # Selectors go by dtype, so they must see what the model will.
-    x = raw.encode(chosen).rows() if selectors else named_columns(columns)
+    x = raw.encode(chosen).in_place if selectors else named_columns(columns)
     refused = refused_gaps(model, columns, x, seen=chosen.gaps(columns))
     return replace(raw, takes_gaps=frozenset(names) - refused - unreadable)
 
@@ -104,7 +104,7 @@ def _with_nan_for_gaps(
     raw: _PandasColumns, table: Table, selectors: list[Any], has_own_code: bool
 ) -> tuple[_PandasColumns, set[Name]]:
     """`raw` with NaN for gaps wherever no selector minds, and the text that has to keep NA."""
-    before = raw.encode(table).rows()
+    before = raw.encode(table).in_place
     labels, numbers = set(), set()
     for name, kind, dtype in zip(raw.columns, table.kinds(raw.columns), before.dtypes, strict=True):
         if kind in ("text", "category") or (kind == "boolean" and dtype.kind == "O"):
@@ -118,7 +118,7 @@ def _with_nan_for_gaps(
 
     moved: set[Name] = set()
     if selectors:
-        after = sparing(set()).encode(table).rows()
+        after = sparing(set()).encode(table).in_place
         moved = moved.union(*(selected_by(s, before) ^ selected_by(s, after) for s in selectors))
     return sparing(moved), set() if has_own_code else labels & moved
 
