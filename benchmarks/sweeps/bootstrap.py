@@ -237,6 +237,13 @@ CASES = [
         (500, 10_000),
     ),
     case(
+        "int_bca",
+        "a mean as `y ~ 1`, beside a vectorised mean",
+        lambda frame: tq.int_bca(fits(frame, tq.workflow("y ~ 1", tq.linear_reg()))),
+        plain_bca,
+        (500, 10_000),
+    ),
+    case(
         "int_pctl",
         "slopes, with a category, strata and weights",
         by_arm,

@@ -54,7 +54,8 @@ def smoothed(data):
 
 def scatter(data):
     plot = gg.ggplot(data, gg.aes(".pred", "y")) + gg.geom_point(alpha=0.1) + gg.geom_abline()
-    return plot + gg.geom_smooth(method="lm")
+    labels = gg.labs(x="Predicted y", y="Observed y", caption="The curve is the mean outcome.")
+    return plot + gg.geom_smooth(method="lm") + gg.coord_fixed() + labels + gg.theme_light()
 
 
 def with_bounds(data):
@@ -65,7 +66,9 @@ def error_bars(data):
     marked = data.assign(covered=data["y"].between(data[".pred_lower"], data[".pred_upper"]))
     bars = gg.geom_pointrange(gg.aes(ymin=".pred_lower", ymax=".pred_upper"))
     mapping = gg.aes("y", ".pred", colour="covered", shape="covered")
-    return gg.ggplot(marked, mapping) + bars + gg.geom_abline()
+    marked["title"] = f"covers {marked['covered'].mean():.1%} of {len(marked):,} rows"
+    plot = gg.ggplot(marked, mapping) + bars + gg.geom_abline() + gg.facet_wrap("title")
+    return plot + gg.labs(x="Observed y", y="Predicted y") + gg.theme_light()
 
 
 def ranges(term, lower, middle, upper, table):

@@ -27,7 +27,8 @@ def margin_of(scores):
 
 
 def around(centre, margin):
-    return pd.DataFrame({"pred": centre, "lower": centre - margin, "upper": centre + margin})
+    bounds = {"lower": centre - margin, "upper": centre + margin}
+    return pd.DataFrame({"pred": centre, **bounds, "level": LEVEL})
 
 
 def regression(n, p, build, seed):
@@ -140,7 +141,7 @@ def quantile_columns(n, build):
     def plain():
         margin = margin_of(np.maximum(cal[".pred_lower"] - cal["y"], cal["y"] - cal[".pred_upper"]))
         lower, upper = new[".pred_lower"] - margin, new[".pred_upper"] + margin
-        return pd.DataFrame({"pred": new[".pred"], "lower": lower, "upper": upper})
+        return pd.DataFrame({"pred": new[".pred"], "lower": lower, "upper": upper, "level": LEVEL})
 
     return lambda: tq.int_conformal_quantile(cal, truth="y", level=LEVEL).predict(new), plain
 
