@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from pandas import eval as evaluate
 from support import values
 
 import tidyuq as tq
@@ -11,6 +12,8 @@ from tidyuq.bootstrap.columns_read import columns_read
 
 DATA = pd.DataFrame(np.random.default_rng(1).normal(size=(40, 4)), columns=["x", "y", "z", "size"])
 DATA.loc[::5, "z"] = np.nan
+
+EXPRESSION = "rows.y"
 
 
 def ratio(rows, power=1):
@@ -44,14 +47,16 @@ def adding(rows):
         (lambda rows: rows["x"].mean() * rows.shape[1], None),
         (lambda rows: rows["x"].mean() * len(rows.columns), None),
         (lambda rows: rows["x"].mean() * (lambda: rows["y"].mean())(), None),
-        (lambda rows: rows["x"].mean() * pd.eval("rows.y").mean(), None),
+        (lambda rows: rows["x"].mean() * evaluate("rows.y").mean(), None),
         (lambda rows: rows["x"].mean() * len(next(iter(locals().values())).columns), None),
         (lambda rows: rows["x"].mean() * getattr(rows, "y").mean(), None),  # noqa: B009
+        (lambda rows: rows["x"].mean() * evaluate(EXPRESSION).mean(), None),
+        (lambda rows: rows["x"].mean() * evaluate("ROWS.Y".lower()).mean(), ["x"]),
         (lambda *given: given[0]["x"].mean(), None),
     ],
 )
 def test_the_bounds_are_those_from_whole_frames(function, expected):
-    assert columns_read(function, Table.of(DATA)) == expected
+    assert columns_read(function, {}, Table.of(DATA)) == expected
     boots = tq.bootstraps(DATA, 30, seed=1)
     whole = np.array([function(tq.analysis(one)) for one in boots["splits"]])
     found = tq.int_pctl(boots, function, level=0.5)

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, by_key, linear_columns, values
 
@@ -128,3 +129,27 @@ def test_terms_that_come_in_changing_orders_keep_their_values():
     for statistic in (means, lambda rows: means(rows).to_dict()):
         found = by_key(tq.int_pctl(boots, statistic), "term", ".lower")
         assert found == pytest.approx(expected.to_dict())
+
+
+def test_a_category_keeps_its_terms_in_resamples_that_lack_its_gap():
+    data = pd.DataFrame({"k": pd.Categorical([None, *[0, 1] * 30])})
+    with pytest.warns(tq.TidyuqWarning, match="give no value"):
+        found = tq.int_pctl(
+            tq.bootstraps(data, 200, seed=1), lambda rows: rows["k"].value_counts(dropna=False)
+        )
+    counts = by_key(found, "term", ".n")
+    assert (len(counts), counts["0"], counts["1"]) == (3, 200, 200)
+
+
+def test_a_users_own_bootstrap_may_lack_a_common_level(frame):
+    random, g = np.random.default_rng(1), np.repeat(list("ab"), 100)
+    data = frame({"g": g, "y": 5.0 * (g == "b") + random.normal(size=200)})
+    starts = 50 * random.integers(4, size=(200, 4, 1))
+    boots = tq.manual_rset(
+        data, [((one + np.arange(50)).ravel(), None) for one in starts], kind="bootstrap"
+    )
+    with pytest.warns(tq.TidyuqWarning, match="give no value"):
+        found = tq.int_pctl(tq.fit_resamples(boots, tq.workflow("y ~ g", Ridge())))
+    has_both = (starts < 100).any(axis=1) & (starts >= 100).any(axis=1)
+    assert by_key(found, "term", ".n")["g[T.b]"] == has_both.sum()
+    assert by_key(found, "term", ".lower")["g[T.b]"] > 4

@@ -86,3 +86,14 @@ def test_the_halves_of_a_series_are_not_taken_for_groups(frame):
     data = frame({"y": np.random.default_rng(1).normal(size=100)})
     for boots in (tq.bootstraps(data, 200), tq.block_bootstraps(data, 200, block_length=10)):
         assert list(values(tq.int_pctl(boots, halves, level=0.8), ".n")) == [200, 200]
+
+
+def test_whole_numbers_that_swap_by_chance_are_not_taken_for_groups():
+    def longest_runs(rows):
+        text = "".join(map(str, rows["y"]))
+        return [max(map(len, text.split(other))) for other in "10"]
+
+    for seed in range(150):
+        data = pd.DataFrame({"y": 1 * (np.random.default_rng(seed).random(30) < 0.35)})
+        boots = tq.block_bootstraps(data, 12, block_length=3, seed=seed)
+        assert len(tq.plot_replicates(boots, longest_runs).data) == 24

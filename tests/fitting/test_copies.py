@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import Lasso, LinearRegression, Ridge, SGDRegressor
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -71,3 +72,29 @@ def test_long_tables_are_checked_as_short_ones_are(frame):
     columns["b"][7] = np.inf
     with pytest.raises(tq.TidyuqError, match='"b" holds inf'):
         fit.predict(frame(columns))
+
+
+class Pipeline:
+    """A user's own model, which writes each answer over the last."""
+
+    def __init__(self):
+        self.answers = np.zeros(50)
+
+    def predict(self, x):
+        self.answers[:] = np.asarray(x)[:, 0]
+        return self.answers
+
+
+def test_intervals_do_not_share_what_a_model_returns(backend):
+    data, cells = sharing(backend, 50)
+    intervals = tq.int_conformal_split(data, tq.prefit(Pipeline(), "y", ["a"]))
+    first = intervals.predict(data)
+    intervals.predict(data[::-1])
+    np.testing.assert_array_equal(values(first, ".pred"), cells[0])
+
+
+@pytest.mark.parametrize("model", [GradientBoostingClassifier(), HistGradientBoostingClassifier()])
+def test_a_tie_goes_to_the_class_that_the_model_gives(model):
+    data = pd.DataFrame({"a": [0, 0, 1, 1] * 10, "k": ["u", "v"] * 20})
+    fit = tq.workflow("k ~ a", model).fit(data)
+    assert list(fit.augment(data)[".pred_class"]) == list(fit.model.predict(data[["a"]].values))

@@ -180,3 +180,22 @@ def test_collinear_and_constant_columns_get_the_slopes_of_least_norm(n, p):
     expected = np.linalg.pinv(x - x.mean(axis=0), 1e-10) @ y
     np.testing.assert_allclose(fit.coefficients[1:], expected, atol=1e-9)
     assert np.flatnonzero(fit.coordinates.estimable).tolist() == [p + 2]
+
+
+@pytest.mark.parametrize("code", [1e6, 999_999_999, 1e14])
+@pytest.mark.parametrize(
+    ("family", "oracle"), [(BINOMIAL, sm.families.Binomial), (POISSON, sm.families.Poisson)]
+)
+def test_an_outlier_that_is_fitted_exactly_leaves_the_fit_of_the_other_rows(family, oracle, code):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(300, 2))
+        y = 1.0 * (random.random(300) < family.mean(x @ [-0.6, 0.2] - 1))
+        expected = sm.GLM(y[2:], sm.add_constant(x[2:]), oracle()).fit(tol=1e-12)
+        x[:2, 0], y[:2] = code, 0
+        regression = Regression(x, y, family)
+        fit, fits = regression.solve(), regression.solve_each(np.ones((2, 300)))
+        assert fit.converged
+        np.testing.assert_allclose(fit.coefficients, expected.params, atol=1e-6)
+        np.testing.assert_allclose(fit.std_errors, expected.bse, rtol=1e-4)
+        np.testing.assert_allclose(fits.coefficients[1], expected.params, atol=1e-6)

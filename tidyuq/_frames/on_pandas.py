@@ -164,7 +164,7 @@ class PandasBackend:
             return result
         # Many columns that are inserted one by one, or not copied, make pandas warn of fragments.
         added = pd.DataFrame(new, index=frame.index, copy=copy or len(new) > _FEW_COLUMNS)
-        result = pd.concat([result, added], axis=1) if len(frame.columns) else added
+        result = pd.concat([result, added], axis=1)
         result.attrs = frame.attrs
         return result
 
@@ -190,7 +190,8 @@ class PandasBackend:
     def named_numbers(self, series: Any) -> tuple[list[str], Floats] | None:
         if not isinstance(series.dtype, np.dtype) or series.dtype.kind not in "biuf":
             return None
-        labels = list(map(str, np.asarray(series.index, object).tolist()))
+        is_text = isinstance(series.index.dtype, pd.StringDtype)  # which is slow to iterate
+        labels = list(map(str, np.asarray(series.index, object) if is_text else series.index))
         is_named = len(set(labels)) == len(labels)
         return (labels, np.array(series.to_numpy(), float)) if is_named else None
 

@@ -173,19 +173,20 @@ def _codes(series: Any) -> Ints:
     return np.asarray(series.cast(pl.Int64).fill_null(-1).to_numpy(), np.intp)
 
 
-def _lists(cells: Sequence[tuple[Any, ...]]) -> pl.Series:
+def _lists_and_null(cells: Sequence[tuple[Any, ...]]) -> pl.Series:
     """From all the items at once: polars would make a series of each cell."""
     import pyarrow
 
     items = pl.Series(list(chain.from_iterable(cells))).to_arrow()
-    return pl.Series(pyarrow.LargeListArray.from_arrays(np.cumsum([0, *map(len, cells)]), items))
+    lists = pyarrow.LargeListArray.from_arrays(np.cumsum([0, *map(len, cells)]), items)
+    return pl.Series(pyarrow.concat_arrays([lists, pyarrow.nulls(1, lists.type)]))
 
 
 def _series(values: Any, copy: bool = True) -> pl.Series:
     if isinstance(values, pl.Series):
         return values
     if isinstance(values, Labels) and values.levels and isinstance(values.levels[0], tuple):
-        return _lists(values.levels).extend_constant(None, 1).gather(values.codes)
+        return _lists_and_null(values.levels).gather(values.codes)
     if isinstance(values, Labels):
         all_text = all(isinstance(level, str) for level in values.levels)
         text_dtype = pl.Enum(values.levels) if values.declared else pl.String

@@ -15,6 +15,7 @@ from tidyuq._objects import Bools, Floats, Ints
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
 _ROWS_TO_START_FROM = 10_000
+_CERTAIN = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +97,12 @@ class Regression:
             converged = True
         else:
             point, converged = (
-                self._centre
+                self._plain_fit
                 if (weights == 1).all()
                 else self._likelihood.maximise(weights, self._start)
             )
+            if not converged and (found := self._without_certain_rows(point, weights)):
+                return replace(found, residual_df=residual_df)
             information = self._likelihood.derivatives(point[None], weights[None])[1][0]
             dispersion = 1.0
         coefficients = coordinates.to_coefficients @ point
@@ -127,7 +130,7 @@ class Regression:
             information, solved, lost = self._squares.invertible_grams(weights)
             points = self._squares.minimise_each(information, weights)
         else:
-            points, solved = self._likelihood.maximise_each(self._centre[0], weights)
+            points, solved = self._likelihood.maximise_each(self._plain_fit[0], weights)
 
         std_errors = None
         if with_std_errors:
@@ -192,6 +195,26 @@ class Regression:
             fits.converged[some] = refits.converged
         return fits
 
+    def _without_certain_rows(self, point: Floats, weights: Floats) -> Solution | None:
+        """The maximum that an outlier hides; None if there truly is none.
+
+        A row far out, such as one with a code for "unknown", leaves the others no digits in the
+        basis. If it is fitted exactly it has no say, and the maximum is that of the other rows.
+        """
+        is_certain = self._is_certain(point @ self.basis.vectors)
+        if not 0 < is_certain.sum() <= len(self.y) / 2:
+            return None
+        others = self.on(np.flatnonzero(~is_certain))
+        if others.basis.coordinates.rank < self.basis.coordinates.rank:
+            return None
+        found = others.solve(weights[~is_certain])
+        eta = linear_predictor(self.x, found.coefficients, self.intercept)
+        return found if found.converged and self._is_certain(eta)[is_certain].all() else None
+
+    def _is_certain(self, eta: Floats) -> Bools:
+        is_at_an_end = self.family.variance(self.y) == 0
+        return np.asarray(is_at_an_end & (np.abs(self.y - self.family.mean(eta)) < _CERTAIN))
+
     def _solve_into(self, fits: Solutions, fit: int, weights: Floats) -> None:
         if not weights.any():
             fits.coefficients[fit], fits.estimable[fit] = np.nan, False
@@ -229,10 +252,10 @@ class Regression:
         outcomes = np.array([self.y, 1 - self.y] if is_binary else [self.y])
         if len(x) <= x.shape[1] or x[:, (outcomes @ x == 0).any(axis=0)].any():
             return False
-        return self._centre[1]
+        return self._plain_fit[1]
 
     @cached_property
-    def _centre(self) -> tuple[Floats, bool]:
+    def _plain_fit(self) -> tuple[Floats, bool]:
         """The fit to all rows, which every resample's fit is near, and whether it converged."""
         return self._likelihood.maximise(np.ones(len(self.y)), self._start)
 

@@ -85,7 +85,8 @@ def int_pctl(
         A list column's name, or a function of the analysis frame. Either gives a number, a dict,
         a Series, a tidy frame or a fitted model. A metric or metric set is such a function, and a
         fast one. After `fit_resamples`, leave it out for the coefficients. A list, an array or a
-        polars Series has no names, so its length and order must not depend on the resample.
+        polars Series has no names, so its length and order must not depend on the resample; 20
+        further calls may check that.
     level : float or list of float
         The confidence level.
     n_jobs : int, optional

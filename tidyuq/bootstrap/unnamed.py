@@ -1,7 +1,7 @@
 """Values without names are matched by position, which holds only if their order is fixed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,18 +18,19 @@ _TRIALS = 20
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Shuffled(Scheme):
-    """Another scheme's splits, with the analysis rows in a new order."""
+    """Some of another scheme's splits, each with its analysis rows in a new order."""
 
     source: Scheme
+    numbers: Ints
 
     def analysis(self, number: int) -> Ints:
-        return _shuffled(self.source.analysis(number), number)
+        return _shuffled(self.source.analysis(int(self.numbers[number])), number)
 
     def assessment(self, number: int) -> Ints:
-        return self.source.assessment(number)
+        return self.source.assessment(int(self.numbers[number]))
 
     def cluster_copies(self, number: int) -> Ints:
-        return _shuffled(self.source.cluster_copies(number), number)
+        return _shuffled(self.source.cluster_copies(int(self.numbers[number])), number)
 
 
 def _shuffled(values: Ints, number: int) -> Ints:
@@ -50,9 +51,12 @@ def in_fixed_order(values: Values, splits: Splits, compute: Callable[[Splits], V
     suspects = np.argsort(-gains)[: min(np.count_nonzero(gains > 0), _TRIALS)]
     if not len(suspects):
         return values
+    suspects = np.resize(suspects, _TRIALS)
     tried = splits.take(whole[suspects])
     if not splits.scheme.alters_data:  # otherwise every split has the rows in one order
-        tried = replace(tried, scheme=_Shuffled(**splits.scheme.facts(), source=splits.scheme))
+        facts = splits.scheme.facts(n_splits=_TRIALS, repeats=1)
+        scheme = _Shuffled(**facts, source=splits.scheme, numbers=tried.numbers)
+        tried = Splits.of(splits.table, scheme)
     try:
         first, again = found[suspects], quietly(compute, tried).aligned(values.keys).estimates
     except Exception:  # a statistic that needs its rows in order says nothing here

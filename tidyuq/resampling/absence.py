@@ -5,6 +5,7 @@ import numpy as np
 from tidyuq._frames import Labels
 from tidyuq._kernels.segments import starts_of
 from tidyuq._objects import Bools
+from tidyuq.resampling.bootstraps import Bootstraps
 from tidyuq.resampling.split import Splits
 
 # A bootstrap of rows misses a level that this many rows have about once in 10^13 draws.
@@ -14,7 +15,7 @@ _NEVER_MISSED = 30
 def absent_levels(splits: Splits, labels: Labels) -> Bools:
     """Which splits have no row at each level that the data has (splits × levels)."""
     counts = labels.counts()
-    draws_rows = splits.scheme.kind == "bootstrap" and splits.scheme.unit == "rows"
+    draws_rows = isinstance(splits.scheme, Bootstraps)  # a user's own may draw them in any way
     at_risk = (counts > 0) & ((counts < _NEVER_MISSED) | (not draws_rows))
     absent = np.zeros((len(splits), len(counts)), bool)
     rows = np.flatnonzero(np.r_[at_risk, False][labels.codes])

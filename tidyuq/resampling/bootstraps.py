@@ -1,6 +1,6 @@
 """The bootstrap of rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,7 +23,6 @@ class Bootstraps(Scheme):
 
     seed: int
     layers: Strata
-    _stream: Latest[np.random.Generator] = field(default_factory=Latest, init=False)
     is_shuffled = True
 
     @property
@@ -68,6 +67,10 @@ class Bootstraps(Scheme):
             places += starts[part]
             drawn[part] = listed.take(places)
         return drawn
+
+    @cached_property
+    def _stream(self) -> Latest[np.random.Generator]:
+        return Latest()
 
     @cached_property
     def _by_stratum(self) -> tuple[Ints, Ints, Ints]:

@@ -110,7 +110,8 @@ def fitted_parts(model: Any) -> Iterator[Any]:
 
 def only_reads(model: Any) -> bool:
     """Whether it is a plain chain of steps known neither to change nor to keep an input."""
-    steps = [step for _, step in model.steps] if type(model).__name__ == "Pipeline" else [model]
+    is_chain = (type(model).__module__, type(model).__name__) == ("sklearn.pipeline", "Pipeline")
+    steps = [step for _, step in model.steps] if is_chain else [model]
     return all(
         type(step).__module__.startswith(_ONLY_READ)
         and all(getattr(step, name, True) is True for name in ("copy", "copy_X"))

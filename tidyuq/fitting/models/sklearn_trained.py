@@ -23,7 +23,7 @@ from tidyuq.metrics.predictions import Estimates, PredictionType
 _PREDICT_THE_LIKELIEST = tuple(
     f"sklearn.{module}"
     for module in (
-        *("ensemble._forest", "ensemble._gb", "ensemble._hist_gradient_boosting"),
+        *("ensemble._forest", "ensemble._hist_gradient_boosting"),
         *("linear_model._logistic", "naive_bayes", "neighbors", "tree"),
     )
 )
@@ -85,7 +85,8 @@ class TrainedSklearn(Trained):
             return made.reshape(len(x))
 
         if self.classes is None:
-            return {"numeric": np.asarray(predictions(), float)}
+            # A user's own model may keep the array that it returns.
+            return {"numeric": np.array(predictions(), float, copy=self.may_overwrite or None)}
         estimates: Estimates = {}
         if "prob" in types:
             own_order = call("predict_proba")
