@@ -199,3 +199,13 @@ def test_an_outlier_that_is_fitted_exactly_leaves_the_fit_of_the_other_rows(fami
         np.testing.assert_allclose(fit.coefficients, expected.params, atol=1e-6)
         np.testing.assert_allclose(fit.std_errors, expected.bse, rtol=1e-4)
         np.testing.assert_allclose(fits.coefficients[1], expected.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("code", [999_999_999, 1e12, 1e14])
+def test_an_outlier_against_the_slope_holds_it_at_zero(code):
+    random = np.random.default_rng(1)
+    x = random.normal(size=(300, 1))
+    y = 1.0 * (x[:, 0] + random.logistic(size=300) > 0)
+    x[0], y[0] = code, 0
+    fit = Regression(x, y, BINOMIAL).solve()
+    np.testing.assert_allclose(fit.coefficients, [np.log(y.sum() / (299 - y.sum())), 0], atol=1e-6)

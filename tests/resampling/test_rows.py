@@ -167,3 +167,11 @@ def test_bad_input_is_named(frame, call, message):
 def test_a_left_over_row_goes_to_the_stratum_with_most_claim_to_it(frame):
     split = tq.initial_split(frame({"g": list("a" * 9 + "b" * 11)}), prop=0.9, strata="g", seed=1)
     assert sorted(tq.testing(split)["g"]) == ["a", "b"]
+
+
+@pytest.mark.parametrize("strata", [None, "g"])
+def test_a_long_tables_weights_count_its_draws_in_any_order(frame, strata):
+    n = 70_000
+    boots = tq.bootstraps(frame({"g": np.arange(n) % 3}), 4, strata=strata, seed=1)
+    backwards = [np.bincount(boots["splits"][at].in_id, minlength=n) for at in (3, 2, 1, 0)]
+    np.testing.assert_array_equal(boots.splits.scheme.weights(np.arange(4)), backwards[::-1])
