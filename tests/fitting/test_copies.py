@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import Lasso, LinearRegression, Ridge, SGDRegressor
 from sklearn.neighbors import KNeighborsRegressor
@@ -33,6 +34,7 @@ def sharing(backend, n):
     "model",
     [
         Ridge(),
+        sm.OLS,
         Lasso(0.01, copy_X=False),
         LinearRegression(copy_X=False),
         DecisionTreeRegressor(),

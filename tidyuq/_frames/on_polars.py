@@ -179,7 +179,9 @@ def _lists_and_null(cells: Sequence[tuple[Any, ...]]) -> pl.Series:
 
     items = pl.Series(list(chain.from_iterable(cells))).to_arrow()
     lists = pyarrow.LargeListArray.from_arrays(np.cumsum([0, *map(len, cells)]), items)
-    return pl.Series(pyarrow.concat_arrays([lists, pyarrow.nulls(1, lists.type)]))
+    column = pyarrow.concat_arrays([lists, pyarrow.nulls(1, lists.type)])
+    # Early versions of polars read lists of text rightly only from a table.
+    return pl.DataFrame(pyarrow.table({"lists": column})).to_series()
 
 
 def _series(values: Any, copy: bool = True) -> pl.Series:

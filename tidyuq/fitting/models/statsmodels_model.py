@@ -71,6 +71,11 @@ class StatsmodelsModel(Model):
     def weights_are_repeats(self) -> bool:
         return True
 
+    @property
+    def only_reads(self) -> bool:
+        """statsmodels gets a frame that is built afresh."""
+        return True
+
     def fit(self, task: Task) -> "TrainedStatsmodels":
         pandas = backend_named("pandas")
         is_binary = task.classes is not None and self.name != "MNLogit"
