@@ -258,3 +258,16 @@ def test_a_band_for_one_mean_is_the_symmetric_bootstrap_t_interval(frame, size):
     found = bounds(tq.int_boot_conf(fits, simultaneous=True).predict(data[:1], level=0.9))
     assert np.ptp(found) == pytest.approx(2 * reach, rel=0.03)
     assert reach > 1.1 * np.quantile(abs(drawn.mean(axis=1) - y.mean()), 0.9)
+
+
+@pytest.mark.parametrize("has_stray", [False, True])
+def test_spreads_at_many_points_equal_those_at_each_alone(has_stray):
+    random = np.random.default_rng(1)
+    copies = random.multinomial(50, np.full(50, 0.02), 300).astype(float)
+    gaps = (copies - copies.mean(axis=0)) @ random.exponential(size=(50, 3))
+    gaps = gaps @ random.normal(size=(3, 400))
+    gaps[:, 6] = 0
+    if has_stray:  # a direction that one point has, as a rare level does
+        gaps[:, 7] = copies[:, 0] - copies[:, 0].mean()
+    expected = np.hstack([relative_spreads(one[:, None], copies) for one in gaps.T])
+    np.testing.assert_allclose(relative_spreads(gaps, copies), expected, rtol=1e-9)

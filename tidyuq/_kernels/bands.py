@@ -7,6 +7,7 @@ from tidyuq._objects import Bools, Floats
 
 # A curve that rests on a row or two has almost no spread in the resamples that lack them.
 _LEAST_VARIANCE_SHARE = 0.25
+_MOST_DIRECTIONS = 20
 
 
 class Band:
@@ -82,8 +83,31 @@ def relative_spreads(gaps: Floats, copies: Floats) -> Floats:
     A unit's influence is the covariance of its copies with the centred curves (the infinitesimal
     jackknife; Efron 2014), and a variance is the sum of the squared influences of the units drawn.
     """
-    influence = (copies - copies.mean(axis=0)).T @ gaps
-    squares = influence**2
-    variances = copies @ squares - (copies @ influence) ** 2 / copies.sum(axis=1, keepdims=True)
-    shares = np.nan_to_num(ratio(variances, squares.sum(axis=0)), nan=1)
+    centred, totals = copies - copies.mean(axis=0), copies.sum(axis=1, keepdims=True)
+    if (factors := _low_rank(gaps)) is None:
+        influence = centred.T @ gaps
+        squares = influence**2
+        sums, sums_of_squares, whole = copies @ influence, copies @ squares, squares.sum(axis=0)
+    else:
+        # Squares are then sums over pairs of a few directions, and no longer over the units.
+        by_unit, loadings = centred.T @ factors[0], factors[1]
+        pairs = np.einsum("ui,uj->uij", by_unit, by_unit).reshape(len(by_unit), -1)
+        by_point = np.einsum("ip,jp->ijp", loadings, loadings).reshape(pairs.shape[1], -1)
+        sums, sums_of_squares = copies @ by_unit @ loadings, copies @ pairs @ by_point
+        whole = pairs.sum(axis=0) @ by_point
+    shares = np.nan_to_num(ratio(sums_of_squares - sums**2 / totals, whole), nan=1)
     return np.asarray(np.sqrt(np.maximum(shares, _LEAST_VARIANCE_SHARE)))
+
+
+def _low_rank(gaps: Floats) -> tuple[Floats, Floats] | None:
+    """Two thin factors of the curves, if they have few directions, as a linear model's do."""
+    if min(gaps.shape) < 10 * _MOST_DIRECTIONS or not np.isfinite(gaps.sum()):
+        return None
+    sample = gaps[:, :: gaps.shape[1] // (2 * _MOST_DIRECTIONS)]
+    directions, sizes, _ = np.linalg.svd(sample, full_matrices=False)
+    directions = directions[:, sizes > 1e-11 * sizes[0]]
+    if not 0 < directions.shape[1] <= _MOST_DIRECTIONS:
+        return None
+    loadings = directions.T @ gaps
+    is_exact = np.abs(directions @ loadings - gaps).max() <= 1e-10 * np.abs(sample).max()
+    return (directions, loadings) if is_exact else None
