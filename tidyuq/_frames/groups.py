@@ -61,12 +61,6 @@ class Groups:
         refuse_clashes(self.names, columns)
         return self.table.backend.build({**self.columns(groups), **columns})
 
-    def stacked(self, blocks: Sequence[Mapping[str, Any]]) -> Frame:
-        """A result from one block of equally long arrays for each group."""
-        sizes = [len(next(iter(block.values()))) for block in blocks]
-        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-        return self.frame(np.repeat(np.arange(len(self)), sizes), columns)
-
 
 def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False) -> Groups:
     """Group by the `by` columns, and on request by whichever result keys the table has."""

@@ -135,8 +135,8 @@ class PandasBackend:
             return pd.Series(frame.array.take(rows), dtype=frame.dtype, copy=False)
         return frame.take(rows)
 
-    def cut(self, frame: Frame, start: int, stop: int) -> Frame:
-        return frame.iloc[start:stop]
+    def cut(self, frame: Frame, rows: slice) -> Frame:
+        return frame.iloc[rows]
 
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         positions = list(map(frame.columns.get_loc, names))

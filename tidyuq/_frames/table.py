@@ -143,7 +143,7 @@ class Table:
         try:
             if ("labels", self.require(name)) not in known:
                 known["labels", name] = self.backend.labels(self.series(name))
-            known["labels", name].codes.flags.writeable = False
+                known["labels", name].codes.flags.writeable = False
             return cast(Labels, known["labels", name])
         except TypeError as error:
             raise TidyuqError(

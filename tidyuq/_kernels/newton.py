@@ -80,7 +80,7 @@ class Likelihood:
             ridge = 1e-14 * np.trace(information) + np.finfo(float).tiny
             step = np.linalg.solve(information + ridge * np.eye(len(score)), score)
             gain = score @ step / (_SMALL_GAIN * weights.mean())
-            # There it shortens the steps too, which is no sign of a maximum.
+            # Steps that the ridge has shortened are no sign of a maximum.
             if gain < 1 and ridge * (step @ step) > 0.3 * (score @ step):
                 break
             if self._size(step) < _SMALL_STEP:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Protocol, Self
 
 import numpy as np
 
 from tidyuq._kernels.scoring import ratio
-from tidyuq._kernels.segments import rows_by_code, starts_of
+from tidyuq._kernels.segments import rows_by_code, spans_of, starts_of
 from tidyuq._objects import Bools, Floats, Ints
 
 _LONG_RUN = 5000
@@ -24,9 +23,13 @@ class Partition:
     """Each row's part; None where the parts are runs, end to end."""
 
     @classmethod
+    def whole(cls, n_rows: int) -> Self:
+        return cls(np.array([n_rows]))
+
+    @classmethod
     def by(cls, codes: Ints, count: int) -> Self:
         if count == 1:
-            return cls(np.array([len(codes)]))
+            return cls.whole(len(codes))
         return cls(np.bincount(codes, minlength=count), codes)
 
     def __len__(self) -> int:
@@ -49,7 +52,7 @@ class Partition:
         """Each part's rows."""
         if self.scattered is not None:
             return rows_by_code(self.scattered, len(self))
-        return [slice(*ends) for ends in pairwise([0, *np.cumsum(self.sizes).tolist()])]
+        return spans_of(self.sizes.tolist())
 
     def among(self, kept: Bools) -> "Partition":
         """The same parts of some of the rows."""

@@ -97,7 +97,7 @@ class Regression:
             converged = True
         else:
             point, converged = (
-                self._plain_fit
+                self._full_fit
                 if (weights == 1).all()
                 else self._likelihood.maximise(weights, self._start)
             )
@@ -110,15 +110,16 @@ class Regression:
 
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
         """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""
-        shape = len(weights), self.intercept + self.x.shape[1]
-        fits = Solutions(
-            np.full(shape, np.nan),
-            np.zeros(shape, bool),
-            np.zeros(len(weights), bool),
-            np.full(shape, np.nan) if with_std_errors else None,
-        )
         if len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
             fits = self._solve_together(weights, with_std_errors)
+        else:
+            shape = len(weights), self.intercept + self.x.shape[1]
+            fits = Solutions(
+                np.full(shape, np.nan),
+                np.zeros(shape, bool),
+                np.zeros(len(weights), bool),
+                np.full(shape, np.nan) if with_std_errors else None,
+            )
         for fit in np.flatnonzero(~fits.converged).tolist():
             self._solve_into(fits, fit, weights[fit])
         return fits
@@ -130,7 +131,7 @@ class Regression:
             information, solved, lost = self._squares.invertible_grams(weights)
             points = self._squares.minimise_each(information, weights)
         else:
-            points, solved = self._likelihood.maximise_each(self._plain_fit[0], weights)
+            points, solved = self._likelihood.maximise_each(self._full_fit[0], weights)
 
         std_errors = None
         if with_std_errors:
@@ -252,10 +253,10 @@ class Regression:
         outcomes = np.array([self.y, 1 - self.y] if is_binary else [self.y])
         if len(x) <= x.shape[1] or x[:, (outcomes @ x == 0).any(axis=0)].any():
             return False
-        return self._plain_fit[1]
+        return self._full_fit[1]
 
     @cached_property
-    def _plain_fit(self) -> tuple[Floats, bool]:
+    def _full_fit(self) -> tuple[Floats, bool]:
         """The fit to all rows, which every resample's fit is near, and whether it converged."""
         return self._likelihood.maximise(np.ones(len(self.y)), self._start)
 

@@ -1,7 +1,7 @@
 """Integer codes, runs of equal values, and blocks of work."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -35,6 +35,11 @@ def starts_of(sizes: Ints) -> Ints:
     return np.asarray(np.cumsum(sizes) - sizes)
 
 
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """The place of each of several runs, when they lie end to end."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
 def stable_order(codes: Ints, count: int) -> Ints:
     """Stable argsort of codes below `count`, by radix sort where they are small enough."""
     return np.argsort(codes.astype(np.min_scalar_type(count), copy=False), kind="stable")
@@ -44,8 +49,8 @@ def rows_by_code(codes: Ints, count: int) -> list[Ints]:
     """For each code from 0 to `count` - 1, the positions that hold it, in order."""
     if count == 1:
         return [np.arange(len(codes))]
-    order, ends = stable_order(codes, count), np.cumsum(np.bincount(codes, minlength=count))
-    return [order[start:stop] for start, stop in pairwise([0, *ends.tolist()])]
+    order = stable_order(codes, count)
+    return [order[span] for span in spans_of(np.bincount(codes, minlength=count).tolist())]
 
 
 def first_rows(codes: Ints) -> Ints:

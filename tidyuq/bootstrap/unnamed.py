@@ -42,8 +42,10 @@ def in_fixed_order(values: Values, splits: Splits, compute: Callable[[Splits], V
 
     The resamples that are tried again are those which another order would bring nearest the rest.
     """
+    if not values.by_position:
+        return values
     whole = np.flatnonzero(np.isfinite(values.estimates).all(axis=1))
-    if not values.by_position or not len(whole):
+    if not len(whole):
         return values
     found = values.estimates[whole]
     centre = np.median(found, axis=0)

@@ -153,7 +153,8 @@ class Problem:
 
     def fit(self, rows: Ints, seed: int, clusters: Ints | None = None) -> Fit:
         """The plain route: one fit on these rows, by the model's own library."""
-        rows = rows if self.usable.all() else rows[self.usable[rows]]
+        is_usable = self.usable[rows]
+        rows = rows if is_usable.all() else rows[is_usable]
         if not len(rows):
             raise TidyuqError(NO_ROWS)
         weights = None if self.weights is None else self.weights[rows]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -82,9 +83,7 @@ class Margins:
             margins = self._sides(own[0], level, ratios)
         elif ratios is None:
             side = exact(self._side_level(level))
-            above = [one.quantile(side) for one in own]
-            below = [(-one).quantile(side) for one in own] if self.signed else above
-            margins = np.array([below, above]).take(groups.codes, 1)
+            margins = np.transpose([self._pair(one, side) for one in own]).take(groups.codes, 1)
         else:
             margins = np.empty((2, len(table)))
             for scores, rows in zip(own, groups.rows, strict=True):
@@ -103,10 +102,14 @@ class Margins:
     def _side_level(self, level: float) -> float:
         return (1 + level) / 2 if self.signed else level
 
+    def _pair(
+        self, scores: Scores, side_level: float | Fraction, ratios: Floats | None = None
+    ) -> tuple[Floats | float, Floats | float]:
+        above = scores.quantile(side_level, ratios)
+        return (-scores).quantile(side_level, ratios) if self.signed else above, above
+
     def _sides(self, scores: Scores, level: float, ratios: Floats | None) -> Floats:
-        above = scores.quantile(self._side_level(level), ratios)
-        below = (-scores).quantile(self._side_level(level), ratios) if self.signed else above
-        sides = np.reshape([below, above], (2, -1))
+        sides = np.array(self._pair(scores, self._side_level(level), ratios)).reshape(2, -1)
         return sides if ratios is None else np.broadcast_to(sides, (2, len(ratios))).copy()
 
     def _warn(self, groups: Groups, unbounded: Bools, level: float) -> None:

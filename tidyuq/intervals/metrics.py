@@ -9,6 +9,7 @@ import numpy as np
 from tidyuq._checks import check_proportion, listing, show
 from tidyuq._frames import Frame, Groups, Labels, Name, Names, Table, complete_rows, group_rows
 from tidyuq._frames.labels import label_text
+from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.scoring import ratio, wilson_interval
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
@@ -31,19 +32,18 @@ class Tally:
 
     @cached_property
     def n(self) -> Ints:
-        return self._totals(self.usable).astype(int)
+        return self._parts.sizes - self.n_missing
 
     def count(self, marks: Bools) -> Ints:
         return np.bincount(self.codes[self.usable & marks], minlength=self.n_groups)
 
     def mean(self, values: Floats) -> Floats:
         kept = np.where(self.usable, values, 0) if self.n_missing.any() else values
-        return ratio(self._totals(kept), self.n)
+        return ratio(self._parts.sums(kept), self.n)
 
-    def _totals(self, values: Floats) -> Floats:
-        if self.n_groups == 1:
-            return np.asarray(values.sum(keepdims=True))
-        return np.bincount(self.codes, values, self.n_groups)
+    @cached_property
+    def _parts(self) -> Partition:
+        return Partition.by(self.codes, self.n_groups)
 
 
 def row_figures(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ from tidyuq._checks import counted, listing, show
 from tidyuq._frames import Frame, Labels, Name, Names, Table, refuse_mixture
 from tidyuq._kernels.conformal import Scores
 from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._kernels.segments import distinct_marks, rows_by_code
+from tidyuq._kernels.segments import distinct_marks, rows_by_code, spans_of
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.intervals import LevelPredictor
@@ -73,8 +72,7 @@ class PredictionSets(LevelPredictor):
         codes, examples = distinct_marks(members)
         chosen = np.ascontiguousarray(members)[examples]
         held = tuple(np.array(values, object)[np.flatnonzero(chosen) % len(values)].tolist())
-        ends = pairwise([0, *np.cumsum(chosen.sum(axis=1)).tolist()])
-        distinct = [held[start:stop] for start, stop in ends]
+        distinct = [held[span] for span in spans_of(chosen.sum(axis=1).tolist())]
         sizes = tuple(range(len(values) + 1))
         # The full set comes first so that the column's dtype never depends on the rows.
         return {

@@ -72,7 +72,7 @@ class Metric:
         scorer = self.prepare(predictions)
         if isinstance(scorer, Means):
             return scorer.once(predictions.weights)
-        self._warn_of_left_out(predictions, Partition(np.array([len(predictions)])))
+        self._warn_of_left_out(predictions, Partition.whole(len(predictions)))
         return float(scorer(predictions.row_weights[None])[0])
 
     def score_each(self, predictions: Predictions, parts: Partition) -> Floats:

@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from tidyuq._frames import Frame, Labels, Name, Table
-from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._kernels.segments import CACHE_CELLS, blocks, spans_of
 from tidyuq._objects import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -111,8 +110,7 @@ class Scheme(ABC):
             frame = rows.assign({CLUSTER: np.concatenate(list(map(self.cluster_copies, numbers)))})
         if len(parts) == 1:
             return [frame]
-        ends = pairwise(accumulate(map(len, parts), initial=0))
-        return [table.backend.cut(frame, start, stop) for start, stop in ends]
+        return [table.backend.cut(frame, span) for span in spans_of(map(len, parts))]
 
     def cluster_copies(self, number: int) -> Ints:
         """Each analysis row's cluster, with a number of its own for every copy of a cluster."""

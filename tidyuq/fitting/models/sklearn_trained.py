@@ -70,8 +70,8 @@ class TrainedSklearn(Trained):
 
     def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
         def call(method: str) -> Any:
-            # A step with copy=False overwrites its input.
-            own = x.copy() if isinstance(x, np.ndarray) and len(types) > 1 else x
+            is_needed_again = isinstance(x, np.ndarray) and len(types) > 1
+            own = x.copy() if is_needed_again and self.may_overwrite else x
             made = getattr(self.model, method)(self.as_input(own))
             return one_for_each_row(np.atleast_1d(np.asarray(made)), x)
 
