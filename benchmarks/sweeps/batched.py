@@ -75,4 +75,5 @@ CASES = [
     *cases("3 folds", "100 columns", 10_000, p=100, weak=True),
     *cases("10 folds", "100 levels", 10_000, p=4, levels=100),
     *cases("10 folds", "1,500 columns", 400, LINEAR, p=1500),
+    *cases("3 folds", "1,500 columns", 400, p=1500, weak=True),
 ]

@@ -151,6 +151,33 @@ def plain_blocks(frame):
     return plain_slopes(frame, frame[PREDICTORS].to_numpy(), (one[0][0] for one in drawn))
 
 
+def rmse_in_blocks(frame):
+    drawn = tq.block_bootstraps(frame, 200, block_length=50, seed=1)
+    return tq.int_pctl(drawn, tq.rmse, truth="y", estimate="eta")
+
+
+def plain_rmse_in_blocks(frame):
+    squares, random = (frame["y"] - frame["eta"]).to_numpy() ** 2, np.random.default_rng(1)
+    starts = random.integers(len(frame) - 49, size=(200, len(frame) // 50, 1))
+    return np.quantile([squares[one + np.arange(50)].mean() ** 0.5 for one in starts], TAILS)
+
+
+def band(frame):
+    drawn = tq.fit_resamples(tq.bootstraps(frame[:1000], 1000, seed=1), LINE)
+    return tq.int_boot_conf(drawn, simultaneous=True).predict(frame)
+
+
+def plain_band(frame):
+    """Sup-t, without the spread of each resample or the pointwise bounds that ours must hold."""
+    x, y = design(frame)
+    count = min(len(y), 1000)
+    drawn = np.random.default_rng(1).integers(count, size=(1000, count))
+    curves = np.array([np.linalg.lstsq(x[at], y[at])[0] for at in drawn]) @ x.T
+    mean, spread = curves.mean(axis=0), curves.std(axis=0)
+    reach = np.quantile(abs((curves - mean) / spread).max(axis=1), 0.95) * spread
+    return mean - reach, mean + reach
+
+
 def plain_bca(frame):
     return stats.bootstrap((frame["y"],), np.mean, n_resamples=TIMES, batch=50, rng=1)
 
@@ -252,6 +279,7 @@ CASES = [
     ),
     case("int_pctl", "1,500 slopes, 3 resamples", wide, plain_wide, (3000,), p=len(WIDE)),
     case("int_pctl", "slopes, in blocks", in_blocks, plain_blocks, MODEL_BOUND),
+    case("int_pctl", "RMSE, 200 resamples of blocks", rmse_in_blocks, plain_rmse_in_blocks),
     case("reg_intervals", "least squares", COEFFICIENTS, plain_coefficients),
     case(
         "reg_intervals",
@@ -267,6 +295,7 @@ CASES = [
         plain_confidence,
         MODEL_BOUND,
     ),
+    case("int_boot_conf", "a band from 1,000 fits", band, plain_band, (500, 20_000)),
     case(
         "int_boot_pred",
         "least squares",

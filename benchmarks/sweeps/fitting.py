@@ -6,12 +6,20 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from harness import Case, columns, linear_data
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import (
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+)
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import tidyuq as tq
 
@@ -59,6 +67,23 @@ def raw_columns(n, build):
 
     def plain():
         x = data[[name for name in data.columns if name != "y"]]
+        return model.fit(x, data["y"]).predict(x)
+
+    return lambda: workflow.fit(data).predict(data), plain
+
+
+def text_columns(n, build):
+    random, numbers = np.random.default_rng(3), rows(n, dict, p=4)
+    numbers["x0"] = np.where(random.random(n) < 0.1, np.nan, numbers["x0"])
+    levels = np.array([f"level {at}" for at in range(8)])
+    texts = {f"g{at}": random.choice(levels, n) for at in range(12)}
+    data, names = build(numbers | texts), [name for name in numbers if name != "y"]
+    coding = make_column_transformer((OneHotEncoder(), [*texts]), (SimpleImputer(), names))
+    model = make_pipeline(coding, Ridge())
+    workflow = tq.workflow(tq.variables("y"), model)
+
+    def plain():
+        x = data[[*names, *texts]]
         return model.fit(x, data["y"]).predict(x)
 
     return lambda: workflow.fit(data).predict(data), plain
@@ -147,11 +172,35 @@ def separated(n, build):
     return lambda: tq.fit_resamples(tq.bootstraps(data, 100, seed=1), workflow), plain
 
 
+def permuted_predictor(n, build):
+    data = rows(n, build, p=3)
+
+    def plain():
+        (x, y, _), random = arrays(data), np.random.default_rng(1)
+        designs = (np.c_[np.ones(n), random.permutation(x[:, 0]), x[:, 1:]] for _ in range(50))
+        return [np.linalg.lstsq(design, y)[0] for design in designs]
+
+    return lambda: tq.fit_resamples(tq.permutations(data, "x0", 50, seed=1), LINE), plain
+
+
+def wide_lasso(n, build):
+    data, model = rows(n, build, p=1500, weak=True), Lasso(0.3)
+    workflow = tq.workflow("y ~ .", model)
+
+    def plain():
+        x, y, _ = arrays(data)
+        draws = np.random.default_rng(1).integers(n, size=(30, n))
+        return [model.fit(x[drawn], y[drawn]).coef_ for drawn in draws]
+
+    return lambda: tq.fit_resamples(tq.bootstraps(data, 30, seed=1), workflow, n_jobs=1), plain
+
+
 UNPENALISED = LogisticRegression(C=np.inf)
 least_squares = partial(one_fit, tq.linear_reg(), LinearRegression())
 CASES = [
     Case("workflow linear_reg", "10 columns", least_squares),
     Case("workflow linear_reg", "1,500 columns", partial(least_squares, p=1500), (2000,)),
+    Case("workflow linear_reg", "more columns than rows", partial(least_squares, p=1500), (400,)),
     Case("workflow linear_reg", "20 levels", partial(least_squares, levels=20), (500, 200_000)),
     Case("workflow linear_reg", "weights", partial(least_squares, weighted=True)),
     Case("workflow linear_reg", "interaction and spline", with_terms, (500, 100_000)),
@@ -168,6 +217,7 @@ CASES = [
     Case("workflow", "Ridge", partial(one_fit, Ridge(), Ridge())),
     Case("workflow", "Ridge, 1,500 columns", partial(one_fit, Ridge(), Ridge(), p=1500), (500,)),
     Case("variables", "scaler and Ridge", raw_columns, plain_in_each_library=True),
+    Case("variables", "12 text columns", text_columns, (500, 100_000), plain_in_each_library=True),
     Case("prefit", "Ridge", fitted_elsewhere, plain_in_each_library=True),
     Case("tidy", "linear_reg", partial(coefficient_table, tq.linear_reg())),
     Case("tidy", "statsmodels OLS", partial(coefficient_table, sm.OLS), (500, 200_000)),
@@ -187,4 +237,6 @@ CASES = [
     Case(
         "fit_resamples logistic_reg", "100 bootstraps, a level with no events", separated, (2000,)
     ),
+    Case("fit_resamples", "50 permutations of a predictor", permuted_predictor, (500, 100_000)),
+    Case("fit_resamples", "30 bootstraps of Lasso, 1,500 columns", wide_lasso, (300,)),
 ]

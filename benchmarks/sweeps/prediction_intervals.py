@@ -98,11 +98,11 @@ def split_fit(p, n, build):
     return lambda: tq.int_conformal_split(cal, fit).predict(new, level=LEVEL), plain
 
 
-def analytic(n, build):
+def analytic(p, n, build):
     import statsmodels.api as sm
 
-    train, new = regression(min(n, 5000), 10, build, 1), regression(n, 10, build, 2)
-    fit, (x, y) = LINE.fit(train), arrays(regression(min(n, 5000), 10, pd.DataFrame, 1))
+    train, new = regression(min(n, 5000), p, build, 1), regression(n, p, build, 2)
+    fit, (x, y) = LINE.fit(train), arrays(regression(min(n, 5000), p, pd.DataFrame, 1))
     results = sm.OLS(y, sm.add_constant(x)).fit()
     return (
         lambda: tq.int_analytic(fit).predict(new, level=LEVEL),
@@ -263,8 +263,8 @@ def validate(n, build):
     return ours, plain
 
 
-def compare(n, build):
-    folds = tq.vfold_cv(regression(n, 2, build, 1), seed=1)
+def compare(resample, n, build):
+    folds = resample(regression(n, 2, build, 1))
     fits = {
         term: tq.fit_resamples(folds, tq.workflow(f"y ~ {term}", tq.linear_reg()), metrics=tq.rmse)
         for term in ("x0", "x1")
@@ -282,7 +282,8 @@ def compare(n, build):
 
 
 CASES = [
-    Case("int_analytic", "least squares, 10 columns", analytic),
+    Case("int_analytic", "least squares, 10 columns", partial(analytic, 10)),
+    Case("int_analytic", "least squares, 800 columns", partial(analytic, 800), (3000,)),
     Case("int_conformal_split", "columns", partial(split_columns, {})),
     Case("int_conformal_split", "20 groups", partial(split_columns, {"by": "site"})),
     Case("int_conformal_split", "weighted", partial(split_columns, {"likelihood_ratio": "ratio"})),
@@ -305,5 +306,11 @@ CASES = [
     Case("int_metrics", "20 groups", partial(interval_metrics, "site")),
     Case("set_metrics", "5 classes", set_figures),
     Case("int_validate", "split and CV+, 5 folds", validate, (500, 3000)),
-    Case("compare_metrics", "two models, 10 folds", compare),
+    Case("compare_metrics", "two models, 10 folds", partial(compare, partial(tq.vfold_cv, seed=1))),
+    Case(
+        "compare_metrics",
+        "two models, a window for each row",
+        partial(compare, partial(tq.sliding_window, lookback=200, assess_stop=7)),
+        (20_000,),
+    ),
 ]

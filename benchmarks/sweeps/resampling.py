@@ -151,6 +151,14 @@ def plain_permutations(frame):
     return [len(frame.assign(x0=random.permutation(frame["x0"]))) for _ in range(10)]
 
 
+def plain_membership(frame):
+    return pd.concat(
+        pd.DataFrame({"id": f"Fold{fold}", "row": rows, "set": name})
+        for fold, pair in enumerate(FIVE.split(frame))
+        for name, rows in zip(("analysis", "assessment"), pair, strict=True)
+    )
+
+
 def wide(n: int) -> dict[str, np.ndarray]:
     return columns(np.random.default_rng(1).normal(size=(n, 1500)))
 
@@ -260,6 +268,7 @@ CASES = [
     ),
     case("analysis assessment map", "5 folds, unnested", mapped, plain_mapped),
     Case("analysis assessment map", "5 folds, 1,500 columns", mapped_wide, (2000,), True),
+    case("tidy", "5 folds", lambda frame: tq.tidy(tq.vfold_cv(frame, 5, seed=1)), plain_membership),
     case(
         "permutations",
         "10 frames",
