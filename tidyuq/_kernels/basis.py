@@ -78,11 +78,7 @@ class Basis(Vectors):
 def orthogonalise(x: Floats, intercept: bool) -> Basis:
     """An orthonormal basis of `x` and its intercept. The rank does not depend on columns' units."""
     n, p = x.shape
-    centre = x.mean(axis=0) if intercept else np.zeros(p)
-    standard = x - centre
-    norms = np.sqrt(np.einsum("ij,ij->j", standard, standard))
-    varies = norms > 1e-13 * np.sqrt(n) * np.abs(centre)
-    scales = np.where(varies, norms, 1.0)
+    standard, centre, scales, varies = centred(x, intercept)
     standard *= varies / scales
     used = slice(None) if varies.all() else np.flatnonzero(varies)
     found, own_directions = _whitening(standard[:, used])
@@ -113,6 +109,26 @@ def orthogonalise(x: Floats, intercept: bool) -> Basis:
     return Basis(vectors, Coordinates(to_coefficients, estimable, True, span))
 
 
+def centred(x: Floats, intercept: bool) -> tuple[Floats, Floats, Floats, Bools]:
+    """A copy less its centre, that centre, each column's norm (1 if it is flat), and which vary."""
+    centre = x.mean(axis=0) if intercept else np.zeros(x.shape[1])
+    gaps = x - centre
+    norms = np.sqrt(np.einsum("ij,ij->j", gaps, gaps))
+    varies = norms > 1e-13 * np.sqrt(len(x)) * np.abs(centre)
+    return gaps, centre, np.where(varies, norms, 1.0), varies
+
+
+def is_clearly_definite(gram: Floats) -> bool:
+    """Whether a Gram matrix is so far from singular that solving with it is accurate."""
+    least = _CLEAR * np.abs(gram).sum(axis=0).max(initial=0)
+    return bool(np.isfinite(least)) and has_cholesky(gram - least * np.eye(len(gram)))
+
+
+def inverse_root(definite: Floats) -> Floats:
+    """The upper triangle R for which R R' is the inverse."""
+    return _inverse_of_upper(np.linalg.cholesky(definite).T)
+
+
 def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats:
     """x @ coefficients, for one vector of coefficients or a block of them (fits × rows)."""
     values: Floats = coefficients[..., intercept:] @ x.T
@@ -127,9 +143,8 @@ def _whitening(standard: Floats) -> tuple[Floats, Floats]:
     # A Gram matrix is much the faster route, and accurate far from singularity.
     tall = standard if n > p else standard.T
     gram = tall.T @ tall
-    least = _CLEAR * np.abs(gram).sum(axis=0).max(initial=0)
-    if n > p and has_cholesky(gram - least * np.eye(p)):
-        return _inverse_of_upper(np.linalg.cholesky(gram).T), np.eye(p)
+    if n > p and is_clearly_definite(gram):
+        return inverse_root(gram), np.eye(p)
     eigenvalues, directions = np.linalg.eigh(gram)
     clear = eigenvalues > _CLEAR * eigenvalues.max(initial=0)
     doubtful = np.linalg.norm(tall @ directions[:, ~clear], axis=0)

@@ -8,6 +8,8 @@ from tidyuq._objects import Floats
 
 # Keeps exp() finite, and its square too.
 _LARGEST_EXPONENT = 300.0
+# Stands for an infinite linear predictor: the mean is then within 2e-11 of the outcome.
+_ALL_BUT_INFINITE = 25.0
 
 
 class Family(Protocol):
@@ -27,6 +29,9 @@ class Family(Protocol):
     def start(self, y: Floats) -> Floats:
         """A first guess at each row's linear predictor."""
 
+    def saturated(self, y: Floats) -> Floats:
+        """The linear predictor that makes each outcome likeliest, or a finite one that is near."""
+
 
 class Gaussian:
     name = "gaussian"
@@ -41,6 +46,9 @@ class Gaussian:
         return np.asarray(eta**2 / 2)
 
     def start(self, y: Floats) -> Floats:
+        return y
+
+    def saturated(self, y: Floats) -> Floats:
         return y
 
 
@@ -67,6 +75,9 @@ class Binomial:
     def start(self, y: Floats) -> Floats:
         return np.asarray(4 * y - 2)
 
+    def saturated(self, y: Floats) -> Floats:
+        return _log(y) - _log(1 - y)
+
 
 class Poisson:
     name = "poisson"
@@ -82,6 +93,13 @@ class Poisson:
 
     def start(self, y: Floats) -> Floats:
         return np.asarray(np.log(y + 0.5))
+
+    def saturated(self, y: Floats) -> Floats:
+        return _log(y)
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(values, out=np.full(len(values), -_ALL_BUT_INFINITE), where=values > 0)
 
 
 GAUSSIAN, BINOMIAL, POISSON = Gaussian(), Binomial(), Poisson()

@@ -11,6 +11,7 @@ from tidyuq._kernels.families import GAUSSIAN, Binomial, Family, Gaussian
 from tidyuq._kernels.least_squares import SumOfSquares
 from tidyuq._kernels.newton import Likelihood
 from tidyuq._kernels.segments import blocks, take_rows
+from tidyuq._kernels.wide import IndependentRows
 from tidyuq._objects import Bools, Floats, Ints
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
@@ -75,7 +76,13 @@ class Regression:
 
     @cached_property
     def basis(self) -> Basis:
-        return orthogonalise(self.x, self.intercept)
+        wide = self.independent_rows
+        return (wide and wide.basis()) or orthogonalise(self.x, self.intercept)
+
+    @cached_property
+    def independent_rows(self) -> IndependentRows | None:
+        """The design in the form that suits it best, if it is wide and has full rank."""
+        return IndependentRows.of(self.x, self.intercept)
 
     def on(self, rows: Ints) -> "Regression":
         """The same model with some of the rows."""
@@ -96,13 +103,17 @@ class Regression:
             )
             converged = True
         else:
-            point, converged = (
-                self._full_fit
-                if (weights == 1).all()
-                else self._likelihood.maximise(weights, self._start)
-            )
-            if not converged and (found := self._without_certain_rows(point, weights)):
-                return replace(found, residual_df=residual_df)
+            if coordinates.rank == len(self.y):  # each row is fitted by itself
+                point = self.basis.vectors @ self.family.saturated(self.y)
+                converged = not self._is_at_an_end.any()
+            else:
+                point, converged = (
+                    self._full_fit
+                    if (weights == 1).all()
+                    else self._likelihood.maximise(weights, self._start)
+                )
+                if not converged and (found := self._without_certain_rows(point, weights)):
+                    return replace(found, residual_df=residual_df)
             information = self._likelihood.derivatives(point[None], weights[None])[1][0]
             dispersion = 1.0
         coefficients = coordinates.to_coefficients @ point
@@ -110,7 +121,8 @@ class Regression:
 
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
         """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""
-        if len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
+        wide = self.independent_rows
+        if not wide and len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
             fits = self._solve_together(weights, with_std_errors)
         else:
             shape = len(weights), self.intercept + self.x.shape[1]
@@ -120,7 +132,12 @@ class Regression:
                 np.zeros(len(weights), bool),
                 np.full(shape, np.nan) if with_std_errors else None,
             )
-        for fit in np.flatnonzero(~fits.converged).tolist():
+        is_done = fits.converged
+        if wide:
+            targets = self.family.saturated(self.y)
+            fits.coefficients[:], is_done = wide.fit_each(targets, weights, self.ridge)
+            fits.converged[:] = is_done & ~weights[:, self._is_at_an_end].any(axis=1)
+        for fit in np.flatnonzero(~is_done).tolist():
             self._solve_into(fits, fit, weights[fit])
         return fits
 
@@ -213,8 +230,12 @@ class Regression:
         return found if found.converged and self._is_certain(eta)[is_certain].all() else None
 
     def _is_certain(self, eta: Floats) -> Bools:
-        is_at_an_end = self.family.variance(self.y) == 0
-        return np.asarray(is_at_an_end & (np.abs(self.y - self.family.mean(eta)) < _CERTAIN))
+        return np.asarray(self._is_at_an_end & (np.abs(self.y - self.family.mean(eta)) < _CERTAIN))
+
+    @property
+    def _is_at_an_end(self) -> Bools:
+        """The outcomes that only an infinite linear predictor fits."""
+        return np.asarray(self.family.variance(self.y) == 0)
 
     def _solve_into(self, fits: Solutions, fit: int, weights: Floats) -> None:
         if not weights.any():

@@ -54,7 +54,9 @@ def solve_splits(
 def _suits_a_loop(regression: Regression, runs: Runs | None, count: int) -> bool:
     """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""
     is_wide = regression.ridge > 0 and regression.x.shape[1] >= _WIDE
-    return is_wide and (count if runs is None else runs.length) <= _FITS_FOR_A_BASIS
+    if runs is not None:
+        return is_wide and runs.length <= _FITS_FOR_A_BASIS
+    return is_wide and count <= _FITS_FOR_A_BASIS and not regression.independent_rows
 
 
 def _on_all_rows(regression: Regression, problem: Problem, splits: Splits) -> Blocks:

@@ -142,10 +142,8 @@ class SklearnModel(Model):
                 return None
             return Regression(task.x, task.y, intercept=intercept, ridge=estimator.alpha)
         regression = Regression(task.x, task.y, intercept=intercept)
-        to_slopes = regression.basis.coordinates.to_coefficients[intercept:, intercept:]
-        default_cut = getattr(estimator, "tol", 0) <= 1e-6
-        is_safe = to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION
-        return regression if default_cut and is_safe else None
+        has_default_cut = getattr(estimator, "tol", 0) <= 1e-6
+        return regression if has_default_cut and _keeps_every_direction(regression) else None
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -171,6 +169,14 @@ class SklearnModel(Model):
     def _is_least_squares(self) -> bool:
         final = sklearn_inspect.unwrap(self.estimator)[1]
         return type(final).__name__ == "LinearRegression" and not final.positive
+
+
+def _keeps_every_direction(regression: Regression) -> bool:
+    if regression.independent_rows:
+        return True
+    skipped = int(regression.intercept)
+    to_slopes = regression.basis.coordinates.to_coefficients[skipped:, skipped:]
+    return bool(to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION)
 
 
 def _class_values(classes: Classes) -> Any:
