@@ -172,6 +172,10 @@ def separated(n, build):
     return lambda: tq.fit_resamples(tq.bootstraps(data, 100, seed=1), workflow), plain
 
 
+def tidied(splits):
+    return tq.fit_resamples(splits, LINE).mutate(terms=tq.map(".fit", tq.tidy)).unnest("terms")
+
+
 def permuted_predictor(n, build):
     data = rows(n, build, p=3)
 
@@ -180,7 +184,18 @@ def permuted_predictor(n, build):
         designs = (np.c_[np.ones(n), random.permutation(x[:, 0]), x[:, 1:]] for _ in range(50))
         return [np.linalg.lstsq(design, y)[0] for design in designs]
 
-    return lambda: tq.fit_resamples(tq.permutations(data, "x0", 50, seed=1), LINE), plain
+    return lambda: tidied(tq.permutations(data, "x0", 50, seed=1)), plain
+
+
+def tidy_bootstraps(n, build):
+    data = rows(n, build, p=3)
+
+    def plain():
+        x, y, _ = arrays(data)
+        x, draws = np.c_[np.ones(n), x], np.random.default_rng(1).integers(n, size=(200, n))
+        return pd.DataFrame([np.linalg.lstsq(x[drawn], y[drawn])[0] for drawn in draws]).melt()
+
+    return lambda: tidied(tq.bootstraps(data, 200, seed=1)), plain
 
 
 def wide_lasso(n, build):
@@ -237,6 +252,12 @@ CASES = [
     Case(
         "fit_resamples logistic_reg", "100 bootstraps, a level with no events", separated, (2000,)
     ),
-    Case("fit_resamples", "50 permutations of a predictor", permuted_predictor, (500, 100_000)),
+    Case("fit_resamples map tidy", "200 bootstraps", tidy_bootstraps, (500, 50_000)),
+    Case(
+        "fit_resamples map tidy",
+        "50 permutations of a predictor",
+        permuted_predictor,
+        (500, 100_000),
+    ),
     Case("fit_resamples", "30 bootstraps of Lasso, 1,500 columns", wide_lasso, (300,)),
 ]

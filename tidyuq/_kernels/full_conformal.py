@@ -12,8 +12,9 @@ from typing import Self
 import numpy as np
 
 from tidyuq._kernels.basis import linear_predictor
-from tidyuq._kernels.regression import Regression, Solution
+from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Floats
 
 

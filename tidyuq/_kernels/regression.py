@@ -1,67 +1,22 @@
 """Least squares, ridge and generalised linear models, for one weight vector or a block."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from tidyuq._kernels.basis import Basis, Coordinates, linear_predictor, orthogonalise
+from tidyuq._kernels.basis import Basis, linear_predictor, orthogonalise
 from tidyuq._kernels.families import GAUSSIAN, Binomial, Family, Gaussian
 from tidyuq._kernels.least_squares import SumOfSquares
 from tidyuq._kernels.newton import Likelihood
 from tidyuq._kernels.segments import blocks, take_rows
+from tidyuq._kernels.solutions import Solution, Solutions, std_errors_of
 from tidyuq._kernels.wide import IndependentRows
 from tidyuq._objects import Bools, Floats, Ints
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
 _ROWS_TO_START_FROM = 10_000
 _CERTAIN = 1e-7
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """One fit. Coefficients that are not `estimable` serve for prediction only."""
-
-    coefficients: Floats
-    coordinates: Coordinates
-    information: Floats
-    """Of the basis coordinates, for a dispersion of 1."""
-    dispersion: float
-    residual_df: float
-    converged: bool
-
-    @cached_property
-    def covariance(self) -> Floats:
-        """The inverse of the information, which separation can make singular."""
-        if self.converged:
-            return np.linalg.inv(self.information)
-        return np.linalg.pinv(self.information, rcond=1e-15, hermitian=True)
-
-    @property
-    def std_errors(self) -> Floats:
-        return _std_errors(self.coordinates, self.covariance, self.dispersion)
-
-
-@dataclass(frozen=True, eq=False)
-class Solutions:
-    """A block of fits, one per row of each array. One that had no rows is all NaN."""
-
-    coefficients: Floats
-    estimable: Bools
-    converged: Bools
-    std_errors: Floats | None = None
-
-    @classmethod
-    def joined(cls, parts: Sequence["Solutions"]) -> "Solutions":
-        """Blocks one after the other."""
-        errors = [part.std_errors for part in parts if part.std_errors is not None]
-        return cls(
-            np.concatenate([part.coefficients for part in parts]),
-            np.concatenate([part.estimable for part in parts]),
-            np.concatenate([part.converged for part in parts]),
-            np.concatenate(errors) if errors else None,
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,20 +80,18 @@ class Regression:
         if not wide and len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
             fits = self._solve_together(weights, with_std_errors)
         else:
-            shape = len(weights), self.intercept + self.x.shape[1]
-            fits = Solutions(
-                np.full(shape, np.nan),
-                np.zeros(shape, bool),
-                np.zeros(len(weights), bool),
-                np.full(shape, np.nan) if with_std_errors else None,
-            )
+            width = self.intercept + self.x.shape[1]
+            fits = Solutions.unsolved(len(weights), width, with_std_errors)
         is_done = fits.converged
         if wide:
             targets = self.family.saturated(self.y)
             fits.coefficients[:], is_done = wide.fit_each(targets, weights, self.ridge)
             fits.converged[:] = is_done & ~weights[:, self._is_at_an_end].any(axis=1)
         for fit in np.flatnonzero(~is_done).tolist():
-            self._solve_into(fits, fit, weights[fit])
+            if weights[fit].any():
+                fits.put(fit, self.solve(weights[fit]))
+            else:
+                fits.coefficients[fit], fits.estimable[fit] = np.nan, False
         return fits
 
     def _solve_together(self, weights: Floats, with_std_errors: bool) -> Solutions:
@@ -160,7 +113,7 @@ class Regression:
             else:
                 information = self._likelihood.derivatives(points[solved], weights[solved])[1]
                 dispersions = np.ones(len(information))
-            std_errors[solved] = _std_errors(coordinates, np.linalg.inv(information), dispersions)
+            std_errors[solved] = std_errors_of(coordinates, np.linalg.inv(information), dispersions)
 
         coefficients = points @ coordinates.to_coefficients.T
         estimable = np.tile(coordinates.estimable, (len(weights), 1))
@@ -181,7 +134,7 @@ class Regression:
             fitted = linear_predictor(self.x, full.coefficients, self.intercept) + shifts @ vectors
             squares = np.square(outcomes - fitted) @ weights
             dispersions = squares / (full.residual_df if full.residual_df > 0 else np.nan)
-            std_errors = _std_errors(coordinates, full.covariance, dispersions)
+            std_errors = std_errors_of(coordinates, full.covariance, dispersions)
         return Solutions(
             full.coefficients + shifts @ coordinates.to_coefficients.T,
             np.tile(coordinates.estimable, (len(outcomes), 1)),
@@ -237,16 +190,6 @@ class Regression:
         """The outcomes that only an infinite linear predictor fits."""
         return np.asarray(self.family.variance(self.y) == 0)
 
-    def _solve_into(self, fits: Solutions, fit: int, weights: Floats) -> None:
-        if not weights.any():
-            fits.coefficients[fit], fits.estimable[fit] = np.nan, False
-            return
-        one = self.solve(weights)
-        fits.coefficients[fit], fits.converged[fit] = one.coefficients, one.converged
-        fits.estimable[fit] = one.coordinates.estimable
-        if fits.std_errors is not None:
-            fits.std_errors[fit] = one.std_errors
-
     @cached_property
     def _likelihood(self) -> Likelihood:
         return Likelihood(self.basis, self.y, self.family)
@@ -280,9 +223,3 @@ class Regression:
     def _full_fit(self) -> tuple[Floats, bool]:
         """The fit to all rows, which every resample's fit is near, and whether it converged."""
         return self._likelihood.maximise(np.ones(len(self.y)), self._start)
-
-
-def _std_errors(coordinates: Coordinates, covariance: Floats, dispersion: Floats | float) -> Floats:
-    mapping = coordinates.to_coefficients
-    variances = ((mapping @ covariance) * mapping).sum(axis=-1)
-    return np.asarray(np.sqrt(np.maximum(variances, 0) * np.asarray(dispersion)[..., None]))

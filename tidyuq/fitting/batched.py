@@ -1,7 +1,7 @@
 """Fits of linear and generalised linear models, made in blocks from the splits' weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from tidyuq._frames import Table
 from tidyuq._kernels.basis import linear_predictor
-from tidyuq._kernels.regression import Regression, Solutions
+from tidyuq._kernels.families import Gaussian
+from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.segments import BLOCK_CELLS, blocks, take_rows
+from tidyuq._kernels.solutions import Solutions
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, attempt
 from tidyuq.errors import TidyuqError, TidyuqWarning
@@ -92,18 +94,24 @@ class BatchedFits(Fits):
         return predict
 
     def take(self, positions: Ints) -> Self:
-        solved = self.solutions
-        arrays = (solved.coefficients, solved.estimable, solved.converged)
-        return self._with_splits(
-            positions, solutions=Solutions(*(one[positions] for one in arrays))
-        )
+        return self._with_splits(positions, solutions=self.solutions.take(positions))
+
+    def coefficient_tables(self) -> Coefficients:
+        found, problem = self._raw_coefficients(with_std_errors=True), self.problem
+        if found.std_errors is None or not isinstance(self.regression.family, Gaussian):
+            return found
+        weights = np.where(problem.usable, 1.0 if problem.weights is None else problem.weights, 0)
+        totals = self.splits.scheme.totals(self.splits.numbers, weights[:, None])
+        return replace(found, residual_df=totals - len(found.terms))
 
     def _eta(self, x: Floats, fits: Ints | slice) -> Floats:
         return linear_predictor(x, self.solutions.coefficients[fits], self.regression.intercept)
 
     def _raw_coefficients(self, with_std_errors: bool) -> Coefficients:
         solved, classes = self.solutions, self.problem.outcome.classes
-        if with_std_errors and self.problem.model.is_kernel:
+        if not (with_std_errors and self.problem.model.is_kernel):
+            solved = replace(solved, std_errors=None)
+        elif solved.std_errors is None:
             solved = solve_splits(self.regression, self.problem, self.splits, True) or solved
         found = Coefficients(
             [INTERCEPT] * self.regression.intercept + list(self.problem.encoder.terms),

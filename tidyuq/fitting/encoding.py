@@ -72,6 +72,11 @@ class Encoder(ABC):
         """Raise or warn if a term compares a column with text that it cannot hold."""
 
     @property
+    def columns_of_terms(self) -> list[frozenset[Name]]:
+        """For each of `terms`, the columns that it is made from."""
+        return [frozenset([name]) for name in self.columns]
+
+    @property
     def categories(self) -> set[Name]:
         """The columns that it codes as categories, whatever their dtype."""
         return set()

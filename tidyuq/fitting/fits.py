@@ -75,6 +75,13 @@ class Fits(ABC):
     def require_models(self) -> None:  # noqa: B027
         """Raise if the fitted models were not kept."""
 
+    def coefficient_tables(self) -> Coefficients | None:
+        """What `tidy` reads from each split's `fit`, if it can be had without making those.
+
+        It holds only where every term has an estimate.
+        """
+        return None
+
     def coefficients(self, *, with_std_errors: bool = False) -> Coefficients:
         """One row per fit, with NaN for a term that its analysis rows cannot determine."""
         found = self._raw_coefficients(with_std_errors)

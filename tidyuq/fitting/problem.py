@@ -45,6 +45,7 @@ class Problem:
     """Whether the model takes every gap that the encoder reports."""
     repeats_rows: bool
     """Whether the weights act as repeated rows. All splits must agree, to be the same model."""
+    weights_name: Name | None = None
 
     @classmethod
     def of(
@@ -91,7 +92,17 @@ class Problem:
         y = outcome.read(table, usable)
         repeats = row_weights is not None and _repeats(row_weights[usable], weights, model, encoder)
         problem = cls(
-            description, model, table, outcome, encoder, y, row_weights, usable, not strict, repeats
+            description,
+            model,
+            table,
+            outcome,
+            encoder,
+            y,
+            row_weights,
+            usable,
+            not strict,
+            repeats,
+            weights,
         )
         problem.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
         return problem
@@ -108,8 +119,9 @@ class Problem:
         """The same workflow, levels and classes on the same rows, with some columns altered."""
         keeps_predictors = set(altered).isdisjoint(self.encoder.columns)
         usable = ~table.missing(self.outcome.name)
-        if self.weights is not None:
-            usable &= self.weights > 0
+        weights = table.weights(self.weights_name) if self.weights_name in altered else self.weights
+        if weights is not None:
+            usable &= weights > 0
         if not self.accepts_missing:
             taken = self.encoder.takes_gaps if isinstance(self.encoder, RawColumns) else ()
             strict = [name for name in self.encoder.columns if name not in taken]
@@ -119,7 +131,7 @@ class Problem:
         y = self.outcome.read(table, usable)
         # A class or level that only left-out rows had can land in a complete row.
         usable &= ~is_missing(y)
-        problem = replace(self, table=table, y=y, usable=usable)
+        problem = replace(self, table=table, y=y, weights=weights, usable=usable)
         if keeps_predictors:
             vars(problem)["encoded"] = self.encoded
         if self.encoded.unseen:

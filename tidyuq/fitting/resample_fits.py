@@ -19,6 +19,7 @@ from tidyuq.fitting.fits import Fits
 from tidyuq.fitting.looped import LoopedFits
 from tidyuq.fitting.problem import Problem
 from tidyuq.fitting.results import Collectable, attach, report_attempts
+from tidyuq.fitting.tidy import tidy, tidy_each
 from tidyuq.fitting.workflow import Workflow, check_workflow
 from tidyuq.metrics.classification import ACCURACY
 from tidyuq.metrics.engine import CLASS_TYPES, NUMBER_TYPES, Metric, check_metrics, metrics_of
@@ -74,7 +75,7 @@ class FitResult(Collectable):
         return replace(self, fits=fits)
 
     def cell_makers(self) -> dict[str, Callable[[int], Any]]:
-        return {".fit": self._fit_of, **super().cell_makers()}
+        return {".fit": _FitCells(self), **super().cell_makers()}
 
     def _fit_of(self, position: int) -> Fit | None:
         fit, problem = self.fits.fit(position), self.fits.problem
@@ -82,6 +83,19 @@ class FitResult(Collectable):
         trained_on = np.zeros(len(problem.table), bool)
         trained_on[self.splits[position].in_id] = True
         return fit and replace(fit, training_rows=problem.fingerprints[trained_on & problem.usable])
+
+
+@dataclass(frozen=True, eq=False)
+class _FitCells:
+    """The column ``.fit``. Tidying it needs none of the fits that a block has stood in for."""
+
+    result: FitResult
+
+    def __call__(self, position: int) -> Fit | None:
+        return self.result._fit_of(position)
+
+    def mapped(self, function: Callable[..., Any], keys: Ints) -> Callable[[int], Any] | None:
+        return tidy_each(self.result.fits.take(keys)) if function is tidy and len(keys) else None
 
 
 def fit_resamples(

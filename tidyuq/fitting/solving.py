@@ -5,8 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tidyuq._kernels.families import Gaussian
-from tidyuq._kernels.regression import Regression, Solutions
+from tidyuq._kernels.permuted import Permuted
+from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._kernels.solutions import Solutions
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
 from tidyuq.fitting.problem import Problem
@@ -28,8 +30,11 @@ def solve_splits(
     """One solution for each split; None where the model's own loop is the only way, or the best."""
     scheme, is_linear = splits.scheme, isinstance(regression.family, Gaussian)
     if isinstance(scheme, Altering):
-        is_outcome_alone = scheme.altered == (problem.outcome.name,)
-        if is_linear and is_outcome_alone and problem.outcome.name not in problem.encoder.columns:
+        if not is_linear or problem.weights_name in scheme.altered:
+            return None
+        if problem.outcome.name not in scheme.altered:
+            return _by_permutations(regression, problem, scheme, splits.numbers)
+        if len(scheme.altered) == 1 and problem.outcome.name not in problem.encoder.columns:
             return _by_outcomes(regression, problem, scheme, splits.numbers, with_std_errors)
         return None
     if isinstance(scheme, LeaveOneOut) and is_linear and not with_std_errors:
@@ -121,4 +126,23 @@ def _by_outcomes(
                 return None
             parts.append(regression.solve_outcomes(full, outcomes, case_weights, with_std_errors))
             advance(len(outcomes))
+    return Solutions.joined(parts)
+
+
+def _by_permutations(
+    regression: Regression, problem: Problem, scheme: Altering, numbers: Ints
+) -> Solutions | None:
+    """None unless each term moves whole or stays whole, and every fit has all of the rows."""
+    columns, altered = problem.encoder.columns_of_terms, frozenset(scheme.altered)
+    moves = np.array([one <= altered for one in columns], bool)
+    stays = np.array([one.isdisjoint(altered) for one in columns], bool)
+    (n, p), is_plain = regression.x.shape, problem.usable.all() and not regression.ridge
+    if not (is_plain and n > p and moves.any() and (moves | stays).all()):
+        return None
+    permuted, parts = Permuted(regression, moves, problem.weights), []
+    with progress(len(numbers), "Fitting") as advance:
+        for block in blocks(len(numbers), n * int(moves.sum()) + p**2, 8 * CACHE_CELLS):
+            sources = np.array(list(map(scheme.sources, numbers[block].tolist())))
+            parts.append(permuted.solve_each(sources))
+            advance(len(sources))
     return Solutions.joined(parts)

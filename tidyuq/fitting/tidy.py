@@ -10,11 +10,13 @@ from tidyuq._frames import Backend, Frame, Labels, backend_named
 from tidyuq._kernels.scoring import ratio
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.fit import Fit
+from tidyuq.fitting.fits import Fits
 from tidyuq.fitting.models.base import Coefficients, Trained
 from tidyuq.fitting.models.glm import no_noise_left
 from tidyuq.fitting.prefit import wrap_fitted
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.split import Split, Splits
+from tidyuq.resampling.unnest import Stacked
 
 
 @singledispatch
@@ -65,16 +67,35 @@ def _tidy_split(x: Split) -> Frame:
     return _membership_frame(Splits(x.table, x.scheme, np.array([x.number])), with_ids=False)
 
 
-def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
-    columns: dict[str, Any] = {**found.keys(), "estimate": found.estimates}
-    if found.std_errors is not None:
-        from scipy.special import stdtr
+def tidy_each(fits: Fits) -> Stacked | None:
+    """`tidy` of every fit at once; None unless that is known to give the same, with no warning."""
+    found = fits.coefficient_tables() if tidy.dispatch(Fit) is _tidy_fit else None
+    if found is None or np.isnan(found.estimates).any() or np.min(found.residual_df) <= 0:
+        return None
+    size = len(found.terms)
+    terms = np.tile(np.arange(size), len(fits))
+    keys = {name: labels[terms] for name, labels in found.keys().items()}
+    figures = {name: values.ravel() for name, values in _figures(found).items()}
+    return Stacked(fits.splits.table.backend, keys | figures, size)
 
-        statistic = ratio(found.estimates, found.std_errors)
-        p_value = 2 * stdtr(found.residual_df, -np.abs(statistic))
-        columns |= {"std.error": found.std_errors, "statistic": statistic, "p.value": p_value}
-        if found.residual_df <= 0:
-            warn(f"The standard errors are missing. {no_noise_left(found.residual_df)}")
+
+def _figures(found: Coefficients) -> dict[str, Any]:
+    if found.std_errors is None:
+        return {"estimate": found.estimates}
+    from scipy.special import stdtr
+
+    statistic = ratio(found.estimates, found.std_errors)
+    return {
+        "estimate": found.estimates,
+        "std.error": found.std_errors,
+        "statistic": statistic,
+        "p.value": 2 * stdtr(found.residual_df, -np.abs(statistic)),
+    }
+
+
+def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
+    if found.std_errors is not None and found.residual_df <= 0:
+        warn(f"The standard errors are missing. {no_noise_left(float(found.residual_df))}")
     lost = [
         term for term, value in zip(found.terms, found.estimates, strict=True) if np.isnan(value)
     ]
@@ -83,7 +104,7 @@ def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
             f"The data cannot determine {listing(lost)}: terms are collinear, or a level has no "
             "rows. They have no estimate; remove a term or merge levels to get one."
         )
-    return backend.build(columns)
+    return backend.build(found.keys() | _figures(found))
 
 
 def _membership_frame(splits: Splits, *, with_ids: bool) -> Frame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, overload
+from typing import Any, Protocol, Self, overload, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +14,14 @@ from tidyuq.resampling.unnest import is_scalar
 
 Recipe = Callable[[Splits], Sequence[Any]]
 """Makes a column afresh on other splits of the same data, such as the original data."""
+
+
+@runtime_checkable
+class MapsAtOnce(Protocol):
+    """A maker of cells that may know what a function gives for each, without making them."""
+
+    def mapped(self, function: Callable[..., Any], keys: Ints) -> Callable[[int], Any] | None:
+        """The results, by position in `keys`; None if the function has to be called."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from tidyuq._checks import show
 from tidyuq._objects import HoldsUserCode
-from tidyuq._parallel import replay_warnings, run_each
+from tidyuq._parallel import replay_warnings, run_each, wants_workers
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.columns import ListColumn, Recipe
+from tidyuq.resampling.columns import ListColumn, MapsAtOnce, Recipe
 from tidyuq.resampling.snapshot import Snapshot
 from tidyuq.resampling.split import Splits
 
@@ -29,6 +31,15 @@ class RowFunction(HoldsUserCode):
 
     def apply(self, splits: Splits, inputs: Sequence[ListColumn], n_jobs: int | None) -> ListColumn:
         """The column that this expression gives."""
+        recipes = [column.recipe for column in inputs if column.recipe is not None]
+        recipe = None
+        if len(recipes) == len(inputs):
+            recipe = _Remake(self, Snapshot.of(self.function), tuple(recipes), n_jobs)
+        first, *others = inputs
+        if not others and not self.kwargs and isinstance(first.cell, MapsAtOnce):
+            wants_workers(n_jobs)  # checks it
+            if (cell := first.cell.mapped(self.function, first.keys)) is not None:
+                return ListColumn(cell, np.arange(len(first)), recipe)
         rows = list(zip(*inputs, strict=True))
         attempts = run_each(self, rows, label="Mapping", n_jobs=n_jobs, stop_on_error=True)
         for position, one in enumerate(attempts):
@@ -38,10 +49,6 @@ class RowFunction(HoldsUserCode):
                     f"{type(one.error).__name__}: {one.error}. To skip a split, return None for it."
                 ) from one.error
         replay_warnings(attempts)
-        recipes = [column.recipe for column in inputs if column.recipe is not None]
-        recipe = None
-        if len(recipes) == len(inputs):
-            recipe = _Remake(self, Snapshot.of(self.function), tuple(recipes), n_jobs)
         return ListColumn.of([one.value for one in attempts], recipe)
 
 
@@ -53,7 +60,8 @@ class _Remake:
     n_jobs: int | None
 
     def __call__(self, splits: Splits) -> ListColumn:
-        inputs = [ListColumn.of(recipe(splits)) for recipe in self.inputs]
+        made = (recipe(splits) for recipe in self.inputs)
+        inputs = [one if isinstance(one, ListColumn) else ListColumn.of(one) for one in made]
         expression = self.expression
         if self.snapshot is not None:
             expression = replace(expression, function=self.snapshot.restored(expression.function))

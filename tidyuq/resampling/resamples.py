@@ -15,7 +15,7 @@ from tidyuq.resampling.display import as_html, as_text
 from tidyuq.resampling.mapping import RowFunction
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
-from tidyuq.resampling.unnest import is_scalar, unnest_cells
+from tidyuq.resampling.unnest import Stacked, is_scalar, unnest_cells
 
 
 class Attached(Protocol):
@@ -141,7 +141,10 @@ class Resamples(Pipeable):
 
     def unnest(self, column: str) -> Frame:
         """Stack a column's cells into one frame, beside the id columns."""
-        return unnest_cells(self.splits, column, self[column])
+        cells = self[column]
+        if isinstance(cells.cell, Stacked) and len(cells):
+            return cells.cell.unnested(self.splits, cells.keys)
+        return unnest_cells(self.splits, column, cells)
 
     def split(
         self, X: Any = None, y: Any = None, groups: Any = None

@@ -1,6 +1,7 @@
 """A list column laid out as one frame."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
@@ -9,10 +10,33 @@ import numpy as np
 
 from tidyuq._checks import refuse_clashes, show
 from tidyuq._frames import Backend, Frame, Table
+from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.split import Splits
 
 _SCALARS = (Number, str, bytes, np.generic, date, time, timedelta)
+
+
+@dataclass(frozen=True, eq=False)
+class Stacked:
+    """A maker of cells that are frames of `size` rows, whose columns are held end to end."""
+
+    backend: Backend
+    columns: Mapping[str, Any]
+    size: int
+
+    def __call__(self, key: int) -> Frame:
+        return self.backend.build(self.of(np.array([key])))
+
+    def of(self, keys: Ints) -> dict[str, Any]:
+        """The columns of these cells."""
+        rows = np.add.outer(keys * self.size, np.arange(self.size)).ravel()
+        return {name: values[rows] for name, values in self.columns.items()}
+
+    def unnested(self, splits: Splits, keys: Ints) -> Frame:
+        """As `unnest_cells`, with no frame made for each cell."""
+        ids = splits.id_columns(np.repeat(np.arange(len(keys)), self.size))
+        return self.backend.build({**ids, **self.of(keys)})
 
 
 def is_scalar(value: object) -> bool:

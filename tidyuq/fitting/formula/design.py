@@ -113,6 +113,14 @@ class Design(Encoder):
         return learnt
 
     @property
+    def columns_of_terms(self) -> list[frozenset[Name]]:
+        return [
+            frozenset(name for part in term.parts for name in part.factor.columns.values())
+            for term in self.layout
+            for _ in range(term.width)
+        ]
+
+    @property
     def categories(self) -> set[Name]:
         return _categories(self.layout)
 

@@ -63,7 +63,7 @@ class Coefficients:
     terms: list[str]
     estimates: Floats
     std_errors: Floats | None = None
-    residual_df: float = np.inf
+    residual_df: Floats | float = np.inf
     event: str | None = None
     """The class whose log-odds or margin they give."""
     classes: list[str] | None = None

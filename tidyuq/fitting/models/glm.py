@@ -14,7 +14,8 @@ from tidyuq._kernels.families import (
     Gaussian,
     Poisson,
 )
-from tidyuq._kernels.regression import Regression, Solution
+from tidyuq._kernels.regression import Regression
+from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Floats, Pipeable
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models.base import Coefficients, Model, Task, Trained

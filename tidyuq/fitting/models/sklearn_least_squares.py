@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tidyuq._checks import listing
-from tidyuq._kernels.regression import Regression, Solution
+from tidyuq._kernels.regression import Regression
+from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Floats
 from tidyuq.errors import warn
 from tidyuq.fitting.models.sklearn_inspect import unwrap

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._checks import show
 from tidyuq._frames import Labels, Table, backend_named
-from tidyuq._kernels.regression import Solution
+from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.fitting.models.base import INTERCEPT, Coefficients, Trained

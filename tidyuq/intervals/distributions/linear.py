@@ -7,8 +7,8 @@ import numpy as np
 from tidyuq._checks import counted
 from tidyuq._kernels.basis import Coordinates, linear_predictor
 from tidyuq._kernels.families import Family, Gaussian
-from tidyuq._kernels.regression import Solution
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.fitting.models.glm import no_noise_left
@@ -44,8 +44,8 @@ def from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> 
     rank = solution.coordinates.rank
     for rows in blocks(len(x), rank, max(2 * CACHE_CELLS, rank**2)):
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
-        projected = solution.coordinates.project(x[rows]).T
-        leverage[rows] = np.einsum("ij,ij->j", solution.covariance @ projected, projected)
+        projected = solution.to_standard.project(x[rows]).T
+        leverage[rows] = np.einsum("ij,ij->j", projected, projected)
     leverage[undetermined(solution.coordinates, x)] = np.nan
     df = solution.residual_df if isinstance(family, Gaussian) else np.inf
     linear = symmetric(eta, solution.dispersion * (leverage + (not of_mean)), df)
