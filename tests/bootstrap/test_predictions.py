@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
-from tidyuq._kernels.bands import Band, relative_spreads
+from tidyuq._kernels.bands import Band, variance_shares
 
 both_kinds = pytest.mark.parametrize("constructor", [tq.int_boot_conf, tq.int_boot_pred])
 
@@ -243,7 +243,7 @@ def test_a_resamples_own_spread_of_a_mean_is_its_standard_deviation():
     drawn = random.integers(30, size=(40_000, 30))
     copies = np.array([np.bincount(one, minlength=30) for one in drawn], float)
     means = y[drawn].mean(axis=1, keepdims=True)
-    found = relative_spreads(means - means.mean(), copies)[:, 0]
+    found = variance_shares(means - means.mean(), copies)[:, 0] ** 0.5
     np.testing.assert_allclose(found, np.maximum(y[drawn].std(axis=1) / y.std(), 0.5), rtol=0.05)
 
 
@@ -269,5 +269,22 @@ def test_spreads_at_many_points_equal_those_at_each_alone(has_stray):
     gaps[:, 6] = 0
     if has_stray:  # a direction that one point has, as a rare level does
         gaps[:, 7] = copies[:, 0] - copies[:, 0].mean()
-    expected = np.hstack([relative_spreads(one[:, None], copies) for one in gaps.T])
-    np.testing.assert_allclose(relative_spreads(gaps, copies), expected, rtol=1e-9)
+    expected = np.hstack([variance_shares(one[:, None], copies) for one in gaps.T])
+    np.testing.assert_allclose(variance_shares(gaps, copies), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.8, 0.95])
+def test_a_band_claims_only_the_percentiles_that_it_holds(level):
+    random = np.random.default_rng(2)
+    # One shared direction keeps the band narrow, and skew makes some percentiles stick out.
+    curves = random.normal(size=(400, 1)) + random.normal(size=(400, 60)) / 4
+    curves = np.exp(curves * np.linspace(0.01, 3, 60))
+    curves[:100, 5] = np.nan
+    band, levels = Band("plain", 400), np.array([level])
+    claimed = band.holds_tails(band.add(curves), levels)
+    low, high = band.bounds(levels)[:, 0]
+    lower, upper = np.nanquantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    holds = (low <= lower) & (upper <= high)
+    assert claimed.any()
+    assert not claimed[5]
+    assert holds[claimed].all()

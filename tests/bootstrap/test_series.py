@@ -136,4 +136,4 @@ def test_sums_over_blocks_equal_sums_over_their_rows(method, n, outlier):
     scheme = tq.block_bootstraps(data, 800, block_length=7, method=method, seed=1).splits.scheme
     numbers = np.arange(3, 800, 37)
     expected = [terms[scheme.analysis(number)].sum(axis=0) for number in numbers]
-    np.testing.assert_allclose(scheme.totals(numbers, terms), expected, rtol=1e-11)
+    np.testing.assert_allclose(scheme.totals_of(terms)(numbers), expected, rtol=1e-11)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tidyuq._kernels.scoring import ratio
+from tidyuq._kernels.scoring import mean_of_defined, ratio
 from tidyuq._objects import Bools, Floats
 
 # A curve that rests on a row or two has almost no spread in the resamples that lack them.
@@ -28,10 +28,11 @@ class Band:
         self._furthest = np.zeros(n_curves)
         self._parts: list[tuple[Floats, Floats, Bools]] = []
 
-    def add(self, values: Floats, widening: Floats | float = 1.0) -> None:
+    def add(self, values: Floats, widening: Floats | float = 1.0) -> Floats:
         """Take in the curves at more points (curves × points), with NaN where one has no value.
 
-        `widening` multiplies their standard deviation at each.
+        `widening` multiplies their standard deviation at each. It gives the squared distances
+        from the mean, in standard deviations, which are NaN at a point that lacks a curve.
         """
         rescaled: Bools = np.zeros(values.shape[1], bool)
         if self._scale != "plain":
@@ -39,16 +40,29 @@ class Band:
                 linked = np.log(values / (1 - values) if self._scale == "logit" else values)
             rescaled = np.asarray(~np.isinf(linked).any(axis=0))
             values = np.where(rescaled, linked, values)
-        known = ~np.isnan(values)
-        count = known.sum(axis=0)
-        mean = ratio(values.sum(axis=0, where=known), count)
-        gaps = np.where(known, values - mean, 0)
+        mean, count = values.mean(axis=0), np.full(values.shape[1], len(values))
+        gaps, lacking = values - mean, np.flatnonzero(np.isnan(mean))
+        if len(lacking):
+            some = values[:, lacking]
+            mean[lacking], count[lacking] = mean_of_defined(some, 0), (~np.isnan(some)).sum(axis=0)
+            gaps[:, lacking] = np.where(np.isnan(some), 0, some - mean[lacking])
         spread = np.sqrt(ratio(np.einsum("ij,ij->j", gaps, gaps), count))
-        gaps /= np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
-        if self._copies is not None:
-            gaps /= relative_spreads(gaps, self._copies)
-        np.maximum(self._furthest, np.abs(gaps).max(axis=1), out=self._furthest)
+        gaps *= 1 / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
+        shares = None if self._copies is None else variance_shares(gaps, self._copies)
+        squares = np.square(gaps, out=gaps)
+        in_own_spread = squares if shares is None else np.divide(squares, shares, out=shares)
+        np.maximum(self._furthest, np.sqrt(in_own_spread.max(axis=1)), out=self._furthest)
         self._parts.append((mean, spread * widening, rescaled))
+        squares[:, lacking] = np.nan
+        return np.asarray(squares)
+
+    def holds_tails(self, squares: Floats, levels: Floats) -> Bools:
+        """The points at which the band, which more points only widen, holds the percentiles."""
+        holds, count = np.ones(squares.shape[1], bool), len(squares)
+        for level, multiple in zip(levels, np.quantile(self._furthest, levels), strict=True):
+            within = (squares < multiple**2).sum(axis=0, dtype=np.min_scalar_type(count))
+            holds &= count - within < (1 - level) / 2 * (count - 1)
+        return holds
 
     def bounds(self, levels: Floats, df: float = np.inf) -> Floats:
         """Lower and upper × levels × points, for variances on `df` degrees of freedom."""
@@ -77,31 +91,38 @@ def _hotelling(multiples: Floats, levels: Floats, df: float) -> Floats:
     return np.asarray(multiples * np.sqrt(squared / chdtri(dimensions, 1 - levels)))
 
 
-def relative_spreads(gaps: Floats, copies: Floats) -> Floats:
-    """Each resample's standard error over the data's (curves × points), with no further fits.
+def variance_shares(gaps: Floats, copies: Floats) -> Floats:
+    """Each resample's squared standard error over the data's (curves × points), with no refits.
 
     A unit's influence is the covariance of its copies with the centred curves (the infinitesimal
     jackknife; Efron 2014), and a variance is the sum of the squared influences of the units drawn.
     """
-    centred, totals = copies - copies.mean(axis=0), copies.sum(axis=1, keepdims=True)
+    totals = copies.sum(axis=1, keepdims=True)
     if (factors := _low_rank(gaps)) is None:
-        influence = centred.T @ gaps
+        influence = copies.T @ gaps
         squares = influence**2
-        sums, sums_of_squares, whole = copies @ influence, copies @ squares, squares.sum(axis=0)
+        whole, shares = squares.sum(axis=0), copies @ squares
+        shares -= (copies @ influence) ** 2 / totals
+        shares /= np.where(whole > 0, whole, 1)
     else:
         # Squares are then sums over pairs of a few directions, and no longer over the units.
-        by_unit, loadings = centred.T @ factors[0], factors[1]
-        pairs = np.einsum("ui,uj->uij", by_unit, by_unit).reshape(len(by_unit), -1)
-        by_point = np.einsum("ip,jp->ijp", loadings, loadings).reshape(pairs.shape[1], -1)
-        sums, sums_of_squares = copies @ by_unit @ loadings, copies @ pairs @ by_point
+        by_unit, loadings = copies.T @ factors[0], factors[1]
+        first, second = np.triu_indices(len(loadings))
+        pairs, sums = by_unit[:, first] * by_unit[:, second], copies @ by_unit
+        by_point = loadings[first] * loadings[second] * (1 + (first < second))[:, None]
+        by_curve = copies @ pairs - sums[:, first] * sums[:, second] / totals
         whole = pairs.sum(axis=0) @ by_point
-    shares = np.nan_to_num(ratio(sums_of_squares - sums**2 / totals, whole), nan=1)
-    return np.asarray(np.sqrt(np.maximum(shares, _LEAST_VARIANCE_SHARE)))
+        shares = by_curve @ (by_point / np.where(whole > 0, whole, 1))
+    shares[:, ~(whole > 0)] = 1
+    return np.asarray(np.maximum(shares, _LEAST_VARIANCE_SHARE, out=shares))
 
 
 def _low_rank(gaps: Floats) -> tuple[Floats, Floats] | None:
     """Two thin factors of the curves, if they have few directions, as a linear model's do."""
-    if min(gaps.shape) < 10 * _MOST_DIRECTIONS or not np.isfinite(gaps.sum()):
+    if min(gaps.shape) < 10 * _MOST_DIRECTIONS:
+        return None
+    squares = np.einsum("ij,ij->j", gaps, gaps)
+    if not np.isfinite(squares).all():
         return None
     sample = gaps[:, :: gaps.shape[1] // (2 * _MOST_DIRECTIONS)]
     directions, sizes, _ = np.linalg.svd(sample, full_matrices=False)
@@ -109,5 +130,6 @@ def _low_rank(gaps: Floats) -> tuple[Floats, Floats] | None:
     if not 0 < directions.shape[1] <= _MOST_DIRECTIONS:
         return None
     loadings = directions.T @ gaps
-    is_exact = np.abs(directions @ loadings - gaps).max() <= 1e-10 * np.abs(sample).max()
+    # By Pythagoras, the directions miss nothing if they account for each point's whole length.
+    is_exact = (np.square(loadings).sum(axis=0) >= (1 - 1e-13) * squares).all()
     return (directions, loadings) if is_exact else None

@@ -1,6 +1,7 @@
 """The jackknife of the original data or of each resample: by rows, clusters or groups of them."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from tidyuq._random import Purpose, generator
 from tidyuq.bootstrap.engine import Bootstrapped
 from tidyuq.bootstrap.values import quietly
 from tidyuq.resampling.latest import Latest
-from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.scheme import Scheme, Totals
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.units import Units, WholeUnits, draws_of, with_draws
 
@@ -58,7 +59,10 @@ class Jackknife(Scheme):
             np.subtract.at(own, drawn[self._places(group, len(drawn))], 1.0)
         return block if rows is None else block.take(rows, axis=1)
 
-    def totals(self, numbers: Ints, values: Floats) -> Floats:
+    def totals_of(self, values: Floats) -> Totals:
+        return partial(self._totals, values)
+
+    def _totals(self, values: Floats, numbers: Ints) -> Floats:
         """One pass over a parent's units serves all of its groups."""
         parents, places = np.unique(numbers // self.n_groups, return_inverse=True)
         sums = np.array([self._group_sums(parent, values) for parent in parents.tolist()])

@@ -82,9 +82,14 @@ class MeanIntervals(Intervals):
                 widening = self.blocks[0].widening(values, others)
                 tails = self.blocks[0].widened(tails, widening)
                 least_tail = min(least_tail, tails.min())
-            parts.append(column_quantiles(values, tails))
-            if self.simultaneous:
-                band.add(values, widening)
+            squares = band.add(values, widening) if self.simultaneous else None
+            if squares is None or self.blocks:
+                parts.append(column_quantiles(values, tails))
+            else:
+                # Percentiles cost a sort, and count only where they may stick out of the band.
+                unsure = np.flatnonzero(~band.holds_tails(squares, wanted))
+                parts.append(np.full((len(tails), values.shape[1]), np.nan))
+                parts[-1][:, unsure] = column_quantiles(values[:, unsure], tails)
         warn_if_beyond_replicates(np.array(least_tail), wanted, n_fits)
         lower, upper = np.split(np.hstack(parts), 2)
         if self.simultaneous and len(table):
@@ -97,7 +102,8 @@ class MeanIntervals(Intervals):
     ) -> Iterator[tuple[slice, Floats]]:
         """Fits × rows × outputs, in the same blocks of rows whichever the fits."""
         for rows, predictions in refits.replicates(table, len(self.refits.fits) * len(outputs)):
-            yield rows, np.atleast_3d(predictions).take(outputs, axis=2)
+            every = np.atleast_3d(predictions)
+            yield rows, every if every.shape[2] == len(outputs) else every.take(outputs, axis=2)
 
     def _rows_at_rare_levels(self, table: Table) -> list[tuple[Bools, Ints]]:
         """For each category that matters: which fits lack each level, and each row's level."""

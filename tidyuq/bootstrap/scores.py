@@ -19,7 +19,6 @@ from tidyuq.bootstrap.values import Key, Values, quietly
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.metrics.predictions import Predictions, read_predictions
-from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
@@ -87,8 +86,8 @@ class _Sums:
                 next(sets)[rows] = term * weights
         return cls(values, scorers)
 
-    def scores(self, scheme: Scheme, numbers: Ints) -> Floats:
-        sums, scores = iter(scheme.totals(numbers, self.values).T), []
+    def scores(self, totals: Floats) -> Floats:
+        sums, scores = iter(totals.T), []
         for own in self.scorers:
             weights = next(sums)
             scores += [one.of_sums([next(sums) for _ in one.whole_terms], weights) for one in own]
@@ -117,11 +116,12 @@ class OfMetrics:
         keys, n_rows, parted = self._keys, len(splits.table), self._parted
         groups, sums = ([parted], None) if parted else (self._groups, self._sums)
         family = 1 if sums is None else splits.scheme.family_size
+        totals = None if sums is None else splits.scheme.totals_of(sums.values)
 
         def score(run: slice) -> Floats:
             numbers, parts = splits.numbers[run.start * family : run.stop * family], []
-            if sums is not None:
-                return sums.scores(splits.scheme, numbers)
+            if sums and totals:
+                return sums.scores(totals(numbers))
             for block in blocks(len(numbers), n_rows, 2 * CACHE_CELLS):
                 copies = splits.scheme.weights(numbers[block])
                 parts.append([values for group in groups for values in group.scores(copies)])

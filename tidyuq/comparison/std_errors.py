@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from tidyuq._kernels.scoring import mean_and_std_err
-from tidyuq._kernels.segments import blocks
+from tidyuq._kernels.scoring import mean_and_std_err, ratio
+from tidyuq._kernels.segments import blocks, starts_of
 from tidyuq._objects import Floats, Ints
 from tidyuq.fitting.assessed import Assessed
 from tidyuq.fitting.scores import Scores
@@ -34,22 +34,29 @@ def _in_group(scores: Scores, group: int, base: int, overlap: float) -> Floats:
     scheme = scores.assessed.splits.scheme
     # Block bootstraps have a time order too, but their splits do not follow each other in it.
     if scheme.time_order is not None and scheme.kind != "bootstrap":
-        runs = np.array_split(gaps, min(_run_count(scores.assessed), len(cells)), axis=1)
-        means = np.stack([mean_and_std_err(run, axis=1)[0] for run in runs], axis=1)
+        means = _run_means(gaps, min(_run_count(scores.assessed), len(cells)))
         _, count, plain_error = mean_and_std_err(means, axis=1)
     return np.array([estimate, plain_error * np.sqrt(1 + count * overlap), count - 1])
+
+
+def _run_means(gaps: Floats, count: int) -> Floats:
+    """Means of the values that are not NaN, in `count` even runs along the second axis."""
+    size, longer = divmod(gaps.shape[1], count)
+    starts, known = starts_of(size + (np.arange(count) < longer)), ~np.isnan(gaps)
+    sums = np.add.reduceat(np.where(known, gaps, 0), starts, axis=1)
+    return ratio(sums, np.add.reduceat(known, starts, axis=1))
 
 
 def _overlap(assessed: Assessed) -> float:
     """Assessed rows for each distinct analysed row."""
     splits = assessed.splits
-    analysed = sum(map(splits.scheme.count_analysed, splits.numbers[assessed.sizes > 0]))
+    analysed = splits.scheme.count_analysed(splits.numbers[assessed.sizes > 0])
     return float(assessed.sizes.sum() / analysed)
 
 
 def _run_count(assessed: Assessed) -> int:
     """Into how many runs to cut a series, for them to be nearly independent (batch means)."""
-    n_rows, sizes = len(np.unique(assessed.rows)), assessed.sizes[assessed.sizes > 0]
+    n_rows, sizes = np.count_nonzero(np.bincount(assessed.rows)), assessed.sizes[assessed.sizes > 0]
     shared = (sizes.sum() - n_rows) / max(len(sizes) - 1, 1)
     return max(int(n_rows / max(math.sqrt(n_rows), _OVERLAPS_PER_RUN * shared)), 2)
 

@@ -101,7 +101,7 @@ class BatchedFits(Fits):
         if found.std_errors is None or not isinstance(self.regression.family, Gaussian):
             return found
         weights = np.where(problem.usable, 1.0 if problem.weights is None else problem.weights, 0)
-        totals = self.splits.scheme.totals(self.splits.numbers, weights[:, None])
+        totals = self.splits.scheme.totals_of(weights[:, None])(self.splits.numbers)
         return replace(found, residual_df=totals - len(found.terms))
 
     def _eta(self, x: Floats, fits: Ints | slice) -> Floats:

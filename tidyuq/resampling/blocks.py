@@ -16,7 +16,7 @@ from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.scheme import Scheme, Totals
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.timeline import Timeline
 from tidyuq.resampling.units import Units, WholeUnits, runs
@@ -47,24 +47,30 @@ class Blocks(Scheme):
             block[at] = counts.get(batch, self._batch_counts)[place]
         return block if rows is None else block.take(rows, axis=1)
 
-    def totals(self, numbers: Ints, values: Floats) -> Floats:
+    def totals_of(self, values: Floats) -> Totals:
         """The sum over a run of rows is the difference of two running sums."""
-        running = np.zeros((self.n_rows + 1, values.shape[1]))
+        running, by_weights = (
+            np.zeros((self.n_rows + 1, values.shape[1])),
+            super().totals_of(values),
+        )
         np.cumsum(values, axis=0, out=running[1:])
+        largest = np.array([np.abs(one).max() for one in values.T])
 
         def of_batch(batch: int) -> Floats:
             offsets, starts, lengths = self._draw(batch)
             sums = running.take(starts + lengths, axis=0) - running.take(starts, axis=0)
             return np.add.reduceat(sums, run_starts(offsets))
 
-        batches, places = np.divmod(numbers, self._batch_size)
-        found = {batch: of_batch(batch) for batch in set(batches.tolist())}
-        totals = np.array([found[batch][at] for batch, at in zip(batches, places, strict=True)])
-        # A huge value takes the digits of all later sums, which matters to splits that lack it.
-        largest = np.array([np.abs(one).max() for one in values.T])
-        is_swamped = (np.abs(totals) < 1e-4 * largest).any(axis=1)
-        if is_swamped.any():
-            totals[is_swamped] = super().totals(numbers[is_swamped], values)
+        def totals(numbers: Ints) -> Floats:
+            batches, places = np.divmod(numbers, self._batch_size)
+            found = {batch: of_batch(batch) for batch in set(batches.tolist())}
+            sums = np.array([found[batch][at] for batch, at in zip(batches, places, strict=True)])
+            # A huge value takes the digits of all later sums, which matters to splits that lack it.
+            is_swamped = (np.abs(sums) < 1e-4 * largest).any(axis=1)
+            if is_swamped.any():
+                sums[is_swamped] = by_weights(numbers[is_swamped])
+            return sums
+
         return totals
 
     @property

@@ -37,9 +37,9 @@ class Folds(Scheme):
         folds, fold = self._locate(number)
         return np.flatnonzero(folds == fold)
 
-    def count_analysed(self, number: int) -> int:
-        folds, fold = self._locate(number)
-        return int(np.count_nonzero(folds != fold))
+    def count_analysed(self, numbers: Ints) -> int:
+        located = map(self._locate, numbers)
+        return int(sum(np.count_nonzero(folds != fold) for folds, fold in located))
 
     def pair(self, number: int) -> tuple[Ints, Ints]:
         return self.analysis(number), self.assessment(number)

@@ -36,8 +36,8 @@ class Marked(Scheme):
     def assessment(self, number: int) -> Ints:
         return np.flatnonzero(~self._latest.get(number, self.mark))
 
-    def count_analysed(self, number: int) -> int:
-        return int(np.count_nonzero(self.mark(number)))
+    def count_analysed(self, numbers: Ints) -> int:
+        return int(sum(np.count_nonzero(self.mark(number)) for number in numbers))
 
     def pair(self, number: int) -> tuple[Ints, Ints]:
         return self.analysis(number), self.assessment(number)

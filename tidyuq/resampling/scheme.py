@@ -1,7 +1,7 @@
 """What a resampling scheme is: a rule that gives the row positions of split number i."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
 """What may be concluded from the splits. The assessment sets of folds partition the rows."""
+
+Totals: TypeAlias = Callable[[Ints], Floats]
 
 CLUSTER = ".cluster"
 
@@ -71,9 +73,10 @@ class Scheme(ABC):
         """The positions that are not among `rows`."""
         return np.flatnonzero(self._lacking(rows))
 
-    def count_analysed(self, number: int) -> int:
-        """How many distinct rows a split analyses."""
-        return self.n_rows - int(np.count_nonzero(self._lacking(self.analysis(number))))
+    def count_analysed(self, numbers: Ints) -> int:
+        """How many distinct rows each split analyses, added up."""
+        lacking = (np.count_nonzero(self._lacking(self.analysis(one))) for one in numbers)
+        return len(numbers) * self.n_rows - int(sum(lacking))
 
     def pair(self, number: int) -> tuple[Ints, Ints]:
         """Both sets, as arrays that the caller may change. Some schemes can spare the copies."""
@@ -87,10 +90,14 @@ class Scheme(ABC):
             block[at] = counts if rows is None else counts.take(rows)
         return block
 
-    def totals(self, numbers: Ints, values: Floats) -> Floats:
-        """Sums of `values` (rows × sets) over each split's analysis rows (splits × sets)."""
-        parts = blocks(len(numbers), self.n_rows, 2 * CACHE_CELLS)
-        return np.concatenate([self.weights(numbers[part]) @ values for part in parts])
+    def totals_of(self, values: Floats) -> Totals:
+        """Sums of `values` (rows × sets) over the analysis rows of any splits (splits × sets)."""
+
+        def totals(numbers: Ints) -> Floats:
+            parts = blocks(len(numbers), self.n_rows, 2 * CACHE_CELLS)
+            return np.concatenate([self.weights(numbers[part]) @ values for part in parts])
+
+        return totals
 
     def assessments(self, numbers: Ints) -> tuple[Ints, Ints]:
         """The assessment rows of several splits end to end, and how many each has."""

@@ -41,8 +41,8 @@ class Windows(Scheme):
     def assessment(self, number: int) -> Ints:
         return self.time_order[slice(*self.bounds[number, 2:])]
 
-    def count_analysed(self, number: int) -> int:
-        return int(self.bounds[number, 1] - self.bounds[number, 0])
+    def count_analysed(self, numbers: Ints) -> int:
+        return int((self.bounds[numbers, 1] - self.bounds[numbers, 0]).sum())
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         block = np.zeros((len(numbers), self.n_rows))
