@@ -10,9 +10,11 @@ from harness import Work
 from tidyuq._frames import Table
 from tidyuq.bootstrap import statistics
 from tidyuq.ensembles.seeded import SeededEnsemble
+from tidyuq.fitting import problem
 from tidyuq.fitting.encoding import Encoded
 from tidyuq.fitting.formula.design import Design
 from tidyuq.fitting.formula.parse import Formula
+from tidyuq.fitting.models import sklearn_columns
 from tidyuq.intervals import sources
 from tidyuq.metrics.probabilities import ProbabilityColumns
 from tidyuq.resampling import manual
@@ -27,6 +29,8 @@ CHECKS = {
     Design: "of",
     SeededEnsemble: "_warn_if_alike",
     Encoded: "rows",
+    sklearn_columns: "refused_gaps",
+    problem: "refuse_misread",
     sources: "refuse_training_rows",
     statistics: "in_fixed_order",
     manual: "_checked_pair _repeats_of_folds",

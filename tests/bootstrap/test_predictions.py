@@ -17,7 +17,8 @@ from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
-from tidyuq._kernels.bands import Band, variance_shares
+from tidyuq._kernels.bands import Band
+from tidyuq._kernels.own_variances import OwnVariances
 
 both_kinds = pytest.mark.parametrize("constructor", [tq.int_boot_conf, tq.int_boot_pred])
 
@@ -243,7 +244,7 @@ def test_a_resamples_own_spread_of_a_mean_is_its_standard_deviation():
     drawn = random.integers(30, size=(40_000, 30))
     copies = np.array([np.bincount(one, minlength=30) for one in drawn], float)
     means = y[drawn].mean(axis=1, keepdims=True)
-    found = variance_shares(means - means.mean(), copies)[:, 0] ** 0.5
+    found = OwnVariances(copies).shares(means - means.mean())[:, 0] ** 0.5
     np.testing.assert_allclose(found, np.maximum(y[drawn].std(axis=1) / y.std(), 0.5), rtol=0.05)
 
 
@@ -269,8 +270,10 @@ def test_spreads_at_many_points_equal_those_at_each_alone(has_stray):
     gaps[:, 6] = 0
     if has_stray:  # a direction that one point has, as a rare level does
         gaps[:, 7] = copies[:, 0] - copies[:, 0].mean()
-    expected = np.hstack([variance_shares(one[:, None], copies) for one in gaps.T])
-    np.testing.assert_allclose(variance_shares(gaps, copies), expected, rtol=1e-9)
+    expected = np.hstack([OwnVariances(copies).shares(one[:, None]) for one in gaps.T])
+    variances = OwnVariances(copies)
+    for half in (slice(200, None), slice(200), slice(200, None)):
+        np.testing.assert_allclose(variances.shares(gaps[:, half]), expected[:, half], rtol=1e-9)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.8, 0.95])

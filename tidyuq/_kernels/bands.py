@@ -2,12 +2,9 @@
 
 import numpy as np
 
+from tidyuq._kernels.own_variances import OwnVariances
 from tidyuq._kernels.scoring import mean_of_defined, ratio
 from tidyuq._objects import Bools, Floats
-
-# A curve that rests on a row or two has almost no spread in the resamples that lack them.
-_LEAST_VARIANCE_SHARE = 0.25
-_MOST_DIRECTIONS = 20
 
 
 class Band:
@@ -24,7 +21,7 @@ class Band:
 
     def __init__(self, scale: str, n_curves: int, copies: Floats | None = None) -> None:
         self._scale = scale
-        self._copies = copies
+        self._variances = None if copies is None else OwnVariances(copies)
         self._furthest = np.zeros(n_curves)
         self._parts: list[tuple[Floats, Floats, Bools]] = []
 
@@ -48,7 +45,7 @@ class Band:
             gaps[:, lacking] = np.where(np.isnan(some), 0, some - mean[lacking])
         spread = np.sqrt(ratio(np.einsum("ij,ij->j", gaps, gaps), count))
         gaps *= 1 / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
-        shares = None if self._copies is None else variance_shares(gaps, self._copies)
+        shares = None if self._variances is None else self._variances.shares(gaps)
         squares = np.square(gaps, out=gaps)
         in_own_spread = squares if shares is None else np.divide(squares, shares, out=shares)
         np.maximum(self._furthest, np.sqrt(in_own_spread.max(axis=1)), out=self._furthest)
@@ -89,47 +86,3 @@ def _hotelling(multiples: Floats, levels: Floats, df: float) -> Floats:
     left = df - dimensions + 1
     squared = dimensions * df / left * fdtri(dimensions, left, levels)
     return np.asarray(multiples * np.sqrt(squared / chdtri(dimensions, 1 - levels)))
-
-
-def variance_shares(gaps: Floats, copies: Floats) -> Floats:
-    """Each resample's squared standard error over the data's (curves × points), with no refits.
-
-    A unit's influence is the covariance of its copies with the centred curves (the infinitesimal
-    jackknife; Efron 2014), and a variance is the sum of the squared influences of the units drawn.
-    """
-    totals = copies.sum(axis=1, keepdims=True)
-    if (factors := _low_rank(gaps)) is None:
-        influence = copies.T @ gaps
-        squares = influence**2
-        whole, shares = squares.sum(axis=0), copies @ squares
-        shares -= (copies @ influence) ** 2 / totals
-        shares /= np.where(whole > 0, whole, 1)
-    else:
-        # Squares are then sums over pairs of a few directions, and no longer over the units.
-        by_unit, loadings = copies.T @ factors[0], factors[1]
-        first, second = np.triu_indices(len(loadings))
-        pairs, sums = by_unit[:, first] * by_unit[:, second], copies @ by_unit
-        by_point = loadings[first] * loadings[second] * (1 + (first < second))[:, None]
-        by_curve = copies @ pairs - sums[:, first] * sums[:, second] / totals
-        whole = pairs.sum(axis=0) @ by_point
-        shares = by_curve @ (by_point / np.where(whole > 0, whole, 1))
-    shares[:, ~(whole > 0)] = 1
-    return np.asarray(np.maximum(shares, _LEAST_VARIANCE_SHARE, out=shares))
-
-
-def _low_rank(gaps: Floats) -> tuple[Floats, Floats] | None:
-    """Two thin factors of the curves, if they have few directions, as a linear model's do."""
-    if min(gaps.shape) < 10 * _MOST_DIRECTIONS:
-        return None
-    squares = np.einsum("ij,ij->j", gaps, gaps)
-    if not np.isfinite(squares).all():
-        return None
-    sample = gaps[:, :: gaps.shape[1] // (2 * _MOST_DIRECTIONS)]
-    directions, sizes, _ = np.linalg.svd(sample, full_matrices=False)
-    directions = directions[:, sizes > 1e-11 * sizes[0]]
-    if not 0 < directions.shape[1] <= _MOST_DIRECTIONS:
-        return None
-    loadings = directions.T @ gaps
-    # By Pythagoras, the directions miss nothing if they account for each point's whole length.
-    is_exact = (np.square(loadings).sum(axis=0) >= (1 - 1e-13) * squares).all()
-    return (directions, loadings) if is_exact else None

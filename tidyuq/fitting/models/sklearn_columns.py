@@ -104,10 +104,10 @@ def _with_nan_for_gaps(
     raw: _PandasColumns, table: Table, selectors: list[Any], has_own_code: bool
 ) -> tuple[_PandasColumns, set[Name]]:
     """`raw` with NaN for gaps wherever no selector minds, and the text that has to keep NA."""
-    before = raw.encode(table).in_place
-    labels, numbers = set(), set()
-    for name, kind, dtype in zip(raw.columns, table.kinds(raw.columns), before.dtypes, strict=True):
-        if kind in ("text", "category") or (kind == "boolean" and dtype.kind == "O"):
+    kinds, labels, numbers = table.kinds(raw.columns), set(), set()
+    before: Any = raw.encode(table).in_place if selectors or "boolean" in kinds else None
+    for name, kind in zip(raw.columns, kinds, strict=True):
+        if kind in ("text", "category") or (kind == "boolean" and before[name].dtype.kind == "O"):
             labels.add(name)
         elif kind in ("number", "boolean") and not has_own_code:
             numbers.add(name)

@@ -82,7 +82,7 @@ class SklearnModel(Model):
 
     @property
     def accepts_weights(self) -> bool:
-        return bool(sklearn_inspect.weight_parameters(self.estimator))
+        return bool(self._weight_parameters)
 
     def check_refits(self) -> None:
         if any(type(part).__name__ == "FrozenEstimator" for part in self._parts):
@@ -111,7 +111,7 @@ class SklearnModel(Model):
         y = task.y if task.classes is None else _class_values(task.classes)[task.y]
         if self._tunes_itself:
             inner_cv.keep_copies_together(estimator, task, y)
-        names = [] if task.weights is None else sklearn_inspect.weight_parameters(estimator)
+        names = [] if task.weights is None else self._weight_parameters
         # Checking the same settings again takes a sixth of a small fit. A search has new ones.
         checked = self._has_fitted and not self._tunes_itself
         with (
@@ -148,6 +148,10 @@ class SklearnModel(Model):
     @cached_property
     def _parts(self) -> list[Any]:
         return list(sklearn_inspect.nested(self.estimator))
+
+    @cached_property
+    def _weight_parameters(self) -> list[str]:
+        return sklearn_inspect.weight_parameters(self.estimator)
 
     @cached_property
     def _unseeded(self) -> list[Any]:
