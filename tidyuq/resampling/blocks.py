@@ -10,7 +10,6 @@ import numpy as np
 from tidyuq._checks import check_choice, check_count, counted, show
 from tidyuq._frames import Frame, Name, Table
 from tidyuq._kernels.block_length import FEWEST_TIMES, optimal_block_length
-from tidyuq._kernels.segments import run_starts
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
@@ -48,28 +47,29 @@ class Blocks(Scheme):
         return block if rows is None else block.take(rows, axis=1)
 
     def totals_of(self, values: Floats) -> Totals:
-        """The sum over a run of rows is the difference of two running sums."""
-        running, by_weights = (
-            np.zeros((self.n_rows + 1, values.shape[1])),
-            super().totals_of(values),
-        )
-        np.cumsum(values, axis=0, out=running[1:])
-        largest = np.array([np.abs(one).max() for one in values.T])
+        """The sum over a block is the difference of two running sums, which wrap as blocks do."""
+        n, by_weights = self.n_rows, super().totals_of(values)
+        longest = n if self.method == "stationary" else int(self.block_length)
+        running = np.concatenate([np.zeros((1, values.shape[1])), values, values[:longest]])
+        np.cumsum(running, axis=0, out=running)
+        largest = np.array([max(one.max(), -one.min()) for one in values.T])
 
         def of_batch(batch: int) -> Floats:
-            offsets, starts, lengths = self._draw(batch)
-            sums = running.take(starts + lengths, axis=0) - running.take(starts, axis=0)
-            return np.add.reduceat(sums, run_starts(offsets))
+            edges, starts, lengths = self._blocks(batch)
+            sums = running.take(starts + lengths, axis=0)
+            sums -= running.take(starts, axis=0)
+            return np.add.reduceat(sums, edges.searchsorted(np.arange(self._batch_size) * n))
 
         def totals(numbers: Ints) -> Floats:
-            batches, places = np.divmod(numbers, self._batch_size)
-            found = {batch: of_batch(batch) for batch in set(batches.tolist())}
-            sums = np.array([found[batch][at] for batch, at in zip(batches, places, strict=True)])
+            batches, which = np.unique(numbers // self._batch_size, return_inverse=True)
+            sums = np.array(list(map(of_batch, batches.tolist())))[
+                which, numbers % self._batch_size
+            ]
             # A huge value takes the digits of all later sums, which matters to splits that lack it.
             is_swamped = (np.abs(sums) < 1e-4 * largest).any(axis=1)
             if is_swamped.any():
                 sums[is_swamped] = by_weights(numbers[is_swamped])
-            return sums
+            return np.asarray(sums)
 
         return totals
 
@@ -89,8 +89,8 @@ class Blocks(Scheme):
         np.subtract.at(steps, offsets + starts + lengths, 1)
         return np.cumsum(steps, out=steps)[:-1].reshape(-1, self.n_rows)
 
-    def _draw(self, batch: int) -> tuple[Ints, Ints, Ints]:
-        """For each run: where its split begins in the batch, its first row and its length."""
+    def _blocks(self, batch: int) -> tuple[Ints, Ints, Ints]:
+        """For each block: where it begins in the batch, its first row and its length."""
         n, length, total = self.n_rows, self.block_length, self._batch_size * self.n_rows
         random, splits = generator(self.seed, Purpose.RESAMPLES, batch), np.arange(0, total, n)
         if self.method == "stationary":
@@ -100,9 +100,13 @@ class Blocks(Scheme):
             edges = np.sort(np.concatenate([splits, chosen]))
         else:
             edges = np.add.outer(splits, np.arange(0, n, int(length))).ravel()
-        lengths = np.diff(edges, append=total)
         places = n - int(length) + 1 if self.method == "moving" else n
-        starts, offsets = random.integers(0, places, len(edges)), edges // n * n
+        return edges, random.integers(0, places, len(edges)), np.append(edges[1:], total) - edges
+
+    def _draw(self, batch: int) -> tuple[Ints, Ints, Ints]:
+        """For each run: where its split begins in the batch, its first row and its length."""
+        n, (edges, starts, lengths) = self.n_rows, self._blocks(batch)
+        offsets = edges // n * n
         # A block that passes the last row goes on as a second run from the first.
         wraps = np.flatnonzero(starts + lengths > n)
         excess = starts[wraps] + lengths[wraps] - n
