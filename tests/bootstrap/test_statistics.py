@@ -120,6 +120,18 @@ def test_a_function_gets_each_analysis_frame_and_may_change_it(frame, grouped):
         pd.testing.assert_frame_equal(found, as_pandas(tq.analysis(split)))
 
 
+def test_naming_the_axes_of_one_resample_leaves_the_others_alone():
+    def count_and_name(data):
+        named = (data.columns.name is not None) + (data.index.name is not None)
+        data.columns.name, data.index.name = "variable", "row"
+        return {"mean": named + data["x"].mean()}
+
+    boots = tq.bootstraps(pd.DataFrame({"x": np.arange(30.0)}), 200, seed=1)
+    expected = tq.int_pctl(boots, lambda data: {"mean": data["x"].mean()}, level=0.8)
+    pd.testing.assert_frame_equal(tq.int_pctl(boots, count_and_name, level=0.8), expected)
+    assert tq.analysis(boots["splits"][0]).columns.name is None
+
+
 def test_terms_that_come_in_changing_orders_keep_their_values():
     def means(rows):
         return rows.groupby("g", sort=False)["y"].mean()

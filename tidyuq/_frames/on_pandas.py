@@ -133,10 +133,10 @@ class PandasBackend:
     def take(self, frame: Frame, rows: Ints) -> Frame:
         if isinstance(frame, pd.Series):  # a column is placed by position, and needs no index
             return pd.Series(frame.array.take(rows), dtype=frame.dtype, copy=False)
-        return frame.take(rows)
+        return _with_own_columns(frame.take(rows), frame)
 
     def cut(self, frame: Frame, rows: slice) -> Frame:
-        return frame.iloc[rows]
+        return _with_own_columns(frame.iloc[rows], frame)
 
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         positions = list(map(frame.columns.get_loc, names))
@@ -201,6 +201,13 @@ class PandasBackend:
             for name, declared in categories.items()
         }
         return pd.read_csv(path, dtype=dtypes, parse_dates=list(dates), keep_default_na=False)
+
+
+def _with_own_columns(part: Frame, whole: Frame) -> Frame:
+    """pandas 2 shares the axis, so naming one resample's would name all the others'."""
+    if part.columns is whole.columns:
+        part.columns = whole.columns.view()
+    return part
 
 
 def _is_extension_float(dtype: Any) -> bool:
