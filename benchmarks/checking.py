@@ -3,6 +3,7 @@
 import inspect
 import time
 from contextlib import ExitStack
+from statistics import median
 from unittest.mock import patch
 
 from harness import Work
@@ -37,9 +38,9 @@ CHECKS = {
 }
 
 
-def seconds_checking(work: Work, runs: int) -> tuple[float, float]:
-    """The least time that a run of the work spends in `CHECKS`, and the least outside them."""
-    totals, rests, depth = [], [], 0
+def share_checking(work: Work, runs: int) -> float:
+    """The median share of a run that goes on `CHECKS`. A slow spell leaves a share as it is."""
+    totals, shares, depth = [], [], 0
 
     def timed(function):
         def wrapper(*arguments, **options):
@@ -65,5 +66,5 @@ def seconds_checking(work: Work, runs: int) -> tuple[float, float]:
             totals.append(0.0)
             started = time.perf_counter()
             work()
-            rests.append(time.perf_counter() - started - totals[-1])
-    return min(totals), min(rests)
+            shares.append(totals[-1] / (time.perf_counter() - started))
+    return median(shares)

@@ -8,7 +8,7 @@ import sys
 import warnings
 
 import sweeps
-from checking import seconds_checking
+from checking import share_checking
 from harness import LIBRARIES, Case, best_time, listed, table_head, table_row
 
 import tidyuq as tq
@@ -36,7 +36,8 @@ def measure(case: Case, n: int) -> tuple[float, bool, str]:
             for one in (call, other) * 3:
                 times[one] = min(times[one], best_time(one, budget=0.15)[0])
         if times[call] > times[other]:
-            checks, rest = seconds_checking(call, runs=max(3, min(int(0.6 / times[call]), 30)))
+            share = share_checking(call, runs=max(3, min(int(0.6 / times[call]), 30)))
+            checks, rest = share * times[call], (1 - share) * times[call]
             is_within = rest <= max(NOISE * times[other], times[other] + FIXED_SECONDS)
             note = f"; checks {milliseconds(checks)}, the rest {milliseconds(rest)}"
             note += " **not the cause**" * (not is_within)

@@ -106,4 +106,6 @@ class Labels:
         """Each row's position in `names`; -1 if it is missing or not among them."""
         positions = {name: at for at, name in enumerate(names)}
         lookup = np.array([positions.get(name, -1) for name in self.names] + [-1], np.intp)
+        if (lookup[:-1] == np.arange(len(self.levels))).all():
+            return self.codes.astype(np.intp)
         return np.take(lookup, self.codes)

@@ -164,7 +164,7 @@ class PandasBackend:
             return result
         # Many columns that are inserted one by one, or not copied, make pandas warn of fragments.
         added = pd.DataFrame(new, index=frame.index, copy=copy or len(new) > _FEW_COLUMNS)
-        result = pd.concat([result, added], axis=1)
+        result = pd.concat([result, added], axis=1) if len(frame.columns) else added
         result.attrs = frame.attrs
         return result
 

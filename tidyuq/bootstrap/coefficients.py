@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.sandwich import cluster_std_errors
 from tidyuq._objects import Floats
 from tidyuq.bootstrap.values import Values
@@ -41,22 +40,23 @@ class OfCoefficients:
 def _kernel_std_errors(fits: Fits, source: Scheme) -> Floats | None:
     """Standard errors for any unpenalised model that a kernel can fit, whichever route it took."""
     problem = fits.problem
-    batched = BatchedFits.of(problem, fits.splits.apparent(), fits.seed)
-    if batched is None or batched.regression.ridge:
+    solved = fits.solutions.coefficients if isinstance(fits, BatchedFits) else None
+    regression = fits.regression if isinstance(fits, BatchedFits) else problem.regression(fits.seed)
+    if regression is None or regression.ridge:
         return None
-    regression: Regression = batched.regression
     rows = np.flatnonzero(problem.usable)
     frequencies = np.ones(len(rows)) if problem.weights is None else problem.weights[rows]
-    parts = []
+    parts: list[Floats] = []
     for copies in fits.splits.weight_blocks(rows):
-        solved = regression.solve_each(
-            copies * frequencies, with_std_errors=source.clusters is None
-        )
-        errors = solved.std_errors
-        if errors is None and source.clusters is not None:
-            clusters = source.clusters[rows]
-            errors = cluster_std_errors(
-                regression, solved.coefficients, copies, frequencies, clusters
+        if source.clusters is None:
+            errors = regression.solve_each(copies * frequencies, with_std_errors=True).std_errors
+        else:
+            coefficients = (
+                regression.solve_each(copies * frequencies).coefficients
+                if solved is None
+                else solved[sum(map(len, parts)) :][: len(copies)]
             )
+            clusters = source.clusters[rows]
+            errors = cluster_std_errors(regression, coefficients, copies, frequencies, clusters)
         parts.append(np.asarray(errors))
     return np.concatenate(parts)

@@ -48,7 +48,7 @@ class TrainedNetworks(HoldsUserCode, TrainedEnsemble):
     noise: NoiseScale = field(default_factory=NoiseScale)
 
     def outputs(self, x: Floats) -> Iterator[Floats]:
-        inputs = self.x_scaling.apply(with_a_column(x))
+        inputs = _in_blocks(self.x_scaling.apply(with_a_column(x)), self.model[0])
         for network, seed in zip(self.model, self.seeds, strict=True):
             for output in self.standardised_outputs(network, seed, inputs):
                 if self.y_scaling is not None:
@@ -58,11 +58,10 @@ class TrainedNetworks(HoldsUserCode, TrainedEnsemble):
                 yield output
 
     def standardised_outputs(
-        self, network: nn.Module, seed: int, inputs: Floats
+        self, network: nn.Module, seed: int, blocks: Sequence[torch.Tensor]
     ) -> Iterator[Floats]:
         """The outputs of each member that one network gives."""
         network = network if self.passes is None else thinning(network)
-        blocks = torch.as_tensor(inputs, dtype=dtype_of(network)).contiguous().split(_BLOCK_ROWS)
         for one_pass in range(self.passes or 1):
             own = model_seed(seed, one_pass)
             with one_thread(), torch.no_grad():
@@ -121,6 +120,10 @@ def fit_networks(
     return replace(trained, noise=replace(noise, factor=noise.factor * optimism))
 
 
+def _in_blocks(inputs: Floats, network: nn.Module) -> Sequence[torch.Tensor]:
+    return list(torch.as_tensor(inputs, dtype=dtype_of(network)).contiguous().split(_BLOCK_ROWS))
+
+
 def _run(network: nn.Module, block: torch.Tensor, seed: int) -> torch.Tensor:
     # Each block starts from the same seed, so that a pass drops the same units in all of them.
     with seeded(seed):
@@ -132,7 +135,8 @@ def _residuals(
 ) -> Iterator[Residuals]:
     for network, plan in networks:
         rows = plan.held_out
-        for output in trained.standardised_outputs(network, plan.seed, examples.x[rows]):
+        blocks = _in_blocks(examples.x[rows], network)
+        for output in trained.standardised_outputs(network, plan.seed, blocks):
             yield rows, examples.y[rows] - output[:, 0], output[:, 1]
 
 
