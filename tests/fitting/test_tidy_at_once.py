@@ -144,3 +144,26 @@ def test_a_permutation_that_makes_two_columns_alike_has_no_estimate_of_either():
     assert 0 < sum(are_alike) < 30
     lost = np.isnan(fits.result.fits.coefficients().estimates[:, 1:])
     assert lost.tolist() == [[one, one] for one in are_alike]
+
+
+def test_a_table_that_is_changed_in_place_stays_changed():
+    fits = tq.fit_resamples(tq.vfold_cv(rows("pandas"), 3, seed=1), LINE)
+    table = both_ways(fits)
+    assert table["fast"].described(3) == table["slow"].described(3)
+    for cell in (*table["fast"], *table["slow"]):
+        cell["twice"] = 2 * cell["estimate"]
+    assert table["fast"].described(3) == table["slow"].described(3)
+    assert_alike(table.unnest("fast"), table.unnest("slow"))
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize("permute", ["w", "y"])
+def test_a_fraction_of_a_weight_counts_once_its_row_is_complete(permute):
+    data = rows("pandas").assign(w=[0.5] * 30 + [1] * 90)
+    data.loc[:29, "y"] = np.nan
+    workflow, shuffles = tq.workflow("y ~ x1", Ridge()), tq.permutations(data, permute, 2, seed=1)
+    fits = tq.fit_resamples(shuffles, workflow, weights="w")
+    drawn = tq.analysis(shuffles["splits"][0]).dropna()
+    expected = Ridge().fit(drawn[["x1"]], drawn["y"], drawn["w"])
+    found = tq.tidy(fits[".fit"][0])["estimate"]
+    np.testing.assert_allclose(found, [expected.intercept_, *expected.coef_])

@@ -102,3 +102,15 @@ def test_a_fit_with_no_rows_is_missing_and_one_row_gives_its_outcome():
     fits = Regression(x, y).solve_each(np.array([np.zeros(12), np.eye(12)[4]]))
     assert np.isnan(fits.coefficients[0]).all()
     np.testing.assert_allclose(fits.coefficients[1], np.r_[y[4], np.zeros(30)], atol=1e-12)
+
+
+@pytest.mark.parametrize("penalty", [1.0, 1e12])
+def test_a_penalty_that_dwarfs_the_columns_leaves_the_intercept_alone(penalty):
+    x, y, _ = design()
+    x *= 1e-6
+    fits = Regression(x, y, ridge=penalty).leave_one_out(np.arange(len(y)))
+    expected = [
+        Ridge(penalty).fit(np.delete(x, row, 0), np.delete(y, row)).intercept_
+        for row in range(len(y))
+    ]
+    np.testing.assert_allclose(fits.coefficients[:, 0], expected, rtol=1e-10)

@@ -31,7 +31,8 @@ class Regression:
 
     @cached_property
     def basis(self) -> Basis:
-        wide = self.independent_rows
+        # Among the rows an intercept has no coordinate of its own, so a penalty would swamp it.
+        wide = None if self.ridge else self.independent_rows
         return (wide and wide.basis()) or orthogonalise(self.x, self.intercept)
 
     @cached_property

@@ -28,23 +28,30 @@ class Solution:
         """The inverse of the information, which separation can make singular."""
         if self.converged:
             return np.linalg.inv(self.information)
-        return np.linalg.pinv(self.information, rcond=1e-15, hermitian=True)
+        return self._root @ self._root.T
 
     @cached_property
     def to_standard(self) -> Coordinates:
         """Coordinates in which the covariance is the identity, so that a leverage is a norm."""
         if np.abs(self.information - np.eye(len(self.information))).max(initial=0) < 1e-12:
             return self.coordinates  # as in least squares without weights
-        if self.converged and is_clearly_definite(self.information):
-            root = inverse_root(self.information)
-        else:
-            variances, directions = np.linalg.eigh(self.covariance)
-            root = directions * np.sqrt(np.maximum(variances, 0))
-        return replace(self.coordinates, to_coefficients=self.coordinates.to_coefficients @ root)
+        mapping = self.coordinates.to_coefficients @ self._root
+        return replace(self.coordinates, to_coefficients=mapping)
 
     @property
     def std_errors(self) -> Floats:
-        return std_errors_of(self.coordinates, self.covariance, self.dispersion)
+        if self.converged:
+            return std_errors_of(self.coordinates, self.covariance, self.dispersion)
+        # The covariance's huge entries would take the digits of the other terms.
+        return np.asarray(np.linalg.norm(self.to_standard.to_coefficients, axis=1))
+
+    @cached_property
+    def _root(self) -> Floats:
+        """Of the covariance. A direction with no information gets a huge variance, and not none."""
+        if self.converged and is_clearly_definite(self.information):
+            return inverse_root(self.information)
+        sizes, directions = np.linalg.eigh(self.information)
+        return np.asarray(directions / np.sqrt(np.maximum(sizes, max(1e-15 * sizes.max(), 1e-100))))
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,7 +131,11 @@ class Problem:
         y = self.outcome.read(table, usable)
         # A class or level that only left-out rows had can land in a complete row.
         usable &= ~is_missing(y)
-        problem = replace(self, table=table, y=y, weights=weights, usable=usable)
+        # So can a fraction among the weights, which no number of repeats stands for.
+        repeats = self.repeats_rows and weights is not None and not (weights % 1 > 0).any()
+        problem = replace(
+            self, table=table, y=y, weights=weights, usable=usable, repeats_rows=repeats
+        )
         if keeps_predictors:
             vars(problem)["encoded"] = self.encoded
         if self.encoded.unseen:

@@ -28,6 +28,7 @@ from tidyuq.metrics.predictions import Predictions
 from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
 from tidyuq.resampling.resamples import Resamples, check_resamples
 from tidyuq.resampling.split import Splits
+from tidyuq.resampling.unnest import Stacked
 
 _DEFAULT_METRICS = (RMSE, RSQ, ACCURACY, ROC_AUC, BRIER_CLASS)
 
@@ -94,7 +95,7 @@ class _FitCells:
     def __call__(self, position: int) -> Fit | None:
         return self.result._fit_of(position)
 
-    def mapped(self, function: Callable[..., Any], keys: Ints) -> Callable[[int], Any] | None:
+    def mapped(self, function: Callable[..., Any], keys: Ints) -> Stacked | None:
         return tidy_each(self.result.fits.take(keys)) if function is tidy and len(keys) else None
 
 

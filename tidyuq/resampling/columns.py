@@ -10,7 +10,7 @@ from tidyuq._checks import show
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.split import Split, Splits
-from tidyuq.resampling.unnest import is_scalar
+from tidyuq.resampling.unnest import Stacked, is_scalar
 
 Recipe = Callable[[Splits], Sequence[Any]]
 """Makes a column afresh on other splits of the same data, such as the original data."""
@@ -20,7 +20,7 @@ Recipe = Callable[[Splits], Sequence[Any]]
 class MapsAtOnce(Protocol):
     """A maker of cells that may know what a function gives for each, without making them."""
 
-    def mapped(self, function: Callable[..., Any], keys: Ints) -> Callable[[int], Any] | None:
+    def mapped(self, function: Callable[..., Any], keys: Ints) -> Stacked | None:
         """The results, by position in `keys`; None if the function has to be called."""
 
 

@@ -39,7 +39,7 @@ class RowFunction(HoldsUserCode):
         if not others and not self.kwargs and isinstance(first.cell, MapsAtOnce):
             wants_workers(n_jobs)  # checks it
             if (cell := first.cell.mapped(self.function, first.keys)) is not None:
-                return ListColumn(cell, np.arange(len(first)), recipe)
+                return ListColumn(cell, np.arange(len(first)), recipe, cell.preview)
         rows = list(zip(*inputs, strict=True))
         attempts = run_each(self, rows, label="Mapping", n_jobs=n_jobs, stop_on_error=True)
         for position, one in enumerate(attempts):

@@ -142,9 +142,9 @@ class Resamples(Pipeable):
     def unnest(self, column: str) -> Frame:
         """Stack a column's cells into one frame, beside the id columns."""
         cells = self[column]
-        if isinstance(cells.cell, Stacked) and len(cells):
-            return cells.cell.unnested(self.splits, cells.keys)
-        return unnest_cells(self.splits, column, cells)
+        maker = cells.cell
+        whole = maker.unnested(self.splits, cells.keys) if isinstance(maker, Stacked) else None
+        return unnest_cells(self.splits, column, cells) if whole is None else whole
 
     def split(
         self, X: Any = None, y: Any = None, groups: Any = None
