@@ -52,11 +52,15 @@ class Jackknife(Scheme):
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         block = np.empty((len(numbers), self.n_rows))
-        for own, number in zip(block, numbers.tolist(), strict=True):
-            parent, group = divmod(number, self.n_groups)
-            drawn = self._dealt.get(parent, self._deal)
-            own[:] = self._copies.get(parent, self._count)
-            np.subtract.at(own, drawn[self._places(group, len(drawn))], 1.0)
+        parents, groups = np.divmod(numbers, self.n_groups)
+        for parent in np.unique(parents).tolist():
+            drawn, own = self._dealt.get(parent, self._deal), np.flatnonzero(parents == parent)
+            block[own] = self._copies.get(parent, self._count)
+            if len(drawn) == self.n_groups:  # each group is one unit
+                block[own, drawn[groups[own]]] -= 1
+                continue
+            for at, group in zip(own.tolist(), groups[own].tolist(), strict=True):
+                np.subtract.at(block[at], drawn[self._places(group, len(drawn))], 1.0)
         return block if rows is None else block.take(rows, axis=1)
 
     def totals_of(self, values: Floats) -> Totals:
