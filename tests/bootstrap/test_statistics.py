@@ -120,6 +120,22 @@ def test_a_function_gets_each_analysis_frame_and_may_change_it(frame, grouped):
         pd.testing.assert_frame_equal(found, as_pandas(tq.analysis(split)))
 
 
+def test_a_variable_that_a_mapped_function_sets_once_holds_for_the_estimate(frame):
+    baseline = None
+
+    def from_baseline(split):
+        nonlocal baseline
+        mean = tq.analysis(split)["y"].mean()
+        baseline = mean if baseline is None else baseline
+        return mean - baseline
+
+    boots = tq.bootstraps(frame({"y": np.arange(30.0)}), 200, seed=1)
+    found = tq.int_pctl(boots.mutate(gap=tq.map("splits", from_baseline)), "gap", level=0.8)
+    first = boots["splits"][0].in_id.mean()
+    assert first != 14.5
+    assert found[".estimate"][0] == pytest.approx(14.5 - first)
+
+
 def test_naming_the_axes_of_one_resample_leaves_the_others_alone():
     def count_and_name(data):
         named = (data.columns.name is not None) + (data.index.name is not None)

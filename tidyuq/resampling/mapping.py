@@ -31,14 +31,11 @@ class RowFunction(HoldsUserCode):
 
     def apply(self, splits: Splits, inputs: Sequence[ListColumn], n_jobs: int | None) -> ListColumn:
         """The column that this expression gives."""
-        recipes = [column.recipe for column in inputs if column.recipe is not None]
-        recipe = None
-        if len(recipes) == len(inputs):
-            recipe = _Remake(self, Snapshot.of(self.function), tuple(recipes), n_jobs)
         first, *others = inputs
         if not others and not self.kwargs and isinstance(first.cell, MapsAtOnce):
             wants_workers(n_jobs)  # checks it
             if (cell := first.cell.mapped(self.function, first.keys)) is not None:
+                recipe = self._recipe(inputs, n_jobs)
                 return ListColumn(cell, np.arange(len(first)), recipe, cell.preview)
         rows = list(zip(*inputs, strict=True))
         attempts = run_each(self, rows, label="Mapping", n_jobs=n_jobs, stop_on_error=True)
@@ -49,7 +46,14 @@ class RowFunction(HoldsUserCode):
                     f"{type(one.error).__name__}: {one.error}. To skip a split, return None for it."
                 ) from one.error
         replay_warnings(attempts)
-        return ListColumn.of([one.value for one in attempts], recipe)
+        return ListColumn.of([one.value for one in attempts], self._recipe(inputs, n_jobs))
+
+    def _recipe(self, inputs: Sequence[ListColumn], n_jobs: int | None) -> Recipe | None:
+        """How to make the column again, if all of its inputs can be."""
+        recipes = tuple(column.recipe for column in inputs if column.recipe is not None)
+        if len(recipes) < len(inputs):
+            return None
+        return _Remake(self, Snapshot.of(self.function), recipes, n_jobs)
 
 
 @dataclass(frozen=True, eq=False)
