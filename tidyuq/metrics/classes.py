@@ -73,8 +73,6 @@ class Classes:
 
     def labels(self, codes: Ints) -> Labels:
         """A column of these classes, in the outcome's dtype; -1 is missing."""
-        if list(self.names) == self.template.names:
-            return self.template.with_codes(codes.astype(np.intp))
         return self.template.with_codes(Labels(codes, self.names).recode(self.template.names))
 
     def with_event(self, event: object) -> Self:

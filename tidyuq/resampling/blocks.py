@@ -62,9 +62,8 @@ class Blocks(Scheme):
 
         def totals(numbers: Ints) -> Floats:
             batches, which = np.unique(numbers // self._batch_size, return_inverse=True)
-            sums = np.array(list(map(of_batch, batches.tolist())))[
-                which, numbers % self._batch_size
-            ]
+            by_batch = np.array([of_batch(batch) for batch in batches.tolist()])
+            sums = by_batch[which, numbers % self._batch_size]
             # A huge value takes the digits of all later sums, which matters to splits that lack it.
             is_swamped = (np.abs(sums) < 1e-4 * largest).any(axis=1)
             if is_swamped.any():
@@ -101,7 +100,7 @@ class Blocks(Scheme):
         else:
             edges = np.add.outer(splits, np.arange(0, n, int(length))).ravel()
         places = n - int(length) + 1 if self.method == "moving" else n
-        return edges, random.integers(0, places, len(edges)), np.append(edges[1:], total) - edges
+        return edges, random.integers(0, places, len(edges)), np.diff(edges, append=total)
 
     def _draw(self, batch: int) -> tuple[Ints, Ints, Ints]:
         """For each run: where its split begins in the batch, its first row and its length."""
