@@ -25,6 +25,7 @@ TASKS = {
     "growth": ("benchmarks", [["python", "benchmarks/growth.py"]]),
     "sweep": ("benchmarks", [["python", "benchmarks/sweep.py"]]),
     "coverage": ("benchmarks", [["python", "benchmarks/coverage_study.py"]]),
+    "gate": ("benchmarks", [["python", "benchmarks/gate.py"]]),
 }
 
 
