@@ -11,14 +11,14 @@ from harness import Work
 from tidyuq._frames import Table
 from tidyuq.bootstrap import statistics
 from tidyuq.ensembles.seeded import SeededEnsemble
-from tidyuq.fitting import problem
-from tidyuq.fitting.encoding import Encoded
-from tidyuq.fitting.formula.design import Design
-from tidyuq.fitting.formula.parse import Formula
-from tidyuq.fitting.models import sklearn_columns
+from tidyuq.formula.design import Design
+from tidyuq.formula.encoding import Encoded
+from tidyuq.formula.parse import Formula
 from tidyuq.intervals import sources
-from tidyuq.metrics.probabilities import ProbabilityColumns
+from tidyuq.models.sklearn import columns as sklearn_columns
+from tidyuq.predictions.reading import ProbabilityColumns
 from tidyuq.resampling import manual
+from tidyuq.workflows import prepared as problem
 
 # Reading columns and positions, the copies that keep a frame and a model from changing each
 # other, the row hashes that catch calibration on training rows, and the trial of unnamed values.

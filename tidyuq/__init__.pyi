@@ -45,20 +45,7 @@ from .ensembles.history import training_history as training_history
 from .ensembles.seeded import ensemble as ensemble
 from .errors import TidyuqError as TidyuqError
 from .errors import TidyuqWarning as TidyuqWarning
-from .fitting.collect import collect_metrics as collect_metrics
-from .fitting.collect import collect_notes as collect_notes
-from .fitting.collect import collect_predictions as collect_predictions
-from .fitting.fit import Fit as Fit
-from .fitting.intervals import Intervals as Intervals
-from .fitting.models.glm import linear_reg as linear_reg
-from .fitting.models.glm import logistic_reg as logistic_reg
-from .fitting.models.glm import poisson_reg as poisson_reg
-from .fitting.prefit import prefit as prefit
-from .fitting.resample_fits import fit_resamples as fit_resamples
-from .fitting.tidy import tidy as tidy
-from .fitting.variables import variables as variables
-from .fitting.workflow import Workflow as Workflow
-from .fitting.workflow import workflow as workflow
+from .formula.variables import variables as variables
 from .intervals.adaptive import int_conformal_adaptive as int_conformal_adaptive
 from .intervals.analytic import int_analytic as int_analytic
 from .intervals.cv import int_conformal_cv as int_conformal_cv
@@ -90,6 +77,9 @@ from .metrics.probability import mn_log_loss as mn_log_loss
 from .metrics.probability import pr_auc as pr_auc
 from .metrics.probability import roc_auc as roc_auc
 from .metrics.sets import metric_set as metric_set
+from .models.glm import linear_reg as linear_reg
+from .models.glm import logistic_reg as logistic_reg
+from .models.glm import poisson_reg as poisson_reg
 from .plots.bootstrap import plot_intervals as plot_intervals
 from .plots.bootstrap import plot_replicates as plot_replicates
 from .plots.calibration import cal_plot_breaks as cal_plot_breaks
@@ -130,5 +120,15 @@ from .resampling.split import analysis as analysis
 from .resampling.split import assessment as assessment
 from .storage import load as load
 from .storage import save as save
+from .workflows.collect import collect_metrics as collect_metrics
+from .workflows.collect import collect_notes as collect_notes
+from .workflows.collect import collect_predictions as collect_predictions
+from .workflows.fit import Fit as Fit
+from .workflows.fit_resamples import fit_resamples as fit_resamples
+from .workflows.intervals import Intervals as Intervals
+from .workflows.prefit import prefit as prefit
+from .workflows.tidy import tidy as tidy
+from .workflows.workflow import Workflow as Workflow
+from .workflows.workflow import workflow as workflow
 
 __version__: str

@@ -10,7 +10,7 @@ from harness import Contest, Job, columns, linear_data
 import tidyuq as tq
 from tidyuq.ensembles.neural.examples import Examples, plan_members
 from tidyuq.ensembles.neural.modules import perceptron
-from tidyuq.fitting.models.base import Task
+from tidyuq.models.protocol import TrainingSet
 
 # Each member holds out a tenth of these rows, and trains on the other 16,512.
 ROWS = 18_347
@@ -31,7 +31,7 @@ def contest(epochs: int, batch_size: int | None) -> Contest:
 
     # The loop is given the same seeds and rows, so that the answers can be compared. It is spared
     # the scoring of held-out rows.
-    examples = Examples.of(Task(x, y, None, np.arange(ROWS), (), True, None, SEED))
+    examples = Examples.of(TrainingSet(x, y, None, np.arange(ROWS), (), True, None, SEED))
     members = plan_members(examples, MEMBERS, 0.1, False, SEED)
     inputs, targets, new_inputs = (
         torch.tensor(values, dtype=torch.float32)

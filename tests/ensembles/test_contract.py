@@ -13,7 +13,7 @@ from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
 from tidyuq.ensembles.holdout import held_out_sets, noise_scale
-from tidyuq.ensembles.members import TrainedEnsemble
+from tidyuq.ensembles.members import FittedEnsemble
 
 FORMULA = "y ~ x1 + x2 + g"
 COLUMNS = linear_columns(120)
@@ -49,7 +49,7 @@ def by_member(members, name):
 
 def test_means_0_and_2_with_sds_1_and_3_give_noise_5_and_model_variance_1():
     @dataclass(frozen=True)
-    class Two(TrainedEnsemble):
+    class Two(FittedEnsemble):
         def outputs(self, x):
             yield from np.array([[[0.0, 1]], [[2, 9]]])
 

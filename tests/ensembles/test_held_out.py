@@ -10,7 +10,7 @@ import tidyuq as tq
 from tidyuq.ensembles.neural.examples import Examples, networks_needed, plan_members
 from tidyuq.ensembles.neural.losses import Gaussian
 from tidyuq.ensembles.neural.record import Record
-from tidyuq.fitting.models.base import Task
+from tidyuq.models.protocol import TrainingSet
 
 RANDOM = np.random.default_rng(0)
 DATA = pd.DataFrame({"y": RANDOM.normal(size=40), "w": RANDOM.uniform(0.1, 5, 40)})
@@ -22,7 +22,9 @@ DATA = pd.DataFrame({"y": RANDOM.normal(size=40), "w": RANDOM.uniform(0.1, 5, 40
 )
 def test_further_networks_hold_out_200_rows_or_all_of_them(n, members, validation, expected):
     rows = np.arange(n)
-    examples = Examples.of(Task(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0))
+    examples = Examples.of(
+        TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0)
+    )
     assert networks_needed(examples, members, validation) == expected
 
 
@@ -54,7 +56,7 @@ def test_the_noise_grows_by_as_much_as_the_rows_flattered_the_epoch(monkeypatch)
 def test_held_out_errors_are_weighted():
     fit = tq.workflow("y ~ 1", tq.deep_ensemble(members=2, epochs=1, seed=1)).fit(DATA, weights="w")
     y, w = DATA.to_numpy().T
-    examples = Examples.of(Task(np.zeros((40, 0)), y, w, np.arange(40), (), True, None, 0))
+    examples = Examples.of(TrainingSet(np.zeros((40, 0)), y, w, np.arange(40), (), True, None, 0))
     rows = plan_members(examples, 2, 0.1, False, 1)[0].held_out
     errors = y[rows] - fit.predict(DATA, type="members")[".pred"].iloc[0]
     expected = np.average(errors**2, weights=w[rows]) ** 0.5

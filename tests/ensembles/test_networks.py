@@ -13,7 +13,7 @@ from torch import nn
 
 import tidyuq as tq
 from tidyuq.ensembles.neural.examples import Examples, plan_members
-from tidyuq.fitting.models.base import Task
+from tidyuq.models.protocol import TrainingSet
 
 COLUMNS = linear_columns(100)
 DATA = pd.DataFrame(COLUMNS)
@@ -136,7 +136,9 @@ def test_each_option_changes_the_result(model, option):
 
 def test_a_bootstrap_member_never_trains_on_a_copy_of_a_held_out_row():
     rows = np.repeat(np.arange(50), 2)
-    examples = Examples.of(Task(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0))
+    examples = Examples.of(
+        TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0)
+    )
     for member in plan_members(examples, 4, 0.2, True, 1):
         assert not np.isin(examples.y[member.training], examples.y[member.held_out]).any()
         assert len(set(member.training)) < len(member.training) == 40

@@ -16,7 +16,7 @@ from tidyuq.ensembles.neural import perceptrons, routes, stacks, training
 from tidyuq.ensembles.neural.examples import Examples, plan_members
 from tidyuq.ensembles.neural.modules import perceptron
 from tidyuq.ensembles.neural.runtime import resolve_device, seeded
-from tidyuq.fitting.models.base import Task
+from tidyuq.models.protocol import TrainingSet
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(90, 3)) * [1, 50, 0.01] + [0, 1000, 5]
@@ -88,7 +88,7 @@ class HiddenGain(Skip):
 
 
 def plain_loop(factory, loss, batch_size, epochs=4):
-    examples = Examples.of(Task(X, Y, W, np.arange(90), (), True, None, 0))
+    examples = Examples.of(TrainingSet(X, Y, W, np.arange(90), (), True, None, 0))
     if loss == "cross_entropy":
         examples = Examples(examples.x, DATA["k"].to_numpy(), W, None, None, np.arange(3))
 

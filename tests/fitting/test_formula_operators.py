@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from support import values
 
 import tidyuq as tq
-from tidyuq.fitting.formula.expansion import parser
+from tidyuq.formula.expansion import parser
 
 X = np.arange(1.0, 25)
 

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import linear_columns, values
 
 import tidyuq as tq
-from tidyuq.fitting import problem
+from tidyuq.workflows import prepared
 
 DATA = pd.DataFrame(linear_columns(60)).assign(site=np.arange(60) // 5, w=np.linspace(0.5, 2, 60))
 X = DATA[["x1", "x2"]].to_numpy()
@@ -84,7 +84,7 @@ def test_a_group_splitter_without_groups_names_the_remedy(frame):
 
 
 def test_all_splits_of_a_table_past_the_limit_get_weights_with_one_warning(frame, monkeypatch):
-    monkeypatch.setattr(problem, "_MOST_REPEATED_CELLS", 1000)
+    monkeypatch.setattr(prepared, "_MOST_REPEATED_CELLS", 1000)
     data = frame(DATA.assign(w=10))
     splits = tq.manual_rset(data, [(np.arange(n), [58, 59]) for n in (40, 58)])
     tree = tq.workflow("y ~ x1", DecisionTreeRegressor(min_samples_leaf=10))

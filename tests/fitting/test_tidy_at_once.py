@@ -11,8 +11,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 from support import as_pandas, linear_columns, make_frame
 
 import tidyuq as tq
-from tidyuq.fitting.batched import BatchedFits
 from tidyuq.resampling.unnest import Stacked
+from tidyuq.workflows.batched import BatchedFits
 
 LINE = tq.workflow("y ~ x1 + x2 + g", tq.linear_reg())
 SCHEMES = {

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from support import as_pandas, linear_columns, reference
 
 import tidyuq as tq
-from tidyuq.fitting.models.base import Model, Trained
+from tidyuq.models.protocol import FittedModel, Model
 
 TRAIN, NEW = pd.DataFrame(linear_columns(40)), pd.DataFrame(linear_columns(6, seed=1))
 X = ["x1", "x2"]
@@ -163,7 +163,7 @@ def test_ngboost():
     np.testing.assert_allclose(found(fit), around(parameters["loc"], parameters["scale"]))
 
 
-class TwoMembers(Model, Trained):
+class TwoMembers(Model, FittedModel):
     """The moments of members with means 0 and 2 and sds 1 and 3."""
 
     name, mode, types, model = "two members", "regression", ("numeric",), None

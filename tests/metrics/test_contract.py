@@ -12,7 +12,7 @@ from support import as_pandas, make_frame, values
 import tidyuq as tq
 from tidyuq._frames import Table
 from tidyuq._kernels.partition import Partition
-from tidyuq.metrics.predictions import read_predictions
+from tidyuq.predictions.predictions import read_predictions
 
 
 def exported_metrics():

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
 import tidyuq as tq
-from tidyuq.fitting.batched import BatchedFits
+from tidyuq.workflows.batched import BatchedFits
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
 
@@ -75,7 +75,7 @@ def test_new_outcomes_in_blocks_equal_the_loop(model, data, method, formula, wei
     assert isinstance(fits.result.fits, BatchedFits)
     found = fits.result.fits.coefficients(with_std_errors=True)
     for at, split in enumerate(fits["splits"]):
-        expected = workflow.fit(tq.analysis(split), weights=weights).trained.coefficients()
+        expected = workflow.fit(tq.analysis(split), weights=weights).fitted.coefficients()
         tolerance = {"rtol": 1e-6, "atol": 1e-8 * (1 + data["y"].std())}
         np.testing.assert_allclose(found.estimates[at], expected.estimates, **tolerance)
         assert (found.std_errors is None) == (expected.std_errors is None)

@@ -7,11 +7,11 @@ import numpy as np
 from tidyuq._kernels.sandwich import cluster_std_errors
 from tidyuq._objects import Floats
 from tidyuq.bootstrap.values import Values
-from tidyuq.fitting.batched import BatchedFits
-from tidyuq.fitting.fits import Fits
-from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.batched import BatchedFits
+from tidyuq.workflows.fit_resamples import FitResult
+from tidyuq.workflows.fits import Fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +39,15 @@ class OfCoefficients:
 
 def _kernel_std_errors(fits: Fits, source: Scheme) -> Floats | None:
     """Standard errors for any unpenalised model that a kernel can fit, whichever route it took."""
-    problem = fits.problem
+    prepared = fits.prepared
     solved = fits.solutions.coefficients if isinstance(fits, BatchedFits) else None
-    regression = fits.regression if isinstance(fits, BatchedFits) else problem.regression(fits.seed)
+    regression = (
+        fits.regression if isinstance(fits, BatchedFits) else prepared.regression(fits.seed)
+    )
     if regression is None or regression.ridge:
         return None
-    rows = np.flatnonzero(problem.usable)
-    frequencies = np.ones(len(rows)) if problem.weights is None else problem.weights[rows]
+    rows = np.flatnonzero(prepared.usable)
+    frequencies = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
     parts: list[Floats] = []
     for copies in fits.splits.weight_blocks(rows):
         if source.clusters is None:

@@ -14,10 +14,10 @@ from tidyuq._objects import Bools, Floats
 from tidyuq.bootstrap.statistics import Statistic, statistic_of
 from tidyuq.bootstrap.values import Key, Values
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.resampling.resamples import Resamples, check_resamples
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.fit_resamples import FitResult
 
 # Even if three replicates in four fall on one side, this many all do so once in 100,000 times.
 _ENOUGH_TO_SURROUND = 40
@@ -143,7 +143,7 @@ def check_bootstraps(resamples: Resamples, truth: object = None) -> Splits:
             'Use `tq.bootstraps`, or declare your own with `manual_rset(kind="bootstrap")`.'
         )
     result = resamples.result
-    outcome = result.fits.problem.outcome.name if isinstance(result, FitResult) else truth
+    outcome = result.fits.prepared.outcome.name if isinstance(result, FitResult) else truth
     if outcome in splits.scheme.strata:
         warn(
             f"The bootstraps are stratified on the outcome {show(outcome)}, which freezes its "

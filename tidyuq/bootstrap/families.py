@@ -1,9 +1,9 @@
 """Which distribution a fitted model of any library takes its outcome to have."""
 
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.models.glm import FittedGlm
-from tidyuq.fitting.models.sklearn_inspect import unwrap
-from tidyuq.fitting.models.statsmodels_model import from_statsmodels
+from tidyuq.models.glm import FittedGlm
+from tidyuq.models.sklearn.inspection import unwrap
+from tidyuq.models.statsmodels.model import from_statsmodels
+from tidyuq.workflows.fit import Fit
 
 # The distribution that a model's class, family or loss stands for.
 _FAMILIES = {

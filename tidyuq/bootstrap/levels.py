@@ -7,8 +7,8 @@ import numpy as np
 
 from tidyuq._frames import label_text
 from tidyuq.bootstrap.values import Key, Values
-from tidyuq.fitting.formula.functions import CATEGORY_MARKERS
-from tidyuq.fitting.prefit_inputs import CONSTANTS
+from tidyuq.formula.functions import CATEGORY_MARKERS
+from tidyuq.models.prefit import CONSTANTS
 from tidyuq.resampling.absence import absent_levels
 from tidyuq.resampling.split import Splits
 

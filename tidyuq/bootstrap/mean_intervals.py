@@ -18,8 +18,8 @@ from tidyuq.bootstrap.percentile import centred_on
 from tidyuq.bootstrap.refits import Refits
 from tidyuq.bootstrap.series import BlockCorrection, warn_if_beyond_replicates
 from tidyuq.errors import warn
-from tidyuq.fitting.intervals import Intervals, bound_columns, probability_columns
 from tidyuq.resampling.absence import absent_levels
+from tidyuq.workflows.intervals import Intervals, bound_columns, probability_columns
 
 # A level of up to 4 rows is absent from more than this share of the resamples.
 _NOTABLE_SHARE = 0.01
@@ -133,12 +133,12 @@ class MeanIntervals(Intervals):
     @cached_property
     def _absent(self) -> dict[Name, tuple[Labels, Bools]]:
         """For each categorical predictor that some fit lacks a level of, which fits lack which."""
-        problem, found = self.refits.fits.problem, {}
-        coded = problem.encoder.categories
-        for name in problem.encoder.columns:
-            if name in coded or _is_categorical(problem.table, name):
-                labels = problem.table.labels(name)
-                labels = labels.with_codes(np.where(problem.usable, labels.codes, -1))
+        prepared, found = self.refits.fits.prepared, {}
+        coded = prepared.encoder.categories
+        for name in prepared.encoder.columns:
+            if name in coded or _is_categorical(prepared.table, name):
+                labels = prepared.table.labels(name)
+                labels = labels.with_codes(np.where(prepared.usable, labels.codes, -1))
                 absent = absent_levels(self.refits.fits.splits, labels)
                 if absent.any():
                     found[name] = labels, absent

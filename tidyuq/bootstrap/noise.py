@@ -20,40 +20,40 @@ from tidyuq.bootstrap.draws import (
 )
 from tidyuq.bootstrap.families import family_of
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.problem import Problem
 from tidyuq.resampling.folds import deal
+from tidyuq.workflows.prepared import PreparedWorkflow
 
 _FOLDS = 10
 
 
-def noise_of(problem: Problem, rows: Ints, method: str, seed: int) -> Noise:
+def noise_of(prepared: PreparedWorkflow, rows: Ints, method: str, seed: int) -> Noise:
     """Fit the model on `rows`, and find how outcomes scatter around it."""
-    fit = problem.fit(rows, model_seed(seed))
+    fit = prepared.fit(rows, model_seed(seed))
     family = family_of(fit)
-    name = problem.model.name
+    name = prepared.model.name
     if method != "parametric" and family in ("classes", "poisson", "gamma"):
         raise TidyuqError(
             f"`method={show(method)}` adds residuals to means, which gives outcomes that {name} "
             'cannot have. Use `method="parametric"`, or `bootstraps`.'
         )
     if family == "classes":
-        if "prob" not in fit.trained.types:
+        if "prob" not in fit.fitted.types:
             raise TidyuqError(
                 f"{name} gives no probabilities to draw classes from. Use a model that does."
             )
-        return ClassDraws(problem.predict(fit, rows, ["prob"])["prob"].cumsum(axis=1)[:, :-1])
+        return ClassDraws(prepared.predict(fit, rows, ["prob"])["prob"].cumsum(axis=1)[:, :-1])
     if family is None and method == "parametric":
         raise TidyuqError(
             f'`method="parametric"` draws normal, Poisson, gamma or class outcomes, and {name} '
             'models none of these. Use `method="residual"` or `"wild"`, or `bootstraps`.'
         )
-    means, y = problem.predict(fit, rows, ["numeric"])["numeric"], problem.y[rows]
+    means, y = prepared.predict(fit, rows, ["numeric"])["numeric"], prepared.y[rows]
     if family == "poisson":
         return PoissonDraws(means)
     if family == "gamma":
-        held_out = _held_out_means(problem, rows, seed)
+        held_out = _held_out_means(prepared, rows, seed)
         return GammaDraws(means, float(np.mean((y / held_out - 1) ** 2)))
-    residuals, freedom = _residuals(problem, rows, means, seed)
+    residuals, freedom = _residuals(prepared, rows, means, seed)
     if method == "wild":
         return WildDraws(means, residuals)
     if method == "residual":
@@ -62,15 +62,17 @@ def noise_of(problem: Problem, rows: Ints, method: str, seed: int) -> Noise:
     return NormalDraws(means, float(np.sqrt(np.average(residuals**2, weights=freedom))))
 
 
-def _residuals(problem: Problem, rows: Ints, means: Floats, seed: int) -> tuple[Floats, Floats]:
+def _residuals(
+    prepared: PreparedWorkflow, rows: Ints, means: Floats, seed: int
+) -> tuple[Floats, Floats]:
     """Residuals as large as the errors, and each one's share of a degree of freedom.
 
     A model's own residuals are too small. Leverages correct that exactly for least squares; any
     other model, which may fit its own rows perfectly, is cross-validated.
     """
-    y, x = problem.y[rows], problem.encoded.x
+    y, x = prepared.y[rows], prepared.encoded.x
     if isinstance(x, np.ndarray) and x.shape[1] <= len(rows) and np.isfinite(x[rows]).all():
-        basis = orthogonalise(x[rows], problem.encoder.intercept).vectors
+        basis = orthogonalise(x[rows], prepared.encoder.intercept).vectors
         if np.allclose((basis @ y) @ basis, means, rtol=1e-9, atol=1e-7 * y.std()):
             freedom = 1 - np.einsum("ij,ij->j", basis, basis)
             freedom[freedom < 1e-8] = 0  # a row that decides its own fit shows nothing of the noise
@@ -80,13 +82,13 @@ def _residuals(problem: Problem, rows: Ints, means: Floats, seed: int) -> tuple[
                     "residuals to draw from. Use fewer terms, or more rows."
                 )
             return (y - means) / np.sqrt(np.where(freedom > 0, freedom, np.inf)), freedom
-    return y - _held_out_means(problem, rows, seed), np.ones(len(rows))
+    return y - _held_out_means(prepared, rows, seed), np.ones(len(rows))
 
 
-def _held_out_means(problem: Problem, rows: Ints, seed: int) -> Floats:
+def _held_out_means(prepared: PreparedWorkflow, rows: Ints, seed: int) -> Floats:
     v = min(_FOLDS, len(rows))
     folds = deal(generator(seed, Purpose.METHOD).permutation(len(rows)), v)
-    job = partial(_predict_fold, problem, rows, folds, seed)
+    job = partial(_predict_fold, prepared, rows, folds, seed)
     attempts = run_each(job, range(v), label="Fitting", may_spread=True)
     means = np.empty(len(rows))
     for fold, one in enumerate(attempts):
@@ -100,6 +102,8 @@ def _held_out_means(problem: Problem, rows: Ints, seed: int) -> Floats:
     return means
 
 
-def _predict_fold(problem: Problem, rows: Ints, folds: Ints, seed: int, fold: int) -> Floats:
-    fit = problem.fit(rows[folds != fold], model_seed(seed, fold))
-    return problem.predict(fit, rows[folds == fold], ["numeric"])["numeric"]
+def _predict_fold(
+    prepared: PreparedWorkflow, rows: Ints, folds: Ints, seed: int, fold: int
+) -> Floats:
+    fit = prepared.fit(rows[folds != fold], model_seed(seed, fold))
+    return prepared.predict(fit, rows[folds == fold], ["numeric"])["numeric"]

@@ -15,11 +15,11 @@ from tidyuq._random import Purpose, generator
 from tidyuq.bootstrap.engine import check_bootstraps
 from tidyuq.bootstrap.refits import Refits, require_out_of_bag
 from tidyuq.errors import warn
-from tidyuq.fitting.fits import Fits
-from tidyuq.fitting.resample_fits import fit_result
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
-from tidyuq.metrics.predictions import Predictions, is_missing
+from tidyuq.predictions.predictions import Predictions, is_missing
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.fit_resamples import fit_result
+from tidyuq.workflows.fits import Fits
 
 # The no-information value pairs outcomes with predictions: every pair, or about this many.
 _MOST_PAIRS = 100_000
@@ -63,11 +63,11 @@ def optimism(fits: Resamples) -> Frame:
     """
     result = fit_result(fits)
     require_out_of_bag(check_bootstraps(fits).scheme, "optimism")
-    made, problem = Refits.of(result).fits, result.fits.problem
+    made, prepared = Refits.of(result).fits, result.fits.prepared
     assessed = result.on(result.splits.apparent()).assessed
     metrics = assessed.metrics
     # The original data is assessed in order of time, and without the rows that have no time.
-    usable = np.flatnonzero(problem.usable[assessed.rows])
+    usable = np.flatnonzero(prepared.usable[assessed.rows])
     original, rows = assessed.variants[0].predictions.take(usable), assessed.rows[usable]
     check_metrics(metrics, original.estimates)
 
@@ -96,7 +96,7 @@ def optimism(fits: Resamples) -> Frame:
             "all but memorises its rows, and 63% of the original rows are in every resample. Rely "
             "on `boot_632_plus` or `out_of_bag`."
         )
-    return problem.table.backend.build(
+    return prepared.table.backend.build(
         {
             **metric_labels(metrics, original),
             "apparent": apparent,
@@ -111,14 +111,14 @@ def optimism(fits: Resamples) -> Frame:
 
 def _scores(fits: Fits, rows: Ints, original: Predictions, metrics: Sequence[Metric]) -> Floats:
     """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
-    problem = fits.problem
-    table, frequencies = problem.table.take(rows), original.row_weights
+    prepared = fits.prepared
+    table, frequencies = prepared.table.take(rows), original.row_weights
     kinds = {metric.reads for metric in metrics}
     scores = np.empty((3, len(fits), len(metrics)))
     with progress(len(fits), "Scoring") as advance:
         for block in blocks(len(fits), len(rows) * len(original.classes or "1")):
             part = fits.take(np.arange(block.start, block.stop))
-            estimates = problem.outcome.in_own_units(
+            estimates = prepared.outcome.in_own_units(
                 {kind: part.predictor(table, kind)(slice(0, len(rows))) for kind in kinds}
             )
             for at, copies in enumerate(part.splits.scheme.weights(part.splits.numbers, rows)):

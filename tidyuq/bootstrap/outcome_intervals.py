@@ -15,7 +15,7 @@ from tidyuq._objects import Floats
 from tidyuq.bootstrap.engine import tails_of, warn_if_too_few
 from tidyuq.bootstrap.refits import Refits, require_out_of_bag
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.intervals import Intervals, bound_columns
+from tidyuq.workflows.intervals import Intervals, bound_columns
 
 # Each new row's bounds come from at least this many sums of a prediction and a residual.
 _LEAST_SUMS = 2000
@@ -76,18 +76,18 @@ def out_of_bag_noise(refits: Refits) -> tuple[Floats, int]:
 
 def _residuals(refits: Refits) -> tuple[Floats, Floats]:
     """Each row's outcome less the mean prediction of the fits that did not see it; its weight."""
-    fits, problem = refits.fits, refits.fits.problem
+    fits, prepared = refits.fits, refits.fits.prepared
     require_out_of_bag(fits.splits.scheme, "int_boot_pred")
-    n_rows = len(problem.table)
+    n_rows = len(prepared.table)
     totals, counts = np.zeros((2, n_rows))
     for block in blocks(len(fits), n_rows):
         held_out = fits.take(np.arange(block.start, block.stop)).held_out
         totals += np.bincount(held_out.rows, held_out.estimates["numeric"], n_rows)
         counts += np.bincount(held_out.rows, minlength=n_rows)
-    kept = problem.usable & (counts > 0) & np.isfinite(totals)
+    kept = prepared.usable & (counts > 0) & np.isfinite(totals)
     if not kept.any():
         raise TidyuqError("No resample leaves out a row to measure the noise on. Raise `times`.")
     predicted = totals[kept] / counts[kept]
     scales = np.sqrt(np.maximum(predicted, 1e-300)) if refits.predicts_counts else 1.0
-    weights = np.ones(n_rows) if problem.weights is None else problem.weights
-    return (problem.y[kept] - predicted) / scales, weights[kept]
+    weights = np.ones(n_rows) if prepared.weights is None else prepared.weights
+    return (prepared.y[kept] - predicted) / scales, weights[kept]

@@ -12,11 +12,11 @@ from tidyuq._random import Purpose, generator
 from tidyuq.bootstrap.draws import Noise
 from tidyuq.bootstrap.noise import noise_of
 from tidyuq.errors import warn
-from tidyuq.fitting.outcome import Outcome
-from tidyuq.fitting.workflow import Workflow, check_workflow
+from tidyuq.predictions.outcome import Outcome
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.seeds import scheme_seed
+from tidyuq.workflows.workflow import Workflow, check_workflow
 
 _NOTABLE_SHARE = 0.02
 
@@ -105,12 +105,12 @@ def parametric_bootstraps(
     table, workflow = Table.of(data, keep=True), check_workflow(workflow)
     method = check_choice(method, "method", ["parametric", "residual", "wild"])
     times, seed = check_count(times, "times"), scheme_seed(seed)
-    problem = workflow.on(table)
-    outcome, rows = problem.outcome, np.flatnonzero(problem.usable)
+    prepared = workflow.on(table)
+    outcome, rows = prepared.outcome, np.flatnonzero(prepared.usable)
     observed = outcome.observed(table)
     classes = () if outcome.classes is None else range(len(outcome.classes))
     scheme = Simulated(
-        title=f"{method.capitalize()} bootstrap sampling from {problem.description}",
+        title=f"{method.capitalize()} bootstrap sampling from {prepared.description}",
         kind="bootstrap",
         n_rows=len(table),
         n_splits=times,
@@ -119,7 +119,7 @@ def parametric_bootstraps(
         unit="model",
         altered=(outcome.name,),
         outcome=outcome,
-        noise=noise_of(problem, rows, method, seed),
+        noise=noise_of(prepared, rows, method, seed),
         rows=rows,
         observed=observed,
         examples=np.array([np.argmax(observed == code) for code in classes], np.intp),

@@ -7,9 +7,9 @@ from tidyuq.bootstrap.outcome_intervals import OutcomeIntervals, out_of_bag_nois
 from tidyuq.bootstrap.refits import Refits
 from tidyuq.bootstrap.series import BlockCorrection
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.intervals import Intervals
-from tidyuq.fitting.resample_fits import fit_result
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.fit_resamples import fit_result
+from tidyuq.workflows.intervals import Intervals
 
 
 def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:

@@ -11,9 +11,9 @@ from tidyuq._checks import listing, show
 from tidyuq._frames import Name, Table, named_numbers
 from tidyuq.bootstrap.values import Key, Values, keys_of
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.models.base import Trained
-from tidyuq.fitting.prefit import wrap_fitted
+from tidyuq.models.protocol import FittedModel
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.prefit import wrap_fitted
 
 _TERM_COLUMNS = ("term", ".metric")
 _ESTIMATE_COLUMNS = ("estimate", ".estimate")
@@ -42,8 +42,8 @@ class Reader:
         if (table := Table.of_result(value)) is not None:
             return self._of_table(table)
         if hasattr(value, "predict"):
-            model = value.trained if isinstance(value, Fit) else value
-            trained = model if isinstance(model, Trained) else wrap_fitted(model)
+            model = value.fitted if isinstance(value, Fit) else value
+            trained = model if isinstance(model, FittedModel) else wrap_fitted(model)
             return Values.of_coefficients(trained.coefficients())
         return self._of_collection(value)
 

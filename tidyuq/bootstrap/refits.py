@@ -14,11 +14,11 @@ from tidyuq._parallel import progress
 from tidyuq.bootstrap.families import family_of
 from tidyuq.bootstrap.values import quietly
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.fits import Fits
-from tidyuq.fitting.resample_fits import FitResult
-from tidyuq.metrics.predictions import PredictionType
+from tidyuq.predictions.predictions import PredictionType
 from tidyuq.resampling.scheme import Scheme
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.fit_resamples import FitResult
+from tidyuq.workflows.fits import Fits
 
 
 @dataclass(frozen=True, eq=False)

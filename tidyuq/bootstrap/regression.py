@@ -7,11 +7,11 @@ from tidyuq._frames import Frame, Name
 from tidyuq.bootstrap.bca import int_bca
 from tidyuq.bootstrap.percentile import int_pctl
 from tidyuq.bootstrap.student import int_t
-from tidyuq.fitting.models.glm import linear_reg
-from tidyuq.fitting.resample_fits import fit_resamples
-from tidyuq.fitting.workflow import workflow
+from tidyuq.models.glm import linear_reg
 from tidyuq.resampling.bootstraps import bootstraps
 from tidyuq.resampling.grouped import group_bootstraps
+from tidyuq.workflows.fit_resamples import fit_resamples
+from tidyuq.workflows.workflow import workflow
 
 _METHODS = {"student-t": int_t, "percentile": int_pctl, "BCa": int_bca}
 _LEAST_SQUARES = linear_reg()

@@ -18,7 +18,7 @@ from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.values import Key, Values, quietly
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.metrics.predictions import Predictions, read_predictions
+from tidyuq.predictions.predictions import Predictions, read_predictions
 from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})

@@ -16,11 +16,11 @@ from tidyuq.bootstrap.scores import OfMetrics
 from tidyuq.bootstrap.unnamed import in_fixed_order
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.resample_fits import FitResult
 from tidyuq.resampling.columns import ListColumn
 from tidyuq.resampling.frames import AnalysisFrames
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.fit_resamples import FitResult
 
 
 class Statistic(Protocol):

@@ -10,9 +10,9 @@ from tidyuq._frames import Name, Table
 from tidyuq._objects import Floats
 from tidyuq.calibration.columns import Columns
 from tidyuq.errors import warn
-from tidyuq.fitting.intervals import bound_names, probability_columns
-from tidyuq.fitting.leftovers import warn_of_leftovers
-from tidyuq.metrics.probabilities import ProbabilityColumns
+from tidyuq.predictions.leftovers import warn_of_leftovers
+from tidyuq.predictions.reading import ProbabilityColumns
+from tidyuq.workflows.intervals import bound_names, probability_columns
 
 # A monotone map needs only the two ends. One that turns has its extremes between them.
 _POINTS_ACROSS = 9

@@ -15,9 +15,9 @@ from tidyuq.calibration.columns import Columns, MarginColumns, NumberColumn, sco
 from tidyuq.calibration.events import with_event
 from tidyuq.calibration.maps import Bounded, Map
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.intervals import probability_columns
-from tidyuq.fitting.models.predicting import as_estimates
-from tidyuq.metrics.predictions import is_missing
+from tidyuq.models.predicting import as_estimates
+from tidyuq.predictions.predictions import is_missing
+from tidyuq.workflows.intervals import probability_columns
 
 GroupKey = tuple[str | None, ...]
 

@@ -10,9 +10,9 @@ from tidyuq._checks import listing, show
 from tidyuq._frames import Labels, Name, Names, Table, as_names
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.classes import Classes, match_class
-from tidyuq.metrics.predictions import one_column
-from tidyuq.metrics.probabilities import PREFIX, ProbabilityColumns, inherited_event, two_classes
+from tidyuq.predictions.classes import Classes, match_class
+from tidyuq.predictions.predictions import one_column
+from tidyuq.predictions.reading import PREFIX, ProbabilityColumns, inherited_event, two_classes
 
 SCORE = ".score"
 

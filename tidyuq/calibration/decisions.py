@@ -13,9 +13,9 @@ from tidyuq._kernels.scoring import ratio
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.calibration.thresholds import check_thresholds
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.metrics.classes import conventional_event, stand_in
-from tidyuq.metrics.predictions import one_column, refuse_measurements
-from tidyuq.metrics.probabilities import ProbabilityColumns, find_probabilities, implied_labels
+from tidyuq.predictions.classes import conventional_event, stand_in
+from tidyuq.predictions.predictions import one_column, refuse_measurements
+from tidyuq.predictions.reading import ProbabilityColumns, find_probabilities, implied_labels
 
 
 def make_class_pred(

@@ -13,10 +13,10 @@ from tidyuq.calibration.pool import Pool, Request
 from tidyuq.calibration.reading import pool_of_fits, pool_of_frame
 from tidyuq.calibration.sample import Batch
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.collect import result_of
-from tidyuq.fitting.resample_fits import FitResult
-from tidyuq.metrics.predictions import is_missing
+from tidyuq.predictions.predictions import is_missing
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.collect import result_of
+from tidyuq.workflows.fit_resamples import FitResult
 
 
 def estimate_calibrator(method: Method, data: Frame | Resamples, request: Request) -> Calibrator:

@@ -7,7 +7,7 @@ from tidyuq._checks import show
 from tidyuq._frames import Name, Table
 from tidyuq.calibration.columns import SCORE, Columns, MarginColumns, NumberColumn
 from tidyuq.errors import warn
-from tidyuq.metrics.classes import Classes, conventional_event, match_class
+from tidyuq.predictions.classes import Classes, conventional_event, match_class
 
 
 def with_event(

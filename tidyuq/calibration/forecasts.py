@@ -15,7 +15,7 @@ from tidyuq._kernels.scoring import wilson_interval
 from tidyuq._objects import Bools, Floats
 from tidyuq.calibration.sources import prediction_source
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.predictions import Predictions, read_predictions
+from tidyuq.predictions.predictions import Predictions, read_predictions
 from tidyuq.resampling.resamples import Resamples
 
 _GROUP = "group"

@@ -14,8 +14,8 @@ from tidyuq.calibration.columns import Columns, MarginColumns, scores_of
 from tidyuq.calibration.method import Method, Task
 from tidyuq.calibration.sample import Sample
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.predictions import Predictions
-from tidyuq.metrics.probabilities import ProbabilityColumns
+from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions.reading import ProbabilityColumns
 
 
 @dataclass(frozen=True)

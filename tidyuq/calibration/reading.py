@@ -12,17 +12,17 @@ from tidyuq.calibration.columns import SCORE, Columns, MarginColumns, NumberColu
 from tidyuq.calibration.method import Method
 from tidyuq.calibration.pool import Pool, Request
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.collect import check_truth
-from tidyuq.fitting.outcome import prediction_columns
-from tidyuq.fitting.resample_fits import FitResult
-from tidyuq.metrics.predictions import (
+from tidyuq.predictions.outcome import prediction_columns
+from tidyuq.predictions.predictions import (
     Predictions,
     PredictionType,
     is_missing,
     read_predictions,
     refuse_measurements,
 )
-from tidyuq.metrics.probabilities import PREFIX, ProbabilityColumns
+from tidyuq.predictions.reading import PREFIX, ProbabilityColumns
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.fit_resamples import FitResult
 
 
 def pool_of_frame(
@@ -94,12 +94,12 @@ def _held_out_margins(result: FitResult) -> Floats:
     margins = np.empty(len(assessed.rows))
     for position in np.flatnonzero(assessed.sizes).tolist():
         fit, entries = fits.fit(position), assessed.entries(position)
-        if fit is None or "score" not in fit.trained.types:
+        if fit is None or "score" not in fit.fitted.types:
             raise TidyuqError(
                 '`scale="score"` needs the margin of a two-class model, which this one does not '
                 "give. Leave out `scale`, or pass a frame with a `.score_<class>` column for each."
             )
-        margins[entries] = fits.problem.predict(fit, assessed.rows[entries], ["score"])["score"]
+        margins[entries] = fits.prepared.predict(fit, assessed.rows[entries], ["score"])["score"]
     return margins
 
 

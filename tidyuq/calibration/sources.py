@@ -6,8 +6,8 @@ import numpy as np
 
 from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.collect import check_truth, result_of
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.collect import check_truth, result_of
 
 
 @dataclass(frozen=True, eq=False)

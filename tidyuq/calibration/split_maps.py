@@ -13,9 +13,9 @@ from tidyuq.calibration.maps import Map
 from tidyuq.calibration.method import Method, guarded, shortage
 from tidyuq.calibration.pool import Pool
 from tidyuq.calibration.sample import Batch, Sample
-from tidyuq.fitting.assessed import Assessed
 from tidyuq.resampling.runs import Runs
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.assessed import Assessed
 
 Weigh = Callable[[Ints], Iterable[Floats]]
 """From rows to their weights, in blocks of splits."""

@@ -17,7 +17,7 @@ from tidyuq.calibration.forecasts import HeldOut
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.metrics.predictions import Predictions
+from tidyuq.predictions.predictions import Predictions
 from tidyuq.resampling.resamples import Resamples
 
 EXPECTED_COST = "expected_cost"

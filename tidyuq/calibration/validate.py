@@ -19,16 +19,16 @@ from tidyuq.calibration.pool import Pool, Request
 from tidyuq.calibration.reading import pool_of_fits, pool_of_frame
 from tidyuq.calibration.split_maps import maps_by_split
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.assessed import Assessed, Variant
-from tidyuq.fitting.models.predicting import as_estimates
-from tidyuq.fitting.resample_fits import FitResult
-from tidyuq.fitting.results import Collectable, attach, report_attempts
 from tidyuq.metrics.engine import CLASS_TYPES, NUMBER_TYPES, Metric, check_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE
-from tidyuq.metrics.predictions import Predictions, is_missing
 from tidyuq.metrics.probability import BRIER_CLASS
+from tidyuq.models.predicting import as_estimates
+from tidyuq.predictions.predictions import Predictions, is_missing
 from tidyuq.resampling.resamples import Resamples, check_resamples
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.assessed import Assessed, Variant
+from tidyuq.workflows.fit_resamples import FitResult
+from tidyuq.workflows.results import Collectable, attach, report_attempts
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from tidyuq._frames import Frame, Names
 from tidyuq._objects import Floats
 from tidyuq.comparison.pairing import paired
 from tidyuq.comparison.std_errors import differences
-from tidyuq.fitting.scores import Scores
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.scores import Scores
 
 
 def compare_metrics(

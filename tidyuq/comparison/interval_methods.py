@@ -13,12 +13,7 @@ from tidyuq._frames import Frame, Name, Table
 from tidyuq._objects import Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.encoding import Encoder
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.intervals import Intervals
-from tidyuq.fitting.problem import Problem
-from tidyuq.fitting.resample_fits import fit_resamples
-from tidyuq.fitting.workflow import Workflow
+from tidyuq.formula.encoding import Encoder
 from tidyuq.intervals.analytic import int_analytic
 from tidyuq.intervals.cv import int_conformal_cv
 from tidyuq.intervals.full import int_conformal_full
@@ -28,6 +23,11 @@ from tidyuq.intervals.split_scores import ABSOLUTE, SPLIT_SCORES
 from tidyuq.resampling.folds import loo_cv
 from tidyuq.resampling.manual import manual_rset
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.fit_resamples import fit_resamples
+from tidyuq.workflows.intervals import Intervals
+from tidyuq.workflows.prepared import PreparedWorkflow
+from tidyuq.workflows.workflow import Workflow
 
 _FOLDS = 10
 _SHARE_TO_CALIBRATE = 4
@@ -43,10 +43,10 @@ class SettledWorkflow(Workflow):
 
     def on(
         self, table: Table, weights: Name | None = None, structure: Sequence[Name] = ()
-    ) -> Problem:
-        problem = super().on(table, weights, [*self.structure, *structure])
-        is_same = problem.encoder.columns == self.encoder.columns
-        return replace(problem, encoder=self.encoder) if is_same else problem
+    ) -> PreparedWorkflow:
+        prepared = super().on(table, weights, [*self.structure, *structure])
+        is_same = prepared.encoder.columns == self.encoder.columns
+        return replace(prepared, encoder=self.encoder) if is_same else prepared
 
 
 @dataclass(frozen=True, eq=False)

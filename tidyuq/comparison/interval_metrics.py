@@ -9,7 +9,7 @@ from tidyuq._kernels.scoring import Scorer, ratio
 from tidyuq._objects import Bools, Floats
 from tidyuq.intervals.metrics import row_figures
 from tidyuq.metrics.engine import Metric
-from tidyuq.metrics.predictions import Predictions
+from tidyuq.predictions.predictions import Predictions
 
 _FIGURES = ("width", "coverage", "interval_score")
 

@@ -11,12 +11,12 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt
 from tidyuq.comparison.interval_metrics import COUNTS, MEANS, Scored
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.assessed import Assessed, Variant, entry_frame
-from tidyuq.fitting.outcome import Outcome
-from tidyuq.fitting.results import Collectable
-from tidyuq.fitting.scores import Scores
 from tidyuq.intervals.metrics import BOUNDS
+from tidyuq.predictions.outcome import Outcome
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.assessed import Assessed, Variant, entry_frame
+from tidyuq.workflows.results import Collectable
+from tidyuq.workflows.scores import Scores
 
 COLUMNS = (".pred", *BOUNDS)
 

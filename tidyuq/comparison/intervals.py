@@ -13,12 +13,12 @@ from tidyuq._random import model_seed, resolve_seed
 from tidyuq.comparison.interval_methods import Method, SettledWorkflow, Trial, methods_of
 from tidyuq.comparison.interval_results import COLUMNS, IntervalResult
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.intervals import DEFAULT_LEVEL, Intervals
-from tidyuq.fitting.results import attach, report_attempts
-from tidyuq.fitting.workflow import Workflow, check_workflow
 from tidyuq.intervals.guards import require_numeric
 from tidyuq.resampling.resamples import Resamples, check_resamples
 from tidyuq.resampling.split import Splits
+from tidyuq.workflows.intervals import DEFAULT_LEVEL, Intervals
+from tidyuq.workflows.results import attach, report_attempts
+from tidyuq.workflows.workflow import Workflow, check_workflow
 
 Choice: TypeAlias = str | Callable[..., Intervals]
 
@@ -81,17 +81,17 @@ def int_validate(
     splits = check_resamples(resamples).splits
     check_workflow(workflow).model.check_refits()
     chosen, levels, structure = methods_of(methods), check_levels(level), splits.scheme.structure
-    problem = workflow.on(splits.table, None, structure)
-    require_numeric(problem.outcome)
+    prepared = workflow.on(splits.table, None, structure)
+    require_numeric(prepared.outcome)
     settled = SettledWorkflow(
-        workflow.formula, workflow.model, encoder=problem.encoder, structure=structure
+        workflow.formula, workflow.model, encoder=prepared.encoder, structure=structure
     )
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
-    job = partial(_assess, splits, problem.usable, settled, chosen, levels, seed)
+    job = partial(_assess, splits, prepared.usable, settled, chosen, levels, seed)
     attempts = run_each(job, range(len(splits)), label="Validating", n_jobs=n_jobs, may_spread=True)
     raise_if_all_failed(attempts)
     report_attempts(attempts, "split")
-    result = IntervalResult(splits, problem.outcome, tuple(chosen), tuple(levels), attempts)
+    result = IntervalResult(splits, prepared.outcome, tuple(chosen), tuple(levels), attempts)
     return attach(resamples, result)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from tidyuq._checks import show
 from tidyuq.comparison.interval_results import IntervalResult
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.assessed import Assessed, Variant
-from tidyuq.fitting.collect import result_of
 from tidyuq.metrics.engine import metrics_of
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.assessed import Assessed, Variant
+from tidyuq.workflows.collect import result_of
 
 
 def paired(

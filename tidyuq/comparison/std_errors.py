@@ -7,8 +7,8 @@ import numpy as np
 from tidyuq._kernels.scoring import mean_and_std_err, ratio
 from tidyuq._kernels.segments import blocks, starts_of
 from tidyuq._objects import Floats, Ints
-from tidyuq.fitting.assessed import Assessed
-from tidyuq.fitting.scores import Scores
+from tidyuq.workflows.assessed import Assessed
+from tidyuq.workflows.scores import Scores
 
 _MOST_JACKKNIFE_GROUPS = 100
 # Runs of overlapping assessment sets are nearly independent at this many times the overlap.

@@ -5,7 +5,7 @@ from typing import Any
 
 from tidyuq._checks import check_count, check_instance
 from tidyuq.ensembles.networks import Factory, NetworkModel
-from tidyuq.fitting.models.base import Task, Trained
+from tidyuq.models.protocol import FittedModel, TrainingSet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,12 +19,12 @@ class DeepEnsemble(NetworkModel):
     def name(self) -> str:
         return f"a deep ensemble of {self.members} networks"
 
-    def fit(self, task: Task) -> Trained:
+    def fit(self, training: TrainingSet) -> FittedModel:
         from tidyuq.ensembles.neural.fitting import fit_networks
         from tidyuq.ensembles.neural.modules import perceptron
 
         factory = perceptron if self.module is None else self.module
-        return fit_networks(self, task, factory, members=self.members, bootstrap=self.bootstrap)
+        return fit_networks(self, training, factory, members=self.members, bootstrap=self.bootstrap)
 
 
 def deep_ensemble(

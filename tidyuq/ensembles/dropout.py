@@ -6,7 +6,7 @@ from typing import Any
 
 from tidyuq._checks import check_count, check_proportion
 from tidyuq.ensembles.networks import Factory, NetworkModel
-from tidyuq.fitting.models.base import Task, Trained
+from tidyuq.models.protocol import FittedModel, TrainingSet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,12 +20,12 @@ class McDropout(NetworkModel):
     def name(self) -> str:
         return f"Monte Carlo dropout of {self.passes} passes"
 
-    def fit(self, task: Task) -> Trained:
+    def fit(self, training: TrainingSet) -> FittedModel:
         from tidyuq.ensembles.neural.fitting import fit_networks
         from tidyuq.ensembles.neural.modules import with_dropout
 
         factory = partial(with_dropout, self.module, self.p)
-        return fit_networks(self, task, factory, passes=self.passes)
+        return fit_networks(self, training, factory, passes=self.passes)
 
 
 def mc_dropout(

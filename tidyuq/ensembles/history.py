@@ -7,7 +7,7 @@ import numpy as np
 from tidyuq._frames import Frame, Labels, backend_named
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit, check_fit
+from tidyuq.workflows.fit import Fit, check_fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def training_history(fit: Fit) -> Frame:
     10        2      3    training    rmse   True
     11        2      3  validation    rmse   True
     """
-    history = getattr(check_fit(fit).trained, "history", None)
+    history = getattr(check_fit(fit).fitted, "history", None)
     if not isinstance(history, History):
         raise TidyuqError(
             f"`fit` is {fit.description}, which has no training history. Only `deep_ensemble` and "

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.models.base import Task
+from tidyuq.models.protocol import TrainingSet
 
 Residuals: TypeAlias = tuple[Ints, Floats, Floats]
 """One member's held-out rows, its residuals on them, and the noise variance that it claims."""
@@ -17,9 +17,9 @@ Residuals: TypeAlias = tuple[Ints, Floats, Floats]
 _FLOORS = np.geomspace(1e-5, 100, 29)
 
 
-def distinct_rows(task: Task) -> tuple[Ints, Ints]:
-    """The first copy of each distinct row, and which distinct row each of the task's rows is."""
-    _, first, owner = np.unique(task.rows, return_index=True, return_inverse=True)
+def distinct_rows(training: TrainingSet) -> tuple[Ints, Ints]:
+    """The first copy of each distinct row, and which distinct row each training row is."""
+    _, first, owner = np.unique(training.rows, return_index=True, return_inverse=True)
     if len(first) < 2:
         raise TidyuqError(
             "An ensemble holds out rows to measure its errors, but `data` has only 1 usable row. "

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from tidyuq._objects import Floats
-from tidyuq.fitting.models.base import Detail, Trained
-from tidyuq.fitting.models.predicting import as_estimates
-from tidyuq.metrics.classes import Classes
-from tidyuq.metrics.predictions import Estimates, PredictionType
+from tidyuq.models.predicting import as_estimates
+from tidyuq.models.protocol import Detail, FittedModel
+from tidyuq.predictions.classes import Classes
+from tidyuq.predictions.predictions import Estimates, PredictionType
 
 
 @dataclass(frozen=True, eq=False)
-class TrainedEnsemble(Trained):
+class FittedEnsemble(FittedModel):
     """An equal mixture of its members' predictive distributions."""
 
     model: Any

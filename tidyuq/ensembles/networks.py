@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from tidyuq._checks import check_choice, check_count, check_proportion, show
 from tidyuq._objects import HoldsUserCode
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.models.base import Model
-from tidyuq.fitting.outcome import Mode
+from tidyuq.models.protocol import Model
+from tidyuq.predictions.outcome import Mode
 
 Factory: TypeAlias = Callable[[int, int], Any]
 """From the numbers of inputs and outputs to a new `torch.nn.Module`."""

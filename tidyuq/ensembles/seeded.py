@@ -13,24 +13,24 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each
 from tidyuq._random import Purpose, generator, model_seed, resolve_seed
 from tidyuq.ensembles.holdout import Residuals, distinct_rows, held_out_sets, noise_scale
-from tidyuq.ensembles.members import TrainedEnsemble
+from tidyuq.ensembles.members import FittedEnsemble
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.encoding import RawColumns
-from tidyuq.fitting.models.adapt import adapt
-from tidyuq.fitting.models.base import Model, Task, Trained
-from tidyuq.fitting.models.sklearn_inspect import nested
-from tidyuq.fitting.models.sklearn_model import SklearnModel
-from tidyuq.fitting.outcome import Mode
+from tidyuq.formula.encoding import RawColumns
+from tidyuq.models.adapt import adapt
+from tidyuq.models.protocol import FittedModel, Model, TrainingSet
+from tidyuq.models.sklearn.inspection import nested
+from tidyuq.models.sklearn.model import SklearnModel
+from tidyuq.predictions.outcome import Mode
 
 _FOLDS = 5
 _ROWS_COMPARED = 200
 
 
 @dataclass(frozen=True, eq=False)
-class TrainedEstimators(TrainedEnsemble):
+class FittedEstimators(FittedEnsemble):
     """`model` holds the members' own fitted estimators."""
 
-    members: tuple[Trained, ...]
+    members: tuple[FittedModel, ...]
     noise: float = np.nan
 
     def outputs(self, x: Any) -> Iterator[Floats]:
@@ -79,10 +79,10 @@ class SeededEnsemble(Model):
     def check_refits(self) -> None:
         self.base.check_refits()
 
-    def fit(self, task: Task) -> TrainedEstimators:
-        task = task if self.seed is None else replace(task, seed=self.seed)
-        samples = self._samples(task)
-        job = partial(self._fit_one, task)
+    def fit(self, training: TrainingSet) -> FittedEstimators:
+        training = training if self.seed is None else replace(training, seed=self.seed)
+        samples = self._samples(training)
+        job = partial(self._fit_one, training)
         attempts = run_each(job, samples, label="Members", n_jobs=self.n_jobs, may_spread=True)
         # The same warning from each member is worth hearing once.
         replay_warnings([replace(attempts[0], warnings=sum((a.warnings for a in attempts), ()))])
@@ -91,64 +91,64 @@ class SeededEnsemble(Model):
         made = [one.value for one in attempts if one.value is not None]
         members = tuple(member for member, _ in made if member is not None)
         noise = np.nan
-        if task.classes is None:
+        if training.classes is None:
             raise_if_all_failed(attempts if self.bootstrap else attempts[self.members :])
             _warn_of_failures([one.error for one in attempts if one.error is not None])
-            weights = np.ones(len(task.y)) if task.weights is None else task.weights
+            weights = np.ones(len(training.y)) if training.weights is None else training.weights
             residuals = [found for _, found in made if found is not None]
             noise = noise_scale(residuals, weights, self.members).factor
         models, numbers = tuple(one.model for one in members), tuple(range(1, self.members + 1))
-        trained = TrainedEstimators(models, task.classes, numbers, members, noise)
-        self._warn_if_alike(trained, task)
-        return replace(trained, bootstrapped=self.bootstrap)
+        fitted = FittedEstimators(models, training.classes, numbers, members, noise)
+        self._warn_if_alike(fitted, training)
+        return replace(fitted, bootstrapped=self.bootstrap)
 
     def __repr__(self) -> str:
         return f"<model: {self.name}>"
 
-    def _samples(self, task: Task) -> list[tuple[int, Ints]]:
+    def _samples(self, training: TrainingSet) -> list[tuple[int, Ints]]:
         """Each fit's number, and how often it uses each row. Copies of a row stay together."""
-        first, owner = distinct_rows(task)
-        n, random = len(first), generator(task.seed, Purpose.METHOD)
+        first, owner = distinct_rows(training)
+        n, random = len(first), generator(training.seed, Purpose.METHOD)
         if self.bootstrap:
             draws = (random.integers(n, size=n) for _ in range(self.members))
             return list(enumerate(np.bincount(draw, minlength=n)[owner] for draw in draws))
         counts = [np.ones(len(owner), np.intp)] * self.members
-        if task.classes is None:
+        if training.classes is None:
             for held_out in held_out_sets(n, 1 / _FOLDS, _FOLDS, random):
                 counts += [np.isin(owner, held_out, invert=True).astype(np.intp)] * 2
         return list(enumerate(counts))
 
     def _fit_one(
-        self, task: Task, sample: tuple[int, Ints]
-    ) -> tuple[Trained | None, Residuals | None]:
+        self, training: TrainingSet, sample: tuple[int, Ints]
+    ) -> tuple[FittedModel | None, Residuals | None]:
         """The fit if it is a member, and its residuals if it left out rows of numbers."""
         number, counts = sample
         rows, left_out = np.repeat(np.arange(len(counts)), counts), np.flatnonzero(counts == 0)
         own = replace(
-            task,
-            x=_take(task.x, rows),
-            y=task.y[rows],
-            weights=None if task.weights is None else task.weights[rows],
-            rows=task.rows[rows],
-            seed=model_seed(task.seed, number),
+            training,
+            x=_take(training.x, rows),
+            y=training.y[rows],
+            weights=None if training.weights is None else training.weights[rows],
+            rows=training.rows[rows],
+            seed=model_seed(training.seed, number),
         )
-        trained = self.base.fit(own)
-        if task.classes is not None and "prob" not in trained.types:
+        fitted = self.base.fit(own)
+        if training.classes is not None and "prob" not in fitted.types:
             raise TidyuqError(
                 f"An ensemble averages probabilities, but {self.base.name} gives none. Choose a "
                 "classifier with `predict_proba`."
             )
-        member = trained if number < self.members else None
-        if task.classes is not None or not len(left_out):
+        member = fitted if number < self.members else None
+        if training.classes is not None or not len(left_out):
             return member, None
-        predicted = trained.predict(_take(task.x, left_out), ["numeric"])["numeric"]
-        return member, (left_out, task.y[left_out] - predicted, np.ones(len(left_out)))
+        predicted = fitted.predict(_take(training.x, left_out), ["numeric"])["numeric"]
+        return member, (left_out, training.y[left_out] - predicted, np.ones(len(left_out)))
 
-    def _warn_if_alike(self, trained: TrainedEstimators, task: Task) -> None:
+    def _warn_if_alike(self, fitted: FittedEstimators, training: TrainingSet) -> None:
         if self.bootstrap:
             return
         # Trees can agree on every training row and differ elsewhere, so the columns are shuffled.
-        others = trained.outputs(_shuffled(task.x, generator(task.seed, Purpose.METHOD)))
+        others = fitted.outputs(_shuffled(training.x, generator(training.seed, Purpose.METHOD)))
         first = next(others)
         alike = all(np.allclose(first, other, rtol=1e-12, atol=0) for other in others)
         # On classes that lie well apart, different members agree too.

@@ -11,9 +11,9 @@ from tidyuq._kernels.ranks import conformal_rows_needed
 from tidyuq._kernels.rounding import snapped
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.intervals import DEFAULT_LEVEL, stack_levels
-from tidyuq.fitting.outcome import Outcome
-from tidyuq.metrics.predictions import one_column
+from tidyuq.predictions.outcome import Outcome
+from tidyuq.predictions.predictions import one_column
+from tidyuq.workflows.intervals import DEFAULT_LEVEL, stack_levels
 
 
 def int_conformal_adaptive(

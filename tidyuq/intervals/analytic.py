@@ -8,12 +8,12 @@ from tidyuq._checks import check_choice
 from tidyuq._frames import Table
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit, check_fit
-from tidyuq.fitting.intervals import Intervals, bound_columns, probability_columns
-from tidyuq.fitting.models.sklearn_inspect import unwrap
 from tidyuq.intervals.distributions.readers import reader_for
 from tidyuq.intervals.guards import require_numeric
 from tidyuq.intervals.sources import where_predictable
+from tidyuq.models.sklearn.inspection import unwrap
+from tidyuq.workflows.fit import Fit, check_fit
+from tidyuq.workflows.intervals import Intervals, bound_columns, probability_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +93,7 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
         remedy = "`int_boot_conf`" if of_mean else "`int_conformal_split` or `int_conformal_cv`"
     else:
         remedy = "`int_boot_conf`" if of_mean else "`set_conformal`"
-    if of_mean and fit.outcome.classes is None and not fit.trained.varies_with_the_rows:
+    if of_mean and fit.outcome.classes is None and not fit.fitted.varies_with_the_rows:
         remedy += (
             ", or an ensemble with `bootstrap=True`: members that see the same rows cannot show "
             "how far other rows would move the fit"

@@ -15,11 +15,11 @@ from tidyuq._kernels.segments import BLOCK_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.fits import Fits
-from tidyuq.fitting.intervals import Intervals, bound_columns
-from tidyuq.fitting.resample_fits import fit_result
 from tidyuq.intervals.guards import require_numeric, warn_of_infinite_bounds
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.fit_resamples import fit_result
+from tidyuq.workflows.fits import Fits
+from tidyuq.workflows.intervals import Intervals, bound_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +39,7 @@ class CrossConformal(Intervals):
         name = "CV" if len(self.residuals) > self.residuals.n_folds else "jackknife"
         name += "+" if self.method == "plus" else "-minmax"
         name += "" if self.out_of_bag is None else "-after-bootstrap"
-        return f"{name} from {counted(len(self.fits), 'fit')} of {self.fits.problem.description}"
+        return f"{name} from {counted(len(self.fits), 'fit')} of {self.fits.prepared.description}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
         ranks = np.array([self._rank(level) for level in levels])
@@ -57,7 +57,7 @@ class CrossConformal(Intervals):
                 centre[rows] = np.where(unknown, np.nan, middle)
                 bounds[finite, :, rows] = self._bounds(predictions, ranks[finite].tolist())
                 advance(rows.stop - rows.start)
-        outcome = self.fits.problem.outcome
+        outcome = self.fits.prepared.outcome
         return [bound_columns(outcome, centre, *pair, may_tie=True) for pair in bounds]
 
     def _bounds(self, predictions: Floats, ranks: list[int]) -> Floats:
@@ -72,7 +72,7 @@ class CrossConformal(Intervals):
         n_rows = len(self.residuals) // self.repeats
         clusters, needed = self.fits.splits.scheme.clusters, conformal_rows_needed(level)
         n_groups = (
-            n_rows if clusters is None else len(np.unique(clusters[self.fits.problem.usable]))
+            n_rows if clusters is None else len(np.unique(clusters[self.fits.prepared.usable]))
         )
         if n_rows < needed:
             warn_of_infinite_bounds(n_rows, level)
@@ -138,20 +138,20 @@ def int_conformal_cv(
     check_choice(center, "center", ("mean", "median"))
     _check_fits(made)
     held_out = made.held_out
-    kept = made.problem.usable[held_out.rows]
+    kept = made.prepared.usable[held_out.rows]
     rows, predicted = held_out.rows[kept], held_out.estimates["numeric"][kept]
     owners = np.repeat(np.arange(len(made)), held_out.sizes)[kept]
     if not np.isfinite(predicted).all():
         raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
     if made.splits.scheme.kind == "folds":
-        residuals = FoldResiduals.of(np.abs(made.problem.y[rows] - predicted), owners, len(made))
+        residuals = FoldResiduals.of(np.abs(made.prepared.y[rows] - predicted), owners, len(made))
         return CrossConformal(made, residuals, _repeats(made), None, method, center)
     residuals, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
     return CrossConformal(made, residuals, 1, out_of_bag, method, center)
 
 
 def _check_fits(fits: Fits) -> None:
-    require_numeric(fits.problem.outcome)
+    require_numeric(fits.prepared.outcome)
     scheme = fits.splits.scheme
     is_bootstrap = scheme.kind == "bootstrap" and scheme.unit in ("rows", "clusters")
     if scheme.kind != "folds" and not is_bootstrap:
@@ -185,5 +185,5 @@ def _out_of_bag(
     left_out = np.zeros((len(fits), is_assessed.sum()), bool)
     left_out[owners, places] = True
     out_of_bag = OutOfBag(left_out, by_median)
-    errors = fits.problem.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
+    errors = fits.prepared.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
     return FoldResiduals.of(np.abs(errors), np.arange(len(errors)), len(errors)), out_of_bag

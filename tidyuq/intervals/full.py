@@ -13,20 +13,20 @@ from tidyuq._kernels.full_conformal import LinearConformal
 from tidyuq._kernels.ranks import conformal_rank
 from tidyuq._random import model_seed, resolve_seed
 from tidyuq.errors import warn
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.intervals import Intervals, bound_columns
-from tidyuq.fitting.problem import Problem
-from tidyuq.fitting.workflow import Workflow, check_workflow
 from tidyuq.intervals.full_search import search_bounds
 from tidyuq.intervals.guards import require_numeric, warn_of_infinite_bounds
 from tidyuq.intervals.sources import fitted_values
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.intervals import Intervals, bound_columns
+from tidyuq.workflows.prepared import PreparedWorkflow
+from tidyuq.workflows.workflow import Workflow, check_workflow
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FullConformal(Intervals):
     """The training data and its fit; for a linear model, also the closed form."""
 
-    problem: Problem
+    prepared: PreparedWorkflow
     fit: Fit
     linear: LinearConformal | None
     seed: int
@@ -35,11 +35,11 @@ class FullConformal(Intervals):
     @property
     def summary(self) -> str:
         route = "by search" if self.linear is None else "in closed form"
-        rows = counted(int(self.problem.usable.sum()), "row")
+        rows = counted(int(self.prepared.usable.sum()), "row")
         return f"full conformal {route}, from {rows} of {self.fit.description}"
 
     def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        n_rows = int(self.problem.usable.sum())
+        n_rows = int(self.prepared.usable.sum())
         ranks = np.array([conformal_rank(n_rows, level) for level in levels])
         for level in np.array(levels)[ranks > n_rows]:
             warn_of_infinite_bounds(n_rows, level)
@@ -51,7 +51,7 @@ class FullConformal(Intervals):
             asked = ranks[finite].tolist()
             if self.linear is None:
                 found = search_bounds(
-                    self.problem, table.take(rows), centre[rows], asked, self.seed, self.n_jobs
+                    self.prepared, table.take(rows), centre[rows], asked, self.seed, self.n_jobs
                 )
             else:
                 found = self.linear.bounds(encoded.rows(rows), asked)
@@ -103,9 +103,9 @@ def int_conformal_full(
     """
     table = Table.of(train_data, "train_data", keep=True)
     check_workflow(workflow).model.check_refits()
-    problem, seed = workflow.on(table), model_seed(resolve_seed(seed))
-    require_numeric(problem.outcome)
-    rows, regression, linear = np.flatnonzero(problem.usable), problem.regression(seed), None
+    prepared, seed = workflow.on(table), model_seed(resolve_seed(seed))
+    require_numeric(prepared.outcome)
+    rows, regression, linear = np.flatnonzero(prepared.usable), prepared.regression(seed), None
     if regression is not None and isinstance(regression.family, Gaussian):
         linear = LinearConformal.of(regression)
-    return FullConformal(problem, problem.fit(rows, seed), linear, seed, n_jobs)
+    return FullConformal(prepared, prepared.fit(rows, seed), linear, seed, n_jobs)

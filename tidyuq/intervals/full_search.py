@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._frames import Labels, Name, Table, label_text
 from tidyuq._objects import Floats
 from tidyuq._parallel import replay_warnings, run_each
-from tidyuq.fitting.problem import Problem
+from tidyuq.workflows.prepared import PreparedWorkflow
 
 # In units of the outcome's standard deviation: how far a bound is looked for, and how finely.
 _FARTHEST = 1000.0
@@ -18,10 +18,15 @@ _PRECISION = 1e-3
 
 
 def search_bounds(
-    problem: Problem, new: Table, centres: Floats, ranks: list[int], seed: int, n_jobs: int | None
+    prepared: PreparedWorkflow,
+    new: Table,
+    centres: Floats,
+    ranks: list[int],
+    seed: int,
+    n_jobs: int | None,
 ) -> Floats:
     """The bounds (ranks × 2 × new rows) around each row's prediction."""
-    job = partial(_search, problem, _joined(problem, new), centres, ranks, seed)
+    job = partial(_search, prepared, _joined(prepared, new), centres, ranks, seed)
     attempts = run_each(
         job, range(len(new)), label="Searching", n_jobs=n_jobs, may_spread=True, stop_on_error=True
     )
@@ -32,9 +37,9 @@ def search_bounds(
     return np.moveaxis(np.array([one.value for one in attempts]), 0, 2)
 
 
-def _joined(problem: Problem, new: Table) -> Table:
+def _joined(prepared: PreparedWorkflow, new: Table) -> Table:
     """The predictors of the training rows, then of the new ones."""
-    train, columns = problem.table.take(np.flatnonzero(problem.usable)), problem.encoder.columns
+    train, columns = prepared.table.take(np.flatnonzero(prepared.usable)), prepared.encoder.columns
     # Categories with different levels would stack as text, which a model may not take.
     levels = {
         name: _all_levels(train.labels(name), new.labels(name))
@@ -48,7 +53,7 @@ def _joined(problem: Problem, new: Table) -> Table:
             for name, one in levels.items()
         }
         # The outcome's column keeps the rows of a frame that has no predictors.
-        changes[problem.outcome.name] = np.zeros(len(part))
+        changes[prepared.outcome.name] = np.zeros(len(part))
         parts.append(train.backend.adopt(part.select(columns).assign(changes)))
     return Table(train.backend.stack(parts), train.backend)
 
@@ -60,13 +65,18 @@ def _all_levels(train: Labels, new: Labels) -> Labels:
 
 
 def _search(
-    problem: Problem, joined: Table, centres: Floats, ranks: list[int], seed: int, row: int
+    prepared: PreparedWorkflow,
+    joined: Table,
+    centres: Floats,
+    ranks: list[int],
+    seed: int,
+    row: int,
 ) -> list[list[float]]:
     """One new row's bounds at each rank. `joined` holds the training rows, then the new ones."""
-    y = np.append(problem.y[problem.usable], 0.0)
+    y = np.append(prepared.y[prepared.usable], 0.0)
     n, scale, rows = len(y) - 1, float(y[:-1].std()) or 1.0, np.arange(len(y))
     extended = replace(
-        problem, table=joined.take(np.r_[:n, n + row]), y=y, usable=np.ones(len(y), bool)
+        prepared, table=joined.take(np.r_[:n, n + row]), y=y, usable=np.ones(len(y), bool)
     )
     refused: list[float] = []
 

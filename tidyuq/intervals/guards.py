@@ -3,7 +3,7 @@
 from tidyuq._checks import counted, show
 from tidyuq._kernels.ranks import conformal_rows_needed
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.outcome import Outcome
+from tidyuq.predictions.outcome import Outcome
 
 
 def require_numeric(outcome: Outcome) -> None:

@@ -7,13 +7,22 @@ from functools import cached_property
 import numpy as np
 
 from tidyuq._checks import check_proportion, listing, show
-from tidyuq._frames import Frame, Groups, Labels, Name, Names, Table, complete_rows, group_rows
-from tidyuq._frames.labels import label_text
+from tidyuq._frames import (
+    Frame,
+    Groups,
+    Labels,
+    Name,
+    Names,
+    Table,
+    complete_rows,
+    group_rows,
+    label_text,
+)
 from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.scoring import ratio, wilson_interval
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.metrics.classes import match_class
+from tidyuq.predictions.classes import match_class
 
 BOUNDS = (".pred_lower", ".pred_upper")
 

@@ -11,13 +11,13 @@ from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq._objects import Floats
 from tidyuq._random import model_seed, resolve_seed
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit, fingerprints
-from tidyuq.fitting.intervals import DEFAULT_LEVEL, Intervals, bound_columns
-from tidyuq.fitting.outcome import Outcome
 from tidyuq.intervals.margins import Margins, SmallGroups
 from tidyuq.intervals.quantile_models import QuantileModels
 from tidyuq.intervals.reuse import refuse_training_rows
 from tidyuq.intervals.sources import calibration_outcome
+from tidyuq.predictions.outcome import Outcome
+from tidyuq.workflows.fit import Fit, fingerprints
+from tidyuq.workflows.intervals import DEFAULT_LEVEL, Intervals, bound_columns
 
 
 @dataclass(frozen=True, eq=False)

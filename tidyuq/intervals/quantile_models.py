@@ -12,12 +12,12 @@ from tidyuq._frames import Table, complete_rows
 from tidyuq._objects import Floats
 from tidyuq._parallel import progress
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.models.predicting import with_a_column
-from tidyuq.fitting.models.sklearn_gaps import accepts_missing
-from tidyuq.fitting.models.sklearn_inspect import nested, unwrap
-from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
 from tidyuq.intervals.sources import fitted_values, preprocessed, where_predictable
+from tidyuq.models.predicting import with_a_column
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inspection import nested, unwrap
+from tidyuq.models.sklearn.missing import accepts_missing
+from tidyuq.workflows.fit import Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +75,11 @@ class QuantileModels:
 
 
 def _inputs(fit: Fit, x: Any) -> Any:
-    return with_a_column(preprocessed(fit.trained, x))
+    return with_a_column(preprocessed(fit.fitted, x))
 
 
 def _fills_gaps(fit: Fit) -> bool:
-    steps = unwrap(fit.model)[0] if isinstance(fit.trained, TrainedSklearn) else []
+    steps = unwrap(fit.model)[0] if isinstance(fit.fitted, FittedSklearn) else []
     return any("Imputer" in type(part).__name__ for part in nested(steps))
 
 

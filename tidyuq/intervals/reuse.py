@@ -5,7 +5,7 @@ import numpy as np
 from tidyuq._frames import Table
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit, fingerprints
+from tidyuq.workflows.fit import Fit, fingerprints
 
 # This many rows, evenly spaced, give the share of a longer table to within a point or two.
 _ROWS_CHECKED = 5000

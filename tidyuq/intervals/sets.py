@@ -13,10 +13,10 @@ from tidyuq._kernels.ranks import conformal_rows_needed
 from tidyuq._kernels.segments import distinct_marks, rows_by_code, spans_of
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.intervals import LevelPredictor
 from tidyuq.intervals.set_scores import SetScore, checked_score
-from tidyuq.metrics.predictions import read_predictions
-from tidyuq.metrics.probabilities import ProbabilityColumns
+from tidyuq.predictions.predictions import read_predictions
+from tidyuq.predictions.reading import ProbabilityColumns
+from tidyuq.workflows.intervals import LevelPredictor
 
 
 @dataclass(frozen=True, eq=False, repr=False)

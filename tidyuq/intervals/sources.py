@@ -8,14 +8,14 @@ import numpy as np
 from tidyuq._frames import Name, Table
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.collect import check_truth
-from tidyuq.fitting.encoding import Encoded
-from tidyuq.fitting.fit import Fit, check_fit
-from tidyuq.fitting.models.sklearn_inspect import unwrap
-from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
-from tidyuq.fitting.outcome import Outcome
+from tidyuq.formula.encoding import Encoded
 from tidyuq.intervals.guards import require_numeric
 from tidyuq.intervals.reuse import refuse_training_rows
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inspection import unwrap
+from tidyuq.predictions.outcome import Outcome
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.fit import Fit, check_fit
 
 
 def calibration_outcome(table: Table, fit: Fit | None, truth: Name | None) -> Outcome:
@@ -57,11 +57,11 @@ def where_predictable(
     return values
 
 
-def preprocessed(trained: object, x: Any) -> Any:
+def preprocessed(fitted: object, x: Any) -> Any:
     """Model input as the last step of a fitted pipeline gets it, though never sparse."""
-    if not isinstance(trained, TrainedSklearn):
+    if not isinstance(fitted, FittedSklearn):
         return x
-    x = trained.as_input(x)
-    for step in unwrap(trained.model)[0]:
+    x = fitted.as_input(x)
+    for step in unwrap(fitted.model)[0]:
         x = step.transform(x)
     return x.toarray() if hasattr(x, "toarray") else x

@@ -10,14 +10,14 @@ from tidyuq._checks import check_choice, show
 from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.intervals import Intervals, bound_columns
-from tidyuq.fitting.outcome import Outcome
 from tidyuq.intervals.margins import Margins, SmallGroups
 from tidyuq.intervals.sources import calibration_outcome, point_predictions
 from tidyuq.intervals.split_scores import ABSOLUTE, SPLIT_SCORES, SplitScore
 from tidyuq.intervals.spread import centre_and_spread, least_spread
-from tidyuq.metrics.predictions import one_column
+from tidyuq.predictions.outcome import Outcome
+from tidyuq.predictions.predictions import one_column
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.intervals import Intervals, bound_columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,11 +6,11 @@ from tidyuq._checks import show
 from tidyuq._frames import Name, Table
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit
 from tidyuq.intervals.distributions.readers import reader_for
 from tidyuq.intervals.guards import require_numeric
 from tidyuq.intervals.reuse import refuse_training_rows
 from tidyuq.intervals.sources import fitted_values, point_predictions, where_predictable
+from tidyuq.workflows.fit import Fit
 
 # A second model can predict 0 or less, which is raised to this share of its usual prediction.
 _LEAST_SHARE = 0.05

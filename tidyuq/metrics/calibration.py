@@ -14,7 +14,7 @@ from tidyuq._kernels.reliability import (
 from tidyuq._kernels.scoring import Scorer, mean_of_defined, mean_score
 from tidyuq._objects import Bools, Floats
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
-from tidyuq.metrics.predictions import Predictions
+from tidyuq.predictions.predictions import Predictions
 
 _TENTHS = np.arange(1, 10) / 10
 

@@ -12,7 +12,7 @@ from tidyuq._kernels.scoring import Scorer, mean_of_defined, sums_by_code
 from tidyuq._kernels.segments import combine_codes
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.metrics.engine import ByClass, Metric
-from tidyuq.metrics.predictions import Predictions
+from tidyuq.predictions.predictions import Predictions
 
 
 @dataclass(frozen=True, eq=False)

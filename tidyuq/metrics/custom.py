@@ -13,8 +13,8 @@ from tidyuq._kernels.scoring import Scorer
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.engine import Metric
-from tidyuq.metrics.predictions import Predictions, PredictionType
 from tidyuq.metrics.sets import MetricSet
+from tidyuq.predictions.predictions import Predictions, PredictionType
 
 _WEIGHT_ARGUMENTS = ("sample_weight", "weights")
 

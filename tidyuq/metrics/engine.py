@@ -14,7 +14,7 @@ from tidyuq._kernels.scoring import Scorer
 from tidyuq._kernels.segments import BLOCK_CELLS
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.metrics.predictions import Predictions, PredictionType, read_predictions
+from tidyuq.predictions.predictions import Predictions, PredictionType, read_predictions
 
 F = TypeVar("F", bound=Callable[..., Any])
 

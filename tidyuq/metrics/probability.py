@@ -10,7 +10,7 @@ from tidyuq._kernels.ranking import area_under_precision_recall, area_under_roc
 from tidyuq._kernels.scoring import Scorer, mean_score
 from tidyuq._objects import Floats
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
-from tidyuq.metrics.predictions import Predictions
+from tidyuq.predictions.predictions import Predictions
 
 
 def _brier(predictions: Predictions) -> Scorer:

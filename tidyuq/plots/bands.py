@@ -22,12 +22,12 @@ from plotnine import (
 from tidyuq._checks import counted
 from tidyuq._frames import Frame, Groups, Labels, Name, Names, Table, complete_rows, group_rows
 from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.fitting.intervals import bound_names
 from tidyuq.plots.canvas import Canvas, Panels, group_numbers, joined_rows, lone_rows, with_rows
 from tidyuq.plots.columns import class_of, outcomes, prediction_column
 from tidyuq.plots.infinite import INFINITE_NOTE, arrowheads, drawable
 from tidyuq.plots.reliability import diagonal
 from tidyuq.plots.style import BLUE, INK, RED, as_text, finish
+from tidyuq.workflows.intervals import bound_names
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 # This share of an axis is less than a pixel.

@@ -4,9 +4,9 @@ import numpy as np
 
 from tidyuq._frames import Labels, Name, Table
 from tidyuq._objects import Floats
-from tidyuq.metrics.classes import match_class
-from tidyuq.metrics.predictions import one_column
-from tidyuq.metrics.probabilities import PREFIX, find_probabilities, implied_labels
+from tidyuq.predictions.classes import match_class
+from tidyuq.predictions.predictions import one_column
+from tidyuq.predictions.reading import PREFIX, find_probabilities, implied_labels
 
 
 def prediction_column(table: Table, truth: Name | None, estimate: Name | None) -> Name:

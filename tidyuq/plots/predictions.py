@@ -5,10 +5,10 @@ from plotnine import ggplot
 from tidyuq._checks import check_count, show
 from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.collect import check_truth, result_of
 from tidyuq.plots.bands import PredictedRows
 from tidyuq.plots.coverage import coverage_plot
 from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.collect import check_truth, result_of
 
 
 def plot_predictions(

@@ -11,10 +11,10 @@ from tidyuq._kernels.families import GAUSSIAN
 from tidyuq._objects import Floats
 from tidyuq.calibration.forecasts import HeldOut
 from tidyuq.calibration.smoothing import Smoother, grid_across
-from tidyuq.metrics.predictions import Predictions
 from tidyuq.plots.canvas import Canvas, group_numbers
 from tidyuq.plots.reliability import diagonal
 from tidyuq.plots.style import INK, as_text, finish
+from tidyuq.predictions.predictions import Predictions
 
 _MOST_POINTS = 10_000
 _SQUARES = 60

@@ -5,7 +5,7 @@ from typing import Any
 from tidyuq.calibration.calibrator import Calibrator
 from tidyuq.calibration.columns import MarginColumns, NumberColumn
 from tidyuq.calibration.compare import method_classes
-from tidyuq.metrics.probabilities import ProbabilityColumns
+from tidyuq.predictions.reading import ProbabilityColumns
 from tidyuq.storage.maps import read_map, write_map
 from tidyuq.storage.names import (
     read_class_columns,

@@ -3,17 +3,17 @@
 from tidyuq._checks import listing
 from tidyuq._kernels.conformal import Scores
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.fit import Fit
-from tidyuq.fitting.outcome import Outcome
 from tidyuq.intervals.margins import Margins
 from tidyuq.intervals.quantile import QuantileColumns, QuantileConformal
 from tidyuq.intervals.set_scores import SET_SCORES, SetScore
 from tidyuq.intervals.sets import PredictionSets
 from tidyuq.intervals.split import SplitConformal
 from tidyuq.intervals.split_scores import SPLIT_SCORES
+from tidyuq.predictions.outcome import Outcome
 from tidyuq.storage.calibrators import PROBABILITIES
 from tidyuq.storage.names import as_scalar, read_groups, read_scalar, write_groups, write_name
 from tidyuq.storage.reader import Codec, Entry, Json, read_tagged, write_tagged
+from tidyuq.workflows.fit import Fit
 
 _HOLDS_A_MODEL = (
     "`x` holds a fitted model, which a file of plain data cannot. Make it from columns of "

@@ -11,11 +11,11 @@ from tidyuq import __version__
 from tidyuq._checks import show
 from tidyuq.calibration.calibrator import Calibrator
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.intervals import Intervals
 from tidyuq.intervals.sets import PredictionSets
 from tidyuq.storage.calibrators import CALIBRATOR
 from tidyuq.storage.conformal import PREDICTION_SETS, QUANTILE_CONFORMAL, SPLIT_CONFORMAL
 from tidyuq.storage.reader import Damaged, Entry, UnknownType, read_tagged, write_tagged
+from tidyuq.workflows.intervals import Intervals
 
 FORMAT_VERSION = 1
 _KINDS = (CALIBRATOR, SPLIT_CONFORMAL, QUANTILE_CONFORMAL, PREDICTION_SETS)

@@ -10,8 +10,8 @@ import numpy as np
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator, model_seed
 from tidyuq.ensembles.holdout import distinct_rows, held_out_sets, held_out_size
-from tidyuq.fitting.models.base import Task
-from tidyuq.fitting.models.predicting import with_a_column
+from tidyuq.models.predicting import with_a_column
+from tidyuq.models.protocol import TrainingSet
 
 # A variance from this many normal errors is within about a tenth of the truth.
 _ENOUGH_ROWS = 200
@@ -55,7 +55,7 @@ class Examples:
     """The codes of the classes that these rows have."""
 
     @classmethod
-    def of(cls, task: Task) -> Self:
+    def of(cls, task: TrainingSet) -> Self:
         first, owner = distinct_rows(task)
         weights = np.bincount(owner, task.weights).astype(float)
         weights /= weights.mean()

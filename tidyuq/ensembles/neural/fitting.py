@@ -12,7 +12,7 @@ from tidyuq._objects import Bools, Floats, HoldsUserCode
 from tidyuq._random import model_seed
 from tidyuq.ensembles.history import History
 from tidyuq.ensembles.holdout import NoiseScale, Residuals, noise_scale
-from tidyuq.ensembles.members import TrainedEnsemble
+from tidyuq.ensembles.members import FittedEnsemble
 from tidyuq.ensembles.networks import Factory, NetworkModel
 from tidyuq.ensembles.neural.examples import (
     Examples,
@@ -27,14 +27,14 @@ from tidyuq.ensembles.neural.record import Record
 from tidyuq.ensembles.neural.runtime import one_thread, resolve_device, seeded
 from tidyuq.ensembles.neural.training import train
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.models.base import Task
-from tidyuq.fitting.models.predicting import with_a_column
+from tidyuq.models.predicting import with_a_column
+from tidyuq.models.protocol import TrainingSet
 
 _BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class TrainedNetworks(HoldsUserCode, TrainedEnsemble):
+class TrainedNetworks(HoldsUserCode, FittedEnsemble):
     """`model` holds the networks, on the CPU. They take and give standardised values."""
 
     seeds: tuple[int, ...]
@@ -72,7 +72,7 @@ class TrainedNetworks(HoldsUserCode, TrainedEnsemble):
 
 def fit_networks(
     settings: NetworkModel,
-    task: Task,
+    task: TrainingSet,
     factory: Factory,
     *,
     members: int = 1,

@@ -11,8 +11,8 @@ from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.fitting.models.glm import no_noise_left
 from tidyuq.intervals.distributions.base import Distribution, symmetric
+from tidyuq.models.glm import no_noise_left
 
 
 def require_residual_df(residual_df: float) -> None:

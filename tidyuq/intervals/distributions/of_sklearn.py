@@ -8,18 +8,18 @@ import numpy as np
 
 from tidyuq._kernels.families import GAUSSIAN
 from tidyuq._kernels.segments import blocks
-from tidyuq.fitting.models.sklearn_inspect import unwrap
-from tidyuq.fitting.models.sklearn_trained import TrainedSklearn
 from tidyuq.intervals.distributions.base import Distribution, Reader, symmetric
 from tidyuq.intervals.distributions.linear import (
     from_solution,
     with_residuals,
 )
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inspection import unwrap
 
 
-def sklearn_reader(trained: TrainedSklearn, of_mean: bool, n_rows: int | None) -> Reader | None:
-    final = unwrap(trained.model)[1]
-    solution = trained.least_squares
+def sklearn_reader(fitted: FittedSklearn, of_mean: bool, n_rows: int | None) -> Reader | None:
+    final = unwrap(fitted.model)[1]
+    solution = fitted.least_squares
     if solution is not None:
         return partial(from_solution, with_residuals(solution, GAUSSIAN), GAUSSIAN, of_mean)
     if hasattr(final, "pred_dist"):

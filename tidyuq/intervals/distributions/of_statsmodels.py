@@ -7,31 +7,31 @@ import numpy as np
 
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.fitting.models.lineage import base_names
-from tidyuq.fitting.models.statsmodels_model import TrainedStatsmodels, with_constant
 from tidyuq.intervals.distributions.base import Distribution, Reader, symmetric
 from tidyuq.intervals.distributions.linear import require_residual_df, undetermined
+from tidyuq.models.lineage import base_names
+from tidyuq.models.statsmodels.model import FittedStatsmodels, with_constant
 
 
-def statsmodels_reader(trained: TrainedStatsmodels, of_mean: bool) -> Reader | None:
-    results, kinds = trained.model, base_names(type(trained.model.model))
+def statsmodels_reader(fitted: FittedStatsmodels, of_mean: bool) -> Reader | None:
+    results, kinds = fitted.model, base_names(type(fitted.model.model))
     if not hasattr(results, "get_prediction"):  # a penalised fit
         return None
     if "WLS" in kinds:
         require_residual_df(results.df_resid)
-        noise = 0.0 if of_mean else results.scale / _precision(trained, kinds)
-        return partial(_from_statsmodels_least_squares, trained, noise)
+        noise = 0.0 if of_mean else results.scale / _precision(fitted, kinds)
+        return partial(_from_statsmodels_least_squares, fitted, noise)
     if of_mean and kinds & {"GLM", "BinaryModel", "Poisson"}:
-        require_residual_df(trained.residual_df)
-        return partial(_from_statsmodels_mean, trained)
+        require_residual_df(fitted.residual_df)
+        return partial(_from_statsmodels_mean, fitted)
     return None
 
 
-def _precision(trained: TrainedStatsmodels, kinds: set[str]) -> float:
+def _precision(fitted: FittedStatsmodels, kinds: set[str]) -> float:
     """The weight of a new row. `scale` is the noise of a row of weight 1."""
-    if trained.has_frequencies or "OLS" in kinds:
+    if fitted.has_frequencies or "OLS" in kinds:
         return 1.0
-    weights = np.asarray(trained.model.model.weights, float)
+    weights = np.asarray(fitted.model.model.weights, float)
     if weights.min() != weights.max():
         raise TidyuqError(
             "The weights of this WLS give each row its own noise, and a new row's is not known. "
@@ -40,30 +40,30 @@ def _precision(trained: TrainedStatsmodels, kinds: set[str]) -> float:
     return float(weights.max())
 
 
-def _statsmodels_prediction(trained: TrainedStatsmodels, x: Any) -> tuple[Any, Floats]:
+def _statsmodels_prediction(fitted: FittedStatsmodels, x: Any) -> tuple[Any, Floats]:
     """The library's prediction, and 0 for each row that it determines and NaN for any other."""
     gaps = np.zeros(len(x))
     if not isinstance(x, np.ndarray):
-        return trained.model.get_prediction(x.reset_index(drop=True)), gaps
-    x = with_constant(x, trained.constant_at)
-    if (coordinates := trained.coordinates) is not None:
+        return fitted.model.get_prediction(x.reset_index(drop=True)), gaps
+    x = with_constant(x, fitted.constant_at)
+    if (coordinates := fitted.coordinates) is not None:
         gaps[undetermined(coordinates, x)] = np.nan
-    return trained.model.get_prediction(x), gaps
+    return fitted.model.get_prediction(x), gaps
 
 
 def _from_statsmodels_least_squares(
-    trained: TrainedStatsmodels, noise: float, x: Any
+    fitted: FittedStatsmodels, noise: float, x: Any
 ) -> Distribution:
-    found, gaps = _statsmodels_prediction(trained, x)
+    found, gaps = _statsmodels_prediction(fitted, x)
     variance = gaps + np.asarray(found.var_pred_mean) + noise
-    return symmetric(np.asarray(found.predicted_mean), variance, trained.residual_df)
+    return symmetric(np.asarray(found.predicted_mean), variance, fitted.residual_df)
 
 
-def _from_statsmodels_mean(trained: TrainedStatsmodels, x: Any) -> Distribution:
-    found, gaps = _statsmodels_prediction(trained, x)
+def _from_statsmodels_mean(fitted: FittedStatsmodels, x: Any) -> Distribution:
+    found, gaps = _statsmodels_prediction(fitted, x)
 
     def of_event(values: Floats) -> Floats:
-        return np.asarray(values if trained.models_event else 1 - values)
+        return np.asarray(values if fitted.models_event else 1 - values)
 
     def quantile(p: float) -> Floats:
         # A falling link, or the other class, turns the two ends round.

@@ -1,0 +1,246 @@
+"""The design matrix of a formula, with R's rules for coding categories."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, chain, product
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Name, Table, label_text
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.errors import TidyuqError
+from tidyuq.formula.comparisons import check_comparisons
+from tidyuq.formula.encoding import Encoded, Encoder
+from tidyuq.formula.evaluate import States, as_category, evaluate, learns
+from tidyuq.formula.parse import Factor, Terms
+
+_MOST_CELLS = 2_000_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """A factor as one term codes it."""
+
+    factor: Factor
+    labels: list[str]
+    column: Name | None = None
+    levels: tuple[str, ...] | None = None
+    """For a category. The last `len(labels)` of them have a dummy column."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Term:
+    parts: list[_Part]
+    width: int
+    skip: int = 0
+    """1 where all the cells of a table of categories would add up to the intercept."""
+    plain_column: Name | None = None
+    """The column, if the term is one numeric column and nothing more."""
+
+    @property
+    def labels(self) -> list[str]:
+        if len(self.parts) == 1:
+            return self.parts[0].labels[self.skip :]
+        combinations = product(*(part.labels for part in reversed(self.parts)))
+        return [":".join(reversed(one)) for one in combinations][self.skip :]
+
+    @property
+    def spanned(self) -> set[frozenset[str]]:
+        """The products that a model with this term holds, since a category's dummies add to 1."""
+        choices = (
+            [[part.factor.label], []] if part.levels else [[part.factor.label]]
+            for part in self.parts
+        )
+        return {frozenset(chain(*chosen)) for chosen in product(*choices)}
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Encoder):
+    """Levels are fixed on the whole table; all else is learnt from the analysis rows."""
+
+    columns: tuple[Name, ...]
+    terms: tuple[str, ...]
+    intercept: bool
+    layout: list[_Term]
+    is_time: dict[Name, bool]
+    """For each column that is not coded as a category, whether it holds dates or durations."""
+    states: States = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, terms: Terms, table: Table, usable: Bools) -> Self:
+        """The design whose category levels are those of the usable rows."""
+        spanned: set[frozenset[str]] = {frozenset()} if terms.intercept else set()
+        layout = []
+        for factors in terms.products:
+            first = factors[0]
+            if len(factors) == 1 and first.column is not None and not as_category(first, table):
+                layout.append(_Term([_Part(first, [first.label])], 1, 0, first.column))
+                spanned.add(frozenset([first.label]))
+                continue
+            parts = []
+            for factor in factors:
+                # A category needs every level's dummy unless the rest of the term is in the model.
+                rest = frozenset(other.label for other in factors if other is not factor)
+                parts.append(_part(factor, table, usable, rest in spanned))
+            is_full_table = all(len(part.levels or ()) == len(part.labels) > 0 for part in parts)
+            skip = int(is_full_table and frozenset() in spanned)
+            layout.append(_Term(parts, math.prod(len(part.labels) for part in parts) - skip, skip))
+            spanned |= layout[-1].spanned
+        _refuse_huge(layout, len(table))
+        labels = tuple(label for term in layout for label in term.labels)
+        columns, coded = used_columns(terms), _categories(layout)
+        kinds = zip(columns, table.kinds(columns), strict=True)
+        is_time = {name: kind == "time" for name, kind in kinds if name not in coded}
+        return cls(columns, labels, terms.intercept, layout, is_time)
+
+    def check_comparisons(self, table: Table) -> None:
+        for factor in self._computed_factors:
+            check_comparisons(factor, table)
+
+    @cached_property
+    def learns(self) -> bool:
+        return any(map(learns, self._computed_factors))
+
+    def learn(self, table: Table) -> Self:
+        learnt = replace(self, states={})
+        for term in self.layout:
+            for part in term.parts:
+                if learns(part.factor):
+                    evaluate(part.factor, table, learnt.states)
+        return learnt
+
+    @property
+    def columns_of_terms(self) -> list[frozenset[Name]]:
+        return [
+            frozenset(name for part in term.parts for name in part.factor.columns.values())
+            for term in self.layout
+            for _ in range(term.width)
+        ]
+
+    @property
+    def categories(self) -> set[Name]:
+        return _categories(self.layout)
+
+    @property
+    def dummies(self) -> list[Ints]:
+        return [
+            np.arange(start, start + term.width)
+            for start, term in zip(self._starts, self.layout, strict=True)
+            if len(term.parts) == 1 and len(term.parts[0].levels or ()) > term.width > 0
+        ]
+
+    def encode(self, table: Table) -> Encoded:
+        _refuse_other_units(self.is_time, table)
+        plain = self._plain_columns
+        x, gaps = table.matrix_in_place(list(plain.values()))
+        encoded = Encoded(x, gaps)
+        if len(plain) == len(self.layout):
+            return encoded
+
+        whole = np.empty((len(table), len(self.terms)), order="F")
+        whole[:, list(plain)] = x
+        for start, term in zip(self._starts, self.layout, strict=True):
+            if term.plain_column is None:
+                block, *rest = (self._values(part, table, encoded) for part in term.parts)
+                for values in rest:
+                    width = values.shape[1] * block.shape[1]
+                    block = (values[:, :, None] * block[:, None, :]).reshape(len(table), width)
+                whole[:, start : start + term.width] = block[:, term.skip :]
+        return replace(encoded, x=whole)
+
+    @cached_property
+    def _computed_factors(self) -> list[Factor]:
+        """The distinct factors that are more than a column."""
+        factors = (part.factor for term in self.layout for part in term.parts)
+        return list({one.label: one for one in factors if one.column is None}.values())
+
+    @cached_property
+    def _plain_columns(self) -> dict[int, Name]:
+        """The terms that are a numeric column and nothing more, by position in the matrix."""
+        found = zip(self._starts, (term.plain_column for term in self.layout), strict=True)
+        return {start: name for start, name in found if name is not None}
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(term.width for term in self.layout)][:-1]
+
+    def _values(self, part: _Part, table: Table, found: Encoded) -> Floats:
+        """One part's columns. Missing values and unseen levels are recorded in `found`."""
+        if part.levels is None:
+            found.missing.update(table.gaps(list(part.factor.columns.values())))
+            return evaluate(part.factor, table, self.states)
+        labels = table.labels(part.column)
+        codes = labels.recode(part.levels)
+        unseen = (codes < 0) & (labels.codes >= 0)
+        if (labels.codes < 0).any():
+            found.missing[part.column] = labels.codes < 0
+        if unseen.any():
+            found.unseen[part.column] = unseen, labels[unseen].present()
+        coded = np.arange(len(part.levels) - len(part.labels), len(part.levels))
+        values: Floats = (coded[:, None] == codes).T.astype(float)
+        values[codes < 0] = np.nan
+        return values
+
+
+def used_columns(terms: Terms) -> tuple[Name, ...]:
+    """The table's columns that the terms read."""
+    factors = (factor for factors in terms.products for factor in factors)
+    return tuple(dict.fromkeys(name for factor in factors for name in factor.columns.values()))
+
+
+def _categories(layout: list[_Term]) -> set[Name]:
+    return {part.column for term in layout for part in term.parts if part.levels}
+
+
+def _refuse_other_units(is_time: dict[Name, bool], table: Table) -> None:
+    """Dates are read as days, so a number in their place, or the reverse, would pass unnoticed."""
+    kinds = table.kinds(list(is_time))
+    if "time" not in kinds and not any(is_time.values()):
+        return
+    for (name, was_time), kind in zip(is_time.items(), kinds, strict=True):
+        # A column with no values has whatever dtype its library guesses.
+        if was_time != (kind == "time") and (found := table.labels(name).present()):
+            held, remedy = ("dates", "to dates") if was_time else ("no dates", "back")
+            raise TidyuqError(
+                f"Column {show(name)} held {held} or durations when the model was fitted, but in "
+                f"`{table.argument}` it holds {show(found[0])}; convert it {remedy}."
+            )
+
+
+def _part(factor: Factor, table: Table, usable: Bools, has_reference: bool) -> _Part:
+    category = as_category(factor, table)
+    if category is None:
+        if factor.column is not None:
+            return _Part(factor, [factor.label])
+        rows = table.select(list(factor.columns.values())).take(np.flatnonzero(usable))
+        width = evaluate(factor, rows, {}).shape[1]
+        numbered = [f"{factor.label}[{number}]" for number in range(1, width + 1)]
+        return _Part(factor, [factor.label] if width == 1 else numbered)
+    column, reference = category
+    levels = table.labels(column)[usable].present_names()
+    if reference is not None:
+        if label_text(reference) not in levels:
+            raise TidyuqError(
+                f"The reference level in {show(factor.label)} must be one of {listing(levels)}."
+            )
+        levels.sort(key=lambda level: level != label_text(reference))
+    if has_reference:
+        labels = [f"{factor.label}[T.{level}]" for level in levels[1:]]
+    else:
+        labels = [f"{factor.label}[{level}]" for level in levels]
+    return _Part(factor, labels, column, tuple(levels))
+
+
+def _refuse_huge(layout: list[_Term], n_rows: int) -> None:
+    width = sum(term.width for term in layout)
+    if n_rows * width > _MOST_CELLS:
+        widest = max(layout, key=lambda term: term.width)
+        part = max(widest.parts, key=lambda one: len(one.labels))
+        raise TidyuqError(
+            f"The formula needs a matrix of {n_rows:,} rows by {width:,} columns, because "
+            f"{show(part.factor.label)} alone gives {len(part.labels):,}. If it is an identifier, "
+            f"leave it out with `- {part.factor.label}`; otherwise merge its rare levels."
+        )

@@ -1,0 +1,180 @@
+"""Evaluates a factor's syntax tree. It sees the table's columns and a fixed list of functions."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, show, suggest
+from tidyuq._frames import Name, Table, refuse_misread
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.formula.comparisons import column_and_text, compare_with_text
+from tidyuq.formula.functions import CATEGORY_MARKERS, ELEMENTWISE, LEARNERS, SUMMARIES, State
+from tidyuq.formula.parse import Factor
+
+States = dict[tuple[str, int, int], State]
+"""What each call has learnt, by its factor and its place in the factor's code."""
+
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.float_power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Not: lambda x: 1 - _truth(x),
+    ast.And: lambda *sides: reduce(np.minimum, map(_truth, sides)),
+    ast.Or: lambda *sides: reduce(np.maximum, map(_truth, sides)),
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+
+
+def learns(factor: Factor) -> bool:
+    """Whether a factor's values depend on rows other than their own."""
+    calls = (node for node in ast.walk(factor.code) if isinstance(node, ast.Call))
+    return any(_function_name(call) in (*LEARNERS, *SUMMARIES) for call in calls)
+
+
+def as_category(factor: Factor, table: Table) -> tuple[Name, object] | None:
+    """The column and any chosen reference level, if the factor is categorical."""
+    if factor.column is not None:
+        return (factor.column, None) if _holds_categories(table, factor.column) else None
+    call = factor.code
+    if not isinstance(call, ast.Call) or _function_name(call) not in CATEGORY_MARKERS:
+        return None
+    match call.args + [keyword.value for keyword in call.keywords if keyword.arg == "ref"]:
+        case [ast.Name(id=alias)] if not call.keywords:
+            return factor.columns[alias], None
+        case [ast.Name(id=alias), ast.Constant(value=reference)]:
+            return factor.columns[alias], reference
+    raise TidyuqError(
+        f"The term {show(factor.label)} must name one column and at most its reference level, "
+        'as in factor(g) or factor(g, ref="b").'
+    )
+
+
+def evaluate(factor: Factor, table: Table, states: States) -> Floats:
+    """A numeric factor's columns. Calls that have no state yet learn it from these rows."""
+    try:
+        with np.errstate(all="ignore"):
+            values = np.asarray(_Evaluator(factor, table, states).value(factor.code), float)
+        values = values[:, None] if values.ndim == 1 else values
+        if values.ndim != 2 or len(values) != len(table):
+            raise ValueError("it does not give one value for each row")
+    except TidyuqError:
+        raise
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise TidyuqError(f"The term {show(factor.label)} cannot be computed: {error}.") from error
+    broken = ~np.isfinite(values).all(axis=1)
+    for name in factor.columns.values() if broken.any() else ():
+        broken &= ~table.missing(name)
+    if broken.any():
+        row = int(broken.argmax())
+        given = {
+            name: table.labels(name)[np.array([row])].present() for name in factor.columns.values()
+        }
+        where = ", ".join(f"{name} = {listing(value)}" for name, value in given.items())
+        raise TidyuqError(
+            f"The term {show(factor.label)} is {values[row, 0]} where {where}. Change the term "
+            "(log1p takes zeros), or remove such rows."
+        )
+    return values
+
+
+def _holds_categories(table: Table, name: Name) -> bool:
+    kind = table.kind(name)
+    if kind == "text":
+        refuse_misread(table, name)
+    if kind == "other":
+        raise TidyuqError(
+            f"Column {show(name)} holds neither numbers, dates nor categories. Convert it, or "
+            "leave it out of the predictors."
+        )
+    return kind in ("category", "text")
+
+
+def _truth(x: Floats) -> Floats:
+    """1 or 0, or missing."""
+    return np.abs(np.sign(x))
+
+
+def _function_name(call: ast.Call) -> str:
+    return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
+
+
+@dataclass
+class _Evaluator:
+    factor: Factor
+    table: Table
+    states: States
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int() | float() as number):
+                return number
+            case ast.Name(id="pi"):
+                return np.pi
+            case ast.Name(id=alias):
+                return self.table.numbers(self.factor.columns[alias])
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self.value(item) for item in items]
+            case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](self.value(operand))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](self.value(left), self.value(right))
+            case ast.BoolOp(op=op, values=sides):
+                return _OPERATORS[type(op)](*map(self.value, sides))
+            case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _OPERATORS:
+                if pair := column_and_text(node, self.factor):
+                    sign, compare = 1 if isinstance(left, ast.Name) else -1, _OPERATORS[type(op)]
+                    return compare_with_text(self.table, *pair, lambda by: compare(sign * by, 0))
+                first, second = self.value(left), self.value(right)
+                return _OPERATORS[type(op)](first, second) + 0.0 * first * second  # keeps NaN
+            case ast.Call():
+                return self._call(node)
+        raise ValueError("a formula takes only columns, numbers, arithmetic and known functions")
+
+    def _call(self, call: ast.Call) -> Any:
+        name, known = _function_name(call), (*ELEMENTWISE, *SUMMARIES, *LEARNERS)
+        if name not in known:
+            raise TidyuqError(
+                f"The term {show(self.factor.label)} calls {show(name)}, which formulas do not "
+                f"have. {suggest(name, known)} Or compute the column beforehand."
+            )
+        owner = call.func.value if isinstance(call.func, ast.Attribute) else None
+        from_numpy = isinstance(owner, ast.Name) and owner.id == "np"
+        operands = call.args if owner is None or from_numpy else [owner, *call.args]
+        args = [self.value(operand) for operand in operands]
+        kwargs = {str(keyword.arg): self.value(keyword.value) for keyword in call.keywords}
+        if name in ELEMENTWISE:
+            function = ELEMENTWISE[name]
+            # NumPy would take any further argument as an array to write into.
+            if isinstance(function, np.ufunc) and (kwargs or len(args) > function.nin):
+                raise ValueError(f"{name} is given too many arguments")
+            return function(*args, **kwargs)
+
+        place = self.factor.label, call.col_offset, call.end_col_offset or 0
+        state = self.states.setdefault(place, {})
+        x, *options = args
+        present = ~np.isnan(x)
+        if name in SUMMARIES:
+            if not state:
+                defaults = {"ddof": 0} if from_numpy and name in ("std", "var") else {}
+                state["value"] = SUMMARIES[name](x[present], *options, **{**defaults, **kwargs})
+            return state["value"]
+        known_part = LEARNERS[name](state, x[present], *options, **kwargs)
+        values = np.full((len(x), *known_part.shape[1:]), np.nan)
+        values[present] = known_part
+        return values

@@ -1,0 +1,177 @@
+"""Fitted scikit-learn estimators: predictions and coefficients, with classes matched by name."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import show
+from tidyuq._frames import Labels, Table, backend_named
+from tidyuq._kernels.solutions import Solution
+from tidyuq._objects import Floats, Ints
+from tidyuq.errors import TidyuqError
+from tidyuq.models.predicting import one_for_each_row, with_a_column
+from tidyuq.models.protocol import INTERCEPT, Coefficients, FittedModel
+from tidyuq.models.sklearn.inspection import only_reads, reads_texts, unwrap
+from tidyuq.models.sklearn.terms import terms_after
+from tidyuq.predictions.classes import Classes
+from tidyuq.predictions.predictions import Estimates, PredictionType
+
+# The classifiers of these modules predict their likeliest class, so one call gives both answers.
+_PREDICT_THE_LIKELIEST = tuple(
+    f"sklearn.{module}"
+    for module in (
+        *("ensemble._forest", "ensemble._hist_gradient_boosting"),
+        *("linear_model._logistic", "naive_bayes", "neighbors", "tree"),
+    )
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSklearn(FittedModel):
+    """Any object with scikit-learn's `predict`."""
+
+    model: Any
+    terms: tuple[str, ...]
+    classes: Classes | None
+    by_name: bool = False
+    """Whether a matrix must reach the model as a frame with the terms as names."""
+    least_squares: Solution | None = None
+    """Where the model ends in LinearRegression, the same fit with its covariance."""
+    reads_texts: bool | None = None
+    """Whether the model takes one column of documents; None to find out when it is needed."""
+
+    @property
+    def types(self) -> tuple[PredictionType, ...]:
+        if self.classes is None:
+            return ("numeric",)
+        has_margin = len(self.classes) == 2 and hasattr(self.model, "decision_function")
+        has_probabilities = hasattr(self.model, "predict_proba")
+        offered: dict[PredictionType, bool] = {
+            "class": True,
+            "prob": has_probabilities,
+            "score": has_margin,
+        }
+        return tuple(kind for kind, is_offered in offered.items() if is_offered)
+
+    @cached_property
+    def may_overwrite(self) -> bool:
+        return not only_reads(self.model)
+
+    def as_input(self, x: Any) -> Any:
+        """`x` in the form that the model takes."""
+        if self._reads_texts:
+            return _documents(x)
+        if self.by_name:
+            return backend_named("pandas").build(dict(zip(self.terms, x.T, strict=True)))
+        return with_a_column(x) if isinstance(x, np.ndarray) else x
+
+    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
+        def call(method: str) -> Any:
+            is_needed_again = isinstance(x, np.ndarray) and len(types) > 1
+            own = x.copy() if is_needed_again and self.may_overwrite else x
+            made = getattr(self.model, method)(self.as_input(own))
+            return one_for_each_row(np.atleast_1d(np.asarray(made)), x)
+
+        def predictions() -> Any:
+            made = call("predict")
+            if made.size != len(x):
+                raise TidyuqError(
+                    f"{type(self.model).__name__} predicts {made.size // len(x)} outcomes for each "
+                    "row. Fit a model of one outcome."
+                )
+            return made.reshape(len(x))
+
+        if self.classes is None:
+            # A user's own model may keep the array that it returns.
+            return {"numeric": np.array(predictions(), float, copy=self.may_overwrite or None)}
+        estimates: Estimates = {}
+        if "prob" in types:
+            own_order = call("predict_proba")
+            estimates["prob"] = np.zeros((len(x), len(self.classes)), order="F")
+            estimates["prob"][:, self._codes] = own_order
+        if "class" in types:
+            if "prob" in types and type(unwrap(self.model)[1]).__module__.startswith(
+                _PREDICT_THE_LIKELIEST
+            ):
+                estimates["class"] = self._codes[own_order.argmax(axis=1)]
+            else:
+                estimates["class"] = self._recode(predictions())
+        if "score" in types:
+            estimates["score"] = self._event_sign * call("decision_function").astype(float)
+        return estimates
+
+    def coefficients(self) -> Coefficients:
+        steps, final = unwrap(self.model)
+        if not hasattr(final, "coef_"):
+            return super().coefficients()
+        slopes = np.atleast_2d(np.asarray(final.coef_, float))
+        terms, baselines = terms_after(steps if self.terms else [], self.terms)
+        if not self.terms:
+            slopes = slopes[:, :0]
+        elif len(terms) != slopes.shape[1]:
+            terms = [f"x{at}" for at in range(slopes.shape[1])]
+        if getattr(final, "fit_intercept", True) and hasattr(final, "intercept_"):
+            terms = [INTERCEPT, *terms]
+            slopes = np.column_stack([np.broadcast_to(final.intercept_, len(slopes)), slopes])
+        if self.classes is None or len(self.classes) == 2:
+            if len(slopes) > 1:
+                raise TidyuqError(
+                    f"{type(final).__name__} has several outcomes. Fit one at a time."
+                )
+            event = None if self.classes is None else self.classes.event_name
+            signed = slopes[0] * (self._event_sign if event else 1)
+            found = Coefficients(terms, signed, event=event, baselines=baselines)
+            exact = self.least_squares
+            return found if exact is None else found.only(exact.coordinates.estimable[: len(terms)])
+        lacks_a_class = len(self._codes) < len(self.classes)
+        is_pairwise = len(slopes) != len(self._codes) and not lacks_a_class
+        if is_pairwise or type(final).__name__ in ("SVC", "NuSVC"):
+            raise TidyuqError(
+                f"The coefficients of {type(final).__name__} belong to pairs of classes here, not "
+                "to classes. Read them from `fit.model`."
+            )
+        owners = [name for name in self.classes.names for _ in terms]
+        # Each class is measured against all the others, so without one none means the same.
+        values = np.full(len(owners), np.nan) if lacks_a_class else slopes[np.argsort(self._codes)]
+        return Coefficients(
+            terms * len(self.classes), values.ravel(), classes=owners, baselines=baselines
+        )
+
+    @cached_property
+    def _reads_texts(self) -> bool:
+        return reads_texts(self.model) if self.reads_texts is None else self.reads_texts
+
+    @cached_property
+    def _codes(self) -> Ints:
+        """Our code for each of the model's classes, which it keeps sorted."""
+        return self._recode(np.asarray(self.model.classes_))
+
+    @property
+    def _event_sign(self) -> int:
+        """Margins and coefficients are about the model's last class."""
+        return 1 if self.classes is not None and self._codes[-1] == self.classes.event else -1
+
+    def _recode(self, values: Floats) -> Ints:
+        assert self.classes is not None
+        levels, positions = np.unique(values, return_inverse=True)
+        codes = Labels(positions, tuple(levels.tolist())).recode(self.classes.names)
+        if (codes < 0).any():
+            raise TidyuqError(
+                f"The model predicts {show(values[codes.argmin()])}, which is not one of the "
+                "outcome's classes. Use a regression model for a numeric outcome."
+            )
+        return codes
+
+
+def _documents(x: Any) -> Any:
+    """The one column. A vectoriser would take the names of a frame for its documents."""
+    if isinstance(x, np.ndarray) or x.shape[1] != 1:
+        raise TidyuqError(
+            "The model reads one raw column of text. Name that column alone, as in "
+            '`tq.variables("y", ["text"])` or `tq.prefit(model, "y", ["text"])`.'
+        )
+    table = Table.of(x)
+    return table.series(table.names[0])

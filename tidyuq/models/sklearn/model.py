@@ -1,0 +1,197 @@
+"""scikit-learn estimators and pipelines, before they are fitted."""
+
+import copy
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidyuq._frames import Name, Table
+from tidyuq._kernels.regression import Regression
+from tidyuq.errors import TidyuqError
+from tidyuq.formula.encoding import RawColumns
+from tidyuq.models.protocol import Model, TrainingSet
+from tidyuq.models.sklearn.columns import raw_columns
+from tidyuq.models.sklearn.failures import explain
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inner_cv import keep_copies_together, tunes_itself
+from tidyuq.models.sklearn.inspection import (
+    nested,
+    only_reads,
+    reads_texts,
+    unwrap,
+    weight_parameters,
+)
+from tidyuq.models.sklearn.least_squares import watching_least_squares
+from tidyuq.models.sklearn.missing import accepts_missing
+from tidyuq.predictions.classes import Classes
+from tidyuq.predictions.outcome import Mode
+
+# LinearRegression drops singular values below 1e-6 of the largest. This leaves resamples a margin.
+_SAFE_CONDITION = 1e5
+
+# These minimise a weighted sum over the rows, and count rows nowhere else.
+_WEIGH_AS_REPEATS = {
+    *("LinearRegression", "Ridge", "RidgeClassifier", "Lasso", "ElasticNet", "LogisticRegression"),
+    *("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "QuantileRegressor"),
+}
+
+
+@dataclass(eq=False)
+class SklearnModel(Model):
+    """`estimator` is an unfitted clone, which each fit copies."""
+
+    estimator: Any
+    _has_fitted: bool = False
+
+    @property
+    def name(self) -> str:
+        steps, final = unwrap(self.estimator)
+        return " → ".join(type(step).__name__ for step in [*steps, final])
+
+    @property
+    def mode(self) -> Mode | None:
+        try:
+            kind = self.estimator.__sklearn_tags__().estimator_type
+        except AttributeError:
+            kind = getattr(self.estimator, "_estimator_type", None)
+        if kind == "regressor":
+            return "regression"
+        is_classifier = kind == "classifier" or hasattr(self.estimator, "predict_proba")
+        return "classification" if is_classifier else None
+
+    @cached_property
+    def accepts_missing(self) -> bool:
+        return accepts_missing(self.estimator)
+
+    @property
+    def accepts_frames(self) -> bool:
+        return True
+
+    @cached_property
+    def only_reads(self) -> bool:
+        return only_reads(self.estimator)
+
+    def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
+        return raw_columns(self.estimator, table, columns)
+
+    @property
+    def weights_are_repeats(self) -> bool:
+        steps, final = unwrap(self.estimator)
+        scales_only = all(type(step).__name__ == "StandardScaler" for step in steps)
+        return scales_only and type(final).__name__ in _WEIGH_AS_REPEATS
+
+    @property
+    def accepts_weights(self) -> bool:
+        return bool(self._weight_parameters)
+
+    def check_refits(self) -> None:
+        if any(type(part).__name__ == "FrozenEstimator" for part in self._parts):
+            raise TidyuqError(
+                "The model holds a FrozenEstimator, which never refits, so it may have seen the "
+                "rows that it is assessed on. Pass the estimator itself or, to use it as it is, "
+                "wrap it with `tq.prefit`."
+            )
+
+    def fit(self, training: TrainingSet) -> FittedSklearn:
+        from sklearn import config_context
+
+        # Far quicker than clone and set_params, and it reaches the seeds inside splitters.
+        estimator, unseeded = copy.deepcopy((self.estimator, self._unseeded))
+        for offset, part in enumerate(unseeded):
+            part.random_state = training.seed + offset
+        if not training.intercept:
+            for part in nested(estimator):
+                if hasattr(part, "fit_intercept"):
+                    part.fit_intercept = False
+
+        by_name = isinstance(training.x, np.ndarray) and self._selects_by_name
+        fitted = FittedSklearn(
+            estimator, training.terms, training.classes, by_name, reads_texts=self._reads_texts
+        )
+        y = training.y if training.classes is None else _class_values(training.classes)[training.y]
+        if self._tunes_itself:
+            keep_copies_together(estimator, training, y)
+        names = [] if training.weights is None else self._weight_parameters
+        # Checking the same settings again takes a sixth of a small fit. A search has new ones.
+        checked = self._has_fitted and not self._tunes_itself
+        with (
+            config_context(skip_parameter_validation=True) if checked else nullcontext(),
+            watching_least_squares(estimator) if self._is_least_squares else nullcontext() as seen,
+        ):
+            try:
+                estimator.fit(
+                    fitted.as_input(training.x), y, **dict.fromkeys(names, training.weights)
+                )
+            except (KeyError, TypeError, ValueError) as error:
+                explain(error, self.estimator, training)
+                raise
+        self._has_fitted = True
+        if seen is None:
+            return fitted
+        return replace(fitted, least_squares=seen.solution(training.terms))
+
+    def as_regression(self, training: TrainingSet) -> Regression | None:
+        from sklearn.linear_model import LinearRegression, Ridge
+
+        estimator = self.estimator
+        is_plain = type(estimator) in (LinearRegression, Ridge) and not estimator.positive
+        if not is_plain or not isinstance(training.x, np.ndarray) or not training.terms:
+            return None
+        intercept = training.intercept and estimator.fit_intercept
+        if type(estimator) is Ridge:
+            is_exact = estimator.solver in ("auto", "cholesky", "svd")
+            if not is_exact or np.ndim(estimator.alpha) or not estimator.alpha > 0:
+                return None
+            return Regression(training.x, training.y, intercept=intercept, ridge=estimator.alpha)
+        regression = Regression(training.x, training.y, intercept=intercept)
+        has_default_cut = getattr(estimator, "tol", 0) <= 1e-6
+        return regression if has_default_cut and _keeps_every_direction(regression) else None
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        return list(nested(self.estimator))
+
+    @cached_property
+    def _weight_parameters(self) -> list[str]:
+        return weight_parameters(self.estimator)
+
+    @cached_property
+    def _unseeded(self) -> list[Any]:
+        return [part for part in self._parts if getattr(part, "random_state", 0) is None]
+
+    @cached_property
+    def _tunes_itself(self) -> bool:
+        return any(tunes_itself(part) for part in self._parts)
+
+    @cached_property
+    def _reads_texts(self) -> bool:
+        return reads_texts(self.estimator)
+
+    @cached_property
+    def _selects_by_name(self) -> bool:
+        return any(type(part).__name__ == "ColumnTransformer" for part in self._parts)
+
+    @cached_property
+    def _is_least_squares(self) -> bool:
+        final = unwrap(self.estimator)[1]
+        return type(final).__name__ == "LinearRegression" and not final.positive
+
+
+def _keeps_every_direction(regression: Regression) -> bool:
+    if regression.independent_rows:
+        return True
+    skipped = int(regression.intercept)
+    to_slopes = regression.basis.coordinates.to_coefficients[skipped:, skipped:]
+    return bool(to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION)
+
+
+def _class_values(classes: Classes) -> Any:
+    """The classes as the user's column holds them, so that `class_weight` and the like work."""
+    values = np.array(classes.values)
+    if values.dtype.kind == "f" and (values % 1 == 0).all():
+        return values.astype(int)
+    return values if values.dtype.kind in "biU" else np.array(classes.names)

@@ -1,0 +1,1 @@
+"""statsmodels' model classes, and their results."""

@@ -1,0 +1,203 @@
+"""statsmodels model classes and their results."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._frames import Name, Table, backend_named
+from tidyuq._kernels.basis import Coordinates, orthogonalise
+from tidyuq._objects import Floats
+from tidyuq.errors import TidyuqError
+from tidyuq.models.predicting import as_estimates
+from tidyuq.models.protocol import INTERCEPT, Coefficients, FittedModel, Model, TrainingSet
+from tidyuq.models.statsmodels.classes import are_proportions, predicts_classes, split_arguments
+from tidyuq.predictions.classes import Classes
+from tidyuq.predictions.outcome import Mode
+from tidyuq.predictions.predictions import Estimates, PredictionType
+
+_WEIGHT_ARGUMENTS = {"GLM": "freq_weights", "WLS": "weights"}
+# Scaling p columns worsens this ratio by at most √p, which leaves it above `orthogonalise`'s limit.
+_CLEAR_RANK = 1e-5
+
+
+def from_statsmodels(kind: object) -> bool:
+    """Whether a class is, or derives from, one of statsmodels'."""
+    return any(base.__module__.startswith("statsmodels.") for base in getattr(kind, "__mro__", ()))
+
+
+@dataclass(frozen=True, eq=False)
+class StatsmodelsModel(Model):
+    """A model class, with any arguments that `functools.partial` has bound."""
+
+    constructor: partial[Any]
+    of_proportions: bool = False
+
+    def __post_init__(self) -> None:
+        self._arguments  # noqa: B018 (what cannot be fitted is refused now, and not once for each split)
+
+    @cached_property
+    def _arguments(self) -> tuple[partial[Any], dict[str, Any]]:
+        return split_arguments(self.constructor)
+
+    def for_outcome(self, table: Table, name: Name) -> Self:
+        """This model, as a regression if it is binomial and the outcome holds proportions."""
+        is_binomial = self.mode == "classification" and self.name != "MNLogit"
+        if is_binomial and table.kind(name) == "number" and are_proportions(table.numbers(name)):
+            return replace(self, of_proportions=True)
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.constructor.func.__name__
+
+    @property
+    def mode(self) -> Mode:
+        family = self.constructor.keywords.get("family")
+        is_classifier = predicts_classes(self.constructor.func, family)  # type: ignore[arg-type]
+        return "classification" if is_classifier and not self.of_proportions else "regression"
+
+    @property
+    def accepts_weights(self) -> bool:
+        return self.name in _WEIGHT_ARGUMENTS
+
+    @property
+    def weights_are_repeats(self) -> bool:
+        return True
+
+    @property
+    def only_reads(self) -> bool:
+        """statsmodels gets a frame that is built afresh."""
+        return True
+
+    def fit(self, training: TrainingSet) -> "FittedStatsmodels":
+        pandas = backend_named("pandas")
+        is_binary = training.classes is not None and self.name != "MNLogit"
+        y = training.events(self.name) if is_binary else training.y
+        columns = with_constant(training.x, 0 if training.intercept else None).T
+        exog = pandas.build(dict(zip(training.coefficient_names, columns, strict=True)))
+        weights = (
+            {} if training.weights is None else {_WEIGHT_ARGUMENTS[self.name]: training.weights}
+        )
+        construct, of_fit = self._arguments
+        model = construct(y, exog, **weights)
+        if "weights" in weights:  # WLS would count each row once, whatever its frequency
+            model.df_resid += np.sum(weights["weights"]) - len(y)
+        present = None if is_binary or training.classes is None else np.unique(training.y).tolist()
+        return FittedStatsmodels(
+            model.fit(**of_fit),
+            training.classes,
+            0 if training.intercept else None,
+            present,
+            has_frequencies=bool(weights),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedStatsmodels(FittedModel):
+    """A results object. A binary one gives the probability of `modelled`, by default the event."""
+
+    model: Any
+    classes: Classes | None
+    constant_at: int | None = None
+    """Where a matrix gets its column of ones."""
+    multinomial_codes: Sequence[int] | None = None
+    modelled: int | None = None
+    has_frequencies: bool = False
+    """Whether its weights count rows. To statsmodels, those of a WLS are precisions."""
+
+    @property
+    def types(self) -> tuple[PredictionType, ...]:
+        return ("numeric",) if self.classes is None else ("class", "prob")
+
+    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
+        if isinstance(x, np.ndarray):
+            x = with_constant(x, self.constant_at)
+        else:
+            x = x.reset_index(drop=True)  # statsmodels aligns on the index
+        values = np.asarray(self.model.predict(x), float)
+        if values.ndim > 1 and self.multinomial_codes is None:
+            raise TidyuqError(
+                f"{type(self.model.model).__name__} predicts several values for each row. Use a "
+                "model of one number or of two classes, or MNLogit."
+            )
+        if self.classes is None:
+            return {"numeric": values}
+        if self.multinomial_codes is None:
+            return as_estimates(values if self.models_event else 1 - values, self.classes)
+        probabilities = np.zeros((len(values), len(self.classes)))
+        probabilities[:, self.multinomial_codes] = values
+        return as_estimates(probabilities, self.classes)
+
+    def coefficients(self) -> Coefficients:
+        results = self.model
+        if np.ndim(results.params) != (1 if self.multinomial_codes is None else 2):
+            return super().coefficients()
+        estimates, errors = np.asarray(results.params, float), self._std_errors()
+        names = getattr(results.params, "index", results.model.exog_names)
+        terms = [INTERCEPT if name in ("Intercept", "const") else str(name) for name in names]
+        estimable = np.ones(len(terms), bool)
+        coordinates = None if errors is None else self.coordinates  # a penalty determines them all
+        if coordinates is not None:
+            estimable[: len(coordinates.estimable)] = coordinates.estimable[: len(terms)]
+        residual_df = self.residual_df
+        if self.classes is None or self.multinomial_codes is None:
+            # Only a symmetric link turns one class's coefficients into the other's by their sign.
+            link = getattr(getattr(results.model, "family", None), "link", None)
+            flips = not self.models_event and "LogLog" not in type(link).__name__
+            about = None if flips else self.modelled
+            event = None
+            if self.classes is not None:
+                event = self.classes.event_name if about is None else self.classes.names[about]
+            sign = -1 if flips else 1
+            return Coefficients(terms, sign * estimates, errors, residual_df, event).only(estimable)
+        if 0 not in self.multinomial_codes:  # the reference class has changed
+            estimable[:] = False
+        owners = [self.classes.names[code] for code in self.multinomial_codes[1:]]
+        return Coefficients(
+            terms * len(owners),
+            estimates.T.ravel(),
+            None if errors is None else errors.T.ravel(),
+            residual_df,
+            classes=[owner for owner in owners for _ in terms],
+        ).only(np.tile(estimable, len(owners)))
+
+    def _std_errors(self) -> Floats | None:
+        if self.residual_df < 0:
+            return np.full(np.shape(self.model.params), np.nan)
+        errors = getattr(self.model, "bse", None)  # a penalised fit has none
+        return None if errors is None else np.asarray(errors, float)
+
+    @property
+    def residual_df(self) -> float:
+        """Of its t tests, which clusters lower; infinite for z tests; negative with no noise."""
+        results = self.model
+        if self.has_frequencies and results.df_resid < 0 and not results.scale > 0:
+            return float(results.df_resid)
+        if not getattr(results, "use_t", False):
+            return np.inf
+        return float(getattr(results, "df_resid_inference", results.df_resid))
+
+    @property
+    def coordinates(self) -> Coordinates | None:
+        """What the design determines; None if that is plainly everything, or it was not kept."""
+        model = self.model.model
+        if getattr(model, "exog", None) is None:
+            return None
+        # statsmodels' own rank counts rounding as a dimension, so go by its singular values.
+        singular = getattr(model, "wexog_singular_values", ())
+        if len(singular) == model.exog.shape[1] and min(singular) > _CLEAR_RANK * max(singular):
+            return None
+        return orthogonalise(np.asarray(model.exog), False).coordinates
+
+    @property
+    def models_event(self) -> bool:
+        """Whether a probability that it gives is the event's."""
+        return self.classes is None or self.modelled in (None, self.classes.event)
+
+
+def with_constant(x: Floats, position: int | None) -> Floats:
+    """`x` with a column of ones at this position, if any."""
+    return x if position is None else np.insert(x, position, 1.0, axis=1)

@@ -1,0 +1,110 @@
+"""Reading a result as frames."""
+
+from tidyuq._checks import show
+from tidyuq._frames import Frame, Name, Names
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.resamples import Resamples, check_resamples
+from tidyuq.workflows.results import Collectable
+
+
+def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = None) -> Frame:
+    """The held-out metrics of a result.
+
+    One-row assessment sets, as from `loo_cv`, are pooled and scored once.
+
+    Parameters
+    ----------
+    x : Resamples
+        The result of `fit_resamples` or of a validation.
+    summarize : bool
+        Whether to average over the splits.
+    by : str or list of str, optional
+        Columns of the data to score apart.
+
+    Returns
+    -------
+    DataFrame
+        ``.metric``, ``.estimator``, ``mean``, ``n`` (splits with a value) and ``std_err``; or, for
+        each split, ``.estimate``. ``std_err`` treats the splits as independent, which they are
+        not, so it is no basis for an interval.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.fit_resamples(tq.vfold_cv(tq.datasets.concrete(), seed=1), least_squares)
+    >>> tq.collect_metrics(fits)[[".metric", "mean", "n"]].round(1)
+      .metric  mean   n
+    0    rmse  10.5  10
+    1     rsq   0.6  10
+    """
+    return result_of(x).metric_frame(by, summarize=summarize)
+
+
+def collect_predictions(x: Resamples, *, by: Names | None = None) -> Frame:
+    """The held-out predictions of a result, in the outcome's own units.
+
+    Parameters
+    ----------
+    x : Resamples
+        The result of `fit_resamples` or of a validation.
+    by : str or list of str, optional
+        Columns of the data to carry along.
+
+    Returns
+    -------
+    DataFrame
+        The ids, ``.row`` (the position in the data, from 0), the outcome and the predictions.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.fit_resamples(tq.vfold_cv(tq.datasets.concrete(), seed=1), least_squares)
+    >>> tq.collect_predictions(fits).columns.tolist()
+    ['id', '.row', 'compressive_strength', '.pred']
+    """
+    return result_of(x).prediction_frame(by)
+
+
+def collect_notes(x: Resamples) -> Frame:
+    """The errors and warnings of each split.
+
+    Parameters
+    ----------
+    x : Resamples
+        The result of `fit_resamples` or of a validation.
+
+    Returns
+    -------
+    DataFrame
+        The ids, ``type`` (error or warning) and ``note``.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.fit_resamples(tq.vfold_cv(tq.datasets.concrete(), seed=1), least_squares)
+    >>> len(tq.collect_notes(fits))
+    0
+    """
+    return result_of(x).note_frame()
+
+
+def result_of(value: object, argument: str = "x") -> Collectable:
+    """The result that a split table carries."""
+    result = check_resamples(value, argument).result
+    if not isinstance(result, Collectable):
+        raise TidyuqError(
+            f"`{argument}` is a split table with no results. Add them with "
+            "`.pipe(tq.fit_resamples, workflow)`."
+        )
+    return result
+
+
+def check_truth(truth: Name | None, outcome: Name) -> None:
+    """Raise if `truth` is given and is not the outcome that a result already knows."""
+    if truth is not None and truth != outcome:
+        raise TidyuqError(
+            f"`truth` is {show(truth)}, but the predictions are of {show(outcome)}. Leave it out."
+        )

@@ -1,0 +1,124 @@
+"""`tidy`: models and split tables as frames."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Backend, Frame, Labels, backend_named
+from tidyuq._kernels.scoring import ratio
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.models.glm import no_noise_left
+from tidyuq.models.protocol import Coefficients, FittedModel
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.split import Split, Splits
+from tidyuq.resampling.unnest import Stacked
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.fits import Fits
+from tidyuq.workflows.prefit import wrap_fitted
+
+
+@singledispatch
+def tidy(x: Any) -> Frame:
+    """Turn a model or a split table into a frame. Add types with ``tidy.register``.
+
+    Parameters
+    ----------
+    x
+        A `Fit`, a fitted scikit-learn or statsmodels model, a split table or a split.
+
+    Returns
+    -------
+    DataFrame
+        For a model: ``term`` and ``estimate`` and, where it has them, ``std.error``,
+        ``statistic`` and ``p.value``. For splits: the ids, ``.row``, and ``.set`` (such as
+        analysis or assessment), with one row for each copy of a row.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> import statsmodels.formula.api as smf
+    >>> model = smf.ols("compressive_strength ~ age", tq.datasets.concrete()).fit()
+    >>> tq.tidy(model).columns.tolist()
+    ['term', 'estimate', 'std.error', 'statistic', 'p.value']
+    """
+    if not isinstance(x, FittedModel) and not hasattr(x, "predict"):
+        raise TidyuqError(
+            f"`tidy` does not know {show(x)}. Give it a fitted model or a split table, or teach it "
+            f"with `@tq.tidy.register({type(x).__name__})`."
+        )
+    fitted = x if isinstance(x, FittedModel) else wrap_fitted(x)
+    return _coefficient_frame(fitted.coefficients(), backend_named("pandas"))
+
+
+@tidy.register
+def _tidy_fit(x: Fit) -> Frame:
+    return _coefficient_frame(x.fitted.coefficients(), x.backend or backend_named("pandas"))
+
+
+@tidy.register
+def _tidy_resamples(x: Resamples) -> Frame:
+    return _membership_frame(x.splits, with_ids=True)
+
+
+@tidy.register
+def _tidy_split(x: Split) -> Frame:
+    return _membership_frame(Splits(x.table, x.scheme, np.array([x.number])), with_ids=False)
+
+
+def tidy_each(fits: Fits) -> Stacked | None:
+    """`tidy` of every fit at once; None unless that is known to give the same, with no warning."""
+    found = fits.coefficient_tables() if tidy.dispatch(Fit) is _tidy_fit else None
+    if found is None or np.isnan(found.estimates).any() or np.min(found.residual_df) <= 0:
+        return None
+    size = len(found.terms)
+    terms = np.tile(np.arange(size), len(fits))
+    keys = {name: labels[terms] for name, labels in found.keys().items()}
+    figures = {name: values.ravel() for name, values in _figures(found).items()}
+    return Stacked(fits.splits.table.backend, keys | figures, size)
+
+
+def _figures(found: Coefficients) -> dict[str, Any]:
+    if found.std_errors is None:
+        return {"estimate": found.estimates}
+    from scipy.special import stdtr
+
+    statistic = ratio(found.estimates, found.std_errors)
+    return {
+        "estimate": found.estimates,
+        "std.error": found.std_errors,
+        "statistic": statistic,
+        "p.value": 2 * stdtr(found.residual_df, -np.abs(statistic)),
+    }
+
+
+def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
+    if found.std_errors is not None and found.residual_df <= 0:
+        warn(f"The standard errors are missing. {no_noise_left(float(found.residual_df))}")
+    lost = [
+        term for term, value in zip(found.terms, found.estimates, strict=True) if np.isnan(value)
+    ]
+    if lost:
+        warn(
+            f"The data cannot determine {listing(lost)}: terms are collinear, or a level has no "
+            "rows. They have no estimate; remove a term or merge levels to get one."
+        )
+    return backend.build(found.keys() | _figures(found))
+
+
+def _membership_frame(splits: Splits, *, with_ids: bool) -> Frame:
+    parts = [
+        (position, name, rows if (rows[1:] >= rows[:-1]).all() else np.sort(rows))
+        for position, number in enumerate(splits.numbers.tolist())
+        for name, rows in splits.scheme.parts(number).items()
+    ]
+    part_of_row = np.repeat(np.arange(len(parts)), [len(rows) for _, _, rows in parts])
+    positions = np.array([position for position, _, _ in parts], np.intp)
+    return splits.table.backend.build(
+        {
+            **(splits.id_columns(positions[part_of_row]) if with_ids else {}),
+            ".row": np.concatenate([np.empty(0, np.intp), *(rows for _, _, rows in parts)]),
+            ".set": Labels.of([name for _, name, _ in parts])[part_of_row],
+        }
+    )
