@@ -12,6 +12,7 @@ from tidyuq._frames import Labels, Name, Names, as_names
 from tidyuq.errors import TidyuqError
 from tidyuq.models.prefit import CONSTANTS, design_names, sklearn_inputs, statsmodels_inputs
 from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.missing import accepts_missing
 from tidyuq.models.statsmodels.classes import are_proportions, predicts_classes, require_row_by_row
 from tidyuq.models.statsmodels.model import FittedStatsmodels, from_statsmodels
 from tidyuq.predictions.classes import Classes
