@@ -77,6 +77,9 @@ def int_pctl(
     blocks cut off; measuring that computes the statistic on as many resamples again, of shorter
     blocks. With few clusters these intervals run short, and `int_t` is the better choice.
 
+    A function gets every column of each resample, and copying those often costs more than the
+    statistic does. For speed, select the columns that it needs before `bootstraps`.
+
     Parameters
     ----------
     resamples : Resamples

@@ -2,14 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
 from tidyuq._checks import listing, show
-from tidyuq._parallel import Attempt, raise_if_all_failed, replay_warnings, run_each, wants_workers
+from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each, wants_workers
 from tidyuq.bootstrap.coefficients import OfCoefficients
-from tidyuq.bootstrap.columns_read import columns_read
 from tidyuq.bootstrap.levels import stacked_contrasts
 from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.scores import OfMetrics
@@ -113,14 +112,10 @@ class _OfFunction:
         return in_fixed_order(self.on(self.splits), self.splits, self.on)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        # Taking rows of the other columns would cost far more than most statistics do.
-        needed = columns_read(self.function, self.kwargs, splits.table)
-        attempts = []
-        if needed is not None and not splits.scheme.alters_data:
-            attempts = self._attempts(replace(splits, table=splits.table.select(needed)))
-        # If every call failed, it may reach the frame in a way that its code does not show.
-        if all(one.error is not None for one in attempts):
-            attempts = self._attempts(splits)
+        name = getattr(self.function, "__name__", "")
+        read = Reader(name if name.isidentifier() else "statistic")
+        job = partial(_compute, self.function, self.kwargs, read, AnalysisFrames(splits))
+        attempts = run_each(job, range(len(splits)), label="Resampling", n_jobs=self.n_jobs)
         raise_if_all_failed(attempts)
         replay_warnings(attempts)
         errors = [one.error for one in attempts if one.error is not None]
@@ -130,12 +125,6 @@ class _OfFunction:
                 f"`.n` counts the rest. First came {type(errors[0]).__name__}: {errors[0]}"
             )
         return stacked_contrasts([one.value for one in attempts], splits)
-
-    def _attempts(self, splits: Splits) -> list[Attempt[Values | None]]:
-        name = getattr(self.function, "__name__", "")
-        read = Reader(name if name.isidentifier() else "statistic")
-        job = partial(_compute, self.function, self.kwargs, read, AnalysisFrames(splits))
-        return run_each(job, range(len(splits)), label="Resampling", n_jobs=self.n_jobs)
 
 
 def _compute(
