@@ -9,7 +9,6 @@ from unittest.mock import patch
 from harness import Work
 
 from tidyuq._frames import Table
-from tidyuq.bootstrap import statistics
 from tidyuq.ensembles.seeded import SeededEnsemble
 from tidyuq.formula.design import Design
 from tidyuq.formula.encoding import Encoded
@@ -21,7 +20,7 @@ from tidyuq.resampling import manual
 from tidyuq.workflows import prepared as problem
 
 # Reading columns and positions, the copies that keep a frame and a model from changing each
-# other, the row hashes that catch calibration on training rows, and the trial of unnamed values.
+# other, and the row hashes that catch calibration on training rows.
 CHECKS = {
     Table: "of kind kinds gaps gaps_in_numbers missing labels matrix matrix_in_place weights "
     "fingerprints",
@@ -33,7 +32,6 @@ CHECKS = {
     sklearn_columns: "refused_gaps",
     problem: "refuse_misread",
     sources: "refuse_training_rows",
-    statistics: "in_fixed_order",
     manual: "_checked_pair _repeats_of_folds",
 }
 

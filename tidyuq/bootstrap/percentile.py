@@ -86,10 +86,10 @@ def int_pctl(
         Bootstrap resamples.
     statistics : str or callable, optional
         A list column's name, or a function of the analysis frame. Either gives a number, a dict,
-        a Series, a tidy frame or a fitted model. A metric or metric set is such a function, and a
-        fast one. After `fit_resamples`, leave it out for the coefficients. A list, an array or a
-        polars Series has no names, so its length and order must not depend on the resample; 20
-        further calls may check that.
+        a pandas Series, a tidy frame or a fitted model. A metric or metric set is such a function,
+        and a fast one. After `fit_resamples`, leave it out for the coefficients. The values of a
+        list or an array are matched by position, so their order must not depend on the resample,
+        as that of unsorted groups does. A polars Series of several values is refused: name them.
     level : float or list of float
         The confidence level.
     n_jobs : int, optional

@@ -9,7 +9,8 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Name, Table, named_numbers
-from tidyuq.bootstrap.values import Key, Values, keys_of
+from tidyuq._frames.backend import library_of
+from tidyuq.bootstrap.values import NAME_THEM, Key, Values, keys_of
 from tidyuq.errors import TidyuqError
 from tidyuq.models.protocol import FittedModel
 from tidyuq.workflows.fit import Fit
@@ -41,6 +42,11 @@ class Reader:
             return Values(self._keys({"term": named[0]}), named[1])
         if (table := Table.of_result(value)) is not None:
             return self._of_table(table)
+        if library_of(value, "Series") == "polars" and len(value) > 1:
+            raise TidyuqError(
+                f"The statistic gives a polars Series of {len(value):,} values with no names, "
+                f"whose order can change, as it does after `group_by`. {NAME_THEM}"
+            )
         if hasattr(value, "predict"):
             model = value.fitted if isinstance(value, Fit) else value
             trained = model if isinstance(model, FittedModel) else wrap_fitted(model)

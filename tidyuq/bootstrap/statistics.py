@@ -12,7 +12,6 @@ from tidyuq.bootstrap.coefficients import OfCoefficients
 from tidyuq.bootstrap.levels import stacked_contrasts
 from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.scores import OfMetrics
-from tidyuq.bootstrap.unnamed import in_fixed_order
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.resampling.columns import ListColumn
@@ -85,9 +84,7 @@ class _OfColumn:
     name: str
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        values = self._read(self.column, self.splits)
-        is_given = self.column.recipe is None
-        return values if is_given else in_fixed_order(values, self.splits, self.on)
+        return self._read(self.column, self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         if self.column.recipe is None:
@@ -109,7 +106,7 @@ class _OfFunction:
     n_jobs: int | None
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        return in_fixed_order(self.on(self.splits), self.splits, self.on)
+        return self.on(self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         name = getattr(self.function, "__name__", "")

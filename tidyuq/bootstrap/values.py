@@ -18,8 +18,8 @@ Key = tuple[tuple[Name, Any], ...]
 """What a value is: its term, and then any other key columns, as (column, value) pairs."""
 
 NAME_THEM = (
-    "They cannot be matched between resamples. Return a dict, or a frame with a column of groups "
-    'and one named "estimate".'
+    "They cannot be matched between resamples. Name the values: return a dict, or a frame with a "
+    'column of groups and one named "estimate".'
 )
 
 
@@ -63,7 +63,7 @@ class Values:
                 if row.std_errors is not None:
                     errors[at, columns] = row.std_errors
         has_errors = any(row.std_errors is not None for row in present)
-        return cls(keys, estimates, errors if has_errors else None, bool(lengths))
+        return cls(keys, estimates, errors if has_errors else None)
 
     def aligned(self, keys: list[Key]) -> "Values":
         """The rows of values for exactly these keys."""
