@@ -66,9 +66,6 @@ class Backend(Protocol):
     def take(self, frame: Frame, rows: Ints) -> Frame:
         """Rows of a frame or series, by position."""
 
-    def cut(self, frame: Frame, rows: slice) -> Frame:
-        """A run of rows, which may share the frame's memory."""
-
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         """Columns, by exact name."""
 

@@ -135,9 +135,6 @@ class PandasBackend:
             return pd.Series(frame.array.take(rows), dtype=frame.dtype, copy=False)
         return _with_own_columns(frame.take(rows), frame)
 
-    def cut(self, frame: Frame, rows: slice) -> Frame:
-        return _with_own_columns(frame.iloc[rows], frame)
-
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         positions = list(map(frame.columns.get_loc, names))
         run = range(min(positions, default=0), max(positions, default=-1) + 1)

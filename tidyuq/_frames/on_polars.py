@@ -110,9 +110,6 @@ class PolarsBackend:
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
 
-    def cut(self, frame: Frame, rows: slice) -> Frame:
-        return frame.slice(rows.start, rows.stop - rows.start)
-
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
         return frame[list(names)] if names else pl.DataFrame()
 

@@ -15,7 +15,6 @@ from tidyuq.bootstrap.scores import OfMetrics
 from tidyuq.bootstrap.values import Values
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.resampling.columns import ListColumn
-from tidyuq.resampling.frames import AnalysisFrames
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fit_resamples import FitResult
@@ -111,8 +110,8 @@ class _OfFunction:
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         name = getattr(self.function, "__name__", "")
         read = Reader(name if name.isidentifier() else "statistic")
-        job = partial(_compute, self.function, self.kwargs, read, AnalysisFrames(splits))
-        attempts = run_each(job, range(len(splits)), label="Resampling", n_jobs=self.n_jobs)
+        job = partial(_compute, self.function, self.kwargs, read, splits)
+        attempts = run_each(job, splits.numbers.tolist(), label="Resampling", n_jobs=self.n_jobs)
         raise_if_all_failed(attempts)
         replay_warnings(attempts)
         errors = [one.error for one in attempts if one.error is not None]
@@ -128,7 +127,7 @@ def _compute(
     function: Callable[..., Any],
     kwargs: Mapping[str, Any],
     read: Reader,
-    frames: AnalysisFrames,
-    position: int,
+    splits: Splits,
+    number: int,
 ) -> Values | None:
-    return read(function(frames[position], **kwargs))
+    return read(function(splits.scheme.analysis_frame(splits.table, number), **kwargs))

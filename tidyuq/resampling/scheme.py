@@ -1,14 +1,14 @@
 """What a resampling scheme is: a rule that gives the row positions of split number i."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from tidyuq._frames import Frame, Labels, Name, Table
-from tidyuq._kernels.segments import CACHE_CELLS, blocks, spans_of
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Scheme(ABC):
     block_length: float | None = None
     """The (mean) number of times in a block, where the unit is blocks."""
     alters_data: bool = False
-    """Whether `analysis_frames` changes values, so that positions alone do not describe a split."""
+    """Whether `analysis_frame` changes values, so that positions alone do not describe a split."""
     is_shuffled: ClassVar[bool] = False
     """Whether the positions of an analysis set come in random order."""
 
@@ -106,18 +106,14 @@ class Scheme(ABC):
 
     def analysis_table(self, table: Table, number: int) -> Table:
         """The analysis rows as a table."""
-        return replace(table, frame=self.analysis_frames(table, [number])[0])
+        return replace(table, frame=self.analysis_frame(table, number))
 
-    def analysis_frames(self, table: Table, numbers: Sequence[int]) -> list[Frame]:
-        """The analysis rows of each of several splits."""
-        parts = [self.analysis(number) for number in numbers]
-        rows = table.take(parts[0] if len(parts) == 1 else np.concatenate(parts))
-        frame = rows.frame
+    def analysis_frame(self, table: Table, number: int) -> Frame:
+        """The analysis rows as a new frame."""
+        rows = table.take(self.analysis(number))
         if self.clusters is not None and self.marks_clusters:
-            frame = rows.assign({CLUSTER: np.concatenate(list(map(self.cluster_copies, numbers)))})
-        if len(parts) == 1:
-            return [frame]
-        return [table.backend.cut(frame, span) for span in spans_of(map(len, parts))]
+            return rows.assign({CLUSTER: self.cluster_copies(number)})
+        return rows.frame
 
     def cluster_copies(self, number: int) -> Ints:
         """Each analysis row's cluster, with a number of its own for every copy of a cluster."""
@@ -186,8 +182,8 @@ class Altering(Scheme):
     def analysis(self, number: int) -> Ints:
         return np.arange(self.n_rows)
 
-    def analysis_frames(self, table: Table, numbers: Sequence[int]) -> list[Frame]:
-        return [table.take_over(self.replacements(table, int(number))) for number in numbers]
+    def analysis_frame(self, table: Table, number: int) -> Frame:
+        return table.take_over(self.replacements(table, int(number)))
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:

@@ -119,7 +119,7 @@ def analysis(split: Split) -> Frame:
     (927, 9)
     """
     split = _checked(split)
-    return split.scheme.analysis_frames(split.table, [split.number])[0]
+    return split.scheme.analysis_frame(split.table, split.number)
 
 
 def assessment(split: Split) -> Frame:
