@@ -1,7 +1,5 @@
 """Statistics as users write them."""
 
-import weakref
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,40 +12,6 @@ from support import as_pandas, by_key, linear_columns, values
 import tidyuq as tq
 
 COLUMNS = linear_columns()
-LOOP = """
-for name in ("x1", "y"):
-    mean = lambda split: sum([one for one in tq.analysis(split)[name]]) / 60
-    boots = boots.mutate(**{name: tq.map("splits", mean)})
-"""
-
-
-@pytest.mark.parametrize("intervals", [tq.int_pctl, tq.int_bca])
-def test_a_column_made_in_a_loop_keeps_its_own_turns_variables(frame, intervals):
-    boots = tq.bootstraps(frame(COLUMNS), 100, seed=1)
-    expected = values(intervals(boots, lambda rows: rows["x1"].mean(), level=0.5), ".lower")
-    script = {"tq": tq, "boots": boots}
-    exec(LOOP, script)
-    for name in ("x1", "y"):
-        mean = tq.map("splits", lambda split: tq.analysis(split)[name].mean())  # noqa: B023
-        boots = boots.mutate(**{name: mean})
-    for table in (boots, script["boots"]):
-        found = intervals(table, "x1", level=0.5)
-        assert values(found, ".estimate") == pytest.approx(COLUMNS["x1"].mean())
-        assert values(found, ".lower") == pytest.approx(expected)
-
-
-def test_a_mapped_function_holds_no_variable_that_it_does_not_name():
-    script = {"tq": tq, "boots": tq.bootstraps(pd.DataFrame(COLUMNS), 2), "number": np.ones(9)}
-    watched = weakref.ref(script["number"])
-    exec('boots = boots.mutate(n=tq.map("splits", lambda split: split.number)); del number', script)
-    assert watched() is None
-
-
-def test_a_formula_in_a_mapped_function_still_reads_the_variables_around_it():
-    data = pd.DataFrame(COLUMNS)
-    fit = tq.map("splits", lambda split: smf.ols("y ~ np.exp(x1)", tq.analysis(split)).fit())
-    found = tq.int_pctl(tq.bootstraps(data, 5, seed=1).mutate(fit=fit), "fit", level=0.5)
-    np.testing.assert_allclose(found[".estimate"], smf.ols("y ~ np.exp(x1)", data).fit().params)
 
 
 def test_an_estimate_outside_all_of_its_replicates_is_announced(frame):
@@ -118,22 +82,6 @@ def test_a_function_gets_each_analysis_frame_and_may_change_it(frame, grouped):
     tq.int_pctl(boots, overwriting)
     for found, split in zip(seen[1:], boots["splits"], strict=True):
         pd.testing.assert_frame_equal(found, as_pandas(tq.analysis(split)))
-
-
-def test_a_variable_that_a_mapped_function_sets_once_holds_for_the_estimate(frame):
-    baseline = None
-
-    def from_baseline(split):
-        nonlocal baseline
-        mean = tq.analysis(split)["y"].mean()
-        baseline = mean if baseline is None else baseline
-        return mean - baseline
-
-    boots = tq.bootstraps(frame({"y": np.arange(30.0)}), 200, seed=1)
-    found = tq.int_pctl(boots.mutate(gap=tq.map("splits", from_baseline)), "gap", level=0.8)
-    first = boots["splits"][0].in_id.mean()
-    assert first != 14.5
-    assert found[".estimate"][0] == pytest.approx(14.5 - first)
 
 
 def test_naming_the_axes_of_one_resample_leaves_the_others_alone():

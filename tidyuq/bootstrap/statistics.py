@@ -3,21 +3,28 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from tidyuq._checks import listing, show
+from tidyuq._objects import Bools, Floats
 from tidyuq._parallel import raise_if_all_failed, replay_warnings, run_each, wants_workers
 from tidyuq.bootstrap.coefficients import OfCoefficients
 from tidyuq.bootstrap.levels import stacked_contrasts
 from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.scores import OfMetrics
-from tidyuq.bootstrap.values import Values
+from tidyuq.bootstrap.values import Values, quietly
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.resampling.columns import ListColumn
+from tidyuq.resampling.columns import ListColumn, Recipe
 from tidyuq.resampling.resamples import Resamples
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fit_resamples import FitResult
+
+# How many cells of a column are computed again, and how often if they differ from the stored ones.
+_CELLS_CHECKED = 10
+_REPEATS = 3
 
 
 class Statistic(Protocol):
@@ -86,12 +93,56 @@ class _OfColumn:
         return self._read(self.column, self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        if self.column.recipe is None:
+        return self._read(self._recipe(splits), splits)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        """The column's recipe, if it still gives the stored cells."""
+        recipe = self.column.recipe
+        if recipe is None:
             raise TidyuqError(
                 f"Column {show(self.name)} was given as a list, so it cannot be computed on the "
                 "original data. Make it with `tq.map`, or pass the function as `statistics`."
             )
-        return self._read(self.column.recipe(splits), splits)
+        if quietly(self._has_changed, recipe):
+            raise TidyuqError(
+                f"The function that made column {show(self.name)} now gives other values for the "
+                "same splits, so its estimate would not match its replicates. Something that it "
+                "reads has changed: make the column again, or pass settings as in `tq.map(column, "
+                "fn, q=0.5)`. If it draws random numbers, seed them inside it."
+            )
+        return recipe
+
+    def _has_changed(self, recipe: Recipe) -> bool:
+        """Whether a value differs from the stored one, and not because it is random."""
+        first = self.splits.take(np.arange(min(len(self.splits), _CELLS_CHECKED)))
+        remade = self._read(recipe(first), first)
+        stored = self._read(self.column[: len(first)], first)
+
+        def numbers(values: Values) -> Floats:
+            found = values.aligned(stored.keys)
+            errors = (
+                np.full_like(found.estimates, np.nan)
+                if found.std_errors is None
+                else found.std_errors
+            )
+            return np.hstack([found.estimates, errors])
+
+        def differs(one: Floats, other: Floats) -> Bools:
+            # A solver's last digits depend on which splits it fits together.
+            return ~np.isclose(one, other, rtol=1e-9, atol=tolerance, equal_nan=True)
+
+        expected, again = numbers(stored), numbers(remade)
+        finite = np.where(np.isfinite(expected), expected, np.nan)
+        spread = np.fmax.reduce(finite) - np.fmin.reduce(finite)
+        tolerance = np.fmax(1e-4 * spread, 1e-12)
+        is_changed = differs(again, expected).any(axis=0)
+        if not is_changed.any():
+            return False
+        places = np.tile(np.arange(len(first)), _REPEATS)
+        repeated = first.take(places)
+        is_random = differs(numbers(self._read(recipe(repeated), repeated)), again[places])
+        return bool((is_changed & ~is_random.any(axis=0)).any())
 
     def _read(self, cells: Sequence[Any], splits: Splits) -> Values:
         return stacked_contrasts(list(map(Reader(self.name), cells)), splits)

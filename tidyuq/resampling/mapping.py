@@ -1,17 +1,15 @@
 """`tq.map`: a function applied to each row of a split table."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from tidyuq._checks import show
 from tidyuq._objects import HoldsUserCode
-from tidyuq._parallel import replay_warnings, run_each, wants_workers
+from tidyuq._parallel import replay_warnings, run_each
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.columns import ListColumn, MapsAtOnce, Recipe
-from tidyuq.resampling.snapshot import Snapshot
+from tidyuq.resampling.columns import ListColumn, Recipe
+from tidyuq.resampling.frozen import Frozen
 from tidyuq.resampling.split import Splits
 
 
@@ -31,12 +29,6 @@ class RowFunction(HoldsUserCode):
 
     def apply(self, splits: Splits, inputs: Sequence[ListColumn], n_jobs: int | None) -> ListColumn:
         """The column that this expression gives."""
-        first, *others = inputs
-        if not others and not self.kwargs and isinstance(first.cell, MapsAtOnce):
-            wants_workers(n_jobs)  # checks it
-            if (cell := first.cell.mapped(self.function, first.keys)) is not None:
-                recipe = self._recipe(inputs, n_jobs)
-                return ListColumn(cell, np.arange(len(first)), recipe, cell.preview)
         rows = list(zip(*inputs, strict=True))
         attempts = run_each(self, rows, label="Mapping", n_jobs=n_jobs, stop_on_error=True)
         for position, one in enumerate(attempts):
@@ -53,27 +45,29 @@ class RowFunction(HoldsUserCode):
         recipes = tuple(column.recipe for column in inputs if column.recipe is not None)
         if len(recipes) < len(inputs):
             return None
-        return _Remake(self, Snapshot.of(self.function), recipes, n_jobs)
+        return _Remake(self.columns, Frozen.of((self.function, self.kwargs)), recipes, n_jobs)
 
 
 @dataclass(frozen=True, eq=False)
 class _Remake:
-    expression: RowFunction
-    snapshot: Snapshot | None
+    columns: tuple[str, ...]
+    call: Frozen[tuple[Callable[..., Any], Mapping[str, Any]]]
     inputs: tuple[Recipe, ...]
     n_jobs: int | None
 
     def __call__(self, splits: Splits) -> ListColumn:
         made = (recipe(splits) for recipe in self.inputs)
         inputs = [one if isinstance(one, ListColumn) else ListColumn.of(one) for one in made]
-        expression = self.expression
-        if self.snapshot is not None:
-            expression = replace(expression, function=self.snapshot.restored(expression.function))
-        return expression.apply(splits, inputs, self.n_jobs)
+        return RowFunction(self.columns, *self.call.thawed()).apply(splits, inputs, self.n_jobs)
 
 
 def map(columns: str | Sequence[str], fn: Callable[..., Any], /, **kwargs: Any) -> RowFunction:
     """Apply a function to each row of a split table, inside `Resamples.mutate`.
+
+    Intervals such as `int_bca` call `fn` again, on the original data and on other splits. It then
+    sees its variables, lists and dicts as they were when the column was made. Do not change any
+    other object that it reads, or a global of the module that it is imported from: intervals
+    compute the first cells again, and refuse a column whose values have changed.
 
     Parameters
     ----------
