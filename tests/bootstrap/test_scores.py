@@ -95,7 +95,7 @@ def test_result_keys_stay_apart(frame):
 
 
 @pytest.mark.parametrize("intervals", [tq.int_t, tq.int_bca])
-def test_means_take_their_jackknife_from_sums_with_weights_and_groups(frame, intervals):
+def test_the_jackknife_with_weights_and_groups(frame, intervals):
     """65 rows leave some over when they are dealt into groups or cut into stretches."""
     data, options = frame(predictions(65)), {"truth": "y", "weights": "w", "by": "half"}
     tables = [tq.bootstraps(data, 20, seed=1)]

@@ -124,16 +124,3 @@ def test_a_series_that_alternates_is_never_narrowed():
     boots = tq.block_bootstraps(pd.DataFrame({"y": y}), block_length=4, seed=1)
     plain = np.ptp(np.quantile([y[one.in_id].mean() for one in boots["splits"]], [0.1, 0.9]))
     assert plain <= width(tq.int_pctl(tq.fit_resamples(boots, MEAN), level=0.8)) < 1.05 * plain
-
-
-@pytest.mark.parametrize("method", ["circular", "moving", "stationary"])
-@pytest.mark.parametrize("n", [90, 40_000])
-@pytest.mark.parametrize("outlier", [1, 1e15])
-def test_sums_over_blocks_equal_sums_over_their_rows(method, n, outlier):
-    terms = np.random.default_rng(1).exponential(size=(n, 2))
-    terms[5, 0] *= outlier
-    data = pd.DataFrame(terms)
-    scheme = tq.block_bootstraps(data, 800, block_length=7, method=method, seed=1).splits.scheme
-    numbers = np.arange(3, 800, 37)
-    expected = [terms[scheme.analysis(number)].sum(axis=0) for number in numbers]
-    np.testing.assert_allclose(scheme.totals_of(terms)(numbers), expected, rtol=1e-11)

@@ -26,11 +26,8 @@ class Means:
     """For terms that subtract a centre, the same scorer with another."""
 
     def __call__(self, weights: Floats) -> Floats:
-        return self.of_sums([weights @ term for term in self.whole_terms], weights.sum(axis=1))
-
-    def of_sums(self, sums: Sequence[Floats], total_weights: Floats) -> Floats:
-        """The scores, from each term's weighted sums."""
-        return self.combine(*(ratio(one, total_weights) for one in sums))
+        totals = weights.sum(axis=1)
+        return self.combine(*(ratio(weights @ term, totals) for term in self.whole_terms))
 
     def once(self, weights: Floats | None) -> float:
         """The score of one weight vector, with no temporary too large for the cache."""

@@ -1,7 +1,6 @@
 """The jackknife of the original data or of each resample: by rows, clusters or groups of them."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from tidyuq._random import Purpose, generator
 from tidyuq.bootstrap.engine import Bootstrapped
 from tidyuq.bootstrap.values import quietly
 from tidyuq.resampling.latest import Latest
-from tidyuq.resampling.scheme import Scheme, Totals
+from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.units import Units, WholeUnits, draws_of, with_draws
 
@@ -39,10 +38,6 @@ class Jackknife(Scheme):
     _dealt: Latest[Ints] = field(default_factory=Latest, init=False)
     _copies: Latest[Floats] = field(default_factory=Latest, init=False)
 
-    @property
-    def family_size(self) -> int:
-        return self.n_groups
-
     def analysis(self, number: int) -> Ints:
         parent, group = divmod(int(number), self.n_groups)
         drawn = self._dealt.get(parent, self._deal)
@@ -62,29 +57,6 @@ class Jackknife(Scheme):
             for at, group in zip(own.tolist(), groups[own].tolist(), strict=True):
                 np.subtract.at(block[at], drawn[self._places(group, len(drawn))], 1.0)
         return block if rows is None else block.take(rows, axis=1)
-
-    def totals_of(self, values: Floats) -> Totals:
-        return partial(self._totals, values)
-
-    def _totals(self, values: Floats, numbers: Ints) -> Floats:
-        """One pass over a parent's units serves all of its groups."""
-        parents, places = np.unique(numbers // self.n_groups, return_inverse=True)
-        sums = np.array([self._group_sums(parent, values) for parent in parents.tolist()])
-        # Adding up the other groups keeps the digits that subtracting this one would lose.
-        others = np.zeros_like(sums)
-        others[:, 1:] = np.cumsum(sums[:, :-1], axis=1)
-        others[:, :-1] += np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1]
-        return np.asarray(others[places, numbers % self.n_groups])
-
-    def _group_sums(self, parent: int, values: Floats) -> Floats:
-        taken, n_groups = values.take(self._deal(parent), axis=0), self.n_groups
-        if self.unit == "blocks":
-            return np.add.reduceat(taken, np.arange(n_groups) * len(taken) // n_groups)
-        rounds, extra = divmod(len(taken), n_groups)
-        whole_rounds = taken[: rounds * n_groups].reshape(rounds, n_groups * values.shape[1])
-        sums = (np.ones(rounds) @ whole_rounds).reshape(n_groups, -1)
-        sums[:extra] += taken[rounds * n_groups :]
-        return np.asarray(sums)
 
     def _places(self, group: int, count: int) -> slice:
         if self.unit == "blocks":

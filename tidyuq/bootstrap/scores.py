@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self, cast
+from typing import Any
 
 import numpy as np
 
-from tidyuq._frames import Frame, Groups, group_rows
-from tidyuq._kernels.means import Means
-from tidyuq._kernels.partition import Partition, ScoresParts
+from tidyuq._frames import Frame, group_rows
 from tidyuq._kernels.scoring import Scorer
-from tidyuq._kernels.segments import CACHE_CELLS, blocks
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import on_threads, progress
 from tidyuq.bootstrap.reading import Reader
 from tidyuq.bootstrap.values import Key, Values, quietly
@@ -23,11 +21,6 @@ from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
 _ROWS_FOR_THREADS = 10_000
-# Sums cost a pass over all rows for each term of each group, so with more, weights are quicker.
-_MOST_SUMS = 16
-# With fewer groups or rows, a call for each group and block beats one for each resample.
-_MANY_GROUPS = 30
-_ROWS_FOR_PARTS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,55 +36,6 @@ class _Group:
         if self.frequencies is not None:
             weights = weights * self.frequencies
         return [score(weights) for score in self.scorers]
-
-
-@dataclass(frozen=True, eq=False)
-class _Parted:
-    """Many groups, which each metric scores all at once."""
-
-    rows: Ints | slice
-    frequencies: Floats | None
-    scorers: Sequence[ScoresParts]
-    parts: Partition
-
-    def scores(self, copies: Floats) -> Floats:
-        weights = copies[:, self.rows] * (1 if self.frequencies is None else self.frequencies)
-        found = [[one.in_parts(self.parts, own) for one in self.scorers] for own in weights]
-        return np.transpose(found).reshape(-1, len(copies))
-
-
-@dataclass(frozen=True, eq=False)
-class _Sums:
-    """Metrics that need only sums over the analysis rows, which a scheme may find quickly."""
-
-    values: Floats
-    """For each group its weights, and then each metric's weighted terms (all rows × sets)."""
-    scorers: list[list[Means]]
-
-    @classmethod
-    def of(cls, groups: Sequence[_Group], n_rows: int) -> Self | None:
-        scorers = [[one for one in group.scorers if isinstance(one, Means)] for group in groups]
-        if any(len(own) < len(group.scorers) for own, group in zip(scorers, groups, strict=True)):
-            return None
-        count = len(groups) + sum(len(one.whole_terms) for own in scorers for one in own)
-        if count > _MOST_SUMS:
-            return None
-        values = np.zeros((n_rows, count))
-        sets = iter(values.T)
-        for group, own in zip(groups, scorers, strict=True):
-            rows = slice(None) if group.rows is None else group.rows
-            weights = 1.0 if group.frequencies is None else group.frequencies
-            next(sets)[rows] = weights
-            for term in (term for one in own for term in one.whole_terms):
-                next(sets)[rows] = term * weights
-        return cls(values, scorers)
-
-    def scores(self, totals: Floats) -> Floats:
-        sums, scores = iter(totals.T), []
-        for own in self.scorers:
-            weights = next(sums)
-            scores += [one.of_sums([next(sums) for _ in one.whole_terms], weights) for one in own]
-        return np.transpose(scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,21 +57,18 @@ class OfMetrics:
         return self.on(self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        keys, n_rows, parted = self._keys, len(splits.table), self._parted
-        groups, sums = ([parted], None) if parted else (self._groups, self._sums)
-        family = 1 if sums is None else splits.scheme.family_size
-        totals = None if sums is None else splits.scheme.totals_of(sums.values)
+        keys, groups, n_rows = self._keys, self._groups, len(splits.table)
+        # Each group's share of a block of weights fits the cache, and still repays a call.
+        cells = min(2 * CACHE_CELLS * len(groups), BLOCK_CELLS)
 
         def score(run: slice) -> Floats:
-            numbers, parts = splits.numbers[run.start * family : run.stop * family], []
-            if sums and totals:
-                return sums.scores(totals(numbers))
-            for block in blocks(len(numbers), n_rows, 2 * CACHE_CELLS):
+            numbers, parts = splits.numbers[run], []
+            for block in blocks(len(numbers), n_rows, cells):
                 copies = splits.scheme.weights(numbers[block])
                 parts.append([values for group in groups for values in group.scores(copies)])
             return np.concatenate(parts, axis=1).T
 
-        runs, parts = list(blocks(-(-len(splits) // family), n_rows)), []
+        runs, parts = list(blocks(len(splits), n_rows)), []
         with progress(len(splits), "Resampling") as advance:
             for part in self._map(score, runs):
                 parts.append(part)
@@ -147,33 +88,12 @@ class OfMetrics:
         return found.keys if found else []
 
     @cached_property
-    def _sums(self) -> _Sums | None:
-        return _Sums.of(self._groups, len(self.splits.table))
-
-    @cached_property
-    def _input(self) -> tuple[Predictions, Bools, Groups]:
-        """The predictions, which of them are usable, and their groups."""
+    def _groups(self) -> list[_Group]:
         table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
         read = partial(read_predictions, event=given("event"), weights=given("weights"))
         types = {metric.reads for metric in metrics}
         predictions, usable = quietly(read, table, given("truth"), given("estimate"), types)
-        return predictions, usable, group_rows(table, given("by"), with_result_keys=True)
-
-    @cached_property
-    def _parted(self) -> _Parted | None:
-        (predictions, usable, groups), metrics = self._input, metrics_of(self.function)
-        if len(groups) < _MANY_GROUPS or len(predictions) < _ROWS_FOR_PARTS:
-            return None
-        kept, parts = predictions.among(usable, Partition.by(groups.codes, len(groups)))
-        if not all(metric.suits(kept, parts) for metric in metrics):
-            return None
-        scorers = [cast(ScoresParts, metric.prepare(kept)) for metric in metrics]
-        rows = slice(None) if usable.all() else np.flatnonzero(usable)
-        return _Parted(rows, kept.weights, scorers, parts)
-
-    @cached_property
-    def _groups(self) -> list[_Group]:
-        (predictions, usable, groups), metrics = self._input, metrics_of(self.function)
+        groups = group_rows(table, given("by"), with_result_keys=True)
         if len(groups) == 1 and usable.all():
             return [_prepared(metrics, predictions, None)]
         kept = (rows[usable[rows]] for rows in groups.rows)

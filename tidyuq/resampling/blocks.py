@@ -15,7 +15,7 @@ from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.latest import Latest
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.resampling.scheme import Scheme, Totals
+from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.timeline import Timeline
 from tidyuq.resampling.units import Units, WholeUnits, runs
@@ -45,32 +45,6 @@ class Blocks(Scheme):
             batch, place = divmod(number, self._batch_size)
             block[at] = counts.get(batch, self._batch_counts)[place]
         return block if rows is None else block.take(rows, axis=1)
-
-    def totals_of(self, values: Floats) -> Totals:
-        """The sum over a block is the difference of two running sums, which wrap as blocks do."""
-        n, by_weights = self.n_rows, super().totals_of(values)
-        longest = n if self.method == "stationary" else int(self.block_length)
-        running = np.concatenate([np.zeros((1, values.shape[1])), values, values[:longest]])
-        np.cumsum(running, axis=0, out=running)
-        largest = np.array([max(one.max(), -one.min()) for one in values.T])
-
-        def of_batch(batch: int) -> Floats:
-            edges, starts, lengths = self._blocks(batch)
-            sums = running.take(starts + lengths, axis=0)
-            sums -= running.take(starts, axis=0)
-            return np.add.reduceat(sums, edges.searchsorted(np.arange(self._batch_size) * n))
-
-        def totals(numbers: Ints) -> Floats:
-            batches, which = np.unique(numbers // self._batch_size, return_inverse=True)
-            by_batch = np.array([of_batch(batch) for batch in batches.tolist()])
-            sums = by_batch[which, numbers % self._batch_size]
-            # A huge value takes the digits of all later sums, which matters to splits that lack it.
-            is_swamped = (np.abs(sums) < 1e-4 * largest).any(axis=1)
-            if is_swamped.any():
-                sums[is_swamped] = by_weights(numbers[is_swamped])
-            return np.asarray(sums)
-
-        return totals
 
     @property
     def _batch_size(self) -> int:

@@ -56,11 +56,6 @@ class Scheme(ABC):
         """For a bootstrap, the strata of its positions, if it has them."""
         return None
 
-    @property
-    def family_size(self) -> int:
-        """How many consecutive splits share work, and so are best asked for together."""
-        return 1
-
     @abstractmethod
     def analysis(self, number: int) -> Ints:
         """Positions of the rows to fit on, with repeats."""

@@ -11,7 +11,7 @@ from tidyuq._frames import Name, Names, Table, as_names
 from tidyuq._kernels.segments import combine_codes, first_rows, stable_order, starts_of
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.scheme import CLUSTER, Scheme, Totals
+from tidyuq.resampling.scheme import CLUSTER, Scheme
 
 
 def runs(starts: Ints, sizes: Ints) -> Ints:
@@ -124,15 +124,6 @@ class WholeUnits(Scheme):
         block = self.draws.weights(numbers).take(codes, axis=1)
         block[:, np.flatnonzero(codes < 0)] = 0
         return block
-
-    def totals_of(self, values: Floats) -> Totals:
-        codes, count = self.units.codes + 1, len(self.units) + 1
-        by_unit = np.column_stack([np.bincount(codes, one, count)[1:] for one in values.T])
-        return self.draws.totals_of(by_unit)
-
-    @property
-    def family_size(self) -> int:
-        return self.draws.family_size
 
     def cluster_copies(self, number: int) -> Ints:
         drawn = self.draws.analysis(number)
