@@ -10,8 +10,12 @@ from tidyuq._kernels.segments import BLOCK_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq.resampling.split import Splits
 
-# Costs are counted in elementwise passes over one number. This is that of starting a run.
-_START = 400_000
+# A run's splits share the cost of starting it, but each weighs the others' rows by zero. This many
+# zeros cost about as much as a start.
+_MOST_ZEROS = 2**17
+_LENGTHS = (4, 16, 64, 256, 1024)
+# Each run prepares its rows afresh, which repays only if it leaves most of the table out.
+_LARGEST_SHARE = 1 / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,32 +26,27 @@ class Runs:
     length: int
 
     @classmethod
-    def if_quicker(cls, splits: Splits, width: int) -> Self | None:
-        """The best runs for a design of `width` columns; None if all rows at once are as quick."""
+    def if_quicker(cls, splits: Splits, width: int = 0) -> Self | None:
+        """The longest runs with few zero weights; None if one would analyse much of the table."""
         if splits.scheme.kind != "other":  # bootstraps and folds analyse most of the rows
             return None
-        n, count = len(splits.table), len(splits)
-        best, least = None, 0.8 * _cost(count, n, width)
+        count = len(splits)
         from_the_middle = splits.numbers[np.abs(np.arange(count) - count // 2).argsort()]
-        parts: list[Ints] = []
-        for length in (4**power for power in range(6) if 4**power <= count):
+        parts = [splits.scheme.analysis(from_the_middle[0])]
+        best, n_rows = 1, len(parts[0])
+        for length in (one for one in _LENGTHS if one <= count):
             parts += map(splits.scheme.analysis, from_the_middle[len(parts) : length])
-            rows = len(_union(parts)[0])
-            if (cost := _cost(length, rows, width)) < least:
-                best, least = cls(splits, length), cost
-            elif best is not None or rows > n / 2:
+            together = len(_union(parts)[0])
+            cells = length * together
+            if cells - sum(map(len, parts)) > _MOST_ZEROS or cells > BLOCK_CELLS:
                 break
-        return best
+            best, n_rows = length, together
+        return cls(splits, best) if n_rows <= _LARGEST_SHARE * len(splits.table) else None
 
     def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
         """The rows that a run analyses, and how often each of its splits does (splits × rows)."""
         for run in blocks(len(self.splits), 1, self.length):
             yield from _weights(list(map(self.splits.scheme.analysis, self.splits.numbers[run])))
-
-
-def _cost(fits: int, rows: int, width: int) -> float:
-    """For each fit: its share of preparing the rows, and its own products with them."""
-    return (_START + rows * width * (8 + width / 25)) / fits + rows * (3 + width**2 / 80)
 
 
 def _union(parts: Sequence[Ints]) -> tuple[Ints, Ints]:
