@@ -172,7 +172,7 @@ def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, r
 
 @pytest.mark.parametrize("factory", [sequential, Centred, batch_norm])
 def test_threads_and_chunks_give_the_weights_of_the_plain_loop(factory, monkeypatch, two_threads):
-    monkeypatch.setattr(training, "_CPU_ROWS", 25)
+    monkeypatch.setattr(training, "_CPU_ROWS", (12, 25))
     monkeypatch.setattr("tidyuq.ensembles.neural.examples._ENOUGH_ROWS", 1)
     assert_same_as_plain_loop(factory, "gaussian", None)
 
@@ -183,10 +183,8 @@ def test_gradients_by_hand_are_autograds_at_full_size_in_single_precision(member
         torch.manual_seed(0)
         networks = [perceptron(8, outputs) for _ in range(members)]
         x = torch.randn(members, 2048, 8)
-    kind = routes.best_stack(networks, x[0, :8], tall=members == 1)
-    is_tall = members == 1 and torch.backends.mkldnn.is_available()
-    assert kind is (perceptrons.TallPerceptron if is_tall else perceptrons.Perceptrons)
-    stack = kind(networks, x.device)
+    assert routes.best_stack(networks, x[0, :8]) is perceptrons.Perceptrons
+    stack = perceptrons.Perceptrons(networks, x.device, stacks.Workspace())
     for chunk in x.split(1500, 1):
         stack.backpropagate(chunk, lambda output: 2 * output / 2048)
     for at, network in enumerate(networks):
@@ -204,7 +202,7 @@ def test_stacked_dropout_has_the_layers_distribution_and_its_own_gradient():
         return made
 
     networks, x = [network(), network()], torch.ones(2, 20_000, 1).double()
-    stack = routes.best_stack(networks, x[0, :8])(networks, x.device)
+    stack = routes.best_stack(networks, x[0, :8])(networks, x.device, stacks.Workspace())
     with seeded(0):
         output = stack.backpropagate(x, lambda output: torch.ones_like(output) / 20_000)
     # Each of six units is 2 / 0.75 with probability 0.75, and else 0.
@@ -227,7 +225,7 @@ def with_dropout(inputs, outputs):
 
 @pytest.mark.parametrize("factory", [None, with_dropout])
 def test_the_number_of_threads_does_not_change_the_answer(factory, monkeypatch, two_threads):
-    monkeypatch.setattr(training, "_CPU_ROWS", 40)
+    monkeypatch.setattr(training, "_CPU_ROWS", (20, 40))
     networks = tq.workflow("y ~ a + b", tq.deep_ensemble(factory, members=4, epochs=5))
     on_two = networks.fit(DATA, seed=1).predict(DATA, type="variance")
     torch.set_num_threads(1)

@@ -6,10 +6,10 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from tidyuq.ensembles.neural.stacks import Mapped, Slope
+from tidyuq.ensembles.neural.stacks import Mapped, Slope, Workspace
 
-_FEW_OUTPUTS = 8
-_where_positive = torch.ops.aten.threshold_backward.grad_input
+# Each hidden layer's values have the workspace's slot of its number. This one is for the rest.
+_SPARE = -1
 
 
 class Perceptrons(Mapped):
@@ -20,8 +20,10 @@ class Perceptrons(Mapped):
 
     rows_are_separate = True
 
-    def __init__(self, networks: Sequence[nn.Module], device: torch.device) -> None:
-        super().__init__(networks, device)
+    def __init__(
+        self, networks: Sequence[nn.Module], device: torch.device, workspace: Workspace
+    ) -> None:
+        super().__init__(networks, device, workspace)
         # One tensor holds all the weights, so that the optimiser has one thing to update.
         self.flat = nn.utils.parameters_to_vector(self.weights.values()).detach()
         self.flat.grad = torch.zeros_like(self.flat)
@@ -63,12 +65,13 @@ class Perceptrons(Mapped):
         upstream = slope(output.mT).mT.contiguous()
         for at in reversed(range(len(inputs))):
             of_weight, of_bias = self.gradients[at]
-            self._accumulate(of_weight, upstream, inputs[at])
+            of_weight.baddbmm_(upstream, inputs[at].mT)
             of_bias.add_(upstream.sum(2, keepdim=True))
             if at:
+                spare = self.workspace.tensor(_SPARE, inputs[at].shape, x)
+                torch.bmm(self.layers[at][0].mT, upstream, out=spare)
                 # After ReLU and dropout, a value's sign says whether the gradient passes.
-                upstream = self._product(self.layers[at][0].mT, upstream)
-                _where_positive(upstream, inputs[at], 0, grad_input=upstream)
+                upstream = inputs[at].sign_().mul_(spare)
                 if self.rates[at - 1]:
                     upstream.div_(1 - self.rates[at - 1])
         return output.mT
@@ -80,22 +83,13 @@ class Perceptrons(Mapped):
         """Each layer's input, then the output. Thin products are quickest with the rows last."""
         values = [x.mT.contiguous()]
         *hidden, (last_weight, last_bias) = self.layers
-        for (weight, bias), rate in zip(hidden, self.rates, strict=True):
-            values.append(self._activations(weight, bias, values[-1]))
+        for at, ((weight, bias), rate) in enumerate(zip(hidden, self.rates, strict=True)):
+            units = self.workspace.tensor(at, (*weight.shape[:2], x.shape[1]), x)
+            values.append(torch.baddbmm(bias, weight, values[-1], out=units).relu_())
             if rate and self.template.training:
-                values[-1].mul_(torch.rand_like(values[-1]).ge_(rate)).div_(1 - rate)
+                draws = self.workspace.tensor(_SPARE, units.shape, x).uniform_()
+                units.mul_(draws.ge_(rate)).div_(1 - rate)
         return [*values, torch.baddbmm(last_bias, last_weight, values[-1])]
-
-    def _activations(
-        self, weight: torch.Tensor, bias: torch.Tensor, x: torch.Tensor
-    ) -> torch.Tensor:
-        return torch.baddbmm(bias, weight, x).relu_()
-
-    def _product(self, weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-        return torch.bmm(weight, x)
-
-    def _accumulate(self, total: torch.Tensor, upstream: torch.Tensor, x: torch.Tensor) -> None:
-        total.baddbmm_(upstream, x.mT)
 
     def _as_weights(self, flat: torch.Tensor) -> list[torch.Tensor]:
         parts = flat.split([one.numel() for one in self.weights.values()])
@@ -104,31 +98,3 @@ class Perceptrons(Mapped):
     def _as_layers(self, flat: torch.Tensor) -> list[tuple[torch.Tensor, torch.Tensor]]:
         parts = self._as_weights(flat)
         return [(parts[at], parts[at + 1].unsqueeze(2)) for at in range(0, len(parts), 2)]
-
-
-class TallPerceptron(Perceptrons):
-    """One such network on the CPU, for batches of many rows.
-
-    Its products go to oneDNN, as those of `torch.compile` do. That takes longer to start than
-    PyTorch's usual routines, but on AMD processors it runs twice as fast.
-    """
-
-    chunk_factor = 4
-
-    def _activations(
-        self, weight: torch.Tensor, bias: torch.Tensor, x: torch.Tensor
-    ) -> torch.Tensor:
-        return _times(weight, x).add_(bias).relu_()
-
-    def _product(self, weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-        return weight * x if x.shape[1] == 1 else _times(weight, x)
-
-    def _accumulate(self, total: torch.Tensor, upstream: torch.Tensor, x: torch.Tensor) -> None:
-        if upstream.shape[1] < _FEW_OUTPUTS:
-            super()._accumulate(total, upstream, x)
-        else:
-            total.add_(_times(upstream, x.mT))
-
-
-def _times(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    return torch.ops.mkldnn._linear_pointwise(left, right[0].mT, None, "none", [], "")

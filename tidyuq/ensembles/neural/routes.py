@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from tidyuq.ensembles.neural.modules import dropout_layers, dtype_of
-from tidyuq.ensembles.neural.perceptrons import Perceptrons, TallPerceptron
-from tidyuq.ensembles.neural.stacks import Alone, Mapped, Stack
+from tidyuq.ensembles.neural.perceptrons import Perceptrons
+from tidyuq.ensembles.neural.stacks import Alone, Mapped, Stack, Workspace
 
 
 def draws_random_numbers(network: nn.Module, x: torch.Tensor) -> bool:
@@ -19,21 +19,15 @@ def draws_random_numbers(network: nn.Module, x: torch.Tensor) -> bool:
     return not torch.equal(before, torch.get_rng_state())
 
 
-def best_stack(
-    networks: Sequence[nn.Module], x: torch.Tensor, *, tall: bool = False
-) -> type[Stack]:
-    """The quickest kind of stack that reproduces each network's own output on the rows `x`.
-
-    `tall` says that each network will have a stack to itself, on the CPU.
-    """
+def best_stack(networks: Sequence[nn.Module], x: torch.Tensor) -> type[Stack]:
+    """The quickest kind of stack that reproduces each network's own output on the rows `x`."""
     # Buffers, such as the running means of batch normalisation, are updated in place.
     if len({repr(one) for one in networks}) > 1 or any(True for _ in networks[0].buffers()):
         return Alone
     if Perceptrons.suits(networks[0]):
         steady = [_without_dropout(one) for one in networks]
         if _reproduces(Perceptrons, steady, x):
-            is_tall = tall and _reproduces(TallPerceptron, steady[:1], x)
-            return TallPerceptron if is_tall else Perceptrons
+            return Perceptrons
     return Mapped if _reproduces(Mapped, networks, x) else Alone
 
 
@@ -42,7 +36,7 @@ def _reproduces(kind: type[Stack], networks: Sequence[nn.Module], x: torch.Tenso
     with warnings.catch_warnings(action="error"):
         try:
             rows = x.repeat(len(networks), 1, 1)
-            found = kind(networks, x.device).backpropagate(rows, torch.ones_like)
+            found = kind(networks, x.device, Workspace()).backpropagate(rows, torch.ones_like)
         except Exception:
             return False
     expected = torch.stack([_training_output(one, x) for one in networks])

@@ -4,6 +4,7 @@ A small network spends its time starting operations, which a stack does once for
 """
 
 import copy
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -15,16 +16,33 @@ Slope: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 """From outputs to the objective's gradient with respect to them."""
 
 
+class Workspace(threading.local):
+    """Memory for intermediate values, which the stacks that one thread runs take turns to use.
+
+    Large tensors that are allocated anew come from the operating system each time, which adds
+    about a fifth to the time of training on a CPU.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: dict[int, torch.Tensor] = {}
+
+    def tensor(self, slot: int, shape: Sequence[int], like: torch.Tensor) -> torch.Tensor:
+        """An uninitialised tensor, which is valid until this slot is next asked for."""
+        if slot not in self._buffers:
+            self._buffers[slot] = like.new_empty(0)
+        return self._buffers[slot].resize_(shape)
+
+
 class Stack(ABC):
     """Working copies of some networks' weights, on the device where they train."""
 
     rows_are_separate = False
     """Whether a batch is known to give the same gradient when taken in chunks."""
-    chunk_factor = 1
-    """How many times the usual number of rows it takes to repay the start of an operation."""
 
-    def __init__(self, networks: Sequence[nn.Module], device: torch.device) -> None:
-        self.networks = networks
+    def __init__(
+        self, networks: Sequence[nn.Module], device: torch.device, workspace: Workspace
+    ) -> None:
+        self.networks, self.workspace = networks, workspace
         self.template = copy.deepcopy(networks[0]).to(device).train()
 
     @abstractmethod
@@ -73,8 +91,10 @@ class Alone(Stack):
 class Mapped(Stack):
     """Networks of one design, vectorised by `torch.func`."""
 
-    def __init__(self, networks: Sequence[nn.Module], device: torch.device) -> None:
-        super().__init__(networks, device)
+    def __init__(
+        self, networks: Sequence[nn.Module], device: torch.device, workspace: Workspace
+    ) -> None:
+        super().__init__(networks, device, workspace)
         self.weights = {
             name: values.detach().to(device).requires_grad_(values.requires_grad)
             for name, values in torch.func.stack_module_state(list(networks))[0].items()

@@ -20,11 +20,12 @@ from tidyuq.ensembles.neural.modules import dtype_of
 from tidyuq.ensembles.neural.record import Record
 from tidyuq.ensembles.neural.routes import best_stack, draws_random_numbers
 from tidyuq.ensembles.neural.runtime import CPU, one_thread, seeded
-from tidyuq.ensembles.neural.stacks import Alone, Slope, Stack
+from tidyuq.ensembles.neural.stacks import Alone, Slope, Stack, Workspace
 
-# Rows of all a stack's members that are worked on at once. On a CPU, they should fit the cache.
-_CPU_ROWS = 2048
-_GPU_ROWS = 2**20
+# Limits on rows, summed over a stack's members: (in one batch, in one operation). On a CPU, more
+# stacks keep more threads busy, and an operation's values should fit the cache.
+_CPU_ROWS = (2**10, 2**13)
+_GPU_ROWS = (2**19, 2**20)
 _TRIAL_ROWS = 8
 _MOST_HELD_CELLS = 2**24
 _ADAM = {
@@ -50,7 +51,7 @@ class _Course:
     y: torch.Tensor
     weights: torch.Tensor
     steps_per_epoch: int
-    rows_at_once: int
+    chunk_rows: int
     may_hold_inputs: bool
     """Whether a copy of the rows for each member is small enough to keep."""
 
@@ -99,7 +100,7 @@ class _Trainer:
     def __init__(self, course: _Course, stack: Stack, members: Sequence[Member]) -> None:
         self.course, self.stack = course, stack
         self.orders = [member.orders() for member in members]
-        self.chunk_size = max(1, stack.chunk_factor * course.rows_at_once // len(members))
+        self.chunk_size = max(1, course.chunk_rows // len(members))
         self.optimiser = _Adam(stack.parameters(), float(course.settings.lr))
         # Threads wait for each other at every call, so what no epoch changes is done once.
         self.held_out = self._epoch([member.held_out for member in members], 1, judges=True)
@@ -163,6 +164,7 @@ def train(
     """Train the networks in place. They stay on the CPU, while copies work on `device`."""
     dtype, n = dtype_of(networks[0]), len(members[0].training)
     batch_size = min(settings.batch_size or n, n)
+    stack_rows, chunk_rows = _CPU_ROWS if device == CPU else _GPU_ROWS
     course = _Course(
         settings,
         loss,
@@ -170,20 +172,21 @@ def train(
         torch.as_tensor(examples.y, dtype=dtype if examples.y_scaling else None, device=device),
         torch.as_tensor(examples.weights, dtype=dtype, device=device),
         math.ceil(n / batch_size),
-        _CPU_ROWS if device == CPU else _GPU_ROWS,
+        chunk_rows,
         len(members) * examples.x.size <= _MOST_HELD_CELLS,
     )
     # Leaving inference mode also turns gradients on, whatever the caller has set.
     with one_thread() as threads, seeded(members[0].seed, device), torch.inference_mode(False):
         trial = course.x[:_TRIAL_ROWS].cpu()
         is_random = any(draws_random_numbers(network, trial) for network in networks)
-        # Past half those rows, more stacks for more threads gain more than a taller stack does.
-        most = max(1, course.rows_at_once // 2 // batch_size)
-        kind = best_stack(networks, trial, tall=most == 1 and device == CPU)
-        most = 1 if kind is Alone else most
+        kind = best_stack(networks, trial)
+        most = 1 if kind is Alone else max(1, stack_rows // batch_size)
         size = math.ceil(len(members) / math.ceil(len(members) / most))
+        workspace = Workspace()
         trainers = [
-            _Trainer(course, kind(networks[at : at + size], device), members[at : at + size])
+            _Trainer(
+                course, kind(networks[at : at + size], device, workspace), members[at : at + size]
+            )
             for at in range(0, len(members), size)
         ]
         record = Record(len(members), settings.epochs, course.steps_per_epoch)
@@ -193,9 +196,6 @@ def train(
 
 
 def _run(trainers: list[_Trainer], record: Record, threads: int) -> None:
-    # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it gives
-    # each chunk's arrays back to the system, and faulting them in again can double the time.
-    torch.empty(2**24, dtype=torch.uint8)
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     spread = pool.map if threads > 1 else map
     with pool, progress(record.epochs or 0, "Epochs") as advance:
