@@ -9,7 +9,7 @@ from scipy import stats
 import tidyuq as tq
 from tidyuq.ensembles.neural.examples import Examples, networks_needed, plan_members
 from tidyuq.ensembles.neural.losses import Gaussian
-from tidyuq.ensembles.neural.record import Record
+from tidyuq.ensembles.neural.training import Record
 from tidyuq.models.protocol import TrainingSet
 
 RANDOM = np.random.default_rng(0)

@@ -12,10 +12,9 @@ import torch
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural import perceptrons, routes, stacks, training
+from tidyuq.ensembles.neural import stacks, training
 from tidyuq.ensembles.neural.examples import Examples, plan_members
-from tidyuq.ensembles.neural.modules import perceptron
-from tidyuq.ensembles.neural.runtime import resolve_device, seeded
+from tidyuq.ensembles.neural.modules import perceptron, resolve_device, seeded
 from tidyuq.models.protocol import TrainingSet
 
 RANDOM = np.random.default_rng(0)
@@ -155,7 +154,7 @@ def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
     ("factory", "route"),
     [
         (partly_frozen, stacks.Mapped),
-        (one_activation_twice, perceptrons.Perceptrons),
+        (one_activation_twice, stacks.Perceptrons),
         (Skip, stacks.Mapped),
         (Centred, stacks.Mapped),
         (batch_norm, stacks.Alone),
@@ -167,7 +166,7 @@ def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
 def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, route):
     # 81 training rows in batches of 40 would leave one row over.
     assert_same_as_plain_loop(factory, "gaussian", 40)
-    assert routes.best_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
+    assert stacks.best_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
 
 
 @pytest.mark.parametrize("factory", [sequential, Centred, batch_norm])
@@ -183,8 +182,8 @@ def test_gradients_by_hand_are_autograds_at_full_size_in_single_precision(member
         torch.manual_seed(0)
         networks = [perceptron(8, outputs) for _ in range(members)]
         x = torch.randn(members, 2048, 8)
-    assert routes.best_stack(networks, x[0, :8]) is perceptrons.Perceptrons
-    stack = perceptrons.Perceptrons(networks, x.device, stacks.Workspace())
+    assert stacks.best_stack(networks, x[0, :8]) is stacks.Perceptrons
+    stack = stacks.Perceptrons(networks, x.device, stacks.Workspace())
     for chunk in x.split(1500, 1):
         stack.backpropagate(chunk, lambda output: 2 * output / 2048)
     for at, network in enumerate(networks):
@@ -202,7 +201,7 @@ def test_stacked_dropout_has_the_layers_distribution_and_its_own_gradient():
         return made
 
     networks, x = [network(), network()], torch.ones(2, 20_000, 1).double()
-    stack = routes.best_stack(networks, x[0, :8])(networks, x.device, stacks.Workspace())
+    stack = stacks.best_stack(networks, x[0, :8])(networks, x.device, stacks.Workspace())
     with seeded(0):
         output = stack.backpropagate(x, lambda output: torch.ones_like(output) / 20_000)
     # Each of six units is 2 / 0.75 with probability 0.75, and else 0.
@@ -216,7 +215,7 @@ def test_stacked_dropout_has_the_layers_distribution_and_its_own_gradient():
 
 def test_other_layers_that_draw_random_numbers_train_alone():
     networks = [layers(3, 2, nn.ReLU(), nn.AlphaDropout(0.01)) for _ in range(2)]
-    assert routes.best_stack(networks, torch.ones(8, 3).double()) is stacks.Alone
+    assert stacks.best_stack(networks, torch.ones(8, 3).double()) is stacks.Alone
 
 
 def with_dropout(inputs, outputs):

@@ -22,10 +22,15 @@ from tidyuq.ensembles.neural.examples import (
     plan_members,
 )
 from tidyuq.ensembles.neural.losses import CrossEntropy, Gaussian, Loss, SquaredError
-from tidyuq.ensembles.neural.modules import dtype_of, new_network, thinning
-from tidyuq.ensembles.neural.record import Record
-from tidyuq.ensembles.neural.runtime import one_thread, resolve_device, seeded
-from tidyuq.ensembles.neural.training import train
+from tidyuq.ensembles.neural.modules import (
+    dtype_of,
+    new_network,
+    one_thread,
+    resolve_device,
+    seeded,
+    thinning,
+)
+from tidyuq.ensembles.neural.training import Record, train
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.models.predicting import with_a_column
 from tidyuq.models.protocol import TrainingSet
