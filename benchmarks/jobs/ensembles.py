@@ -8,7 +8,7 @@ import torch
 from harness import Contest, Job, columns, linear_data
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.examples import Examples, plan_members
+from tidyuq.ensembles.neural.data import StandardisedData, plan_members
 from tidyuq.ensembles.neural.modules import perceptron
 from tidyuq.models.protocol import TrainingSet
 
@@ -31,18 +31,20 @@ def contest(epochs: int, batch_size: int | None) -> Contest:
 
     # The loop is given the same seeds and rows, so that the answers can be compared. It is spared
     # the scoring of held-out rows.
-    examples = Examples.of(TrainingSet(x, y, None, np.arange(ROWS), (), True, None, SEED))
-    members = plan_members(examples, MEMBERS, 0.1, False, SEED)
+    standardised = StandardisedData.of(
+        TrainingSet(x, y, None, np.arange(ROWS), (), True, None, SEED)
+    )
+    members = plan_members(standardised, MEMBERS, 0.1, False, SEED)
     inputs, targets, new_inputs = (
         torch.tensor(values, dtype=torch.float32)
-        for values in (examples.x, examples.y[:, None], examples.x_scaling.apply(new))
+        for values in (standardised.x, standardised.y[:, None], standardised.x_scaling.apply(new))
     )
 
     def batches(member):
         if batch_size is None:
             yield from [(inputs[member.training], targets[member.training])] * epochs
             return
-        for _, order in zip(range(epochs), member.orders(), strict=False):
+        for _, order in zip(range(epochs), member.shuffles(), strict=False):
             steps = ceil(len(order) / batch_size)
             yield from zip(
                 inputs[order].tensor_split(steps), targets[order].tensor_split(steps), strict=True

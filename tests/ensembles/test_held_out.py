@@ -7,9 +7,9 @@ import torch
 from scipy import stats
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.examples import Examples, networks_needed, plan_members
-from tidyuq.ensembles.neural.losses import Gaussian
-from tidyuq.ensembles.neural.training import Record
+from tidyuq.ensembles.neural.data import StandardisedData, networks_needed, plan_members
+from tidyuq.ensembles.neural.losses import MeanAndVariance
+from tidyuq.ensembles.neural.training import LearningCurves
 from tidyuq.models.protocol import TrainingSet
 
 RANDOM = np.random.default_rng(0)
@@ -22,10 +22,10 @@ DATA = pd.DataFrame({"y": RANDOM.normal(size=40), "w": RANDOM.uniform(0.1, 5, 40
 )
 def test_further_networks_hold_out_200_rows_or_all_of_them(n, members, validation, expected):
     rows = np.arange(n)
-    examples = Examples.of(
+    standardised = StandardisedData.of(
         TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0)
     )
-    assert networks_needed(examples, members, validation) == expected
+    assert networks_needed(standardised, members, validation) == expected
 
 
 def test_dropout_measures_the_noise_on_every_row_of_a_small_table():
@@ -38,15 +38,15 @@ def test_dropout_measures_the_noise_on_every_row_of_a_small_table():
 
 @pytest.mark.parametrize(("epochs", "expected"), [(None, (4 + 3) / (1 + 3)), (2, 1)])
 def test_rows_are_judged_at_the_epoch_that_other_rows_pick(epochs, expected):
-    record = Record(4, epochs, 1)
+    curves = LearningCurves(4, epochs, 1)
     for held_out in ([1.0, 1, 3, 3], [4.0, 4, 2, 2]):
-        record.add(np.column_stack([held_out, held_out]), np.log(held_out))
-    assert record.optimism(np.arange(4), 2) == expected
+        curves.add(np.column_stack([held_out, held_out]), np.log(held_out))
+    assert curves.optimism(np.arange(4), 2) == expected
 
 
 def test_the_noise_grows_by_as_much_as_the_rows_flattered_the_epoch(monkeypatch):
     def noise(optimism):
-        monkeypatch.setattr(Record, "optimism", lambda *_: optimism)
+        monkeypatch.setattr(LearningCurves, "optimism", lambda *_: optimism)
         fit = tq.workflow("y ~ 1", tq.mc_dropout(epochs=1, passes=2)).fit(DATA, seed=1)
         return fit.predict(DATA, type="variance")[".var_noise"][0]
 
@@ -56,8 +56,10 @@ def test_the_noise_grows_by_as_much_as_the_rows_flattered_the_epoch(monkeypatch)
 def test_held_out_errors_are_weighted():
     fit = tq.workflow("y ~ 1", tq.deep_ensemble(members=2, epochs=1, seed=1)).fit(DATA, weights="w")
     y, w = DATA.to_numpy().T
-    examples = Examples.of(TrainingSet(np.zeros((40, 0)), y, w, np.arange(40), (), True, None, 0))
-    rows = plan_members(examples, 2, 0.1, False, 1)[0].held_out
+    standardised = StandardisedData.of(
+        TrainingSet(np.zeros((40, 0)), y, w, np.arange(40), (), True, None, 0)
+    )
+    rows = plan_members(standardised, 2, 0.1, False, 1)[0].held_out
     errors = y[rows] - fit.predict(DATA, type="members")[".pred"].iloc[0]
     expected = np.average(errors**2, weights=w[rows]) ** 0.5
     assert tq.training_history(fit)[".estimate"][1] == pytest.approx(expected, rel=1e-5)
@@ -65,8 +67,10 @@ def test_held_out_errors_are_weighted():
 
 def test_each_held_out_set_has_its_share_of_a_rare_class():
     classes = np.repeat([0, 1], [90, 10])
-    examples = Examples(np.zeros((100, 1)), classes, np.ones(100), None, None, np.arange(2))
-    members = plan_members(examples, 20, 0.1, False, 1)
+    standardised = StandardisedData(
+        np.zeros((100, 1)), classes, np.ones(100), None, None, np.arange(2)
+    )
+    members = plan_members(standardised, 20, 0.1, False, 1)
     assert [classes[member.held_out].sum() for member in members] == [1] * 20
 
 
@@ -75,14 +79,14 @@ def test_an_epochs_score_averages_the_log_error_and_the_deviance_at_the_best_sca
     output = torch.tensor(np.column_stack([np.zeros(40), np.log(np.expm1(variance))]))
     sd = np.sqrt(variance * np.mean(y**2 / variance))
     deviance = -2 * stats.norm.logpdf(y, 0, sd).mean() - np.log(2 * np.pi) - 1
-    found = Gaussian().score(output, torch.tensor(y), torch.full((40,), 1 / 40))
+    found = MeanAndVariance().score(output, torch.tensor(y), torch.full((40,), 1 / 40))
     assert found.item() == pytest.approx((np.log(np.mean(y**2)) + deviance) / 2, abs=1e-4)
 
 
 def test_a_member_that_learnt_nothing_while_its_fellows_did_has_diverged():
-    record = Record(4, 1, 1)
-    record.add(np.array([[0.01, 0.1], [0.02, 0.1], [0.2, 0.3], [1, 1]]), np.zeros(4))
-    assert record.diverged(1.0, 100).tolist() == [False, False, False, True]
+    curves = LearningCurves(4, 1, 1)
+    curves.add(np.array([[0.01, 0.1], [0.02, 0.1], [0.2, 0.3], [1, 1]]), np.zeros(4))
+    assert curves.diverged(1.0, 100).tolist() == [False, False, False, True]
 
 
 @pytest.mark.parametrize(("n", "seed"), [(3, 5), (3, 8), (5, 8), (8, 11)])

@@ -12,7 +12,7 @@ from support import as_pandas, linear_columns, values
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.examples import Examples, plan_members
+from tidyuq.ensembles.neural.data import StandardisedData, plan_members
 from tidyuq.models.protocol import TrainingSet
 
 COLUMNS = linear_columns(100)
@@ -136,11 +136,11 @@ def test_each_option_changes_the_result(model, option):
 
 def test_a_bootstrap_member_never_trains_on_a_copy_of_a_held_out_row():
     rows = np.repeat(np.arange(50), 2)
-    examples = Examples.of(
+    standardised = StandardisedData.of(
         TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0)
     )
-    for member in plan_members(examples, 4, 0.2, True, 1):
-        assert not np.isin(examples.y[member.training], examples.y[member.held_out]).any()
+    for member in plan_members(standardised, 4, 0.2, True, 1):
+        assert not np.isin(standardised.y[member.training], standardised.y[member.held_out]).any()
         assert len(set(member.training)) < len(member.training) == 40
 
 

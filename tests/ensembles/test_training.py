@@ -13,7 +13,7 @@ from torch import nn
 
 import tidyuq as tq
 from tidyuq.ensembles.neural import stacks, training
-from tidyuq.ensembles.neural.examples import Examples, plan_members
+from tidyuq.ensembles.neural.data import StandardisedData, plan_members
 from tidyuq.ensembles.neural.modules import perceptron, resolve_device, seeded
 from tidyuq.models.protocol import TrainingSet
 
@@ -87,21 +87,23 @@ class HiddenGain(Skip):
 
 
 def plain_loop(factory, loss, batch_size, epochs=4):
-    examples = Examples.of(TrainingSet(X, Y, W, np.arange(90), (), True, None, 0))
+    standardised = StandardisedData.of(TrainingSet(X, Y, W, np.arange(90), (), True, None, 0))
     if loss == "cross_entropy":
-        examples = Examples(examples.x, DATA["k"].to_numpy(), W, None, None, np.arange(3))
+        standardised = StandardisedData(
+            standardised.x, DATA["k"].to_numpy(), W, None, None, np.arange(3)
+        )
 
     def standard(values):
         centred = values - np.average(values, 0, W)
         return torch.tensor(centred / np.sqrt(np.average(centred**2, 0, W)))
 
     x, y, w, k = standard(X), standard(Y), torch.tensor(W / W.mean()), torch.tensor(DATA["k"])
-    for member in plan_members(examples, 3, 0.1, False, 7):
+    for member in plan_members(standardised, 3, 0.1, False, 7):
         with torch.random.fork_rng():
             torch.manual_seed(member.seed)
             network = factory(3, {"mse": 1, "gaussian": 2, "cross_entropy": 3}[loss])
         optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
-        for _, order in zip(range(epochs), member.orders(), strict=False):
+        for _, order in zip(range(epochs), member.shuffles(), strict=False):
             for rows in np.array_split(order, math.ceil(len(order) / (batch_size or 90))):
                 output = network(x[rows])
                 terms = (output[:, 0] - y[rows]) ** 2
@@ -153,26 +155,26 @@ def test_stacked_training_gives_the_weights_of_the_plain_loop(loss, batch_size):
 @pytest.mark.parametrize(
     ("factory", "route"),
     [
-        (partly_frozen, stacks.Mapped),
-        (one_activation_twice, stacks.Perceptrons),
-        (Skip, stacks.Mapped),
-        (Centred, stacks.Mapped),
-        (batch_norm, stacks.Alone),
-        (Branching, stacks.Alone),
-        (HiddenGain, stacks.Alone),
-        (mixed, stacks.Alone),
+        (partly_frozen, stacks.VmapStack),
+        (one_activation_twice, stacks.PerceptronStack),
+        (Skip, stacks.VmapStack),
+        (Centred, stacks.VmapStack),
+        (batch_norm, stacks.SingleNetwork),
+        (Branching, stacks.SingleNetwork),
+        (HiddenGain, stacks.SingleNetwork),
+        (mixed, stacks.SingleNetwork),
     ],
 )
 def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, route):
     # 81 training rows in batches of 40 would leave one row over.
     assert_same_as_plain_loop(factory, "gaussian", 40)
-    assert stacks.best_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
+    assert stacks.fastest_stack([factory(3, 2), factory(3, 2)], torch.randn(8, 3).double()) is route
 
 
 @pytest.mark.parametrize("factory", [sequential, Centred, batch_norm])
 def test_threads_and_chunks_give_the_weights_of_the_plain_loop(factory, monkeypatch, two_threads):
     monkeypatch.setattr(training, "_CPU_ROWS", (12, 25))
-    monkeypatch.setattr("tidyuq.ensembles.neural.examples._ENOUGH_ROWS", 1)
+    monkeypatch.setattr("tidyuq.ensembles.neural.data._ENOUGH_HELD_OUT", 1)
     assert_same_as_plain_loop(factory, "gaussian", None)
 
 
@@ -182,8 +184,8 @@ def test_gradients_by_hand_are_autograds_at_full_size_in_single_precision(member
         torch.manual_seed(0)
         networks = [perceptron(8, outputs) for _ in range(members)]
         x = torch.randn(members, 2048, 8)
-    assert stacks.best_stack(networks, x[0, :8]) is stacks.Perceptrons
-    stack = stacks.Perceptrons(networks, x.device, stacks.Workspace())
+    assert stacks.fastest_stack(networks, x[0, :8]) is stacks.PerceptronStack
+    stack = stacks.PerceptronStack(networks, x.device, stacks.Workspace())
     for chunk in x.split(1500, 1):
         stack.backpropagate(chunk, lambda output: 2 * output / 2048)
     for at, network in enumerate(networks):
@@ -201,7 +203,7 @@ def test_stacked_dropout_has_the_layers_distribution_and_its_own_gradient():
         return made
 
     networks, x = [network(), network()], torch.ones(2, 20_000, 1).double()
-    stack = stacks.best_stack(networks, x[0, :8])(networks, x.device, stacks.Workspace())
+    stack = stacks.fastest_stack(networks, x[0, :8])(networks, x.device, stacks.Workspace())
     with seeded(0):
         output = stack.backpropagate(x, lambda output: torch.ones_like(output) / 20_000)
     # Each of six units is 2 / 0.75 with probability 0.75, and else 0.
@@ -215,7 +217,7 @@ def test_stacked_dropout_has_the_layers_distribution_and_its_own_gradient():
 
 def test_other_layers_that_draw_random_numbers_train_alone():
     networks = [layers(3, 2, nn.ReLU(), nn.AlphaDropout(0.01)) for _ in range(2)]
-    assert stacks.best_stack(networks, torch.ones(8, 3).double()) is stacks.Alone
+    assert stacks.fastest_stack(networks, torch.ones(8, 3).double()) is stacks.SingleNetwork
 
 
 def with_dropout(inputs, outputs):

@@ -1,4 +1,4 @@
-"""From a task to trained networks that predict."""
+"""Fitting an ensemble of networks, and predicting with it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,23 +14,23 @@ from tidyuq.ensembles.history import History
 from tidyuq.ensembles.holdout import NoiseScale, Residuals, noise_scale
 from tidyuq.ensembles.members import FittedEnsemble
 from tidyuq.ensembles.networks import Factory, NetworkModel
-from tidyuq.ensembles.neural.examples import (
-    Examples,
-    Member,
+from tidyuq.ensembles.neural.data import (
+    MemberPlan,
     Scaling,
+    StandardisedData,
     networks_needed,
     plan_members,
 )
-from tidyuq.ensembles.neural.losses import CrossEntropy, Gaussian, Loss, SquaredError
+from tidyuq.ensembles.neural.losses import CrossEntropy, Loss, MeanAndVariance, SquaredError
 from tidyuq.ensembles.neural.modules import (
     dtype_of,
     new_network,
     one_thread,
     resolve_device,
     seeded,
-    thinning,
+    with_shared_dropout,
 )
-from tidyuq.ensembles.neural.training import Record, train
+from tidyuq.ensembles.neural.training import LearningCurves, train
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.models.predicting import with_a_column
 from tidyuq.models.protocol import TrainingSet
@@ -66,11 +66,13 @@ class TrainedNetworks(HoldsUserCode, FittedEnsemble):
         self, network: nn.Module, seed: int, blocks: Sequence[torch.Tensor]
     ) -> Iterator[Floats]:
         """The outputs of each member that one network gives."""
-        network = network if self.passes is None else thinning(network)
+        network = network if self.passes is None else with_shared_dropout(network)
         for one_pass in range(self.passes or 1):
             own = model_seed(seed, one_pass)
             with one_thread(), torch.no_grad():
-                values = self.loss.read(torch.cat([_run(network, one, own) for one in blocks]))
+                values = self.loss.predictions(
+                    torch.cat([_run(network, one, own) for one in blocks])
+                )
             # A row so extreme that the network overflows has no prediction.
             yield np.where(np.isinf(values), np.nan, values)
 
@@ -87,24 +89,24 @@ def fit_networks(
     """Train `members` networks, leave out any that diverge, and measure the noise."""
     device = resolve_device(settings.device)
     seed = task.seed if settings.seed is None else settings.seed
-    examples = Examples.of(task)
-    count = networks_needed(examples, members, settings.validation)
-    team = min(members, 2)
-    plans = plan_members(examples, count, settings.validation, bootstrap, seed, team)
-    loss: Loss = Gaussian() if settings.loss == "gaussian" else SquaredError()
-    if task.classes is not None and examples.present is not None:
-        loss = CrossEntropy(examples.present, len(task.classes))
+    data = StandardisedData.of(task)
+    count = networks_needed(data, members, settings.validation)
+    group_size = min(members, 2)
+    plans = plan_members(data, count, settings.validation, bootstrap, seed, group_size)
+    loss: Loss = MeanAndVariance() if settings.loss == "gaussian" else SquaredError()
+    if task.classes is not None and data.present is not None:
+        loss = CrossEntropy(data.present, len(task.classes))
     networks = []
     for plan in plans:
         with seeded(plan.seed, device):
-            networks.append(new_network(factory, examples.x.shape[1], loss.outputs))
-    _refuse_twins(networks[:members])
+            networks.append(new_network(factory, data.x.shape[1], loss.outputs))
+    _refuse_identical(networks[:members])
 
-    record = train(networks, plans, examples, loss, settings, device)
-    failed = record.diverged(loss.error_of_guessing, len(examples.y))
-    _report(failed[:members], settings.lr)
-    sound = np.flatnonzero(~failed).tolist()
-    kept = [at for at in sound if at < members]
+    curves = train(networks, plans, data, loss, settings, device)
+    failed = curves.diverged(loss.baseline_error, len(data.y))
+    _report_divergence(failed[:members], settings.lr)
+    converged = np.flatnonzero(~failed).tolist()
+    kept = [at for at in converged if at < members]
     trained = TrainedNetworks(
         model=tuple(networks[at] for at in kept),
         bootstrapped=bootstrap,
@@ -113,15 +115,15 @@ def fit_networks(
         seeds=tuple(plans[at].seed for at in kept),
         passes=passes,
         loss=loss,
-        x_scaling=examples.x_scaling,
-        y_scaling=examples.y_scaling,
-        history=_history(record, failed[:members], examples.y_scaling),
+        x_scaling=data.x_scaling,
+        y_scaling=data.y_scaling,
+        history=_history(curves, failed[:members], data.y_scaling),
     )
     if task.classes is not None:
         return trained
-    residuals = _residuals(trained, [(networks[at], plans[at]) for at in sound], examples)
-    noise = noise_scale(residuals, examples.weights, len(trained.numbers))
-    optimism = record.optimism(np.array(sound), team)
+    residuals = _residuals(trained, [(networks[at], plans[at]) for at in converged], data)
+    noise = noise_scale(residuals, data.weights, len(trained.numbers))
+    optimism = curves.optimism(np.array(converged), group_size)
     return replace(trained, noise=replace(noise, factor=noise.factor * optimism))
 
 
@@ -136,23 +138,25 @@ def _run(network: nn.Module, block: torch.Tensor, seed: int) -> torch.Tensor:
 
 
 def _residuals(
-    trained: TrainedNetworks, networks: Sequence[tuple[nn.Module, Member]], examples: Examples
+    trained: TrainedNetworks,
+    networks: Sequence[tuple[nn.Module, MemberPlan]],
+    data: StandardisedData,
 ) -> Iterator[Residuals]:
     for network, plan in networks:
         rows = plan.held_out
-        blocks = _in_blocks(examples.x[rows], network)
+        blocks = _in_blocks(data.x[rows], network)
         for output in trained.standardised_outputs(network, plan.seed, blocks):
-            yield rows, examples.y[rows] - output[:, 0], output[:, 1]
+            yield rows, data.y[rows] - output[:, 0], output[:, 1]
 
 
-def _history(record: Record, failed: Bools, y_scaling: Scaling | None) -> History:
-    errors = np.stack(record.errors, axis=1)[: len(failed)]
+def _history(curves: LearningCurves, failed: Bools, y_scaling: Scaling | None) -> History:
+    errors = np.stack(curves.errors, axis=1)[: len(failed)]
     if y_scaling is None:
-        return History("mn_log_loss", errors, record.kept_epoch, failed)
-    return History("rmse", np.sqrt(errors) * (y_scaling.spread or 1), record.kept_epoch, failed)
+        return History("mn_log_loss", errors, curves.kept_epoch, failed)
+    return History("rmse", np.sqrt(errors) * (y_scaling.spread or 1), curves.kept_epoch, failed)
 
 
-def _refuse_twins(networks: Sequence[nn.Module]) -> None:
+def _refuse_identical(networks: Sequence[nn.Module]) -> None:
     starts = [nn.utils.parameters_to_vector(one.parameters()) for one in networks[:2]]
     if len(starts) == 2 and torch.equal(*starts):
         raise TidyuqError(
@@ -162,7 +166,7 @@ def _refuse_twins(networks: Sequence[nn.Module]) -> None:
         )
 
 
-def _report(failed: Bools, lr: float) -> None:
+def _report_divergence(failed: Bools, lr: float) -> None:
     if not failed.any():
         return
     remedy = f"Lower `lr` from {show(lr)}, or check the network and the data for extreme values."

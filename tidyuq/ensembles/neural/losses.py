@@ -1,6 +1,7 @@
 """What a network's outputs mean, and what training minimises.
 
-Outputs have the shape (..., rows, outputs), and numeric outcomes are standardised.
+Outputs have the shape (..., rows, outputs), and numeric outcomes are standardised. `shares`
+are the rows' weights in a sum of losses.
 """
 
 import math
@@ -20,7 +21,7 @@ _LEAST_VARIANCE = 1e-6
 
 
 class Loss(ABC):
-    """One kind of outcome, as a network sees it."""
+    """A training objective, with the meaning that it gives to a network's outputs."""
 
     @property
     @abstractmethod
@@ -32,19 +33,19 @@ class Loss(ABC):
         """Each row's squared error or log loss."""
 
     @abstractmethod
-    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
-        """The gradient of what is minimised: the rows' losses, times their `shares`."""
+    def gradient(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+        """The gradient of the weighted sum of the rows' losses, with respect to `output`."""
 
     def score(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
-        """What picks the best epoch, from held-out rows whose `shares` sum to 1. It is a log."""
+        """The early-stopping criterion, on a log scale. Lower is better; `shares` sum to 1."""
         return ((shares * self.error(output, y)).sum(-1) + _LEAST_VARIANCE).log()
 
     @abstractmethod
-    def read(self, output: Tensor) -> Floats:
-        """For each row, the mean and the relative noise variance, or else probabilities."""
+    def predictions(self, output: Tensor) -> Floats:
+        """For each row, class probabilities, or the mean and the noise variance up to a factor."""
 
     @property
-    def error_of_guessing(self) -> float:
+    def baseline_error(self) -> float:
         """The error of a network that has learnt nothing."""
         return 1.0
 
@@ -59,10 +60,10 @@ class SquaredError(Loss):
     def error(self, output: Tensor, y: Tensor) -> Tensor:
         return (output[..., 0] - y).square()
 
-    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+    def gradient(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
         return (output[..., 0] - y).mul_(shares).mul_(2).unsqueeze(-1)
 
-    def read(self, output: Tensor) -> Floats:
+    def predictions(self, output: Tensor) -> Floats:
         columns = [output[:, 0], self._variance(output)]
         return np.asarray(torch.stack(columns, dim=1).numpy(), float)
 
@@ -70,7 +71,7 @@ class SquaredError(Loss):
         return torch.ones_like(output[..., 0])
 
 
-class Gaussian(SquaredError):
+class MeanAndVariance(SquaredError):
     """A mean that learns by squared error, and a variance that learns by its likelihood.
 
     In the plain likelihood a network can explain away a poor mean with a large variance, and then
@@ -82,17 +83,17 @@ class Gaussian(SquaredError):
     def outputs(self) -> int:
         return 2
 
-    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+    def gradient(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
         residual = output[..., 0] - y
-        # The slope of (log v + r² / v) / 2, times v, times the slope of softplus.
+        # The derivative of (log v + r² / v) / 2 in v, times the weight v, times that of softplus.
         of_variance = (
             (1 - residual.square() / self._variance(output)) * output[..., 1].sigmoid() / 2
         )
         return torch.stack([2 * residual * shares, of_variance * shares], -2).mT
 
     def score(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
-        # The likelihood is taken with the variances at their best common scale, which they are
-        # given after training. Their shrinking towards the training error then stops nothing.
+        # After training, the variances are rescaled to fit the held-out errors. Scoring them at
+        # that best scale keeps variances that are merely all too small from stopping training.
         variance = self._variance(output)
         scale = (shares * self.error(output, y) / variance).sum(-1)
         deviance = (scale + _LEAST_VARIANCE).log() + (shares * variance.log()).sum(-1)
@@ -114,18 +115,18 @@ class CrossEntropy(Loss):
         return len(self.present)
 
     @property
-    def error_of_guessing(self) -> float:
+    def baseline_error(self) -> float:
         return math.log(max(self.outputs, 2))
 
     def error(self, output: Tensor, y: Tensor) -> Tensor:
-        # With few classes this is far quicker when the rows are the last axis.
+        # With few classes, softmax is far quicker when the rows are the last axis.
         return -output.mT.log_softmax(-2).gather(-2, y.unsqueeze(-2)).squeeze(-2)
 
-    def slope(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
+    def gradient(self, output: Tensor, y: Tensor, shares: Tensor) -> Tensor:
         shares = shares.unsqueeze(-2)
         return (output.mT.softmax(-2) * shares).scatter_add_(-2, y.unsqueeze(-2), -shares).mT
 
-    def read(self, output: Tensor) -> Floats:
+    def predictions(self, output: Tensor) -> Floats:
         probabilities = np.zeros((len(output), self.classes))
         probabilities[:, self.present] = output.double().softmax(-1).numpy()
         return probabilities

@@ -1,6 +1,9 @@
-"""Making networks, checking users' own, and keeping their dropout on."""
+"""Making and checking PyTorch modules, and running them reproducibly on a device."""
 
 import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,16 +11,6 @@ from torch import nn
 
 from tidyuq._checks import show
 from tidyuq.ensembles.networks import Factory
-from tidyuq.errors import TidyuqError
-
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
-import torch
-
-from tidyuq._checks import show
 from tidyuq.errors import TidyuqError
 
 _WIDTH = 64
@@ -34,7 +27,7 @@ _DROPOUT_LAYERS = (
 CPU = torch.device("cpu")
 
 # Layers draw from the global generator, so fits on joblib's threads must take turns.
-_TURN = threading.RLock()
+_GLOBAL_STATE_LOCK = threading.RLock()
 
 
 def perceptron(inputs: int, outputs: int, dropout: float = 0) -> nn.Module:
@@ -61,7 +54,7 @@ def with_dropout(factory: Factory | None, p: float | None, inputs: int, outputs:
 
 
 def new_network(factory: Factory, inputs: int, outputs: int) -> nn.Module:
-    """A network of our own from the factory, checked on a few rows."""
+    """A private copy of a network from the factory, checked on a few rows."""
     try:
         made = factory(inputs, outputs)
     except TypeError as error:
@@ -73,7 +66,7 @@ def new_network(factory: Factory, inputs: int, outputs: int) -> nn.Module:
         raise TidyuqError(
             f"`module` must return a `torch.nn.Module` with weights to train, not {show(made)}."
         )
-    # Parts that the factory does not make anew, such as a pretrained layer, stay the user's.
+    # The factory may reuse an existing part, such as a pretrained layer, which must not be changed.
     network = copy.deepcopy(made).cpu().eval()
     asked = f"`module` was asked for {inputs} inputs and {outputs} outputs, but its network"
     try:
@@ -94,11 +87,11 @@ def dtype_of(network: nn.Module) -> torch.dtype:
     return next(network.parameters()).dtype
 
 
-def thinning(network: nn.Module) -> nn.Module:
-    """A copy for prediction, in which each call drops one set of units from all the rows."""
+def with_shared_dropout(network: nn.Module) -> nn.Module:
+    """A copy for prediction, whose dropout is on and drops the same units from every row."""
     network = copy.deepcopy(network).eval()
     for layer in dropout_layers(network):
-        layer.register_forward_hook(_drop_from_all_rows)
+        layer.register_forward_hook(_apply_shared_mask)
     return network
 
 
@@ -107,8 +100,9 @@ def dropout_layers(network: nn.Module) -> list[nn.Module]:
     return [layer for layer in network.modules() if isinstance(layer, _DROPOUT_LAYERS)]
 
 
-def _drop_from_all_rows(layer: nn.Module, _: Any, values: torch.Tensor) -> torch.Tensor:
-    # Given its mask, every kind of dropout is a line, which its values at 0 and 1 reveal.
+def _apply_shared_mask(layer: nn.Module, _: Any, values: torch.Tensor) -> torch.Tensor:
+    # For a fixed mask, every kind of dropout computes a + b * x. Running the layer on a row of
+    # zeros and a row of ones, from the same random state, gives a and b.
     layer.train()
     before = torch.get_rng_state()
     at_zero = layer.forward(torch.zeros_like(values[:1]))
@@ -134,10 +128,10 @@ def resolve_device(device: Any) -> torch.device:
 
 @contextmanager
 def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
-    """Seed the generators of the CPU and of `device` for a while."""
+    """Seed the generators of the CPU and of `device` within the block, then restore them."""
     others = [] if device == CPU else [device]
     kind = device.type if others else "cuda"
-    with _TURN, torch.random.fork_rng(others, device_type=kind):
+    with _GLOBAL_STATE_LOCK, torch.random.fork_rng(others, device_type=kind):
         # torch.manual_seed would reach every GPU, and not just the one whose state is put back.
         torch.default_generator.manual_seed(seed)
         for other in others:
@@ -148,11 +142,11 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
 
 @contextmanager
 def one_thread() -> Iterator[int]:
-    """Run each operation on one thread, and give the number of threads that the user allows.
+    """Run each operation on one thread, and yield the number of threads that the user allows.
 
-    Sums then have one order on any number of cores, so that one seed gives one answer.
+    Sums are then added in the same order on any number of cores, so a seed gives one answer.
     """
-    with _TURN:
+    with _GLOBAL_STATE_LOCK:
         allowed = torch.get_num_threads()
         torch.set_num_threads(1)
         try:

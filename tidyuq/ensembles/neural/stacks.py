@@ -1,6 +1,8 @@
-"""Several networks run as one, from (members, rows, inputs) to (members, rows, outputs).
+"""Stacks: several networks run as one, from (members, rows, inputs) to (members, rows, outputs).
 
-A small network spends its time starting operations, which a stack does once for all its members.
+A small network spends most of its time in PyTorch's overhead for each operation, which a stack pays
+once for all its members. `fastest_stack` chooses among three kinds, from quickest to most general:
+`PerceptronStack`, `VmapStack` and `SingleNetwork`.
 """
 
 import copy
@@ -16,15 +18,15 @@ from torch import nn
 
 from tidyuq.ensembles.neural.modules import dropout_layers, dtype_of
 
-Slope: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
+LossGradient: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 """From outputs to the objective's gradient with respect to them."""
 
-# Each hidden layer's values have the workspace's slot of its number. This one is for the rest.
+# Hidden layer i keeps its activations in the workspace's slot i. This slot is for temporaries.
 _SPARE = -1
 
 
 class Workspace(threading.local):
-    """Memory for intermediate values, which the stacks that one thread runs take turns to use.
+    """Reusable memory for intermediate values. Stacks share it, and each thread has its own.
 
     Large tensors that are allocated anew come from the operating system each time, which adds
     about a fifth to the time of training on a CPU.
@@ -43,8 +45,8 @@ class Workspace(threading.local):
 class Stack(ABC):
     """Working copies of some networks' weights, on the device where they train."""
 
-    rows_are_separate = False
-    """Whether a batch is known to give the same gradient when taken in chunks."""
+    allows_chunks = False
+    """Whether a batch is known to give the same gradient when it is run in chunks of rows."""
 
     def __init__(
         self, networks: Sequence[nn.Module], device: torch.device, workspace: Workspace
@@ -61,20 +63,23 @@ class Stack(ABC):
         """Each member's outputs for its own rows."""
 
     @abstractmethod
-    def keep(self) -> None:
-        """Write the present weights to the networks."""
+    def save_weights(self) -> None:
+        """Copy the current weights back to the networks that the stack was made from."""
 
     def set_training(self, is_training: bool) -> None:
         self.template.train(is_training)
 
-    def holding(self, inputs: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-        """What gives the same inputs again and again. A user's network may overwrite them."""
+    def reusable(self, inputs: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+        """A source of inputs that every epoch uses.
+
+        By default they are made afresh each time, since a user's network may overwrite them.
+        """
         return inputs
 
-    def backpropagate(self, x: torch.Tensor, slope: Slope) -> torch.Tensor:
+    def backpropagate(self, x: torch.Tensor, loss_gradient: LossGradient) -> torch.Tensor:
         """Add these rows' gradients to those of the parameters, and give their outputs."""
         output = self(x)
-        output.backward(slope(output.detach()))
+        output.backward(loss_gradient(output.detach()))
         return output.detach()
 
     def clear_gradients(self) -> None:
@@ -82,7 +87,7 @@ class Stack(ABC):
             one.grad = None
 
 
-class Alone(Stack):
+class SingleNetwork(Stack):
     """One network of any kind, run as it is."""
 
     def parameters(self) -> list[torch.Tensor]:
@@ -91,12 +96,12 @@ class Alone(Stack):
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         return self.template(x[0]).reshape(1, x.shape[1], -1)
 
-    def keep(self) -> None:
+    def save_weights(self) -> None:
         self.networks[0].load_state_dict(self.template.state_dict())
 
 
-class Mapped(Stack):
-    """Networks of one design, vectorised by `torch.func`."""
+class VmapStack(Stack):
+    """Networks of one architecture, vectorised by `torch.func.vmap`."""
 
     def __init__(
         self, networks: Sequence[nn.Module], device: torch.device, workspace: Workspace
@@ -114,19 +119,19 @@ class Mapped(Stack):
         run = torch.func.vmap(torch.func.functional_call, in_dims=(None, 0, 0))
         return run(self.template, self.weights, x).reshape(*x.shape[:2], -1)
 
-    def keep(self) -> None:
+    def save_weights(self) -> None:
         for member, network in enumerate(self.networks):
             for name, values in network.named_parameters():
                 values.detach().copy_(self.weights[name].detach()[member])
 
 
-class Perceptrons(Mapped):
-    """Linear layers with ReLU and any dropout between them, as batched products with no autograd.
+class PerceptronStack(VmapStack):
+    """Linear layers with ReLU and optional dropout between them, backpropagated by hand.
 
-    That takes half as many operations, and leaves Python free for another thread.
+    That takes half as many operations as autograd, so threads wait less for Python's global lock.
     """
 
-    rows_are_separate = True
+    allows_chunks = True
 
     def __init__(
         self, networks: Sequence[nn.Module], device: torch.device, workspace: Workspace
@@ -137,14 +142,14 @@ class Perceptrons(Mapped):
         self.flat.grad = torch.zeros_like(self.flat)
         self.layers, self.gradients = self._as_layers(self.flat), self._as_layers(self.flat.grad)
         self.weights = dict(zip(self.weights, self._as_weights(self.flat), strict=True))
-        self.rates = [
+        self.dropout_rates = [
             after.p if type(after) is nn.Dropout else 0.0
             for layer, after in pairwise(self.template)
             if type(layer) is nn.ReLU
         ]
 
     @staticmethod
-    def suits(network: nn.Module) -> bool:
+    def can_run(network: nn.Module) -> bool:
         layers = [network, *network] if type(network) is nn.Sequential else []
         kinds = [
             type(layer)
@@ -164,13 +169,13 @@ class Perceptrons(Mapped):
     def set_training(self, is_training: bool) -> None:
         self.template.training = is_training
 
-    def holding(self, inputs: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+    def reusable(self, inputs: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
         rows_last = inputs().mT.contiguous().mT
         return lambda: rows_last
 
-    def backpropagate(self, x: torch.Tensor, slope: Slope) -> torch.Tensor:
+    def backpropagate(self, x: torch.Tensor, loss_gradient: LossGradient) -> torch.Tensor:
         *inputs, output = self._forward(x)
-        upstream = slope(output.mT).mT.contiguous()
+        upstream = loss_gradient(output.mT).mT.contiguous()
         for at in reversed(range(len(inputs))):
             of_weight, of_bias = self.gradients[at]
             of_weight.baddbmm_(upstream, inputs[at].mT)
@@ -178,20 +183,20 @@ class Perceptrons(Mapped):
             if at:
                 spare = self.workspace.tensor(_SPARE, inputs[at].shape, x)
                 torch.bmm(self.layers[at][0].mT, upstream, out=spare)
-                # After ReLU and dropout, a value's sign says whether the gradient passes.
+                # The gradient passes through ReLU and dropout only where the activation is above 0.
                 upstream = inputs[at].sign_().mul_(spare)
-                if self.rates[at - 1]:
-                    upstream.div_(1 - self.rates[at - 1])
+                if self.dropout_rates[at - 1]:
+                    upstream.div_(1 - self.dropout_rates[at - 1])
         return output.mT
 
     def clear_gradients(self) -> None:
         self.flat.grad.zero_()
 
     def _forward(self, x: torch.Tensor) -> list[torch.Tensor]:
-        """Each layer's input, then the output. Thin products are quickest with the rows last."""
+        """Each layer's input, then the output, with rows as the last axis, which is quicker."""
         values = [x.mT.contiguous()]
         *hidden, (last_weight, last_bias) = self.layers
-        for at, ((weight, bias), rate) in enumerate(zip(hidden, self.rates, strict=True)):
+        for at, ((weight, bias), rate) in enumerate(zip(hidden, self.dropout_rates, strict=True)):
             units = self.workspace.tensor(at, (*weight.shape[:2], x.shape[1]), x)
             values.append(torch.baddbmm(bias, weight, values[-1], out=units).relu_())
             if rate and self.template.training:
@@ -215,20 +220,22 @@ def draws_random_numbers(network: nn.Module, x: torch.Tensor) -> bool:
     return not torch.equal(before, torch.get_rng_state())
 
 
-def best_stack(networks: Sequence[nn.Module], x: torch.Tensor) -> type[Stack]:
+def fastest_stack(networks: Sequence[nn.Module], x: torch.Tensor) -> type[Stack]:
     """The quickest kind of stack that reproduces each network's own output on the rows `x`."""
-    # Buffers, such as the running means of batch normalisation, are updated in place.
+    # Buffers, such as the running means of batch normalisation, are updated in place, which
+    # a stack of several networks cannot do.
     if len({repr(one) for one in networks}) > 1 or any(True for _ in networks[0].buffers()):
-        return Alone
-    if Perceptrons.suits(networks[0]):
+        return SingleNetwork
+    if PerceptronStack.can_run(networks[0]):
         steady = [_without_dropout(one) for one in networks]
-        if _reproduces(Perceptrons, steady, x):
-            return Perceptrons
-    return Mapped if _reproduces(Mapped, networks, x) else Alone
+        if _reproduces(PerceptronStack, steady, x):
+            return PerceptronStack
+    return VmapStack if _reproduces(VmapStack, networks, x) else SingleNetwork
 
 
 def _reproduces(kind: type[Stack], networks: Sequence[nn.Module], x: torch.Tensor) -> bool:
-    # Only a trial tells whether code can be vectorised. If it is slow at it, PyTorch warns.
+    # Only a trial shows whether a user's code can be vectorised. A warning counts as failure, since
+    # PyTorch warns when it falls back to a slow loop.
     with warnings.catch_warnings(action="error"):
         try:
             rows = x.repeat(len(networks), 1, 1)
