@@ -34,8 +34,6 @@ def test_coefficients_of_a_scaler_and_sgd_by_name_with_their_spread_and_interval
 def test_an_interval_for_every_persons_chance_of_leaving(backend):
     people = tq.datasets.attrition(backend=backend).head(500)
     lasso = LogisticRegressionCV(Cs=[0.05, 0.2], cv=2, l1_ratios=[1], solver="liblinear")
-    if "use_legacy_attributes" not in lasso.get_params():  # scikit-learn before 1.8
-        lasso.set_params(penalty="l1", l1_ratios=None)
     leaving = tq.workflow("Attrition ~ .", make_pipeline(StandardScaler(), lasso))
     fits = tq.bootstraps(people, 19, seed=1).pipe(tq.fit_resamples, leaving, n_jobs=1)
     found = tq.int_boot_conf(fits).augment(people, level=0.9)

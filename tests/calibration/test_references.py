@@ -132,8 +132,6 @@ class Given(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize("task", ["two classes", "several classes"])
 @pytest.mark.parametrize("family", ["temperature", "isotonic"])
 def test_maps_match_scikit_learns_calibrated_classifier(family, task, frame):
-    if family == "temperature":
-        pytest.importorskip("sklearn", "1.8")
     data, new = predictions(task), predictions(task, seed=1)
     data, new = (one[pred_matrix(one, task).min(axis=1) > 1e-6] for one in (data, new))
     x, y = pred_matrix(data, task), (".pred_" + data["y"]).map(pred_columns(task).index)

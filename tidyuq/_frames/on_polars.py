@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tidyuq._frames.backend import SECONDS_PER_DAY, Frame, Kind, Name
-from tidyuq._frames.labels import Labels, label_text
+from tidyuq._frames.labels import Labels
 from tidyuq._objects import Bools, Floats, Ints
 
 
@@ -67,10 +67,6 @@ class PolarsBackend:
         )
         if is_countable and (counted := Labels.without_hashing(series.to_numpy())) is not None:
             return counted
-        if series.dtype == pl.Decimal:  # early versions of polars cannot find their distinct values
-            found = Labels.of(series.to_list())
-            levels = tuple(sorted(level for level in found.levels if level is not None))
-            return Labels(found.recode(list(map(label_text, levels))), levels)
         if series.dtype.is_float():
             series = series.fill_nan(None)
         if series.dtype == pl.Categorical:  # its own order changes with the subset
@@ -85,9 +81,7 @@ class PolarsBackend:
     def lists(self, series: Any) -> Labels | None:
         if series.dtype not in (pl.List, pl.Array):
             return None
-        # Early versions of polars hash only lists of numbers.
-        is_text = series.dtype.inner == pl.String
-        hashes = (series.cast(pl.List(pl.Categorical)) if is_text else series).to_physical().hash()
+        hashes = series.hash()
         firsts = hashes.is_first_distinct() & series.is_not_null()
         examples, known = series.filter(firsts), hashes.filter(firsts)
         codes = hashes.replace_strict(known, range(len(known)), default=-1, return_dtype=pl.Int64)
@@ -177,7 +171,7 @@ def _lists_and_null(cells: Sequence[tuple[Any, ...]]) -> pl.Series:
     items = pl.Series(list(chain.from_iterable(cells))).to_arrow()
     lists = pyarrow.LargeListArray.from_arrays(np.cumsum([0, *map(len, cells)]), items)
     column = pyarrow.concat_arrays([lists, pyarrow.nulls(1, lists.type)])
-    # Early versions of polars read lists of text rightly only from a table.
+    # polars 1.37 and earlier crash on lists of text from a bare Arrow array, but not from a table.
     return pl.DataFrame(pyarrow.table({"lists": column})).to_series()
 
 
