@@ -22,6 +22,19 @@ def test_what_is_no_frame_gets_its_own_remedy(frame, backend):
             tq.rmse(value, "y")
 
 
+def test_grouped_series_and_lazy_frames_are_told_to_use_by(frame, backend):
+    data = frame(linear_columns())
+    grouped = data.groupby("g")["y"] if backend == "pandas" else data.lazy().group_by("g")
+    with pytest.raises(tq.TidyuqError, match="by="):
+        tq.rmse(grouped, "y")
+
+
+@pytest.mark.parametrize("name", ["Split", "Resamples", "MyGroupBy"])
+def test_a_class_is_not_known_by_its_name(name):
+    with pytest.raises(tq.TidyuqError, match="the table comes first"):
+        tq.rmse(type(name, (), {})(), "y")
+
+
 @pytest.mark.parametrize(("other", "remedy"), [("price", "augment"), ("pred", 'mean "pred"')])
 def test_absent_predictions_are_not_taken_for_another_column(other, remedy, frame):
     intervals = tq.int_conformal_split(frame(zero_model_rows(30)), truth="y")

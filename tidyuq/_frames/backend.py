@@ -17,12 +17,15 @@ Names: TypeAlias = Name | Sequence[Name]
 Kind: TypeAlias = Literal["number", "boolean", "category", "text", "time", "other"]
 
 SECONDS_PER_DAY = 86_400
+_LIBRARIES = ("pandas", "polars")
 
 
 class Backend(Protocol):
     """One frame library. `columns` hold arrays, lists, `Labels` or the library's own series."""
 
     name: str
+    group_by_types: tuple[type, ...]
+    """The classes of what grouping a frame returns."""
 
     def snapshot(self, frame: Frame) -> Frame:
         """A copy that later edits of `frame` do not reach."""
@@ -93,7 +96,7 @@ class Backend(Protocol):
 
 def backend_named(name: str) -> Backend:
     """The backend of a library, which is imported only now."""
-    if check_choice(name, "backend", ("pandas", "polars")) == "pandas":
+    if check_choice(name, "backend", _LIBRARIES) == "pandas":
         from tidyuq._frames.on_pandas import PandasBackend
 
         return PandasBackend()
@@ -104,7 +107,7 @@ def backend_named(name: str) -> Backend:
 
 def library_of(value: object, *classes: str) -> str | None:
     """The library of which `value` is one of these classes, without importing either."""
-    for library in ("pandas", "polars"):
+    for library in _LIBRARIES:
         module = sys.modules.get(library)
         if any(isinstance(value, getattr(module, name, ())) for name in classes):
             return library
@@ -115,6 +118,12 @@ def named_numbers(value: object) -> tuple[list[str], Floats] | None:
     """See `Backend.named_numbers`; None for anything but a series."""
     library = library_of(value, "Series")
     return None if library is None else backend_named(library).named_numbers(value)
+
+
+def is_grouped(value: object) -> bool:
+    """Whether `value` is a pandas or polars group-by object."""
+    imported = (backend_named(library) for library in _LIBRARIES if sys.modules.get(library))
+    return any(isinstance(value, backend.group_by_types) for backend in imported)
 
 
 def is_frame(value: object) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from tidyuq._frames.backend import Frame, Kind, Name
 from tidyuq._frames.labels import Labels, label_text
@@ -42,6 +43,7 @@ class PandasBackend:
     """See `Backend`."""
 
     name = "pandas"
+    group_by_types: tuple[type, ...] = (DataFrameGroupBy, SeriesGroupBy)
 
     def snapshot(self, frame: Frame) -> Frame:
         return frame.copy(deep=True)
@@ -171,7 +173,10 @@ class PandasBackend:
     def adopt(self, frame: Frame) -> Frame:
         if isinstance(frame, pd.DataFrame):
             return frame
-        if set(map(str, set(frame.dtypes))) == {"Float64"}:  # one copy, with no Arrow between
+        import polars as pl
+
+        # For thousands of columns, one NumPy array is many times quicker than going through Arrow.
+        if set(frame.dtypes) == {pl.Float64()}:
             return pd.DataFrame(frame.to_numpy(writable=True), columns=frame.columns, copy=False)
         return frame.to_pandas()
 
@@ -212,7 +217,11 @@ def _is_extension_float(dtype: Any) -> bool:
 
 
 def _is_arrow_dictionary(dtype: Any) -> bool:
-    return hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
+    if not isinstance(dtype, pd.ArrowDtype):
+        return False
+    import pyarrow
+
+    return isinstance(dtype.pyarrow_dtype, pyarrow.DictionaryType)
 
 
 def _array(values: Any) -> Any:

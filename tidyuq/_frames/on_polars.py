@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
+from polars.lazyframe.group_by import LazyGroupBy
 
 from tidyuq._frames.backend import SECONDS_PER_DAY, Frame, Kind, Name
 from tidyuq._frames.labels import Labels
@@ -19,6 +21,7 @@ class PolarsBackend:
     """See `Backend`. Series are handled without their names: polars reads `^a$` as a pattern."""
 
     name = "polars"
+    group_by_types: tuple[type, ...] = (GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy)
 
     def snapshot(self, frame: Frame) -> Frame:
         # A polars column can share its memory with the NumPy array that it was made from.

@@ -1,23 +1,21 @@
 """What to tell a user who gave something else than a frame, or named an absent column."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from tidyuq._checks import suggest
-from tidyuq._frames.backend import Frame, Name, library_of
+from tidyuq._frames.backend import Frame, Name, is_grouped, library_of
 
 
-def instead_of_frame(value: object) -> str:
-    """How to get a frame. Split tables lie above this layer, and are known by name."""
-    kind = type(value).__name__
-    if kind == "Resamples":
-        if getattr(value, "result", None) is not None:
-            return "For a result's held-out predictions, call `collect_predictions` first."
-        return "Use a split table with `fit_resamples`, or `tq.map` over its splits."
-    if kind == "Split":
-        return "Take its rows with `training` or `testing`, or `analysis` or `assessment`."
-    if kind.endswith("GroupBy"):
+def instead_of_frame(value: Any) -> str:
+    """How to get a frame from `value`. An object can give its own advice in `_instead_of_frame`."""
+    if hasattr(type(value), "_instead_of_frame"):
+        return str(value._instead_of_frame())
+    if is_grouped(value):
         return "Pass the frame ungrouped, and name the groups with `by=`."
-    if library_of(value, "Series") or kind == "ndarray":
+    if library_of(value, "Series") or isinstance(value, np.ndarray):
         return "Pass the whole frame, and give its columns by name."
     if isinstance(value, Mapping):
         return "Make one with `pd.DataFrame(...)` or `pl.DataFrame(...)`."

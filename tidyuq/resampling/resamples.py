@@ -79,6 +79,12 @@ class Resamples(Pipeable):
     def __len__(self) -> int:
         return len(self.splits)
 
+    def _instead_of_frame(self) -> str:
+        """The remedy in the error for passing this where a data frame is expected."""
+        if self.result is not None:
+            return "For a result's held-out predictions, call `collect_predictions` first."
+        return "Use a split table with `fit_resamples`, or `tq.map` over its splits."
+
     def __contains__(self, name: object) -> bool:
         return name in self.cells
 

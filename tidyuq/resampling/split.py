@@ -40,6 +40,10 @@ class Split(Pipeable):
         sizes = (str(len(rows)) for rows in self.scheme.parts(self.number).values())
         return f"<split [{'/'.join(sizes)}]>"
 
+    def _instead_of_frame(self) -> str:
+        """The remedy in the error for passing this where a data frame is expected."""
+        return "Take its rows with `training` or `testing`, or `analysis` or `assessment`."
+
 
 @dataclass(frozen=True, eq=False)
 class Splits:
