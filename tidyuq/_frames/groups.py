@@ -47,8 +47,6 @@ class Groups:
 
     def columns(self, groups: Ints) -> dict[Name, Any]:
         """The grouping columns for a result whose rows belong to these groups."""
-        if not self.names:
-            return {}
         return {name: self.table.series(name, self.examples[groups]) for name in self.names}
 
     def describe(self, group: int) -> str:
@@ -68,13 +66,8 @@ def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False
     keys = [name for name in RESULT_KEYS if with_result_keys and name in table]
     names = tuple(dict.fromkeys([*asked, *keys]))
     columns = [table.labels(name) for name in names]
-    varying = {
-        name: one
-        for name, one in zip(names, columns, strict=True)
-        if not (len(one.levels) == 1 and 0 < one.counts()[0] == len(table))
-    }
-    if varying:
-        codes, examples = combine_codes([_ranks(*one) for one in varying.items()])
+    if names:
+        codes, examples = combine_codes(list(map(_ranks, names, columns)))
     else:
         codes, examples = np.zeros(len(table), np.intp), np.zeros(1, np.intp)
     return Groups(table, names, codes, examples, [one[examples] for one in columns])
@@ -82,9 +75,7 @@ def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False
 
 def _ranks(name: Name, labels: Labels) -> Ints:
     """Missing values come last, and result keys stay in the order that the result gave them."""
-    codes = labels.codes
-    if codes.min(initial=0) < 0:
-        codes = np.where(codes < 0, len(labels.levels), codes)
+    codes = np.where(labels.codes < 0, len(labels.levels), labels.codes)
     return first_rows(codes) if name in RESULT_KEYS else codes
 
 

@@ -58,10 +58,9 @@ class Labels:
         if span > len(values):
             return None
         offsets = np.subtract(values, low, dtype=np.intp)
-        # The least and the greatest occur, so only values between them need a count.
-        occurs = np.bincount(offsets) > 0 if span > 1 else np.ones(span + 1, bool)
+        occurs = np.bincount(offsets) > 0
         levels = (np.flatnonzero(occurs) + low).astype(values.dtype).tolist()
-        return cls(offsets if occurs.all() else (np.cumsum(occurs) - 1)[offsets], tuple(levels))
+        return cls((np.cumsum(occurs) - 1).take(offsets), tuple(levels))
 
     @cached_property
     def names(self) -> list[str]:
@@ -89,9 +88,6 @@ class Labels:
 
     @cached_property
     def _counts(self) -> Ints:
-        if len(self.levels) <= 2:  # a pass for each level is then quicker than one `bincount`
-            counts = [np.count_nonzero(self.codes == code) for code in range(len(self.levels))]
-            return np.array(counts, np.intp)
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def present(self) -> list[Any]:
@@ -106,6 +102,4 @@ class Labels:
         """Each row's position in `names`; -1 if it is missing or not among them."""
         positions = {name: at for at, name in enumerate(names)}
         lookup = np.array([positions.get(name, -1) for name in self.names] + [-1], np.intp)
-        if (lookup[:-1] == np.arange(len(self.levels))).all():
-            return self.codes.astype(np.intp)
         return np.take(lookup, self.codes)

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from tidyuq._frames.table import Table
 
 _PLAIN = frozenset({"number", "boolean"})
-_LONG = 50_000
 
 
 def as_floats(table: "Table", names: Sequence[Name], *, copy: bool) -> Floats:
@@ -34,17 +33,14 @@ def as_floats(table: "Table", names: Sequence[Name], *, copy: bool) -> Floats:
 
 def in_pieces(table: "Table", names: Sequence[Name]) -> Iterator[tuple[slice, Floats]]:
     """Some of the columns at a time, to be read only. Alone, a long one needs no copy."""
-    for piece in blocks(len(names), 1, 1 if len(table) > _LONG else len(names)):
+    for piece in blocks(len(names), len(table)):
         yield piece, as_floats(table, names[piece], copy=False)
 
 
 def gaps_in(values: Floats, names: Sequence[Name]) -> dict[Name, Bools]:
     """For each column that has missing values, where. Infinite values are refused."""
-    # A sum is finite only if all of its terms are, and is far quicker than a look at each.
-    with np.errstate(all="ignore"):
-        sums = np.einsum("ij->j", values)
     gaps = {}
-    for at in np.flatnonzero(~np.isfinite(sums)).tolist():
+    for at in np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist():
         column = values[:, at]
         if np.isinf(column).any():
             row = np.isinf(column).argmax()
@@ -52,8 +48,7 @@ def gaps_in(values: Floats, names: Sequence[Name]) -> dict[Name, Bools]:
                 f"Column {show(names[at])} holds {column[row]} (row {row}). "
                 "Replace infinite values with finite or missing ones."
             )
-        if (missing := np.isnan(column)).any():
-            gaps[names[at]] = missing
+        gaps[names[at]] = np.isnan(column)
     return gaps
 
 

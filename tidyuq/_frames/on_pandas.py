@@ -13,8 +13,6 @@ from tidyuq._frames.labels import Labels, label_text
 from tidyuq._objects import Bools, Floats, Ints
 
 _FEW_COLUMNS = 16
-_FEW_TO_READ = 4
-_SHORT = 10_000
 _KIND_OF_DTYPE: dict[str, Kind] = {
     "b": "boolean",
     "i": "number",
@@ -63,8 +61,6 @@ class PandasBackend:
         return _KIND_OF_OBJECTS.get(pd.api.types.infer_dtype(series, skipna=True), "other")
 
     def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
-        if 1 < len(names) <= _FEW_TO_READ and len(frame) < _SHORT:  # quicker than selecting them
-            return np.array([self.floats(frame, [one], copy=False)[:, 0] for one in names]).T
         chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
         try:
             values = chosen.to_numpy(dtype=float, copy=copy)
@@ -121,8 +117,6 @@ class PandasBackend:
         return np.array(pd.isna(series.array))
 
     def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
-        if len(names) <= _FEW_TO_READ:
-            return [name for name in names if self.missing(frame[name]).any()]
         chosen = self.select(frame, names)
         found = zip(names, chosen.isna().to_numpy().any(axis=0), chosen.dtypes, strict=True)
         return [
@@ -138,10 +132,7 @@ class PandasBackend:
         return _with_own_columns(frame.take(rows), frame)
 
     def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
-        positions = list(map(frame.columns.get_loc, names))
-        run = range(min(positions, default=0), max(positions, default=-1) + 1)
-        # A slice is quicker than a list, and copies nothing.
-        return frame.iloc[:, slice(run.start, run.stop) if positions == list(run) else positions]
+        return frame.iloc[:, list(map(frame.columns.get_loc, names))]
 
     def build(self, columns: Mapping[Any, Any]) -> Frame:
         return pd.DataFrame({name: _array(values) for name, values in columns.items()})
@@ -192,8 +183,7 @@ class PandasBackend:
     def named_numbers(self, series: Any) -> tuple[list[str], Floats] | None:
         if not isinstance(series.dtype, np.dtype) or series.dtype.kind not in "biuf":
             return None
-        is_text = isinstance(series.index.dtype, pd.StringDtype)  # which is slow to iterate
-        labels = list(map(str, np.asarray(series.index, object) if is_text else series.index))
+        labels = list(map(str, series.index.tolist()))
         is_named = len(set(labels)) == len(labels)
         return (labels, np.array(series.to_numpy(), float)) if is_named else None
 

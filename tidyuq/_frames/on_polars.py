@@ -187,8 +187,6 @@ def _series(values: Any, copy: bool = True) -> pl.Series:
         all_text = all(isinstance(level, str) for level in values.levels)
         text_dtype = pl.Enum(values.levels) if values.declared else pl.String
         levels = pl.Series([*values.levels, None], dtype=text_dtype if all_text else None)
-        if len(values.levels) == 1 and not values.codes.any():
-            return levels.new_from_index(0, len(values))
         # A position of -1 counts from the end, where the null is.
         return levels.gather(values.codes)
     if isinstance(values, np.ndarray) and values.dtype != object:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,8 +48,8 @@ class Table:
     frame: Frame
     backend: Backend
     argument: str = "data"
-    _read: dict[tuple[str, Name], Any] | None = field(default=None, init=False)
-    """What has been read of a table that lasts for one call. One that is held stays small."""
+    _label_cache: dict[Name, Labels] | None = field(default=None, init=False)
+    """Columns already read as categories. Only temporary tables have one: stored ones stay small."""
 
     @classmethod
     def of(
@@ -73,7 +73,7 @@ class Table:
             )
         if not len(table) and not allow_empty:
             raise TidyuqError(f"`{argument}` has no rows. Check any filter that made it.")
-        return table if keep else table._sharing({})
+        return table if keep else table._with_cache({})
 
     @classmethod
     def of_result(cls, value: object) -> Self | None:
@@ -139,12 +139,12 @@ class Table:
 
     def labels(self, name: Name) -> Labels:
         """A column as categories."""
-        known = {} if self._read is None else self._read
+        cache = {} if self._label_cache is None else self._label_cache
         try:
-            if ("labels", self.require(name)) not in known:
-                known["labels", name] = self.backend.labels(self.series(name))
-                known["labels", name].codes.flags.writeable = False
-            return cast(Labels, known["labels", name])
+            if self.require(name) not in cache:
+                cache[name] = self.backend.labels(self.series(name))
+                cache[name].codes.flags.writeable = False
+            return cache[name]
         except TypeError as error:
             raise TidyuqError(
                 f"Column {show(name)} cannot be read as categories ({error}). Make it text."
@@ -166,12 +166,8 @@ class Table:
 
     def gaps(self, names: Sequence[Name]) -> dict[Name, Bools]:
         """For each of these columns that has missing values, where."""
-        known = {} if self._read is None else self._read
-        ordered = (self.names[at] for at in sorted(set(self._places(names))))
-        if unread := [name for name in ordered if ("gaps", name) not in known]:
-            affected = set(self.backend.with_gaps(self.frame, unread))
-            known |= {("gaps", name): name in affected for name in unread}
-        return {name: self.missing(name) for name in names if known["gaps", name]}
+        distinct = list(dict.fromkeys(map(self.require, names)))
+        return {name: self.missing(name) for name in self.backend.with_gaps(self.frame, distinct)}
 
     def numbers(self, name: Name, *, allow_infinite: bool = False) -> Floats:
         """A column as floats, with NaN for missing values."""
@@ -218,9 +214,8 @@ class Table:
 
     def fingerprints(self, names: Sequence[Name]) -> Ints:
         """A hash of each row's values in these columns, the same for any library and dtype."""
-        keys, kinds, places = column_keys(len(names)), self.kinds(names), self._places(names)
+        keys, kinds = column_keys(len(names)), self.kinds(names)
         numeric = [at for at, kind in enumerate(kinds) if kind in ("number", "boolean", "time")]
-        numeric.sort(key=places.__getitem__)  # neighbouring columns are read with no copy
         hashes = np.zeros(len(self), np.uint64)
         for piece, values in in_pieces(self, [names[at] for at in numeric]):
             add_hashes(hashes, values, keys[numeric][piece])
@@ -237,7 +232,7 @@ class Table:
     def select(self, names: Sequence[Name]) -> "Table":
         """Columns by name."""
         frame = self.backend.select(self.frame, [self.require(name) for name in names])
-        return Table(frame, self.backend, self.argument)._sharing(self._read)
+        return Table(frame, self.backend, self.argument)._with_cache(self._label_cache)
 
     def assign(self, columns: Mapping[Any, Any]) -> Frame:
         """The frame with columns added or replaced."""
@@ -256,10 +251,6 @@ class Table:
         """Several results for these rows, one below the other, each with the pandas index."""
         return frames[0] if len(frames) == 1 else self.backend.stack(frames, keep_index=True)
 
-    def _sharing(self, read: dict[tuple[str, Name], Any] | None) -> Self:
-        object.__setattr__(self, "_read", read)
+    def _with_cache(self, cache: dict[Name, Labels] | None) -> Self:
+        object.__setattr__(self, "_label_cache", cache)
         return self
-
-    def _places(self, names: Sequence[Name]) -> list[int]:
-        known = self._positions
-        return [known[name if name in known else self.require(name)] for name in names]
