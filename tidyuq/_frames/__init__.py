@@ -1,4 +1,8 @@
-"""The frame boundary: the only place that knows pandas from polars."""
+"""The only place that knows pandas from polars.
+
+Other code wraps a user's frame in a `Table`, reads its columns as NumPy arrays or `Labels`, and
+builds results through it. A `Table` passes each operation to the `Backend` of the frame's library.
+"""
 
 from tidyuq._frames.backend import (
     Backend,
@@ -12,8 +16,7 @@ from tidyuq._frames.backend import (
 )
 from tidyuq._frames.groups import Groups, group_rows, refuse_mixture
 from tidyuq._frames.labels import Labels, label_text
-from tidyuq._frames.misread import refuse_misread
-from tidyuq._frames.missing import complete_rows
+from tidyuq._frames.screening import complete_rows, refuse_misread
 from tidyuq._frames.table import Table, as_names
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""The few operations that each frame library must supply."""
+"""The operations that each frame library must supply, and how a value's library is found."""
 
 import sys
 from collections.abc import Hashable, Mapping, Sequence
@@ -46,7 +46,7 @@ class Backend(Protocol):
         """Columns of numbers or booleans as a matrix, with NaN for missing values."""
 
     def own_array(self, series: Any) -> Floats | None:
-        """A column of 64-bit numbers as it is, to be read only, if an array says all of it."""
+        """A read-only array of a column of 64-bit numbers; None if that would lose its dtype."""
 
     def days(self, series: Any) -> Floats:
         """Dates, times or durations as days."""
@@ -63,7 +63,7 @@ class Backend(Protocol):
     def missing(self, series: Any) -> Bools:
         """Where a column is null or NaN."""
 
-    def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+    def columns_with_missing(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
         """Which of these columns have missing values."""
 
     def take(self, frame: Frame, rows: Ints) -> Frame:
@@ -88,14 +88,14 @@ class Backend(Protocol):
         """A named series as `term` and `estimate`; a frame with its index as a column."""
 
     def named_numbers(self, series: Any) -> tuple[list[str], Floats] | None:
-        """A series' labels and values, if it has plain numbers with a label of its own for each."""
+        """A series' index as text, and its values; None unless numeric, with a unique index."""
 
     def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
-        """A shipped data set, in which no value is missing."""
+        """One of the data sets that come with the package, in which no value is missing."""
 
 
 def backend_named(name: str) -> Backend:
-    """The backend of a library, which is imported only now."""
+    """The backend of a library. Each library is imported on first use."""
     if check_choice(name, "backend", _LIBRARIES) == "pandas":
         from tidyuq._frames.on_pandas import PandasBackend
 
@@ -106,7 +106,7 @@ def backend_named(name: str) -> Backend:
 
 
 def library_of(value: object, *classes: str) -> str | None:
-    """The library of which `value` is one of these classes, without importing either."""
+    """The library whose class, such as `DataFrame`, `value` is an instance of. Imports neither."""
     for library in _LIBRARIES:
         module = sys.modules.get(library)
         if any(isinstance(value, getattr(module, name, ())) for name in classes):

@@ -15,7 +15,7 @@ from tidyuq._kernels.segments import combine_codes, first_rows, rows_by_code
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 
-# Columns that mark different answers for the same rows, which must never be pooled.
+# Columns that tell apart several predictions for the same rows, which must never be pooled.
 RESULT_KEYS = (".type", ".method", ".level")
 
 
@@ -36,7 +36,7 @@ class Groups:
 
     @cached_property
     def keys(self) -> list[tuple[str | None, ...]]:
-        """Each group's values as text, which matches groups between frames."""
+        """Each group's values as text, by which groups of different frames are matched."""
         texts = [np.array([*one.names, None], object)[one.codes].tolist() for one in self.values]
         return list(zip(*texts, strict=True)) if texts else [()]
 
@@ -74,13 +74,13 @@ def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False
 
 
 def _ranks(name: Name, labels: Labels) -> Ints:
-    """Missing values come last, and result keys stay in the order that the result gave them."""
+    """A column's sort keys. Missing values come last; result keys go by first appearance."""
     codes = np.where(labels.codes < 0, len(labels.levels), labels.codes)
     return first_rows(codes) if name in RESULT_KEYS else codes
 
 
 def refuse_mixture(table: Table, by: Names | None) -> None:
-    """Raise if a table to learn from holds different answers for the same rows."""
+    """Raise if calibration data mixes several types, methods or levels of prediction."""
     for name in RESULT_KEYS:
         values = table.labels(name).present() if name in table and name not in as_names(by) else []
         if len(values) > 1:

@@ -18,7 +18,7 @@ def label_text(level: object) -> str:
     if isinstance(level, float | Decimal):
         number = float(level)
         return str(int(level)) if number.is_integer() else str(number)
-    # pandas holds as midnight what polars holds as a date.
+    # A polars date is a timestamp at midnight in pandas, and both must give the same text.
     return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime) else str(level)
 
 
@@ -47,7 +47,10 @@ class Labels:
 
     @classmethod
     def without_hashing(cls, values: Ints) -> Self | None:
-        """The quick cases: one float repeated, and integers or booleans of a narrow range."""
+        """Labels of booleans, integers in a narrow range or one repeated float; otherwise None.
+
+        Counting these is several times quicker than a frame library's search for distinct values.
+        """
         if values.dtype.kind not in "bif" or not len(values):
             return None
         if values.dtype.kind == "f":
@@ -69,7 +72,7 @@ class Labels:
 
     @cached_property
     def spellings(self) -> frozenset[str]:
-        """`names`, for looking one up."""
+        """`names` as a set."""
         return frozenset(self.names)
 
     def __len__(self) -> int:

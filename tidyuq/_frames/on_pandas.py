@@ -1,4 +1,4 @@
-"""The pandas side of the frame boundary."""
+"""The `Backend` for pandas."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -64,7 +64,7 @@ class PandasBackend:
         chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
         try:
             values = chosen.to_numpy(dtype=float, copy=copy)
-        except (TypeError, ValueError):  # pd.NA has no float of its own
+        except (TypeError, ValueError):  # pd.NA cannot be converted to a float
             values = chosen.astype(object).where(chosen.notna(), np.nan).to_numpy(float, copy=True)
         return np.reshape(values, (len(frame), len(names)))
 
@@ -83,19 +83,19 @@ class PandasBackend:
             codes = series.array.codes.astype(np.intp)
             return Labels(codes, levels, declared=True, ordered=bool(series.cat.ordered))
         if _is_arrow_dictionary(series.dtype):
-            # An unordered dictionary lists its values as they happened to come.
+            # An unordered Arrow dictionary declares no order of levels, so its values are sorted.
             decoded = series.array.__arrow_array__().to_pandas()
             return self.labels(decoded if decoded.cat.ordered else decoded.astype(object))
         if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
             series = series.astype(float)
-        is_countable = isinstance(series.dtype, np.dtype)
-        if is_countable and (counted := Labels.without_hashing(series.to_numpy())) is not None:
+        is_numpy = isinstance(series.dtype, np.dtype)
+        if is_numpy and (counted := Labels.without_hashing(series.to_numpy())) is not None:
             return counted
         codes, uniques = pd.factorize(series, sort=True)
         if uniques.inferred_type.startswith("mixed") and any(
             isinstance(one, str) for one in uniques
         ):
-            # A reader that works in chunks leaves both 1 and "1" in a column, for one level.
+            # `read_csv` infers types chunk by chunk, so one level can occur as both 1 and "1".
             return self.labels(pd.Series([*map(label_text, uniques), None]).take(codes))
         return Labels(codes, tuple(uniques.tolist()))
 
@@ -116,7 +116,7 @@ class PandasBackend:
             return np.asarray(np.isnan(series.to_numpy(float, na_value=np.nan)))
         return np.array(pd.isna(series.array))
 
-    def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+    def columns_with_missing(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
         chosen = self.select(frame, names)
         found = zip(names, chosen.isna().to_numpy().any(axis=0), chosen.dtypes, strict=True)
         return [
@@ -138,7 +138,7 @@ class PandasBackend:
         return pd.DataFrame({name: _array(values) for name, values in columns.items()})
 
     def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
-        result = frame.assign()  # a copy, which pandas 3 makes only if either is changed
+        result = frame.assign()  # a copy, which is lazy under copy-on-write
         new: dict[Name, Any] = {}
         for name, values in columns.items():
             array = _array(values)
@@ -152,7 +152,7 @@ class PandasBackend:
                 )
         if not new:
             return result
-        # Many columns that are inserted one by one, or not copied, make pandas warn of fragments.
+        # pandas warns of a fragmented frame if many columns are inserted singly, or not copied.
         added = pd.DataFrame(new, index=frame.index, copy=copy or len(new) > _FEW_COLUMNS)
         result = pd.concat([result, added], axis=1) if len(frame.columns) else added
         result.attrs = frame.attrs
@@ -222,9 +222,9 @@ def _array(values: Any) -> Any:
         return values
     if values.declared:
         return pd.Categorical.from_codes(values.codes, values.levels, ordered=values.ordered)
-    has_gaps = bool((values.codes < 0).any())
+    has_missing = bool((values.codes < 0).any())
     levels = pd.Series(values.levels, dtype=None if values.levels else str)
-    if has_gaps and levels.dtype.kind in "bi":
+    if has_missing and levels.dtype.kind in "bi":
         masked = pd.arrays.BooleanArray if levels.dtype.kind == "b" else pd.arrays.IntegerArray
         return masked(levels.to_numpy().take(values.codes), values.codes < 0)
-    return levels.array.take(values.codes, allow_fill=has_gaps)
+    return levels.array.take(values.codes, allow_fill=has_missing)

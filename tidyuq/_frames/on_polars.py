@@ -1,4 +1,4 @@
-"""The polars side of the frame boundary."""
+"""The `Backend` for polars."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -41,6 +41,7 @@ class PolarsBackend:
 
     def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
         chosen = self.select(frame, list(dict.fromkeys(names)))
+        # These dtypes convert all at once, which is many times quicker for a wide frame.
         is_plain = set(map(type, chosen.dtypes)) <= {pl.Float64, pl.Int64, pl.Int32}
         if is_plain and chosen.width == len(names):
             return np.asarray(chosen.to_numpy(order="fortran", writable=copy), float)
@@ -50,7 +51,7 @@ class PolarsBackend:
         return values
 
     def own_array(self, series: Any) -> Floats | None:
-        is_plain = series.dtype in (pl.Float64, pl.Int64) and not _has_gaps(series)
+        is_plain = series.dtype in (pl.Float64, pl.Int64) and not _has_missing(series)
         return series.to_numpy() if is_plain else None
 
     def days(self, series: Any) -> Floats:
@@ -72,7 +73,7 @@ class PolarsBackend:
             return counted
         if series.dtype.is_float():
             series = series.fill_nan(None)
-        if series.dtype == pl.Categorical:  # its own order changes with the subset
+        if series.dtype == pl.Categorical:  # it declares no order of levels, so sort it as text
             series = series.cast(pl.String)
         uniques = series.drop_nulls().unique().sort()
         if series.dtype == pl.String:
@@ -101,8 +102,8 @@ class PolarsBackend:
         series = series.fill_nan(None) if series.dtype.is_float() else series
         return np.asarray(series.is_null().to_numpy())
 
-    def with_gaps(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
-        return [name for name in names if _has_gaps(frame.get_column(name))]
+    def columns_with_missing(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+        return [name for name in names if _has_missing(frame.get_column(name))]
 
     def take(self, frame: Frame, rows: Ints) -> Frame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
@@ -157,8 +158,8 @@ def _kind(dtype: Any) -> Kind:
     return "time" if dtype in (pl.Date, pl.Datetime, pl.Duration) else "other"
 
 
-def _has_gaps(series: pl.Series) -> bool:
-    # Only a column whose sum is NaN can hold one.
+def _has_missing(series: pl.Series) -> bool:
+    # A NaN makes the sum NaN. On a wide frame, sums are far quicker than `is_nan`.
     may_hold_nan = series.dtype.is_float() and math.isnan(series.sum())
     return bool(series.null_count() or (may_hold_nan and series.alias("").is_nan().any()))
 
@@ -168,7 +169,7 @@ def _codes(series: Any) -> Ints:
 
 
 def _lists_and_null(cells: Sequence[tuple[Any, ...]]) -> pl.Series:
-    """From all the items at once: polars would make a series of each cell."""
+    """These lists and then a null. It uses Arrow, since polars would make a series of each list."""
     import pyarrow
 
     items = pl.Series(list(chain.from_iterable(cells))).to_arrow()
@@ -192,4 +193,4 @@ def _series(values: Any, copy: bool = True) -> pl.Series:
     if isinstance(values, np.ndarray) and values.dtype != object:
         return pl.Series(values.copy() if copy else values, nan_to_null=True)
     series = pl.Series(list(values), strict=False)
-    return series.fill_nan(None) if series.dtype.is_float() and _has_gaps(series) else series
+    return series.fill_nan(None) if series.dtype.is_float() and _has_missing(series) else series

@@ -1,14 +1,15 @@
-"""A user's frame, read as checked arrays and extended with results."""
+"""`Table`: a user's frame, read as checked arrays and extended with results."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._checks import listing, show, suggest
 from tidyuq._frames.backend import (
     Backend,
     Frame,
@@ -16,28 +17,29 @@ from tidyuq._frames.backend import (
     Name,
     backend_named,
     is_frame,
+    is_grouped,
     library_of,
 )
 from tidyuq._frames.labels import Labels
-from tidyuq._frames.numbers import as_floats, gaps_in, in_pieces
-from tidyuq._frames.remedies import instead_of_column, instead_of_frame
 from tidyuq._kernels.hashing import add_hashes, column_keys, hash_texts
+from tidyuq._kernels.segments import blocks
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
 
 _NAME_TYPES = (str, int, float, tuple, np.generic)
+_NUMERIC_KINDS = frozenset({"number", "boolean"})
 
 
 def as_names(names: Any) -> list[Name]:
     """None, one column name or several, as a list."""
     if names is None:
         return []
-    # A data frame is iterable too, but in this place it means that arguments are swapped.
+    # A frame or series is iterable too, but is a mistake here. Kept whole, it gets a clear error.
     several = isinstance(names, Iterable) and not isinstance(names, str) and not is_frame(names)
     return list(names) if several and not library_of(names, "Series") else [names]
 
 
-def _is_borrowed(values: Any) -> bool:
+def _is_read_only(values: Any) -> bool:
     return isinstance(values, np.ndarray) and not values.flags.writeable
 
 
@@ -49,18 +51,18 @@ class Table:
     backend: Backend
     argument: str = "data"
     _label_cache: dict[Name, Labels] | None = field(default=None, init=False)
-    """Columns already read as categories. Only temporary tables have one: stored ones stay small."""
+    """Columns already read as categories. None in a stored table, so that it stays small."""
 
     @classmethod
     def of(
         cls, data: Frame, argument: str = "data", *, keep: bool = False, allow_empty: bool = False
     ) -> Self:
-        """Check a user's frame. With `keep`, copy it so that it can be held."""
+        """Check a user's frame. With `keep`, copy it, so that it can be stored after the call."""
         library = library_of(data, "DataFrame", "LazyFrame")
         if library is None:
             raise TidyuqError(
                 f"`{argument}` must be a pandas or polars data frame, not {show(data)}. "
-                + instead_of_frame(data)
+                + _frame_remedy(data)
             )
         backend = backend_named(library)
         frame = data.collect() if library_of(data, "LazyFrame") else data
@@ -99,7 +101,7 @@ class Table:
 
     @cached_property
     def _kinds(self) -> dict[Name, Kind | None]:
-        """None until it is asked for, where finding it costs a pass over the rows."""
+        """Each column's kind. Where only the values can tell, None until `kind` is asked for it."""
         return dict(zip(self.names, map(self.backend.kind_of, self.frame.dtypes), strict=True))
 
     def require(self, name: Any, argument: str | None = None) -> Name:
@@ -109,7 +111,7 @@ class Table:
             raise TidyuqError(f"{subject} must be given by its column name, not as {show(name)}.")
         if name not in self._positions:
             role = f" (for `{argument}`)" if argument else ""
-            remedy = instead_of_column(name, self.frame, self.names)
+            remedy = _column_remedy(name, self.frame, self.names)
             raise TidyuqError(f"`{self.argument}` has no column {show(name)}{role}. {remedy}")
         return name
 
@@ -135,7 +137,8 @@ class Table:
         values = self.series(name).to_list()
         if all(isinstance(value, str) for value in values):
             return list(values)
-        return [None if gap else one for one, gap in zip(values, self.missing(name), strict=True)]
+        pairs = zip(values, self.missing(name), strict=True)
+        return [None if absent else one for one, absent in pairs]
 
     def labels(self, name: Name) -> Labels:
         """A column as categories."""
@@ -165,9 +168,12 @@ class Table:
         return self.backend.missing(self.series(name))
 
     def gaps(self, names: Sequence[Name]) -> dict[Name, Bools]:
-        """For each of these columns that has missing values, where."""
+        """A mask of the missing values, for each of these columns that has any."""
         distinct = list(dict.fromkeys(map(self.require, names)))
-        return {name: self.missing(name) for name in self.backend.with_gaps(self.frame, distinct)}
+        return {
+            name: self.missing(name)
+            for name in self.backend.columns_with_missing(self.frame, distinct)
+        }
 
     def numbers(self, name: Name, *, allow_infinite: bool = False) -> Floats:
         """A column as floats, with NaN for missing values."""
@@ -175,29 +181,31 @@ class Table:
 
     def matrix(self, names: Sequence[Name], *, allow_infinite: bool = False) -> Floats:
         """Columns as a new matrix of floats. Dates count days from 1970, as in R."""
-        values = as_floats(self, names, copy=True)
+        values = _as_floats(self, names, copy=True)
         if not allow_infinite:
-            gaps_in(values, names)
+            _find_missing(values, names)
         return values
 
     def matrix_in_place(self, names: Sequence[Name]) -> tuple[Floats, dict[Name, Bools]]:
         """`matrix` and `gaps`, with no copy where the frame's own memory will do.
 
-        The array is read-only, and nothing that outlasts the user's call may hold it.
+        The array is read-only. Do not store it, since the user may later edit the frame.
         """
-        values = as_floats(self, names, copy=False).view()
+        values = _as_floats(self, names, copy=False).view()
         values.flags.writeable = False
-        return values, gaps_in(values, names)
+        return values, _find_missing(values, names)
 
     def gaps_in_numbers(self, names: Sequence[Name]) -> dict[Name, Bools]:
-        """The gaps that `matrix_in_place` gives, with its errors, where no matrix is wanted."""
-        found = (gaps_in(values, names[piece]) for piece, values in in_pieces(self, names))
-        return {name: mask for gaps in found for name, mask in gaps.items()}
+        """`gaps` of columns read as numbers, with the errors of `matrix` but not its memory."""
+        found = (
+            _find_missing(values, names[piece]) for piece, values in _column_blocks(self, names)
+        )
+        return {name: mask for masks in found for name, mask in masks.items()}
 
     def numbers_in_place(self, name: Name) -> tuple[Floats, Bools]:
         """One column as `matrix_in_place` gives it, and where it is missing."""
-        values, gaps = self.matrix_in_place([self.require(name)])
-        return values[:, 0], gaps[name] if gaps else np.zeros(len(self), bool)
+        values, missing = self.matrix_in_place([self.require(name)])
+        return values[:, 0], missing[name] if missing else np.zeros(len(self), bool)
 
     def weights(self, name: Name | None) -> Floats | None:
         """A column of frequency weights, if one is named."""
@@ -217,7 +225,7 @@ class Table:
         keys, kinds = column_keys(len(names)), self.kinds(names)
         numeric = [at for at, kind in enumerate(kinds) if kind in ("number", "boolean", "time")]
         hashes = np.zeros(len(self), np.uint64)
-        for piece, values in in_pieces(self, [names[at] for at in numeric]):
+        for piece, values in _column_blocks(self, [names[at] for at in numeric]):
             add_hashes(hashes, values, keys[numeric][piece])
         for name, kind, key in zip(names, kinds, keys, strict=True):
             if kind in ("text", "category"):
@@ -239,8 +247,8 @@ class Table:
         return self.backend.assign(self.frame, columns)
 
     def take_over(self, columns: Mapping[Any, Any]) -> Frame:
-        """As `assign`, for arrays that nothing else holds unless they are read-only."""
-        own = {name: one.copy() if _is_borrowed(one) else one for name, one in columns.items()}
+        """As `assign`, but the frame keeps the arrays themselves, unless they are read-only."""
+        own = {name: one.copy() if _is_read_only(one) else one for name, one in columns.items()}
         return self.backend.assign(self.frame, own, copy=False)
 
     def beside(self, columns: Mapping[Any, Any]) -> Frame:
@@ -254,3 +262,84 @@ class Table:
     def _with_cache(self, cache: dict[Name, Labels] | None) -> Self:
         object.__setattr__(self, "_label_cache", cache)
         return self
+
+
+def _as_floats(table: Table, names: Sequence[Name], *, copy: bool) -> Floats:
+    """A column-major matrix. Without `copy`, it may share the frame's memory."""
+    kinds = table.kinds(names)
+    if names and _NUMERIC_KINDS.issuperset(kinds):
+        return np.asfortranarray(table.backend.floats(table.frame, names, copy=copy))
+    values, plain = (
+        np.empty((len(table), len(names)), order="F"),
+        [one in _NUMERIC_KINDS for one in kinds],
+    )
+    if any(plain):
+        values[:, plain] = _as_floats(table, list(compress(names, plain)), copy=False)
+    for at in np.flatnonzero(np.logical_not(plain)).tolist():
+        values[:, at] = _converted_to_floats(table, names[at])
+    return values
+
+
+def _column_blocks(table: Table, names: Sequence[Name]) -> Iterator[tuple[slice, Floats]]:
+    """The columns as floats, a few at a time to bound memory. They must not be written to."""
+    for piece in blocks(len(names), len(table)):
+        yield piece, _as_floats(table, names[piece], copy=False)
+
+
+def _find_missing(values: Floats, names: Sequence[Name]) -> dict[Name, Bools]:
+    """A mask of the NaNs, for each column that has any. Infinite values are refused."""
+    missing = {}
+    for at in np.flatnonzero(~np.isfinite(values).all(axis=0)).tolist():
+        column = values[:, at]
+        if np.isinf(column).any():
+            row = np.isinf(column).argmax()
+            raise TidyuqError(
+                f"Column {show(names[at])} holds {column[row]} (row {row}). "
+                "Replace infinite values with finite or missing ones."
+            )
+        missing[names[at]] = np.isnan(column)
+    return missing
+
+
+def _converted_to_floats(table: Table, name: Name) -> Floats:
+    """Times as days, and text or categories as the numbers that they spell."""
+    if table.kind(name) == "time":
+        return table.backend.days(table.series(name))
+    labels = table.labels(name)
+    numbers = np.full(len(labels.levels) + 1, np.nan)
+    for at in np.flatnonzero(labels.counts()):
+        try:
+            numbers[at] = float(labels.levels[at])
+        except (TypeError, ValueError):
+            raise TidyuqError(
+                f"Column {show(name)} must hold numbers, but holds {show(labels.levels[at])}. "
+                "Convert it to numbers; for a file with decimal commas or words for missing "
+                "values, tell the reader so."
+            ) from None
+    return np.take(numbers, labels.codes)
+
+
+def _frame_remedy(value: Any) -> str:
+    """How to get a frame from `value`. An object can give its own advice in `_instead_of_frame`."""
+    if hasattr(type(value), "_instead_of_frame"):
+        return str(value._instead_of_frame())
+    if is_grouped(value):
+        return "Pass the frame ungrouped, and name the groups with `by=`."
+    if library_of(value, "Series") or isinstance(value, np.ndarray):
+        return "Pass the whole frame, and give its columns by name."
+    if isinstance(value, Mapping):
+        return "Make one with `pd.DataFrame(...)` or `pl.DataFrame(...)`."
+    return "Check the order of the arguments: the table comes first."
+
+
+def _column_remedy(name: Name, frame: Frame, names: Sequence[Name]) -> str:
+    """Advice for a column that is absent: where it may be, or how to make it."""
+    if name in getattr(getattr(frame, "index", None), "names", ()):
+        return "It is the index: call `reset_index()`."
+    for stem in ("pred", "score"):
+        if str(name).startswith(f".{stem}"):
+            alike = [one for one in names if str(one).lower().lstrip("._").startswith(stem)]
+            if alike:
+                return suggest(name, alike)
+            return "Add the model's predictions first, as `fit.augment(new_data)` does."
+    return suggest(name, names)

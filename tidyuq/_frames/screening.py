@@ -1,25 +1,50 @@
-"""Columns of text that a file reader, or the file, got wrong."""
+"""Screening data before use: rows with missing values, and columns misread from a file."""
 
 import re
+from collections.abc import Mapping
 
-from tidyuq._checks import show
+import numpy as np
+
+from tidyuq._checks import counted, listing, show
 from tidyuq._frames.backend import Name
 from tidyuq._frames.table import Table
-from tidyuq.errors import TidyuqError
+from tidyuq._objects import Bools
+from tidyuq.errors import TidyuqError, warn
 
-_CLEAN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+# A number as people write it, with a currency, separators or a percent sign.
 _NUMBER = re.compile(r"[-+−($€£\s]*(?:\d[\d.,'\s]*|[.,]\d+)(?:[eE][-+]?\d+)?[-)%€\s]*")
 _WITH_UNIT = re.compile(r"-?\d[\d.,]* [^\d\s]{1,5}")
 _DATE = re.compile(
     r"(?:\d{1,4}([-/. ])(?:\d\d?|[A-Z][a-z]{2,8})\1\d{1,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})"
     r"(?:[ T]\d\d?:.*)?"
 )
-# A few whole numbers, doses or dates kept as text are how users mark categories.
+# Up to this many distinct whole numbers, doses or dates in a text column pass as category codes.
 _MOST_CODES = 20
 
 
+def complete_rows(missing: Mapping[Name, Bools], n_rows: int) -> Bools:
+    """The rows that are missing in none of these columns, with a warning that counts the rest."""
+    masks = {name: mask for name, mask in missing.items() if mask.any()}
+    if not masks:
+        return np.ones(n_rows, bool)
+    complete: Bools = ~np.logical_or.reduce(list(masks.values()))
+    if not complete.any():
+        raise TidyuqError(
+            f"Every row has a missing value in {listing(masks)}. Fill them in, or leave out the "
+            "column that is empty."
+        )
+    warn(
+        f"Left out {counted(int((~complete).sum()), 'row')} of {n_rows:,} with missing "
+        f"values in {listing(masks)}. Fill them in or drop them beforehand to choose otherwise."
+    )
+    return complete
+
+
 def refuse_misread(table: Table, name: Name, *, allow_codes: bool = False) -> None:
-    """Raise if a text column would be taken for categories, and plainly holds something else.
+    """Raise if a text column that would be used as categories plainly holds numbers or dates.
+
+    It also refuses categories that differ only by surrounding spaces.
 
     With `allow_codes`, any number of distinct whole numbers or dates may be categories.
     """
@@ -40,7 +65,7 @@ def refuse_misread(table: Table, name: Name, *, allow_codes: bool = False) -> No
         are_many and mostly(_NUMBER, _WITH_UNIT)
     ):
         # The value to show is one that the reader could not take for a number.
-        culprit = next((text for text in texts if not _CLEAN.fullmatch(text)), texts[0])
+        culprit = next((text for text in texts if not _PLAIN_NUMBER.fullmatch(text)), texts[0])
         raise _misread(name, "numbers", culprit)
     if not allow_codes or len(texts) <= _MOST_CODES:  # free text may differ by a space
         _refuse_stray_spaces(name, texts)
