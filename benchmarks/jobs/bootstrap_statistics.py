@@ -65,7 +65,7 @@ def pipeline() -> Contest:
 
     def ours(frame):
         boots = tq.bootstraps(frame, seed=3)
-        return boots.pipe(tq.fit_resamples, tq.workflow("y ~ .", model)).pipe(tq.int_pctl)
+        return boots.pipe(tq.fit_resamples, tq.workflow("y ~ .", model), n_jobs=2).pipe(tq.int_pctl)
 
     def refit(seed):
         rows = whole.sample(frac=1, replace=True, random_state=seed)

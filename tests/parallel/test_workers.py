@@ -10,13 +10,11 @@ from functools import partial
 import joblib
 import pandas as pd
 import pytest
-from joblib.externals.loky import get_reusable_executor
 from sklearn.ensemble import RandomForestRegressor
 from support import linear_columns
 
 import tidyuq as tq
-from tidyuq._parallel import engine, run_each
-from tidyuq._parallel.workers import workers_are_running
+from tidyuq._parallel import engine, run_each, wants_workers
 
 DATA = pd.DataFrame(linear_columns())
 
@@ -70,8 +68,7 @@ def processes(**options):
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 def test_work_spreads_by_itself_only_if_allowed_and_if_that_repays(monkeypatch):
     def set_start_up(seconds):
-        monkeypatch.setattr(engine, "_COLD_START_SECONDS", seconds)
-        monkeypatch.setattr(engine, "_WARM_START_SECONDS", seconds)
+        monkeypatch.setattr(engine, "_START_SECONDS", seconds)
 
     monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
     set_start_up(1e6)
@@ -130,8 +127,18 @@ def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, is_terminal)
     assert bool(stream.getvalue()) == is_terminal
 
 
-def test_workers_that_joblib_has_kept_are_noticed():
-    joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(2))
-    assert workers_are_running()
-    get_reusable_executor().shutdown()
-    assert not workers_are_running()
+@pytest.mark.parametrize(
+    ("config", "n_jobs", "expected"),
+    [
+        ({}, None, False),
+        ({}, 2, True),
+        ({"n_jobs": 2}, None, True),
+        ({"n_jobs": 2}, 1, False),
+        ({"backend": "threading"}, None, True),
+        ({"backend": "loky"}, None, True),
+        ({"backend": "sequential"}, 2, False),
+    ],
+)
+def test_workers_are_asked_for_by_n_jobs_or_by_a_backend(config, n_jobs, expected):
+    with joblib.parallel_config(**config):
+        assert wants_workers(n_jobs) == expected

@@ -7,18 +7,10 @@ from contextlib import closing, suppress
 
 from tidyuq._parallel.attempts import Attempt, Item, T, attempt, recording
 from tidyuq._parallel.progress import progress
-from tidyuq._parallel.workers import (
-    Blocks,
-    active_config,
-    on_workers,
-    wants_workers,
-    workers_are_running,
-)
+from tidyuq._parallel.workers import Blocks, active_config, on_workers, wants_workers
 
-# What it costs to hand work to new workers, which must import the model's library, and to
-# workers that joblib has kept from an earlier call.
-_COLD_START_SECONDS = 2.5
-_WARM_START_SECONDS = 0.1
+# What it costs to start workers, which must import the model's library.
+_START_SECONDS = 2.5
 _TIMING_SECONDS = 0.02
 
 
@@ -57,7 +49,7 @@ def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: 
         while done < len(items):
             yield [attempt(job, items[done])]
             done, elapsed = done + 1, time.perf_counter() - started
-            if done == 1 and elapsed < _COLD_START_SECONDS:
+            if done == 1 and elapsed < _START_SECONDS:
                 started += elapsed  # the first item pays for imports
                 continue
             seconds_each = elapsed / max(done - 1, 1)
@@ -75,10 +67,9 @@ def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: 
 
 
 def _repays_workers(seconds_each: float, items_left: int) -> bool:
-    start_up = _WARM_START_SECONDS if workers_are_running() else _COLD_START_SECONDS
-    if seconds_each * items_left < start_up:
+    if seconds_each * items_left < _START_SECONDS:
         return False
     import joblib
 
     rounds_saved = items_left - math.ceil(items_left / joblib.cpu_count())
-    return bool(seconds_each * rounds_saved > start_up)
+    return bool(seconds_each * rounds_saved > _START_SECONDS)

@@ -29,7 +29,8 @@ def wants_workers(n_jobs: int | None) -> bool:
             f"`n_jobs` must be a number of workers, or -1 for all cores, not {show(n_jobs)}."
         )
     backend, configured_jobs = active_config()
-    if type(backend).__name__ == "SequentialBackend":
+    # The sequential backend stays in this process, and has one worker however many are asked for.
+    if getattr(backend, "uses_threads", False) and backend.effective_n_jobs(2) == 1:
         return False
     n_jobs = configured_jobs if n_jobs is None else n_jobs
     return backend is not None if n_jobs is None else n_jobs != 1
@@ -42,19 +43,12 @@ def active_config() -> tuple[Any, int | None]:
     import joblib
 
     with joblib.parallel_config() as config:
-        backend, n_jobs = (
-            getattr(config[name], "default_value", config[name]) for name in ("backend", "n_jobs")
-        )
-    return backend, n_jobs
-
-
-def workers_are_running() -> bool:
-    """Whether joblib has kept worker processes from an earlier call.
-
-    It has no public way to tell. If this stops working, work only spreads a little later.
-    """
-    pool = getattr(sys.modules.get("joblib.externals.loky.reusable_executor"), "_executor", None)
-    return bool(getattr(pool, "_processes", None))
+        backend, n_jobs = config["backend"], config["n_jobs"]
+    # What is not set holds a placeholder.
+    return (
+        backend if isinstance(backend, joblib.parallel.ParallelBackendBase) else None,
+        int(n_jobs) if isinstance(n_jobs, Integral) else None,
+    )
 
 
 def _pickled_size(value: object) -> int:
@@ -74,7 +68,7 @@ def on_workers(
 
     backend = active_config()[0]
     # Dask keeps one large argument on its workers. Other backends send all arguments each time.
-    keeps_arguments = type(backend).__name__ == "DaskDistributedBackend"
+    keeps_arguments = type(backend) is joblib.parallel.BACKENDS.get("dask")
     uses_threads = getattr(backend, "uses_threads", False)
     streams = getattr(backend, "supports_return_generator", True)
     # Their blocks cost little to send and run on after Ctrl-C, so joblib gathers them by time.
