@@ -6,10 +6,10 @@ from scipy.special import softmax
 from support import as_pandas
 
 import tidyuq as tq
-from tidyuq.calibration.compare import method_classes
+from tidyuq.calibration.compare import METHODS
 
 CLASSES = {"two classes": ["yes", "no"], "several classes": ["low risk", "2+", "high"]}
-SERVES = {kind.family: kind.serves for kind in method_classes()}
+SERVES = {kind.family: kind.serves for kind in METHODS.values()}
 _OPTIONS = {
     "logistic": [{}, {"smooth": True}, {"scale": "probability"}],
     "linear": [{}, {"smooth": True}],

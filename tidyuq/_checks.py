@@ -1,7 +1,7 @@
 """Checks of plain arguments, and the wording that messages share."""
 
 import difflib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
@@ -94,3 +94,20 @@ def refuse_clashes(theirs: Iterable[object], ours: Collection[object]) -> None:
         raise TidyuqError(
             f"Your column {listing(clashes)} has the name of one that the result needs. Rename it."
         )
+
+
+def text_table(columns: Mapping[str, Iterable[object]], most: int) -> list[str]:
+    """The lines of a table of at most `most` rows, with text to the left and numbers right."""
+    aligned, count = [], 0
+    for name, column in columns.items():
+        values = list(column)
+        texts = [
+            f"{one:.4g}" if isinstance(one, float) else " ".join(str(one).split())
+            for one in values[:most]
+        ]
+        width = max(map(len, [name, *texts]))
+        justify = str.ljust if values and isinstance(values[0], str) else str.rjust
+        aligned.append([justify(text, width) for text in (name, *texts)])
+        count = len(values)
+    lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
+    return lines + [f"… with {counted(count - most, 'more row')}"] * (count > most)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
+"""For values whose dtype depends on the outcome: floats for numbers, and codes for classes."""
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -11,6 +11,7 @@ import tidyuq as tq
 from tidyuq.ensembles.neural.data import StandardisedData, plan_members
 from tidyuq.ensembles.neural.modules import perceptron
 from tidyuq.models.protocol import TrainingSet
+from tidyuq.predictions import Numeric
 
 # Each member holds out a tenth of these rows, and trains on the other 16,512.
 ROWS = 18_347
@@ -32,7 +33,7 @@ def contest(epochs: int, batch_size: int | None) -> Contest:
     # The loop is given the same seeds and rows, so that the answers can be compared. It is spared
     # the scoring of held-out rows.
     standardised = StandardisedData.of(
-        TrainingSet(x, y, None, np.arange(ROWS), (), True, None, SEED)
+        TrainingSet(x, y, None, np.arange(ROWS), (), True, Numeric(), SEED)
     )
     members = plan_members(standardised, MEMBERS, 0.1, False, SEED)
     inputs, targets, new_inputs = (

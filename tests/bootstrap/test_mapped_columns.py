@@ -42,7 +42,10 @@ def test_a_column_made_in_a_loop_keeps_its_own_turns_variables(frame, intervals)
 def test_a_mapped_function_holds_no_variable_that_it_does_not_name():
     script = {"tq": tq, "boots": tq.bootstraps(pd.DataFrame(COLUMNS), 2), "number": np.ones(9)}
     watched = weakref.ref(script["number"])
-    exec('boots = boots.mutate(n=tq.map("splits", lambda split: split.number)); del number', script)
+    exec(
+        'boots = boots.mutate(n=tq.map("splits", lambda split: split._split.number)); del number',
+        script,
+    )
     assert watched() is None
 
 

@@ -291,7 +291,7 @@ def test_misuse_of_results_is_explained(frame):
     fits = fitted(folds)
     validated = tq.cal_validate_beta(fits)
     for message, call in {
-        "mixture": lambda: tq.cal_estimate_beta(validated),
+        "mixture": lambda: tq.cal_estimate_beta(validated.select(".predictions")),
         r'"\.type".*mixture': lambda: tq.cal_estimate_beta(
             tq.collect_predictions(validated), "event"
         ),

@@ -53,7 +53,9 @@ def test_means_0_and_2_with_sds_1_and_3_give_noise_5_and_model_variance_1():
         def outputs(self, x):
             yield from np.array([[[0.0, 1]], [[2, 9]]])
 
-    assert Two(None, None, (1, 2)).moments(np.zeros((1, 1))).ravel().tolist() == [1, 1, 5]
+    (found,) = Two(None, None, (1, 2)).details(np.zeros((1, 1)), "variance")
+    assert found.estimates["numeric"] == 1
+    assert (found.measures[".var_model"], found.measures[".var_noise"]) == (1, 5)
 
 
 def test_variances_are_those_of_the_mixture_of_members(fit, frame):

@@ -11,6 +11,7 @@ from tidyuq.ensembles.neural.data import StandardisedData, networks_needed, plan
 from tidyuq.ensembles.neural.losses import MeanAndVariance
 from tidyuq.ensembles.neural.training import LearningCurves
 from tidyuq.models.protocol import TrainingSet
+from tidyuq.predictions import Numeric
 
 RANDOM = np.random.default_rng(0)
 DATA = pd.DataFrame({"y": RANDOM.normal(size=40), "w": RANDOM.uniform(0.1, 5, 40)})
@@ -23,7 +24,7 @@ DATA = pd.DataFrame({"y": RANDOM.normal(size=40), "w": RANDOM.uniform(0.1, 5, 40
 def test_further_networks_hold_out_200_rows_or_all_of_them(n, members, validation, expected):
     rows = np.arange(n)
     standardised = StandardisedData.of(
-        TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0)
+        TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, Numeric(), 0)
     )
     assert networks_needed(standardised, members, validation) == expected
 
@@ -57,7 +58,7 @@ def test_held_out_errors_are_weighted():
     fit = tq.workflow("y ~ 1", tq.deep_ensemble(members=2, epochs=1, seed=1)).fit(DATA, weights="w")
     y, w = DATA.to_numpy().T
     standardised = StandardisedData.of(
-        TrainingSet(np.zeros((40, 0)), y, w, np.arange(40), (), True, None, 0)
+        TrainingSet(np.zeros((40, 0)), y, w, np.arange(40), (), True, Numeric(), 0)
     )
     rows = plan_members(standardised, 2, 0.1, False, 1)[0].held_out
     errors = y[rows] - fit.predict(DATA, type="members")[".pred"].iloc[0]

@@ -14,6 +14,7 @@ from torch import nn
 import tidyuq as tq
 from tidyuq.ensembles.neural.data import StandardisedData, plan_members
 from tidyuq.models.protocol import TrainingSet
+from tidyuq.predictions import Numeric
 
 COLUMNS = linear_columns(100)
 DATA = pd.DataFrame(COLUMNS)
@@ -137,7 +138,7 @@ def test_each_option_changes_the_result(model, option):
 def test_a_bootstrap_member_never_trains_on_a_copy_of_a_held_out_row():
     rows = np.repeat(np.arange(50), 2)
     standardised = StandardisedData.of(
-        TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, None, 0)
+        TrainingSet(rows[:, None] * 1.0, rows * 1.0, None, rows, (), True, Numeric(), 0)
     )
     for member in plan_members(standardised, 4, 0.2, True, 1):
         assert not np.isin(standardised.y[member.training], standardised.y[member.held_out]).any()

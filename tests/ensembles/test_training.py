@@ -16,6 +16,7 @@ from tidyuq.ensembles.neural import stacks, training
 from tidyuq.ensembles.neural.data import StandardisedData, plan_members
 from tidyuq.ensembles.neural.modules import perceptron, resolve_device, seeded
 from tidyuq.models.protocol import TrainingSet
+from tidyuq.predictions import Numeric
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(90, 3)) * [1, 50, 0.01] + [0, 1000, 5]
@@ -87,7 +88,7 @@ class HiddenGain(Skip):
 
 
 def plain_loop(factory, loss, batch_size, epochs=4):
-    standardised = StandardisedData.of(TrainingSet(X, Y, W, np.arange(90), (), True, None, 0))
+    standardised = StandardisedData.of(TrainingSet(X, Y, W, np.arange(90), (), True, Numeric(), 0))
     if loss == "cross_entropy":
         standardised = StandardisedData(
             standardised.x, DATA["k"].to_numpy(), W, None, None, np.arange(3)

@@ -12,6 +12,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
+from tidyuq.workflows.result_columns import fitted_results
 
 DATA = pd.DataFrame(linear_columns(120)).assign(hit=lambda d: (d["event"] == "yes") * 1)
 DATA["spread"] = DATA["count"] ** 2
@@ -77,7 +78,7 @@ def test_a_resample_that_lacks_a_class_gives_no_multinomial_coefficients():
     rows = np.arange(len(DATA))
     splits = tq.manual_rset(DATA, [(rows[DATA["g"] != "a"], None), (rows[1:], None)])
     fits = tq.fit_resamples(splits, tq.workflow("g ~ x1", LogisticRegression()))
-    lacking, whole = fits.result.fits.coefficients().estimates
+    lacking, whole = fitted_results(fits).fits.coefficients().estimates
     assert np.isnan(lacking).all()
     expected = LogisticRegression().fit(X[["x1"]][1:], DATA["g"][1:])
     np.testing.assert_allclose(whole, np.c_[expected.intercept_, expected.coef_].ravel())
@@ -148,4 +149,4 @@ def test_a_resample_without_the_reference_class_gives_no_contrasts_with_it():
     data = DATA.assign(four=np.resize(list("abcd"), len(DATA)))
     splits = tq.manual_rset(data, [(np.flatnonzero(data["four"] != "a"), None)])
     fits = tq.fit_resamples(splits, tq.workflow("four ~ x1", sm.MNLogit))
-    assert np.isnan(fits.result.fits.coefficients().estimates).all()
+    assert np.isnan(fitted_results(fits).fits.coefficients().estimates).all()

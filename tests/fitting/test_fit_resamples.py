@@ -24,7 +24,8 @@ from sklearn.preprocessing import StandardScaler
 from support import as_pandas, by_key, linear_columns, values
 
 import tidyuq as tq
-from tidyuq.calibration.sources import prediction_source
+from tidyuq.calibration.sources import prediction_table
+from tidyuq.workflows.result_columns import fitted_results
 
 DATA = pd.DataFrame(linear_columns(80))
 X = DATA[["x1", "x2"]].to_numpy()
@@ -54,8 +55,8 @@ def test_batched_fits_equal_one_fit_at_a_time(frame, scheme, outcome, model):
     data.loc[6, "lone"] = float(outcome == "y")
     workflow = tq.workflow(f"{outcome} ~ x1 + x2 + twice + lone", model)
     fits = tq.fit_resamples(SCHEMES[scheme](frame(data)), workflow, weights="w")
-    assert type(fits.result.fits).__name__ == "BatchedFits"
-    block = fits.result.fits.coefficients(with_std_errors=True)
+    assert type(fitted_results(fits).fits).__name__ == "BatchedFits"
+    block = fitted_results(fits).fits.coefficients(with_std_errors=True)
     column = ".pred_yes" if outcome == "event" else ".pred"
     expected = []
     for at, split in enumerate(fits["splits"]):
@@ -335,7 +336,7 @@ def test_a_row_that_many_splits_predict_counts_as_its_own_weight_in_all():
     data = DATA.assign(w=np.arange(len(DATA)) % 3 + 1)
     repeated = tq.vfold_cv(data, 2, repeats=4, seed=1)
     fits = tq.fit_resamples(repeated, tq.workflow("y ~ x1", tq.linear_reg()), weights="w")
-    source = prediction_source(fits, None, None, None)
+    source = prediction_table(fits, None, None, None)
     np.testing.assert_allclose(source.table.frame.groupby(".row")[source.weights].sum(), data["w"])
 
 

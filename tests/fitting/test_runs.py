@@ -32,7 +32,7 @@ def splits(request, frame):
     data["p"] = (data["p"] + 0.3 * (data["event"] == "yes")) / 1.3
     data.loc[:5000, "g"] = data["g"].replace("a", "b")
     found = SCHEMES[request.param](frame(data))
-    assert runs.Runs.if_quicker(found.splits, 5)
+    assert runs.Runs.if_quicker(found._splits)
     return found
 
 
@@ -69,7 +69,7 @@ def test_calibrators_in_runs_equal_their_own_maps(splits, method):
 def test_a_run_with_too_many_rows_is_halved(splits, monkeypatch):
     monkeypatch.setattr(runs, "BLOCK_CELLS", 2000)
     found = []
-    for rows, weights in runs.Runs(splits.splits, 16):
+    for rows, weights in runs.Runs(splits._splits, 16):
         assert len(weights) == 1 or weights.size <= 2000
         found += [np.repeat(rows, one.astype(int)).tolist() for one in weights]
     assert found == [sorted(split.in_id) for split in splits["splits"]]

@@ -17,6 +17,7 @@ from sklearn.tree import ExtraTreeRegressor
 from support import as_pandas, linear_columns
 
 import tidyuq as tq
+from tidyuq.workflows.result_columns import fitted_results
 
 DATA = pd.DataFrame(linear_columns(60))
 RARE = DATA.assign(g=["a", *"bc" * 29, "a"], h=[*"bbcc" * 15])
@@ -32,9 +33,9 @@ def test_a_resample_without_the_dropped_level_gives_no_contrasts(frame, before, 
         tq.variables("y", ["g", "h", "x1"]), make_pipeline(steps, LinearRegression())
     )
     boots = tq.bootstraps(frame(RARE), 20, seed=1)
-    found = tq.fit_resamples(boots, ours, save_fits=save_fits).result.fits.coefficients()
+    found = fitted_results(tq.fit_resamples(boots, ours, save_fits=save_fits)).fits.coefficients()
     formula = tq.workflow("y ~ g + h + x1", tq.linear_reg())
-    expected = tq.fit_resamples(boots, formula).result.fits.coefficients().estimates
+    expected = fitted_results(tq.fit_resamples(boots, formula)).fits.coefficients().estimates
     terms = ["(Intercept)", "pipeline__g_b", "pipeline__g_c", "pipeline__h_c", "remainder__x1"]
     assert 0 < np.isnan(expected[:, 2]).sum() < 20
     np.testing.assert_allclose(found.estimates[:, [found.terms.index(t) for t in terms]], expected)
@@ -47,7 +48,7 @@ def test_a_slope_that_interacts_with_the_dropped_level_is_lost_with_it(frame):
     model = make_pipeline(steps, PolynomialFeatures(include_bias=False), Ridge())
     splits = tq.manual_rset(frame(RARE), [(np.arange(1, 59), [0]), (np.arange(59), [59])])
     fits = tq.fit_resamples(splits, tq.workflow(tq.variables("y", ["g", "x1"]), model))
-    found = fits.result.fits.coefficients()
+    found = fitted_results(fits).fits.coefficients()
     lacking, whole = found.estimates
     assert np.isfinite(whole).all()
     assert np.array(found.terms)[np.isfinite(lacking)].tolist() == ["remainder__x1^2"]

@@ -196,5 +196,5 @@ def test_columns_collinear_but_for_rounding_have_no_estimate():
 
 def test_a_design_of_clearly_full_rank_is_not_decomposed_again(monkeypatch):
     results = sm.OLS(DATA["y"], X).fit()
-    monkeypatch.setattr("tidyuq.fitting.models.statsmodels_model.orthogonalise", None)
+    monkeypatch.setattr("tidyuq.models.statsmodels.model.orthogonalise", None)
     np.testing.assert_allclose(tq.tidy(results)["estimate"], results.params)

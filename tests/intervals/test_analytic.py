@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from support import as_pandas, linear_columns, reference
 
 import tidyuq as tq
-from tidyuq.models.protocol import FittedModel, Model
+from tidyuq.models.distribution import symmetric
 
 TRAIN, NEW = pd.DataFrame(linear_columns(40)), pd.DataFrame(linear_columns(6, seed=1))
 X = ["x1", "x2"]
@@ -163,23 +163,21 @@ def test_ngboost():
     np.testing.assert_allclose(found(fit), around(parameters["loc"], parameters["scale"]))
 
 
-class TwoMembers(Model, FittedModel):
+class TwoMembers(tq.Model, tq.FittedModel):
     """The moments of members with means 0 and 2 and sds 1 and 3."""
 
-    name, mode, types, model = "two members", "regression", ("numeric",), None
-
-    def fit(self, task):
+    def fit(self, training):
         return self
 
-    def predict(self, x, types):
-        return {"numeric": np.ones(len(x))}
+    def predict(self, x):
+        return np.ones(len(x))
 
-    def moments(self, x):
-        return np.outer([1, 1, 5], np.ones(len(x)))
+    def distributions(self, *, of_mean):
+        return lambda x: symmetric(self.predict(x), np.full(len(x), 1 if of_mean else 1 + 5))
 
 
 @pytest.mark.parametrize(("kind", "variance"), [("pred_int", 6), ("conf_int", 1)])
-def test_moments_give_normal_intervals(kind, variance):
+def test_a_model_gives_its_own_distribution(kind, variance):
     fit = tq.workflow("y ~ x1", TwoMembers()).fit(TRAIN)
     np.testing.assert_allclose(found(fit, type=kind), around(np.ones(6), variance**0.5))
 

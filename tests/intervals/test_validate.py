@@ -115,7 +115,8 @@ def test_a_failed_split_is_noted_and_skipped_for_all_methods():
 
     with pytest.warns(tq.TidyuqWarning, match="1 of 3 splits failed"):
         result = tq.int_validate(tq.vfold_cv(DATA, 3, seed=1), LINE, methods=["cv", fussy])
-    assert figures(result, "width")["n"].tolist() == [2, 2]
+    with pytest.warns(tq.TidyuqWarning, match="Of 3 assessment sets"):
+        assert figures(result, "width")["n"].tolist() == [2, 2]
     assert "returns intervals" in tq.collect_notes(result)["note"].item()
 
 

@@ -12,7 +12,7 @@ from support import as_pandas, make_frame, values
 import tidyuq as tq
 from tidyuq._frames import Table
 from tidyuq._kernels.partition import Partition
-from tidyuq.predictions.predictions import read_predictions
+from tidyuq.predictions import read_predictions
 
 
 def exported_metrics():
@@ -62,7 +62,7 @@ def test_whole_weights_equal_repeated_rows(metric, classes, frame):
 def test_a_block_of_weights_equals_one_resample_at_a_time(metric, classes):
     rows = rows_for(classes)
     (inner,) = metric.metrics
-    predictions, _ = read_predictions(Table.of(rows), "y", None, [inner.reads])
+    predictions = read_predictions(Table.of(rows), "y", None, [inner.reads])
     block = np.random.default_rng(1).poisson(1.0, (6, len(rows))).astype(float)
     expected = [score(metric, rows.loc[rows.index.repeat(one)])[0] for one in block]
     found = inner.prepare(predictions)(np.vstack([block, np.zeros(len(rows))]))
@@ -116,9 +116,10 @@ def test_many_groups_and_windows_are_each_scored_as_if_alone(metric, classes, fr
     if not classes:  # groups far apart, which one centre for all would round away
         rows[["y", ".pred"]] = rows[["y", ".pred"]].add(1e8 * rows["g"], axis=0)
     rows.loc[::7, ".pred" if not classes else "y"] = None
-    predictions, usable = read_predictions(
+    predictions = read_predictions(
         Table.of(frame(rows)), "y", None, [metric.metrics[0].reads], weights=weights
     )
+    usable = predictions.usable()
 
     def alone(is_in):
         return metric.metrics[0].score(predictions.take(np.flatnonzero(usable & is_in)))

@@ -80,7 +80,7 @@ def test_warnings_and_failures_come_back(client):
 
 def test_the_data_reaches_each_worker_once(client):
     def where_the_data_is(split):
-        table = split.table
+        table = split._split.table
         time.sleep(0.01)
         return os.getpid(), vars(table).setdefault("mark", np.random.default_rng().random())
 
@@ -102,7 +102,7 @@ def interruptible():
 @pytest.mark.parametrize("name", ["dask", "loky", "threading"])
 def test_an_interrupt_stops_the_workers_too(client, tmp_path, name):
     def leave_a_mark(split):
-        (tmp_path / str(split.number)).touch()
+        (tmp_path / str(split._split.number)).touch()
         time.sleep(0.1)
 
     def marks():
@@ -137,7 +137,7 @@ def test_progress_moves_while_the_cluster_works(client, monkeypatch):
 
 def test_the_work_finishes_when_a_worker_stops_mid_run(client, tmp_path):
     def stop_once(split):
-        if split.number == 0 and not (tmp_path / "stopped").exists():
+        if split._split.number == 0 and not (tmp_path / "stopped").exists():
             (tmp_path / "stopped").touch()
             os._exit(1)
         return int(split.in_id.sum())

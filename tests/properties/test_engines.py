@@ -4,7 +4,7 @@ import joblib
 import numpy as np
 import pytest
 from contract_data import assert_same, frames_of
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from property_support import SEEDS, quickly, rows
 from sklearn.linear_model import LinearRegression, Ridge
@@ -12,6 +12,8 @@ from sklearn.tree import ExtraTreeRegressor
 
 import tidyuq as tq
 from tidyuq.workflows.batched import BatchedFits
+from tidyuq.workflows.fit import check_fit
+from tidyuq.workflows.result_columns import fitted_results
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
 
@@ -72,10 +74,14 @@ def test_new_outcomes_in_blocks_equal_the_loop(model, data, method, formula, wei
     else:
         splits = tq.parametric_bootstraps(data, workflow, 3, method=method, seed=seed)
     fits = tq.fit_resamples(splits, workflow, weights=weights)
-    assert isinstance(fits.result.fits, BatchedFits)
-    found = fits.result.fits.coefficients(with_std_errors=True)
+    is_batched = isinstance(fitted_results(fits).fits, BatchedFits)
+    # LinearRegression keeps its own loop where the columns' scales are far apart.
+    assert is_batched or isinstance(model, LinearRegression)
+    assume(is_batched)
+    found = fitted_results(fits).fits.coefficients(with_std_errors=True)
     for at, split in enumerate(fits["splits"]):
-        expected = workflow.fit(tq.analysis(split), weights=weights).fitted.coefficients()
+        expected = workflow.fit(tq.analysis(split), weights=weights)
+        expected = check_fit(expected).fitted.coefficients()
         tolerance = {"rtol": 1e-6, "atol": 1e-8 * (1 + data["y"].std())}
         np.testing.assert_allclose(found.estimates[at], expected.estimates, **tolerance)
         assert (found.std_errors is None) == (expected.std_errors is None)

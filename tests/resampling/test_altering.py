@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
+from tidyuq.workflows.result_columns import fitted_results
 
 COLUMNS = linear_columns(40)
 X = sm.add_constant(COLUMNS["x1"])
@@ -22,7 +23,7 @@ LINE = tq.workflow("y ~ x1", tq.linear_reg())
 
 def outcomes(table, name="y"):
     """Splits × rows."""
-    splits = table.splits
+    splits = table._splits
     drawn = (splits.scheme.replacements(splits.table, number)[name] for number in splits.numbers)
     return np.array([np.asarray(one) for one in drawn])
 
@@ -222,7 +223,7 @@ def test_permutations_that_change_more_than_the_outcomes_values_equal_the_loop(f
     fits = tq.fit_resamples(
         tq.permutations(frame(rows), moved, 40, seed=1), workflow, weights=weights
     )
-    slopes = fits.result.fits.coefficients().estimates[:, 1]
+    slopes = fitted_results(fits).fits.coefficients().estimates[:, 1]
     for split, slope in zip(fits["splits"], slopes, strict=True):
         kept = as_pandas(tq.analysis(split)).dropna().query("w > 0" if weights else "w >= 0")
         expected = np.polyfit(kept["x1"], np.log(kept["y"]), 1)[0] if kept["y"].all() else np.nan

@@ -22,11 +22,11 @@ def autoregressive(phi, n=300, seed=0):
 
 
 def weights(boots):
-    return boots.splits.scheme.weights(boots.splits.numbers)
+    return boots._splits.scheme.weights(boots._splits.numbers)
 
 
 def length(data, **options):
-    return tq.block_bootstraps(data, **options).splits.scheme.block_length
+    return tq.block_bootstraps(data, **options)._splits.scheme.block_length
 
 
 @pytest.mark.parametrize("method", PEERS)
@@ -95,7 +95,7 @@ def test_an_index_orders_the_rows_and_the_original_data(frame):
     mixed = tq.block_bootstraps(frame({"y": y[shuffle], "t": shuffle}), index="t", seed=1)
     drawn = [tq.analysis(boots["splits"][3])["y"].to_list() for boots in (ordered, mixed)]
     assert drawn[0] == drawn[1]
-    assert tq.analysis(mixed.splits.apparent()[0])["y"].to_list() == y.tolist()
+    assert tq.analysis(mixed._splits.apparent().cell(0))["y"].to_list() == y.tolist()
 
 
 def test_rows_of_one_time_are_drawn_together_and_those_with_none_never(frame):

@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedKFold
 from support import as_pandas, make_frame
 
 import tidyuq as tq
-from tidyuq.resampling.split import Splits
+from tidyuq.resampling.resamples import split_table
 
 N = 60
 LINE = tq.workflow("y ~ x", tq.linear_reg())
@@ -35,7 +35,7 @@ def columns():
 
 
 def as_table(split):
-    return tq.Resamples.over(Splits.of(split.table, split.scheme))
+    return split_table(split._split.table, split._split.scheme)
 
 
 def three_way(data, seed):
@@ -116,18 +116,18 @@ def test_every_public_scheme_is_listed():
 def test_frames_hold_the_rows_at_the_positions_and_share_none(name, frame):
     data = frame(columns())
     table = make(name, data)
-    rows = as_pandas(table.splits.table.frame)["row"].to_numpy()
+    rows = as_pandas(table._splits.table.frame)["row"].to_numpy()
     for split in table["splits"][:6]:
         assert type(tq.analysis(split)) is type(data)
         assert tq.analysis(split)["row"].to_list() == rows[split.in_id].tolist()
         assert not set(rows[split.in_id]) & set(rows[split.out_id])
-        if not split.scheme.alters_data:
+        if not split._split.scheme.alters_data:
             assert tq.assessment(split)["row"].to_list() == rows[split.out_id].tolist()
 
 
 @every_scheme
 def test_weights_count_the_analysis_rows(name, clean):
-    splits = make(name, clean).splits
+    splits = make(name, clean)._splits
     n, scheme = len(splits.table), splits.scheme
     numbers = np.r_[splits.numbers, splits.numbers[::-2]]
     counts = np.array([np.bincount(scheme.analysis(one), minlength=n) for one in numbers])
@@ -142,7 +142,7 @@ def test_weights_count_the_analysis_rows(name, clean):
 @every_scheme
 def test_just_the_folds_partition_the_rows_in_each_repeat(name, clean):
     table = make(name, clean)
-    scheme = table.splits.scheme
+    scheme = table._splits.scheme
     assert (scheme.kind == "folds") == (name in FOLDS)
     if name in FOLDS:
         for repeat in np.split(np.arange(len(table)), scheme.repeats):
@@ -225,7 +225,7 @@ def test_refuses_an_empty_frame_and_what_is_no_frame(name, clean):
 @pytest.mark.parametrize("name", SCHEMES)
 def test_scikit_learn_gets_the_same_positions_as_its_own_copies(name, clean):
     table = make(name, clean)
-    if table.splits.scheme.alters_data:
+    if table._splits.scheme.alters_data:
         with pytest.raises(tq.TidyuqError, match="cannot serve"):
             table.split()
         return

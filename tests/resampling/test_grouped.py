@@ -29,15 +29,15 @@ def test_a_cluster_drawn_twice_is_two_clusters(frame):
 
 
 def test_the_original_data_has_its_clusters_too(frame):
-    apparent = tq.group_bootstraps(frame(uneven()), "site", seed=1).splits.apparent()
-    assert tq.analysis(apparent[0])[".cluster"].to_list() == uneven()["site"].tolist()
+    apparent = tq.group_bootstraps(frame(uneven()), "site", seed=1)._splits.apparent()
+    assert tq.analysis(apparent.cell(0))[".cluster"].to_list() == uneven()["site"].tolist()
     assert (apparent.scheme.unit, apparent.scheme.structure) == ("clusters", ("site",))
 
 
 def test_cluster_bootstraps_give_the_variance_of_a_mean_of_cluster_means(frame):
     means = np.random.default_rng(0).normal(size=15)
     y = np.repeat(means, 8)
-    splits = tq.group_bootstraps(frame({"g": np.arange(120) // 8}), "g", 4000, seed=1).splits
+    splits = tq.group_bootstraps(frame({"g": np.arange(120) // 8}), "g", 4000, seed=1)._splits
     replicates = splits.scheme.weights(splits.numbers) @ y / 120
     assert replicates.var() == pytest.approx(means.var() / 15, rel=0.07)
 

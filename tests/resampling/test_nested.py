@@ -62,7 +62,7 @@ def test_an_inner_seed_and_the_outer_tables_columns_and_groups_are_kept(frame):
     nested = tq.nested_cv(data, outer, partial(tq.vfold_cv, seed=7))
     assert nested.columns == ["splits", "id", "label", "inner_resamples"]
     assert [inner.seed for inner in nested["inner_resamples"]] == [7, 7]
-    assert nested["inner_resamples"][0].splits.scheme.structure == ("site",)
+    assert nested["inner_resamples"][0]._splits.scheme.structure == ("site",)
     assert "<Resamples [10 × 2]>" in repr(nested)
 
 

@@ -27,7 +27,7 @@ def test_split_sizes_are_exact(frame, n, prop, expected, strata):
 
 @pytest.mark.parametrize("prop", [0.3, 0.8])
 def test_every_row_is_equally_likely_to_be_analysed(frame, prop):
-    splits = tq.mc_cv(frame(rare(20, 10)), 3000, prop=prop, strata="y", seed=1).splits
+    splits = tq.mc_cv(frame(rare(20, 10)), 3000, prop=prop, strata="y", seed=1)._splits
     shares = splits.scheme.weights(splits.numbers).mean(axis=0)
     assert shares == pytest.approx(np.full(20, prop), abs=0.035)
 
@@ -75,7 +75,7 @@ def test_missing_values_are_a_stratum(frame):
 
 
 def test_bootstrap_counts_are_multinomial(frame):
-    splits = tq.bootstraps(frame({"x": np.arange(20)}), 4000, seed=1).splits
+    splits = tq.bootstraps(frame({"x": np.arange(20)}), 4000, seed=1)._splits
     counts = splits.scheme.weights(splits.numbers)
     assert (counts.sum(axis=1) == 20).all()
     assert np.cov(counts.T) == pytest.approx(np.eye(20) - 1 / 20, abs=0.09)
@@ -130,7 +130,7 @@ def test_a_validation_set_does_not_hold_the_test_rows(frame):
     assert table["id"] == ["validation"]
     assert tq.analysis(table["splits"][0])["row"].to_list() == train
     assert tq.assessment(table["splits"][0])["row"].to_list() == held_out
-    assert tq.analysis(table.splits.apparent()[0])["row"].to_list() == train + held_out
+    assert tq.analysis(table._splits.apparent().cell(0))["row"].to_list() == train + held_out
 
 
 @pytest.mark.parametrize(
@@ -174,4 +174,4 @@ def test_a_long_tables_weights_count_its_draws_in_any_order(frame, strata):
     n = 70_000
     boots = tq.bootstraps(frame({"g": np.arange(n) % 3}), 4, strata=strata, seed=1)
     backwards = [np.bincount(boots["splits"][at].in_id, minlength=n) for at in (3, 2, 1, 0)]
-    np.testing.assert_array_equal(boots.splits.scheme.weights(np.arange(4)), backwards[::-1])
+    np.testing.assert_array_equal(boots._splits.scheme.weights(np.arange(4)), backwards[::-1])

@@ -86,13 +86,13 @@ def test_positions_are_copied_and_none_means_the_rest(frame):
     table = tq.manual_rset(frame({"x": range(4)}), ((inside, rest) for rest in (None, [2], [])))
     inside[:] = 1
     assert pairs(table) == [([3, 0, 0], [1, 2]), ([3, 0, 0], [2]), ([3, 0, 0], [])]
-    assert table.splits.scheme.kind == "other"
+    assert table._splits.scheme.kind == "other"
 
 
 def test_declared_cluster_bootstraps_tell_copies_apart(frame):
     data = frame({"g": list("aabbc")})
     boots = tq.manual_rset(data, [([0, 1, 4, 0, 1], None)], kind="bootstrap", group="g")
-    assert boots.splits.scheme.kind == "bootstrap"
+    assert boots._splits.scheme.kind == "bootstrap"
     assert tq.analysis(boots["splits"][0])[".cluster"].to_list() == [0, 0, 2, 1, 1]
 
 

@@ -61,7 +61,7 @@ def test_columns_can_be_remade_on_the_original_data(folds):
     table = folds.mutate(
         k=2, total=tq.map(["splits", "k"], lambda split, k: k * tq.analysis(split)["x"].sum())
     )
-    assert table.select("total").head(1)["total"].recipe(folds.splits.apparent()) == [30]
+    assert table.select("total").head(1)["total"].recipe(folds._splits.apparent()) == [30]
 
 
 def test_filter_select_and_head_keep_rows_together(folds):
@@ -147,7 +147,7 @@ def test_a_table_made_with_lambdas_pickles_and_can_still_remake_them(folds):
     table = folds.mutate(n=tq.map("splits", lambda split: len(split.in_id))).head(2)
     restored = pickle.loads(pickle.dumps(table))
     assert restored["n"] == [4, 3]
-    assert restored["n"].recipe(restored.splits.apparent()) == [6]
+    assert restored["n"].recipe(restored._splits.apparent()) == [6]
 
 
 @pytest.mark.parametrize(

@@ -207,19 +207,6 @@ class Table:
         values, missing = self.matrix_in_place([self.require(name)])
         return values[:, 0], missing[name] if missing else np.zeros(len(self), bool)
 
-    def weights(self, name: Name | None) -> Floats | None:
-        """A column of frequency weights, if one is named."""
-        if name is None:
-            return None
-        weights = self.numbers(self.require(name, "weights"))
-        if (weights < 0).any() or not (weights > 0).any():
-            raise TidyuqError(
-                f"Column {show(name)} (`weights`) runs from {np.fmin.reduce(weights):g} to "
-                f"{np.fmax.reduce(weights):g}. Weights count rows: use values of 0 or more, "
-                "not all 0."
-            )
-        return weights
-
     def fingerprints(self, names: Sequence[Name]) -> Ints:
         """A hash of each row's values in these columns, the same for any library and dtype."""
         keys, kinds = column_keys(len(names)), self.kinds(names)

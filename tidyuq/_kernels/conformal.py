@@ -13,7 +13,7 @@ from tidyuq._objects import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class ConformalScores:
     """Scores in ascending order, with their rows' likelihood ratios under covariate shift."""
 
     ascending: Floats
@@ -29,7 +29,7 @@ class Scores:
         return cls(scores[order], ratios[order])
 
     @classmethod
-    def pooled(cls, parts: Sequence["Scores"]) -> Self:
+    def pooled(cls, parts: Sequence["ConformalScores"]) -> Self:
         ratios = [part.ratios for part in parts if part.ratios is not None]
         scores = np.concatenate([part.ascending for part in parts])
         return cls.of(scores, np.concatenate(ratios) if ratios else None)

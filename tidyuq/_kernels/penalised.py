@@ -16,7 +16,7 @@ _HOPELESS = 20.0
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class Trial:
     """The fit under one strength of the penalty."""
 
     point: Floats
@@ -47,7 +47,7 @@ class Penalised:
     """Where a row stands for a bin: the sum of squares within it."""
 
     @cached_property
-    def best(self) -> Candidate:
+    def best(self) -> Trial:
         return min(self._candidates, key=lambda one: one.criterion)
 
     def covariance(self) -> Floats:
@@ -68,7 +68,7 @@ class Penalised:
         ]
         return np.asarray(np.average(moments, axis=0, weights=shares))
 
-    def _given(self, fit: Candidate) -> Floats:
+    def _given(self, fit: Trial) -> Floats:
         """The covariance under one strength. Numbers may scatter unevenly."""
         if not isinstance(self.family, Gaussian):
             return fit.inverse
@@ -79,14 +79,14 @@ class Penalised:
         )
 
     @cached_property
-    def _candidates(self) -> list[Candidate]:
+    def _candidates(self) -> list[Trial]:
         """From stiff to supple."""
         point, least, fits = np.zeros(len(self.roughness)), np.inf, []
         for strength in self._strengths():
             penalty = np.where(self.roughness > 0, strength * self.roughness, _RIDGE)
             point, information = self._minimise(point, penalty)
             criterion, dispersion = self._reml(point, penalty, information)
-            fits.append(Candidate(point, penalty, information, criterion, dispersion))
+            fits.append(Trial(point, penalty, information, criterion, dispersion))
             least = min(least, criterion)
             if criterion > least + _HOPELESS:
                 break

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tidyuq._kernels.basis import Basis, linear_predictor, orthogonalise
+from tidyuq._kernels.basis import Basis, is_clearly_definite, linear_predictor, orthogonalise
 from tidyuq._kernels.families import GAUSSIAN, Binomial, Family, Gaussian
 from tidyuq._kernels.least_squares import SumOfSquares
 from tidyuq._kernels.newton import Likelihood
@@ -74,6 +74,21 @@ class Regression:
             dispersion = 1.0
         coefficients = coordinates.to_coefficients @ point
         return Solution(coefficients, coordinates, information, dispersion, residual_df, converged)
+
+    def solution_at(self, coefficients: Floats, rows: Ints, weights: Floats) -> Solution | None:
+        """The rest of a fit whose coefficients are known; None if its rows lose a dimension."""
+        coordinates, vectors = self.basis.coordinates, self.basis.vectors.take(rows, axis=1)
+        mean = self.family.mean(
+            linear_predictor(take_rows(self.x, rows), coefficients, self.intercept)
+        )
+        information = (vectors * (weights * self.family.variance(mean))) @ vectors.T
+        if not is_clearly_definite(information):
+            return None
+        residual_df, dispersion = float(weights.sum() - coordinates.rank), 1.0
+        if isinstance(self.family, Gaussian):
+            squares = float(weights @ np.square(self.y[rows] - mean))
+            dispersion = squares / residual_df if residual_df > 0 else np.nan
+        return Solution(coefficients, coordinates, information, dispersion, residual_df, True)
 
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
         """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""

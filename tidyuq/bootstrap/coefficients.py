@@ -10,7 +10,6 @@ from tidyuq.bootstrap.values import Values
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.batched import BatchedFits
-from tidyuq.workflows.fit_resamples import FitResult
 from tidyuq.workflows.fits import Fits
 
 
@@ -18,16 +17,16 @@ from tidyuq.workflows.fits import Fits
 class OfCoefficients:
     """See `Statistic`."""
 
-    result: FitResult
+    fits: Fits
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
-        return self._read(self.result.fits, with_std_errors)
+        return self._read(self.fits, with_std_errors)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        return self._read(self.result.on(splits).fits, with_std_errors)
+        return self._read(self.fits.refit(splits), with_std_errors)
 
     def _read(self, fits: Fits, with_std_errors: bool) -> Values:
-        scheme = self.result.splits.scheme
+        scheme = self.fits.splits.scheme
         # A model's own standard errors take the rows to be independent.
         own = with_std_errors and scheme.unit in ("rows", "model")
         found = fits.coefficients(with_std_errors=own)
@@ -39,15 +38,12 @@ class OfCoefficients:
 
 def _kernel_std_errors(fits: Fits, source: Scheme) -> Floats | None:
     """Standard errors for any unpenalised model that a kernel can fit, whichever route it took."""
-    prepared = fits.prepared
-    solved = fits.solutions.coefficients if isinstance(fits, BatchedFits) else None
-    regression = (
-        fits.regression if isinstance(fits, BatchedFits) else prepared.regression(fits.seed)
-    )
-    if regression is None or regression.ridge:
+    if fits.solver is None or fits.solver.regression.ridge:
         return None
-    rows = np.flatnonzero(prepared.usable)
-    frequencies = np.ones(len(rows)) if prepared.weights is None else prepared.weights[rows]
+    frame, regression = fits.frame, fits.solver.regression
+    solved = fits.solutions.coefficients if isinstance(fits, BatchedFits) else None
+    rows = np.flatnonzero(frame.usable)
+    frequencies = np.ones(len(rows)) if frame.weights is None else frame.weights[rows]
     parts: list[Floats] = []
     for copies in fits.splits.weight_blocks(rows):
         if source.clusters is None:

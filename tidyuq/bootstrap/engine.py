@@ -14,10 +14,10 @@ from tidyuq._objects import Bools, Floats
 from tidyuq.bootstrap.statistics import Statistic, statistic_of
 from tidyuq.bootstrap.values import Key, Values
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.resampling.resamples import Resamples, check_resamples
+from tidyuq.resampling.resamples import Resamples, splits_of
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
-from tidyuq.workflows.fit_resamples import FitResult
+from tidyuq.workflows.result_columns import FIT, results_in
 
 # Even if three replicates in four fall on one side, this many all do so once in 100,000 times.
 _ENOUGH_TO_SURROUND = 40
@@ -76,7 +76,7 @@ class Bounds:
     counts: Floats
 
 
-class IntervalMethod(Protocol):
+class ConfidenceMethod(Protocol):
     """One way to get bounds from replicates."""
 
     @property
@@ -92,7 +92,7 @@ class IntervalMethod(Protocol):
 
 
 def confidence_intervals(
-    method: IntervalMethod,
+    method: ConfidenceMethod,
     resamples: Resamples,
     statistics: object,
     level: Levels,
@@ -136,14 +136,14 @@ def confidence_intervals(
 
 def check_bootstraps(resamples: Resamples, truth: object = None) -> Splits:
     """The table's splits, if they are bootstraps; with a warning if they freeze the outcome."""
-    splits = check_resamples(resamples).splits
+    splits = splits_of(resamples)
     if splits.scheme.kind != "bootstrap":
         raise TidyuqError(
             f"Bootstrap intervals need bootstrap resamples, but these are: {splits.scheme.title}. "
             'Use `tq.bootstraps`, or declare your own with `manual_rset(kind="bootstrap")`.'
         )
-    result = resamples.result
-    outcome = result.fits.prepared.outcome.name if isinstance(result, FitResult) else truth
+    results = results_in(resamples, FIT)
+    outcome = truth if results is None else results.fits.frame.outcome.column
     if outcome in splits.scheme.strata:
         warn(
             f"The bootstraps are stratified on the outcome {show(outcome)}, which freezes its "
@@ -188,3 +188,12 @@ def _report_counts(found: Bootstrapped, counts: Floats, level: float) -> None:
         )
     if counts.any():
         warn_if_too_few(int(counts[counts > 0].min()), level)
+
+
+def require_out_of_bag(scheme: Scheme, function: str) -> None:
+    """Raise for a bootstrap that draws new outcomes, and so holds no rows out."""
+    if scheme.unit == "model":
+        raise TidyuqError(
+            f"`{function}` needs rows that a fit has not seen, and these resamples "
+            f"({scheme.title}) leave none out. Use `bootstraps`."
+        )

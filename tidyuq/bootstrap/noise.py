@@ -18,7 +18,6 @@ from tidyuq.bootstrap.draws import (
     ResidualDraws,
     WildDraws,
 )
-from tidyuq.bootstrap.families import family_of
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.folds import deal
 from tidyuq.workflows.prepared import PreparedWorkflow
@@ -29,25 +28,25 @@ _FOLDS = 10
 def noise_of(prepared: PreparedWorkflow, rows: Ints, method: str, seed: int) -> Noise:
     """Fit the model on `rows`, and find how outcomes scatter around it."""
     fit = prepared.fit(rows, model_seed(seed))
-    family = family_of(fit)
-    name = prepared.model.name
-    if method != "parametric" and family in ("classes", "poisson", "gamma"):
+    frame, family, name = prepared.frame, fit.fitted.family, prepared.model.name
+    is_classifier = frame.outcome.mode == "classification"
+    if method != "parametric" and (is_classifier or family in ("poisson", "gamma")):
         raise TidyuqError(
             f"`method={show(method)}` adds residuals to means, which gives outcomes that {name} "
             'cannot have. Use `method="parametric"`, or `bootstraps`.'
         )
-    if family == "classes":
-        if "prob" not in fit.fitted.types:
+    if is_classifier:
+        if "prob" not in fit.types:
             raise TidyuqError(
                 f"{name} gives no probabilities to draw classes from. Use a model that does."
             )
-        return ClassDraws(prepared.predict(fit, rows, ["prob"])["prob"].cumsum(axis=1)[:, :-1])
+        return ClassDraws(fit.estimates_in(frame, rows, ["prob"])["prob"].cumsum(axis=1)[:, :-1])
     if family is None and method == "parametric":
         raise TidyuqError(
             f'`method="parametric"` draws normal, Poisson, gamma or class outcomes, and {name} '
             'models none of these. Use `method="residual"` or `"wild"`, or `bootstraps`.'
         )
-    means, y = prepared.predict(fit, rows, ["numeric"])["numeric"], prepared.y[rows]
+    means, y = fit.estimates_in(frame, rows, ["numeric"])["numeric"], frame.y[rows]
     if family == "poisson":
         return PoissonDraws(means)
     if family == "gamma":
@@ -70,9 +69,9 @@ def _residuals(
     A model's own residuals are too small. Leverages correct that exactly for least squares; any
     other model, which may fit its own rows perfectly, is cross-validated.
     """
-    y, x = prepared.y[rows], prepared.encoded.x
+    y, x = prepared.frame.y[rows], prepared.frame.encoded.x
     if isinstance(x, np.ndarray) and x.shape[1] <= len(rows) and np.isfinite(x[rows]).all():
-        basis = orthogonalise(x[rows], prepared.encoder.intercept).vectors
+        basis = orthogonalise(x[rows], prepared.frame.encoder.intercept).vectors
         if np.allclose((basis @ y) @ basis, means, rtol=1e-9, atol=1e-7 * y.std()):
             freedom = 1 - np.einsum("ij,ij->j", basis, basis)
             freedom[freedom < 1e-8] = 0  # a row that decides its own fit shows nothing of the noise
@@ -106,4 +105,4 @@ def _predict_fold(
     prepared: PreparedWorkflow, rows: Ints, folds: Ints, seed: int, fold: int
 ) -> Floats:
     fit = prepared.fit(rows[folds != fold], model_seed(seed, fold))
-    return prepared.predict(fit, rows[folds == fold], ["numeric"])["numeric"]
+    return fit.estimates_in(prepared.frame, rows[folds == fold], ["numeric"])["numeric"]

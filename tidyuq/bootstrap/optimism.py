@@ -9,17 +9,17 @@ from tidyuq._checks import counted, listing
 from tidyuq._frames import Frame
 from tidyuq._kernels.scoring import mean_and_std_err, mean_of_defined, ratio
 from tidyuq._kernels.segments import blocks
-from tidyuq._objects import Floats, Ints
+from tidyuq._objects import Floats
 from tidyuq._parallel import progress
 from tidyuq._random import Purpose, generator
-from tidyuq.bootstrap.engine import check_bootstraps
-from tidyuq.bootstrap.refits import Refits, require_out_of_bag
+from tidyuq.bootstrap.engine import check_bootstraps, require_out_of_bag
 from tidyuq.errors import warn
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
-from tidyuq.predictions.predictions import Predictions, is_missing
+from tidyuq.predictions import Predictions, is_missing
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.workflows.fit_resamples import fit_result
-from tidyuq.workflows.fits import Fits
+from tidyuq.workflows.fits import Fits, succeeded
+from tidyuq.workflows.result_columns import fitted_results
+from tidyuq.workflows.results import Results
 
 # The no-information value pairs outcomes with predictions: every pair, or about this many.
 _MOST_PAIRS = 100_000
@@ -61,17 +61,16 @@ def optimism(fits: Resamples) -> Frame:
       .metric  apparent  corrected
     0     rsq      0.62       0.61
     """
-    result = fit_result(fits)
+    results = fitted_results(fits)
     require_out_of_bag(check_bootstraps(fits).scheme, "optimism")
-    made, prepared = Refits.of(result).fits, result.fits.prepared
-    assessed = result.on(result.splits.apparent()).assessed
-    metrics = assessed.metrics
+    made = succeeded(results.fits)
+    on_data = Results.of_fits(made.refit(made.splits.apparent()), results.chosen_metrics)
     # The original data is assessed in order of time, and without the rows that have no time.
-    usable = np.flatnonzero(prepared.usable[assessed.rows])
-    original, rows = assessed.variants[0].predictions.take(usable), assessed.rows[usable]
+    held_out, metrics = on_data.held_out, on_data.metrics
+    original = held_out.predictions.take(np.flatnonzero(made.frame.usable[held_out.rows]))
     check_metrics(metrics, original.estimates)
 
-    own, on_original, unseen = _scores(made, rows, original, metrics)
+    own, on_original, unseen = _scores(made, original, metrics)
     apparent = np.hstack([_if_predicted(m, original, original.row_weights[None]) for m in metrics])
     excess = mean_of_defined(own - on_original, axis=0)
     out_of_bag, n_unseen, std_err = mean_and_std_err(unseen, axis=0)
@@ -96,7 +95,7 @@ def optimism(fits: Resamples) -> Frame:
             "all but memorises its rows, and 63% of the original rows are in every resample. Rely "
             "on `boot_632_plus` or `out_of_bag`."
         )
-    return prepared.table.backend.build(
+    return made.splits.table.backend.build(
         {
             **metric_labels(metrics, original),
             "apparent": apparent,
@@ -109,18 +108,16 @@ def optimism(fits: Resamples) -> Frame:
     )
 
 
-def _scores(fits: Fits, rows: Ints, original: Predictions, metrics: Sequence[Metric]) -> Floats:
+def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Floats:
     """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
-    prepared = fits.prepared
-    table, frequencies = prepared.table.take(rows), original.row_weights
+    rows, table, frequencies = original.positions, original.own_table, original.row_weights
     kinds = {metric.reads for metric in metrics}
     scores = np.empty((3, len(fits), len(metrics)))
     with progress(len(fits), "Scoring") as advance:
-        for block in blocks(len(fits), len(rows) * len(original.classes or "1")):
+        for block in blocks(len(fits), max(one.size for one in original.estimates.values())):
             part = fits.take(np.arange(block.start, block.stop))
-            estimates = prepared.outcome.in_own_units(
-                {kind: part.predictor(table, kind)(slice(0, len(rows))) for kind in kinds}
-            )
+            predicted = {kind: part.models().predictor(table, kind)(slice(None)) for kind in kinds}
+            estimates = original.outcome.converted(predicted, fits.frame.outcome)
             for at, copies in enumerate(part.splits.scheme.weights(part.splits.numbers, rows)):
                 own = replace(original, estimates={kind: estimates[kind][at] for kind in kinds})
                 weights = np.stack([copies, np.ones(len(rows)), copies == 0]) * frequencies

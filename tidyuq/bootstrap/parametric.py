@@ -12,11 +12,11 @@ from tidyuq._random import Purpose, generator
 from tidyuq.bootstrap.draws import Noise
 from tidyuq.bootstrap.noise import noise_of
 from tidyuq.errors import warn
-from tidyuq.predictions.outcome import Outcome
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.predictions import Classes, Numeric, Outcome
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.seeds import scheme_seed
-from tidyuq.workflows.workflow import Workflow, check_workflow
+from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
 
 _NOTABLE_SHARE = 0.02
 
@@ -39,14 +39,14 @@ class Simulated(Altering):
         return sources
 
     def replacements(self, table: Table, number: int) -> dict[Name, Any]:
-        if self.outcome.classes is not None:
+        if isinstance(self.outcome, Classes):
             return super().replacements(table, number)
-        return {self.outcome.name: self.altered_numbers(self.observed, number)}
+        return {self.outcome.column: self.altered_numbers(self.observed, number)}
 
     def altered_numbers(self, values: Floats, number: int) -> Floats:
-        if self.outcome.classes is not None:
+        if isinstance(self.outcome, Classes):
             return super().altered_numbers(values, number)
-        drawn = self.outcome.invert(self.draw(number))
+        drawn = self.outcome.to_own_units(self.draw(number))
         if len(self.rows) == self.n_rows:
             return drawn
         values = values.copy()
@@ -105,10 +105,10 @@ def parametric_bootstraps(
     table, workflow = Table.of(data, keep=True), check_workflow(workflow)
     method = check_choice(method, "method", ["parametric", "residual", "wild"])
     times, seed = check_count(times, "times"), scheme_seed(seed)
-    prepared = workflow.on(table)
-    outcome, rows = prepared.outcome, np.flatnonzero(prepared.usable)
+    prepared = prepare(workflow, table)
+    outcome, rows = prepared.frame.outcome, np.flatnonzero(prepared.frame.usable)
     observed = outcome.observed(table)
-    classes = () if outcome.classes is None else range(len(outcome.classes))
+    classes = range(len(outcome)) if isinstance(outcome, Classes) else ()
     scheme = Simulated(
         title=f"{method.capitalize()} bootstrap sampling from {prepared.description}",
         kind="bootstrap",
@@ -117,23 +117,23 @@ def parametric_bootstraps(
         prefix="Bootstrap",
         seed=seed,
         unit="model",
-        altered=(outcome.name,),
+        altered=(outcome.column,),
         outcome=outcome,
         noise=noise_of(prepared, rows, method, seed),
         rows=rows,
         observed=observed,
         examples=np.array([np.argmax(observed == code) for code in classes], np.intp),
     )
-    if outcome.transform is not None:
+    if isinstance(outcome, Numeric) and outcome.transform is not None:
         _warn_of_impossible_draws(outcome, scheme.draw(0))
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
-def _warn_of_impossible_draws(outcome: Outcome, drawn: Floats) -> None:
-    share = np.mean(~np.isclose(outcome.apply(outcome.invert(drawn)), drawn))
+def _warn_of_impossible_draws(outcome: Numeric, drawn: Floats) -> None:
+    share = np.mean(~np.isclose(outcome.to_model_scale(outcome.to_own_units(drawn)), drawn))
     if share > _NOTABLE_SHARE:
         warn(
-            f"About {share:.0%} of the values drawn for {outcome.transform}({outcome.name}) are "
+            f"About {share:.0%} of the values drawn for {outcome.transform}({outcome.column}) are "
             "impossible and move to the nearest possible one, which biases the refits. Use "
             "`poisson_reg` for counts, or `bootstraps`."
         )

@@ -33,7 +33,9 @@ class Percentile:
             found.warn_if_estimate_is_apart()
         tails = tails_of(levels)
         if (blocks := BlockCorrection.of(found.splits)) is not None:
-            tails = blocks.widened(tails, blocks.widening(values, _on(blocks.shorter, found)))
+            tails = blocks.widened(
+                tails, blocks.widening(values, _on(blocks.shorter(found.splits), found))
+            )
             warn_if_beyond_replicates(tails[:, found.varies], levels, len(values))
         lower, upper = np.split(column_quantiles(values, tails), 2)
         return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))

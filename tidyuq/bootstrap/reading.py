@@ -12,9 +12,9 @@ from tidyuq._frames import Name, Table, named_numbers
 from tidyuq._frames.backend import library_of
 from tidyuq.bootstrap.values import NAME_THEM, Key, Values, keys_of
 from tidyuq.errors import TidyuqError
+from tidyuq.models.prefit import wrap_fitted
 from tidyuq.models.protocol import FittedModel
-from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.prefit import wrap_fitted
+from tidyuq.workflows.fit import Fit, check_fit
 
 _TERM_COLUMNS = ("term", ".metric")
 _ESTIMATE_COLUMNS = ("estimate", ".estimate")
@@ -48,7 +48,7 @@ class Reader:
                 f"whose order can change, as it does after `group_by`. {NAME_THEM}"
             )
         if hasattr(value, "predict"):
-            model = value.fitted if isinstance(value, Fit) else value
+            model = check_fit(value).fitted if isinstance(value, Fit) else value
             trained = model if isinstance(model, FittedModel) else wrap_fitted(model)
             return Values.of_coefficients(trained.coefficients())
         return self._of_collection(value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import on_threads, progress
 from tidyuq.bootstrap.reading import Reader
-from tidyuq.bootstrap.values import Key, Values, quietly
+from tidyuq.bootstrap.values import Key, Values
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.predictions.predictions import Predictions, read_predictions
+from tidyuq.predictions import Predictions, read_predictions
 from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
@@ -90,9 +90,16 @@ class OfMetrics:
     @cached_property
     def _groups(self) -> list[_Group]:
         table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
-        read = partial(read_predictions, event=given("event"), weights=given("weights"))
         types = {metric.reads for metric in metrics}
-        predictions, usable = quietly(read, table, given("truth"), given("estimate"), types)
+        predictions = read_predictions(
+            table,
+            given("truth"),
+            given("estimate"),
+            types,
+            event=given("event"),
+            weights=given("weights"),
+        )
+        usable = predictions.complete()
         groups = group_rows(table, given("by"), with_result_keys=True)
         if len(groups) == 1 and usable.all():
             return [_prepared(metrics, predictions, None)]

@@ -26,11 +26,10 @@ _LEAST_REPLICATES = 0.1
 
 @dataclass(frozen=True, eq=False)
 class BlockCorrection:
-    """`shorter` holds the same number of splits, with blocks of `half` the length."""
+    """A scheme's blocks, and the length of the shorter ones that it is compared with."""
 
     blocks: Blocks
     half: float
-    shorter: Splits
 
     @classmethod
     def of(cls, splits: Splits) -> Self | None:
@@ -40,8 +39,12 @@ class BlockCorrection:
             return None
         length = blocks.block_length
         half = max(length / 2, 1) if blocks.method == "stationary" else length // 2
-        scheme = with_draws(splits.scheme, replace(blocks, block_length=half))
-        return cls(blocks, half, replace(splits, scheme=scheme))
+        return cls(blocks, half)
+
+    def shorter(self, splits: Splits) -> Splits:
+        """As many splits again, with blocks of half the length."""
+        scheme = with_draws(splits.scheme, replace(self.blocks, block_length=self.half))
+        return replace(splits, scheme=scheme)
 
     @property
     def df(self) -> float:

@@ -18,9 +18,9 @@ from tidyuq.bootstrap.scores import OfMetrics
 from tidyuq.bootstrap.values import Values, quietly
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.resampling.columns import ListColumn, Recipe
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, splits_of
 from tidyuq.resampling.split import Splits
-from tidyuq.workflows.fit_resamples import FitResult
+from tidyuq.workflows.result_columns import FIT, results_in
 
 # How many cells of a column are computed again, and how often if they differ from the stored ones.
 _CELLS_CHECKED = 10
@@ -41,7 +41,7 @@ def statistic_of(
     resamples: Resamples, statistics: object, n_jobs: int | None, kwargs: Mapping[str, Any]
 ) -> Statistic:
     """What the `statistics` argument names."""
-    splits = resamples.splits
+    splits = splits_of(resamples)
     wants_workers(n_jobs)  # checks it
     if callable(statistics):
         # functools.wraps copies a metric's mark to a function that does something else.
@@ -60,10 +60,10 @@ def statistic_of(
             f"The arguments {listing(kwargs)} are not known. Extra arguments go to `statistics` "
             "only when it is a function."
         )
-    names_fits = statistics is None or (isinstance(statistics, str) and statistics == ".fit")
-    if names_fits and isinstance(resamples.result, FitResult):
-        return OfCoefficients(resamples.result)
+    statistics = FIT if statistics is None and FIT in resamples else statistics
     if isinstance(statistics, str):
+        if statistics == FIT and (results := results_in(resamples, FIT)):
+            return OfCoefficients(results.fits)
         return _OfColumn(splits, resamples[statistics], statistics)
     raise TidyuqError(
         f"`statistics` must be a function of the analysis frame or a list column's name, not "
@@ -93,25 +93,19 @@ class _OfColumn:
         return self._read(self.column, self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
-        return self._read(self._recipe(splits), splits)
+        return self._read(self._checked.on(splits, self.name), splits)
 
     @cached_property
-    def _recipe(self) -> Recipe:
-        """The column's recipe, if it still gives the stored cells."""
-        recipe = self.column.recipe
-        if recipe is None:
-            raise TidyuqError(
-                f"Column {show(self.name)} was given as a list, so it cannot be computed on the "
-                "original data. Make it with `tq.map`, or pass the function as `statistics`."
-            )
-        if quietly(self._has_changed, recipe):
+    def _checked(self) -> ListColumn:
+        """The column, if its recipe still gives the stored cells."""
+        if quietly(self._has_changed, partial(self.column.on, name=self.name)):
             raise TidyuqError(
                 f"The function that made column {show(self.name)} now gives other values for the "
                 "same splits, so its estimate would not match its replicates. Something that it "
                 "reads has changed: make the column again, or pass settings as in `tq.map(column, "
                 "fn, q=0.5)`. If it draws random numbers, seed them inside it."
             )
-        return recipe
+        return self.column
 
     def _has_changed(self, recipe: Recipe) -> bool:
         """Whether a value differs from the stored one, and not because it is random."""

@@ -10,7 +10,7 @@ from tidyuq._frames import Name
 from tidyuq._objects import Floats
 from tidyuq._parallel.attempts import recording
 from tidyuq.errors import TidyuqError
-from tidyuq.models.protocol import Coefficients
+from tidyuq.models.coefficients import Coefficients
 
 T = TypeVar("T")
 

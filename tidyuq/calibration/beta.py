@@ -8,12 +8,11 @@ import numpy as np
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.families import BINOMIAL
-from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.curves import BetaFitter, Shape
-from tidyuq.calibration.estimate import estimate_calibrator
 from tidyuq.calibration.maps import BetaCurve
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
@@ -101,8 +100,8 @@ def cal_estimate_beta(
     >>> tq.cal_estimate_beta(tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB())))
     <calibrator: beta, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(Beta(shape_params, location_params), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(Beta(shape_params, location_params), data, arguments)
 
 
 def cal_validate_beta(
@@ -130,5 +129,7 @@ def cal_validate_beta(
     0  uncalibrated  0.21
     1    calibrated  0.18
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([Beta(shape_params, location_params)], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators(
+        [Beta(shape_params, location_params)], resamples, arguments, metrics
+    )

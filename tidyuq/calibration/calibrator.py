@@ -1,38 +1,89 @@
 """A fitted calibrator, and how it is applied to a frame."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import check_instance, counted, listing, show
-from tidyuq._frames import Frame, Name, Table, group_rows
-from tidyuq._kernels.segments import take_rows
+from tidyuq._checks import check_instance, counted, listing
+from tidyuq._frames import Frame, Name, Names, Table, group_rows
+from tidyuq._kernels.segments import rows_by_code, take_rows
 from tidyuq._objects import Floats, Ints, Pipeable
-from tidyuq.calibration.bounds import carried_bounds, warn_of_other_bounds
-from tidyuq.calibration.columns import Columns, MarginColumns, NumberColumn, scores_of
-from tidyuq.calibration.events import with_event
+from tidyuq._parallel import raise_if_all_failed, replay_warnings
 from tidyuq.calibration.maps import Bounded, Map
+from tidyuq.calibration.method import Method, guarded
+from tidyuq.calibration.raw_scores import (
+    CalibrationArguments,
+    RawScores,
+    results_to_calibrate,
+    scores_in_frame,
+    scores_in_results,
+    scores_of,
+)
+from tidyuq.calibration.sample import Batch
 from tidyuq.errors import TidyuqError
-from tidyuq.models.predicting import as_estimates
-from tidyuq.predictions.predictions import is_missing
-from tidyuq.workflows.intervals import probability_columns
+from tidyuq.predictions import Classes, Predictions, is_missing, prediction_columns
+from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
+from tidyuq.predictions.reading import with_bounds, with_decisions
+from tidyuq.predictions.writing import warn_of_earlier_bounds, with_event
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.result_columns import PREDICTIONS, results_of
+from tidyuq.workflows.step import FittedStep, Step
 
 GroupKey = tuple[str | None, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Calibrator(Pipeable):
-    """The result of a ``cal_estimate_*`` function. Use it with `cal_apply`.
+# A monotone map needs only the two ends of an interval. One that turns has its extremes between.
+_POINTS_ACROSS = 9
 
-    Examples
-    --------
-    >>> import pandas as pd, tidyuq as tq
-    >>> rows = pd.DataFrame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.2, 0.3, 0.4]})
-    >>> tq.cal_estimate_isotonic(rows, "y")
-    <calibrator: isotonic, for ".pred_1" (event 1), from 4 rows>
-    """
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Step):
+    """Learns one method's map for each group."""
+
+    method: Method
+    by: Names | None = None
+
+    def fit(self, held_out: Predictions) -> "FittedCalibration":
+        return self.fit_scores(RawScores.of(held_out, [self.method]))
+
+    def fit_scores(self, raw: RawScores) -> "FittedCalibration":
+        read = raw.predictions
+        is_usable = read.usable() & (read.weights is None or read.weights > 0)
+        method, groups, usable = (
+            raw.suited(self.method),
+            group_rows(read.data, self.by),
+            np.flatnonzero(is_usable),
+        )
+        if not len(usable):
+            raise TidyuqError("Every complete row has a weight of 0. Check `weights`.")
+        maps: dict[GroupKey, Map] = {}
+        by_group = [usable]
+        if groups.names:
+            parts = rows_by_code(groups.codes[raw.rows[usable]], len(groups))
+            by_group = [usable[within] for within in parts]
+        for group, members in enumerate(by_group):
+            if not len(members) or not method.learns:
+                continue
+            sample, rows, weights = raw.sample(members, groups, group, [method])
+            weights = np.ones(len(rows)) if weights is None else weights
+            attempts = guarded(method, sample)(Batch.of(sample, weights[None]))
+            raise_if_all_failed(attempts)
+            replay_warnings(attempts)
+            assert attempts[0].value is not None
+            maps[groups.keys[group]] = attempts[0].value
+        columns = (
+            raw.columns.in_class_order() if isinstance(raw.columns, ClassColumns) else raw.columns
+        )
+        return FittedCalibration(
+            method.name, columns, groups.names if maps else (), maps, raw.n_distinct(usable)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FittedCalibration(FittedStep):
+    """Replaces numbers or probabilities, and what follows from them, with calibrated ones."""
 
     method: str
     columns: Columns
@@ -41,59 +92,40 @@ class Calibrator(Pipeable):
     """Each group's map. With none, predictions stay as they are."""
     n_rows: int
 
-    def predict(self, new_data: Frame) -> Frame:
-        """The calibrated columns alone."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
-        return table.beside(
-            with_event(self.calibrated(table), table, self.columns, keeps_table=False)
-        )
-
-    def augment(self, new_data: Frame) -> Frame:
-        """`new_data` with its predictions replaced, as `cal_apply` gives it."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
-        return self.applied(table)
-
-    def applied(self, table: Table) -> Frame:
-        """The table with new predictions, and with any bounds of theirs accounted for."""
-        new, carried = self.calibrated(table), {}
-        if self.maps and not self._has_bounds:
-            carried = carried_bounds(table, self.columns, lambda one: self._mapped(table, one)[0])
-        if self.maps:
-            warn_of_other_bounds(table, new, carried)
-        return table.assign(with_event(new | carried, table, self.columns, keeps_table=True))
-
-    def calibrated(self, table: Table) -> dict[Name, Any]:
-        """New values for the table's prediction columns."""
-        columns = self.columns
-        if isinstance(columns, NumberColumn):
-            scores = table.numbers(columns.name)
-            if not self.maps:
-                return {columns.name: table.series(columns.name)}
-            return {columns.name: self._mapped(table, scores)[0]}
-        classes = columns.classes
-        if isinstance(columns, MarginColumns):
-            scores = columns.read(table)
-            outputs: Mapping[str, Name] = dict(zip(classes.names, classes.columns, strict=True))
-        else:
-            columns = columns.within(table)
-            scores, outputs = scores_of(columns.read(table), classes), columns.columns
-        with_class = ".pred_class" in table
+    def apply(self, predictions: Predictions) -> Predictions:
         if not self.maps:
-            kept = [*columns.columns.values(), *[".pred_class"] * with_class]
-            return {name: table.series(name) for name in kept}
-
-        values, *bounds = self._mapped(table, scores)
-        estimates = as_estimates(values, classes, with_class=with_class)
-        by_class = dict(zip(classes.names, estimates["prob"].T, strict=True))
-        results: dict[Name, Any] = {name: by_class[label] for label, name in outputs.items()}
-        if with_class:
-            like_theirs = classes.like(table.labels(".pred_class"))
-            results[".pred_class"] = like_theirs.labels(estimates["class"])
-            if ".equivocal" in table:
-                results[".equivocal"] = np.zeros(len(table), bool)
+            return predictions
+        old = predictions.expressed_as(self.columns.outcome)
+        outcome, table = old.outcome, old.own_table
+        values, *bounds = self._mapped(table, scores_of(old, self.columns.type))
+        found = outcome.estimates(values, with_class="class" in old.estimates)
+        new = {outcome.main_type: found[outcome.main_type], **found}
+        if "class" in new and "equivocal" in old.estimates:
+            new["equivocal"] = np.zeros(len(old), bool)
+        if self.maps_bounds_of(old):
+            bounds = self._mapped_bounds(old, values)
         if bounds:
-            results |= probability_columns(classes, values, bounds[0], bounds[1], outputs)
-        return results
+            new |= outcome.bounded(values, *bounds)
+        own = predictions.expressed_as(predictions.outcome.untransformed)
+        return replace(own, estimates=own.outcome.converted(new, outcome))
+
+    def maps_bounds_of(self, predictions: Predictions) -> bool:
+        """Whether their bounds go through the map, as those on a probability of two classes do.
+
+        A regression's may be about the outcome, and a map that shrank them would lose coverage.
+        """
+        lower = predictions.estimates.get("lower")
+        is_binary = lower is not None and lower.shape[1:] == (2,) and self.columns.type == "prob"
+        return is_binary and not self._has_bounds
+
+    def _mapped_bounds(self, old: Predictions, centre: Floats) -> list[Floats]:
+        """The range of the map over each row's interval."""
+        low, high = (old.estimates[end][:, old.classes.event] for end in ("lower", "upper"))
+        lower = upper = centre
+        for point in np.linspace(low, high, _POINTS_ACROSS):
+            values = self._mapped(old.own_table, point)[0]
+            lower, upper = np.minimum(lower, values), np.maximum(upper, values)
+        return [lower, upper]
 
     @property
     def _has_bounds(self) -> bool:
@@ -124,16 +156,81 @@ class Calibrator(Pipeable):
         results[:, np.flatnonzero(is_missing(scores))] = np.nan
         return results
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibrator(Pipeable):
+    """The result of a ``cal_estimate_*`` function. Use it with `cal_apply`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.2, 0.3, 0.4]})
+    >>> tq.cal_estimate_isotonic(rows, "y")
+    <calibrator: isotonic, for ".pred_1" (event 1), from 4 rows>
+    """
+
+    _step: FittedCalibration
+
+    def predict(self, new_data: Frame) -> Frame:
+        """The calibrated columns alone."""
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return table.beside(self._calibrated(table, keeps_table=False))
+
+    def augment(self, new_data: Frame) -> Frame:
+        """`new_data` with its predictions replaced, as `cal_apply` gives it."""
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return table.assign(self._calibrated(table, keeps_table=True))
+
     def __repr__(self) -> str:
-        columns = self.columns
-        if isinstance(columns, NumberColumn):
-            subject = show(columns.name)
+        step, classes = self._step, self._step.columns.outcome
+        event = (
+            f" (event {classes.event_name})"
+            if isinstance(classes, Classes) and len(classes) == 2
+            else ""
+        )
+        groups = f" in {counted(len(step.maps), 'group')} of {listing(step.by)}" if step.by else ""
+        rows = counted(step.n_rows, "row")
+        subject = listing(step.columns.names) + event
+        return f"<calibrator: {step.method}, for {subject}, from {rows}{groups}>"
+
+    def _calibrated(self, table: Table, *, keeps_table: bool) -> dict[Name, Any]:
+        step = self._step
+        old = with_decisions(step.columns.predictions(table))
+        if not step.maps:  # the columns keep their dtypes too
+            names = [*step.columns.within(table).names, *[CLASS] * ("class" in old.estimates)]
+            new = {name: table.series(name) for name in names}
+        elif keeps_table:
+            old = with_bounds(old)
+            new, are_mapped = prediction_columns(step.apply(old)), step.maps_bounds_of(old)
+            if are_mapped:  # one of the two classes may have had none
+                new = {name: values for name, values in new.items() if name in table}
+            warn_of_earlier_bounds(table, new, are_mapped=are_mapped)
         else:
-            event = f" (event {columns.classes.event_name})" if len(columns.classes) == 2 else ""
-            subject = listing(columns.columns.values()) + event
-        groups = f" in {counted(len(self.maps), 'group')} of {listing(self.by)}" if self.by else ""
-        rows = counted(self.n_rows, "row")
-        return f"<calibrator: {self.method}, for {subject}, from {rows}{groups}>"
+            new = prediction_columns(step.apply(old))
+        return with_event(new, table, step.columns, keeps_table=keeps_table)
+
+
+def step_of(calibrator: Calibrator) -> FittedCalibration:
+    """The step behind a user's calibrator."""
+    return calibrator._step
+
+
+def estimate_calibrator(
+    method: Method, data: Frame | Resamples, arguments: CalibrationArguments
+) -> Calibrator:
+    """What the `cal_estimate_*` functions share."""
+    if not isinstance(data, Resamples):
+        raw = scores_in_frame(Table.of(data), arguments, [method])
+    elif results := results_to_calibrate(data):
+        raw = scores_in_results(results, arguments, [method])
+    else:
+        results_of(data, PREDICTIONS, "data")  # raises for a table with no results at all
+        raise TidyuqError(
+            "`data` is a validation result, whose `.type` and `.method` mark different "
+            "predictions of the same rows, and one calibrator cannot serve a mixture. Pass the "
+            "`fit_resamples` result or the frame that it came from."
+        )
+    return Calibrator(Calibration(method, arguments.by).fit_scores(raw))
 
 
 def cal_apply(data: Frame, calibrator: Calibrator) -> Frame:
@@ -162,4 +259,4 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> Frame:
     check_instance(
         calibrator, Calibrator, "calibrator", "the result of a `cal_estimate_*` function"
     )
-    return calibrator.applied(table)
+    return table.assign(calibrator._calibrated(table, keeps_table=True))

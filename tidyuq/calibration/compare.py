@@ -1,37 +1,50 @@
 """Several calibration methods on the same splits."""
 
-import importlib
-import pkgutil
 from collections.abc import Sequence
-from functools import cache
 
-from tidyuq import calibration
 from tidyuq._checks import check_choice
 from tidyuq._frames import Name, Names, as_names
-from tidyuq.calibration.columns import MarginColumns
-from tidyuq.calibration.method import Method, Task
-from tidyuq.calibration.pool import Request
-from tidyuq.calibration.validate import read_pool, seed_for, validate_on
+from tidyuq.calibration.beta import Beta
+from tidyuq.calibration.isotonic import IsotonicMethod
+from tidyuq.calibration.isotonic_boot import IsotonicBoot
+from tidyuq.calibration.linear import Linear
+from tidyuq.calibration.logistic import Platt
+from tidyuq.calibration.method import Method, Target
+from tidyuq.calibration.multinomial import Multinomial
+from tidyuq.calibration.none import NoCalibration
+from tidyuq.calibration.raw_scores import CalibrationArguments, RawScores
+from tidyuq.calibration.temperature import Temperature
+from tidyuq.calibration.validate import seed_for, validate_calibrators
+from tidyuq.calibration.venn_abers import VennAbers
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.resamples import Resamples
 
-_USUAL: dict[Task, list[str]] = {
+_USUAL: dict[Target, list[str]] = {
     "two classes": ["logistic", "isotonic", "beta"],
     "several classes": ["multinomial", "temperature", "isotonic", "beta"],
     "numbers": ["linear", "linear_smooth", "isotonic"],
 }
-_USUAL_FOR_MARGINS: dict[Task, list[str]] = {
+_USUAL_FOR_MARGINS: dict[Target, list[str]] = {
     "two classes": ["logistic", "logistic_smooth", "isotonic"],
     "several classes": ["multinomial", "isotonic"],
 }
 
 
-@cache
-def method_classes() -> list[type[Method]]:
-    """Every method that a module of this package defines."""
-    for module in pkgutil.iter_modules(calibration.__path__, f"{calibration.__name__}."):
-        importlib.import_module(module.name)
-    return sorted(Method.__subclasses__(), key=lambda kind: kind.family)
+METHODS: dict[str, type[Method]] = {
+    kind.family: kind
+    for kind in (
+        Beta,
+        IsotonicMethod,
+        IsotonicBoot,
+        Linear,
+        Platt,
+        Multinomial,
+        NoCalibration,
+        Temperature,
+        VennAbers,
+    )
+}
+"""Every method, by the end of the name of its `cal_estimate_` function."""
 
 
 def cal_validate(
@@ -76,12 +89,16 @@ def cal_validate(
     ['none', 'logistic', 'isotonic', 'beta']
     """
     seed = seed_for(resamples, seed)
-    known = {one.name: one for kind in method_classes() for one in kind.presets(seed)}
+    known = {one.name: one for kind in METHODS.values() for one in kind.presets(seed)}
     names = dict.fromkeys(str(check_choice(one, "methods", known)) for one in as_names(methods))
     if methods is not None and not names:
         raise TidyuqError('`methods` is empty. Name at least one, such as "beta".')
-    request = Request(truth, estimate, by, weights, event)
-    pool = read_pool(resamples, request, [known[name] for name in names])
-    usual = _USUAL_FOR_MARGINS if isinstance(pool.columns, MarginColumns) else _USUAL
-    chosen = [known[name] for name in names or usual[pool.task]]
-    return validate_on(pool, chosen, resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+
+    def usual(raw: RawScores) -> list[Method]:
+        by_target = _USUAL_FOR_MARGINS if raw.columns.type == "score" else _USUAL
+        return [known[name] for name in by_target[raw.target]]
+
+    return validate_calibrators(
+        [known[name] for name in names] or usual, resamples, arguments, metrics
+    )

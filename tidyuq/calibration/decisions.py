@@ -1,8 +1,9 @@
 """From predictions to decisions: thresholds, equivocal zones and limits."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Self
 
 import numpy as np
 
@@ -13,9 +14,74 @@ from tidyuq._kernels.scoring import ratio
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.calibration.thresholds import check_thresholds
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.predictions.classes import conventional_event, stand_in
-from tidyuq.predictions.predictions import one_column, refuse_measurements
-from tidyuq.predictions.reading import ProbabilityColumns, find_probabilities, implied_labels
+from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
+from tidyuq.predictions.classes import conventional_event
+from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER, ClassColumns
+from tidyuq.predictions.finding import one_column
+from tidyuq.predictions.reading import (
+    equivocal_rows,
+    read_new_predictions,
+    with_equivocal,
+)
+from tidyuq.workflows.step import FittedStep, Step
+
+
+@dataclass(frozen=True)
+class Threshold(Step, FittedStep):
+    """Turns probabilities into classes. It has nothing to learn, and so is its own fit."""
+
+    threshold: float | None = None
+    buffer: float | Sequence[float] | None = None
+    min_prob: float | None = None
+
+    def fit(self, held_out: Predictions) -> Self:
+        return self
+
+    def apply(self, predictions: Predictions) -> Predictions:
+        classes, probabilities = predictions.classes, predictions.estimates["prob"]
+        if len(classes) == 2:
+            is_event, equivocal = self._of_two(probabilities, classes.event)
+            codes: Ints = (is_event == bool(classes.event)).view(np.int8)
+        elif self.threshold is None and self.buffer is None:
+            codes, equivocal = probabilities.argmax(axis=1), np.zeros(len(predictions), bool)
+        else:
+            raise TidyuqError(
+                f"`threshold` and `buffer` need two classes, but there are "
+                f"{listing(classes.names)}. Use `min_prob`."
+            )
+        if self.min_prob is not None:
+            least, own = (
+                _probability(self.min_prob, "min_prob"),
+                probabilities[np.arange(len(codes)), codes],
+            )
+            equivocal |= own < least - slack(least, probabilities)
+        codes[equivocal | is_missing(probabilities)] = -1
+        decided: Estimates = {"class": codes}
+        if (
+            self.buffer is not None
+            or self.min_prob is not None
+            or "equivocal" in predictions.estimates
+        ):
+            decided["equivocal"] = equivocal
+        # A decision between two classes depends on the event, and so always says which that is.
+        outcome = replace(classes, event_was_given=len(classes) == 2)
+        return replace(predictions.with_estimates(decided), outcome=outcome)
+
+    def _of_two(self, probabilities: Floats, event: int) -> tuple[Bools, Bools]:
+        """Which rows reach the threshold, and which are too near it."""
+        cut = _probability(0.5 if self.threshold is None else self.threshold, "threshold")
+        scores = probabilities[:, event]
+        reached = scores >= cut - slack(cut, probabilities)
+        if self.buffer is None:
+            return reached, np.zeros(len(scores), bool)
+        sides = as_names(self.buffer)
+        if len(sides) not in (1, 2):
+            raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(self.buffer)}.")
+        zone = np.clip(
+            [cut - _probability(sides[0], "buffer"), cut + _probability(sides[-1], "buffer")], 0, 1
+        )
+        low, high = zone + np.array([-1, 1]) * slack(zone, probabilities)
+        return reached, (low <= scores) & (scores <= high)
 
 
 def make_class_pred(
@@ -65,33 +131,12 @@ def make_class_pred(
     2       0.40         yes    yes       False
     """
     table = Table.of(data, allow_empty=True)
-    found = _probability_columns(table, truth, estimate, event)
-    classes, probabilities = found.classes, found.read(table)
-    if len(classes) == 2:
-        is_event, equivocal = _by_threshold(probabilities, classes.event, threshold, buffer)
-        if threshold not in (None, 0.5) or len(set(as_names(buffer))) > 1:
-            _warn_of_lost_order(table, found)
-        codes: Ints = (is_event == bool(classes.event)).view(np.int8)
-    elif threshold is None and buffer is None:
-        codes, equivocal = probabilities.argmax(axis=1), np.zeros(len(table), bool)
-    else:
-        raise TidyuqError(
-            f"`threshold` and `buffer` need two classes, but there are {listing(classes.names)}. "
-            "Use `min_prob`."
-        )
-    if min_prob is not None:
-        least = _probability(min_prob, "min_prob")
-        equivocal |= probabilities[np.arange(len(table)), codes] < least - slack(
-            least, probabilities
-        )
-    # -1 has every bit set, and this is far quicker than assigning through a mask.
-    codes |= -(equivocal | np.isnan(probabilities[:, 0])).view(np.int8)
-    columns: dict[Name, Any] = {".pred_class": classes.labels(codes)}
-    if len(classes) == 2:
-        columns.update(classes.event_column(len(table)))
-    if buffer is not None or min_prob is not None or ".equivocal" in table:
-        columns[".equivocal"] = equivocal
-    return table.assign(columns)
+    read = with_equivocal(read_new_predictions(table, truth, estimate, "prob", event))
+    decided = Threshold(threshold, buffer, min_prob).apply(read)
+    is_lopsided = threshold not in (None, 0.5) or len(set(as_names(buffer))) > 1
+    if is_lopsided and isinstance(read.columns, ClassColumns):
+        _warn_of_lost_order(table, read.columns)
+    return decided.only("class", "equivocal").to_frame()
 
 
 def reportable_rate(data: Frame, *, by: Names | None = None, weights: Name | None = None) -> Frame:
@@ -118,14 +163,12 @@ def reportable_rate(data: Frame, *, by: Names | None = None, weights: Name | Non
     0  reportable_rate   standard       0.75
     """
     table = Table.of(data)
-    if ".pred_class" not in table:
-        raise TidyuqError('`data` has no column ".pred_class". Add it with `make_class_pred`.')
-    has_zone = ".equivocal" in table
-    equivocal = (
-        table.numbers_in_place(".equivocal")[0] == 1 if has_zone else np.zeros(len(table), bool)
-    )
-    missing: dict[Name, Bools] = {".pred_class": table.missing(".pred_class") & ~equivocal}
-    if (counts := table.weights(weights)) is not None:
+    if CLASS not in table:
+        raise TidyuqError(f"`data` has no column {show(CLASS)}. Add it with `make_class_pred`.")
+    equivocal, weighting = equivocal_rows(table), Weights.of(weights)
+    missing: dict[Name, Bools] = {CLASS: table.missing(CLASS) & ~equivocal}
+    counts = None if weighting is None else weighting.read(table)
+    if counts is not None:
         missing[weights] = np.isnan(counts)
     usable = complete_rows(missing, len(table))
     groups = group_rows(table, by, with_result_keys=True)
@@ -178,67 +221,25 @@ def bound_prediction(
     )
     if low > high:
         raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
-    usual = [name for name in (".pred", ".pred_lower", ".pred_upper") if name in table]
-    names = (
-        usual if usual and estimate in (None, ".pred") else [one_column(table, estimate, ".pred")]
-    )
+    usual = [name for name in (NUMBER, *BOUNDS) if name in table]
+    names = usual if usual and estimate in (None, NUMBER) else [one_column(table, estimate, NUMBER)]
     return table.assign(
         {name: np.clip(table.numbers(name, allow_infinite=True), low, high) for name in names}
     )
 
 
-def _probability_columns(
-    table: Table, truth: Name | None, estimate: Names | None, event: object
-) -> ProbabilityColumns:
-    source = ".pred_class" if truth is None else table.require(truth, "truth")
-    labels = table.labels(source) if source in table else Labels(np.empty(0, np.intp), ())
-    refuse_measurements(source, labels.present(), "truth", "Name probabilities with `estimate=`.")
-    if not labels.present():
-        labels = implied_labels(table, as_names(estimate), event, labels)
-    found = find_probabilities(table, source, labels, estimate, event)
-    names = found.classes.names
-    unnamed = {stand_in(name) for name in names} & set(names) - {*labels.names, *found.columns}
-    if unnamed:
-        raise TidyuqError(
-            f"Nothing in `data` names the class besides {listing(set(names) - unnamed)}. Add its "
-            "`.pred_<class>` column, or name a column that has both classes with `truth=`."
-        )
-    return found
-
-
-def _warn_of_lost_order(table: Table, found: ProbabilityColumns) -> None:
+def _warn_of_lost_order(table: Table, found: ClassColumns) -> None:
     """A fit writes its columns in the declared order, whose first class was its event."""
     classes = found.classes
     if classes.event_was_given or classes.template.declared or conventional_event(classes.names):
         return
-    first = min(found.columns, key=lambda label: table.names.index(found.columns[label]))
-    if len(found.columns) == 2 and first != classes.event_name:
+    first = min(found.by_class, key=lambda label: table.names.index(found.by_class[label]))
+    if len(found.by_class) == 2 and first != classes.event_name:
         warn(
             f"The event is taken to be {show(classes.event_name)}, which sorts first, but the "
             f"probability of {show(first)} stands first. Say which class `threshold` and `buffer` "
             f"are for, as in `event={show(first)}`."
         )
-
-
-def _by_threshold(
-    probabilities: Floats, event: int, threshold: object, buffer: object
-) -> tuple[Bools, Bools]:
-    """Which rows reach the threshold, and which are too near it."""
-    cut, scores = (
-        _probability(0.5 if threshold is None else threshold, "threshold"),
-        probabilities[:, event],
-    )
-    reached = scores >= cut - slack(cut, probabilities)
-    if buffer is None:
-        return reached, np.zeros(len(scores), bool)
-    sides = as_names(buffer)
-    if len(sides) not in (1, 2):
-        raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(buffer)}.")
-    zone = np.clip(
-        [cut - _probability(sides[0], "buffer"), cut + _probability(sides[-1], "buffer")], 0, 1
-    )
-    low, high = zone + np.array([-1, 1]) * slack(zone, probabilities)
-    return reached, (low <= scores) & (scores <= high)
 
 
 def _probability(value: object, argument: str) -> Floats:

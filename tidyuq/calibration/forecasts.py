@@ -13,9 +13,9 @@ from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import wilson_interval
 from tidyuq._objects import Bools, Floats
-from tidyuq.calibration.sources import prediction_source
+from tidyuq.calibration.sources import prediction_table
 from tidyuq.errors import TidyuqError
-from tidyuq.predictions.predictions import Predictions, read_predictions
+from tidyuq.predictions import Predictions, read_predictions
 from tidyuq.resampling.resamples import Resamples
 
 _GROUP = "group"
@@ -100,7 +100,7 @@ class SameRanges:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class GroupedPredictions:
     """The usable predictions of a frame or result, in groups."""
 
     groups: Groups
@@ -121,10 +121,11 @@ class HeldOut:
         *,
         type: Literal["prob", "numeric"] = "prob",
     ) -> Self:
-        source = prediction_source(data, truth, by, weights)
-        predictions, usable = read_predictions(
+        source = prediction_table(data, truth, by, weights)
+        predictions = read_predictions(
             source.table, source.truth, estimate, [type], event=event, weights=source.weights
         )
+        usable = predictions.usable()
         groups = group_rows(source.table, by, with_result_keys=True)
         if predictions.weights is not None:
             usable &= predictions.weights > 0
@@ -149,7 +150,7 @@ class HeldOut:
         """One block of rows for each group and event."""
 
         def by_event(part: Predictions, parts: Partition | None = None) -> dict[str, Floats]:
-            classes, given, blocks = part.known_classes, part.estimates["prob"], []
+            classes, given, blocks = part.classes, part.estimates["prob"], []
             for code in classes.events if self.every_class else [classes.event]:
                 block = summarise(
                     Forecasts(given[:, code], part.truth == code, part.weights, given, parts)

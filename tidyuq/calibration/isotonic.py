@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.isotonic import Isotonic
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.maps import Polyline
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
@@ -61,8 +60,8 @@ def cal_estimate_isotonic(
     >>> tq.cal_estimate_isotonic(tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB())))
     <calibrator: isotonic, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(IsotonicMethod(), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(IsotonicMethod(), data, arguments)
 
 
 def cal_validate_isotonic(
@@ -88,5 +87,5 @@ def cal_validate_isotonic(
     0  uncalibrated  0.21
     1    calibrated  0.17
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([IsotonicMethod()], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([IsotonicMethod()], resamples, arguments, metrics)

@@ -11,12 +11,11 @@ from tidyuq._kernels.isotonic import Isotonic
 from tidyuq._kernels.segments import run_sums
 from tidyuq._objects import Floats
 from tidyuq._random import Purpose, generator, resolve_seed
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.isotonic import IsotonicMethod
 from tidyuq.calibration.maps import Polyline
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Sample
 from tidyuq.calibration.validate import seed_for, validate_calibrators
 from tidyuq.resampling.resamples import Resamples
@@ -102,8 +101,8 @@ def cal_estimate_isotonic_boot(
     >>> tq.cal_estimate_isotonic_boot(fits)
     <calibrator: isotonic_boot, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(IsotonicBoot(resolve_seed(seed), times), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(IsotonicBoot(resolve_seed(seed), times), data, arguments)
 
 
 def cal_validate_isotonic_boot(
@@ -130,7 +129,7 @@ def cal_validate_isotonic_boot(
     >>> after < before
     True
     """
-    request = Request(truth, estimate, by, weights, event)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
     return validate_calibrators(
-        [IsotonicBoot(seed_for(resamples, seed), times)], resamples, request, metrics
+        [IsotonicBoot(seed_for(resamples, seed), times)], resamples, arguments, metrics
     )

@@ -8,11 +8,10 @@ import numpy as np
 from tidyuq._checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.pspline import fit_spline
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.maps import Line
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
@@ -89,8 +88,8 @@ def cal_estimate_linear(
     >>> tq.cal_estimate_linear(fits)
     <calibrator: linear, for ".pred", from 1,030 rows>
     """
-    request = Request(truth, estimate, by, weights)
-    return estimate_calibrator(Linear(smooth), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights)
+    return estimate_calibrator(Linear(smooth), data, arguments)
 
 
 def cal_validate_linear(
@@ -115,5 +114,5 @@ def cal_validate_linear(
     >>> after < before
     True
     """
-    request = Request(truth, estimate, by, weights)
-    return validate_calibrators([Linear(smooth)], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights)
+    return validate_calibrators([Linear(smooth)], resamples, arguments, metrics)

@@ -10,12 +10,11 @@ from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.clipping import logit
 from tidyuq._kernels.families import BINOMIAL
 from tidyuq._kernels.pspline import fit_spline
-from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.curves import BetaFitter, LogisticFitter
-from tidyuq.calibration.estimate import estimate_calibrator
 from tidyuq.calibration.maps import Sigmoid, SmoothSigmoid
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.errors import TidyuqError
@@ -132,8 +131,8 @@ def cal_estimate_logistic(
     >>> tq.cal_estimate_logistic(tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB())))
     <calibrator: logistic, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(Platt(scale, smooth), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(Platt(scale, smooth), data, arguments)
 
 
 def cal_validate_logistic(
@@ -180,5 +179,5 @@ def cal_validate_logistic(
     0  uncalibrated  0.21
     1    calibrated  0.18
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([Platt(scale, smooth)], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([Platt(scale, smooth)], resamples, arguments, metrics)

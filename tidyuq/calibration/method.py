@@ -12,7 +12,7 @@ from tidyuq.calibration.maps import AgainstRest, Constant, Map
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.errors import TidyuqError, TidyuqWarning
 
-Task = Literal["two classes", "several classes", "numbers"]
+Target = Literal["two classes", "several classes", "numbers"]
 SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
 
 
@@ -30,13 +30,12 @@ Learner = Callable[[Batch], Sequence[Map | Separated]]
 class Method:
     """A calibration method prepares once for a sample, and then fits blocks of weights.
 
-    `cal_validate` finds every subclass in this package. A kind of map that is new also needs an
-    entry in `tidyuq.storage.maps`.
+    List a new one in `METHODS`. A new kind of map also needs an entry in `tidyuq.storage.maps`.
     """
 
     family: ClassVar[str]
     """The end of the name of its `cal_estimate_` function."""
-    serves: ClassVar[tuple[Task, ...]]
+    serves: ClassVar[tuple[Target, ...]]
     when_separated: ClassVar[str] = SMOOTHED_TARGETS
     """What it does if the scores separate the classes, as the end of a sentence."""
     is_joint: ClassVar[bool] = False

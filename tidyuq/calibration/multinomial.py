@@ -11,12 +11,11 @@ from tidyuq._kernels.clipping import floor_of, log_probabilities
 from tidyuq._kernels.segments import take_rows
 from tidyuq._kernels.softmax import fit_multinomial
 from tidyuq._objects import Floats
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.logistic import Platt, Scale, margin_scale
 from tidyuq.calibration.maps import Softmax
 from tidyuq.calibration.method import Learner, Method, Separated
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.errors import TidyuqError
@@ -115,8 +114,8 @@ def cal_estimate_multinomial(
     >>> tq.cal_estimate_multinomial(fits)
     <calibrator: multinomial, for ".pred_VF", ".pred_F", ".pred_M", ".pred_L", from 4,331 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(Multinomial(scale), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(Multinomial(scale), data, arguments)
 
 
 def cal_validate_multinomial(
@@ -142,5 +141,5 @@ def cal_validate_multinomial(
     >>> after < before
     True
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([Multinomial(scale)], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([Multinomial(scale)], resamples, arguments, metrics)

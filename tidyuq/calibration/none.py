@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.method import Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
 
@@ -48,8 +47,8 @@ def cal_estimate_none(
     >>> tq.cal_estimate_none(fits)
     <calibrator: none, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(NoCalibration(), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(NoCalibration(), data, arguments)
 
 
 def cal_validate_none(
@@ -74,5 +73,5 @@ def cal_validate_none(
     >>> after == before
     True
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([NoCalibration()], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([NoCalibration()], resamples, arguments, metrics)

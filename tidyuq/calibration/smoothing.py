@@ -14,7 +14,7 @@ from tidyuq._kernels.penalised import robust_scatter
 from tidyuq._kernels.pspline import fit_spline
 from tidyuq._kernels.regression import Regression
 from tidyuq._objects import Floats
-from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
+from tidyuq.calibration.forecasts import Forecasts, GroupedPredictions, Summary
 from tidyuq.resampling.resamples import Resamples
 
 _GRID_POINTS = 101
@@ -60,7 +60,7 @@ def cal_table_logistic(
     100      1       0.9  0.75   0.31   0.95
     """
     summary = along_a_curve(smooth, conf_level)
-    return HeldOut.read(data, truth, estimate, by, weights, event).table(summary)
+    return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
 
 
 def along_a_curve(smooth: bool, conf_level: float) -> Summary:

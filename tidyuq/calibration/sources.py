@@ -6,12 +6,14 @@ import numpy as np
 
 from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq.errors import TidyuqError
+from tidyuq.predictions import Classes, Weights
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.workflows.collect import check_truth, result_of
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.result_columns import PREDICTIONS, results_of
 
 
 @dataclass(frozen=True, eq=False)
-class PredictionSource:
+class PredictionTable:
     """A table of predictions with its outcome and weight columns."""
 
     table: Table
@@ -19,9 +21,9 @@ class PredictionSource:
     weights: Name | None
 
 
-def prediction_source(
+def prediction_table(
     data: Frame | Resamples, truth: Name | None, by: Names | None, weights: Name | None
-) -> PredictionSource:
+) -> PredictionTable:
     """A frame as it is, or a result's held-out predictions.
 
     A row that several splits predict keeps all its predictions, each with weight 1/count.
@@ -30,21 +32,21 @@ def prediction_source(
         table = Table.of(data)
         if truth is None:
             raise TidyuqError("`truth` is missing. Name the column of observed outcomes.")
-        return PredictionSource(table, table.require(truth, "truth"), weights)
-    assessed = result_of(data, "data").assessed
-    check_truth(truth, assessed.truth)
-    weights = assessed.weights if weights is None else weights
-    table = Table.of(assessed.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
-    read = assessed.variants[0].predictions
-    if read.classes is not None and (read.truth < 0).any():
+        return PredictionTable(table, table.require(truth, "truth"), weights)
+    results = results_of(data, PREDICTIONS, "data")
+    read, rows = results.held_out.predictions, results.held_out.rows
+    check_truth(truth, outcome := read.outcome.column)
+    weighting = Weights.of(weights) or read.weighting
+    weights = None if weighting is None else weighting.column
+    table = Table.of(results.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
+    if isinstance(read.outcome, Classes) and (read.truth < 0).any():
         # A class that only left-out rows have has no probability, and counts as missing.
-        known = read.classes.labels(np.tile(read.truth, len(assessed.variants)))
-        table = Table.of(table.assign({assessed.truth: known}))
-    counts = np.bincount(assessed.rows)[assessed.rows]
+        known = read.outcome.labels(np.tile(read.truth, len(results.candidates)))
+        table = Table.of(table.assign({outcome: known}))
+    counts = np.bincount(rows)[rows]
     if (counts == 1).all():
-        return PredictionSource(table, assessed.truth, weights)
-    case_weights = table.weights(weights)
-    shares = np.tile(1 / counts, len(assessed.variants)) * (
-        1 if case_weights is None else case_weights
+        return PredictionTable(table, outcome, weights)
+    shares = np.tile(1 / counts, len(results.candidates)) * (
+        1 if weighting is None else weighting.read(table)
     )
-    return PredictionSource(Table.of(table.assign({".weight": shares})), assessed.truth, ".weight")
+    return PredictionTable(Table.of(table.assign({".weight": shares})), outcome, ".weight")

@@ -11,43 +11,41 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, progress
 from tidyuq.calibration.maps import Map
 from tidyuq.calibration.method import Method, guarded, shortage
-from tidyuq.calibration.pool import Pool
+from tidyuq.calibration.raw_scores import RawScores
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.resampling.runs import Runs
 from tidyuq.resampling.split import Splits
-from tidyuq.workflows.assessed import Assessed
+from tidyuq.workflows.held_out import HeldOut
 
 Weigh = Callable[[Ints], Iterable[Floats]]
 """From rows to their weights, in blocks of splits."""
 
-# A calibrator works on a row about as long as least squares with this many columns does.
-_WIDTH = 20
-
 
 def maps_by_split(
     methods: Sequence[Method],
-    pool: Pool,
-    targets: Assessed,
+    raw: RawScores,
+    splits: Splits,
+    targets: HeldOut,
     groups: Groups,
     repeats: Ints,
     entry_repeats: Ints,
 ) -> Iterator[tuple[int, Ints | slice, Sequence[Attempt[Map]]]]:
     """For each split and group: the assessed entries, and each method's map for them.
 
-    A split learns only from the pool's entries that are of its own repeat.
+    A split learns only from the entries that are of its own repeat.
     """
     if not methods:
         return
-    usable = pool.predictions.complete()
+    usable = raw.predictions.complete()
     with progress(len(repeats) * len(groups), "Calibrating") as advance:
         for repeat in np.unique(repeats):
             positions = np.flatnonzero(repeats == repeat)
             members = np.flatnonzero(usable & (entry_repeats == repeat))
-            for run, analysed, weigh in _runs(targets.splits.take(positions), pool, members):
-                by_group = rows_by_code(groups.codes[pool.rows[analysed]], len(groups))
+            for run, analysed, weigh in _runs(splits.take(positions), raw, members):
+                by_group = rows_by_code(groups.codes[raw.rows[analysed]], len(groups))
                 entries = [_entries_by_group(targets, at, groups) for at in positions[run].tolist()]
                 for group, within in enumerate(by_group):
-                    sample = pool.sample(analysed[within], groups, group, methods)
+                    sample = raw.sample(analysed[within], groups, group, methods)
                     learnt = _learn(methods, *sample, weigh, len(entries))
                     for at, own, attempts in zip(positions[run], entries, learnt, strict=True):
                         if group in own:
@@ -55,13 +53,13 @@ def maps_by_split(
                         advance(1)
 
 
-def _runs(splits: Splits, pool: Pool, members: Ints) -> Iterator[tuple[slice, Ints, Weigh]]:
+def _runs(splits: Splits, raw: RawScores, members: Ints) -> Iterator[tuple[slice, Ints, Weigh]]:
     """Some of the splits, the members that any of them analyses, and the weights of their rows."""
-    runs, done = Runs.if_quicker(splits, _WIDTH), 0
+    runs, done = Runs.if_quicker(splits), 0
     if runs is None:
         yield slice(None), members, splits.weight_blocks
         return
-    member_rows = pool.rows[members]
+    member_rows = raw.rows[members]
     for rows, weights in runs:
         is_analysed = np.zeros(len(splits.table), bool)
         is_analysed[rows] = True
@@ -73,7 +71,7 @@ def _of_rows(weights: Floats, ascending: Ints, rows: Ints) -> list[Floats]:
     return [weights.take(ascending.searchsorted(rows), axis=1)]
 
 
-def _entries_by_group(targets: Assessed, position: int, groups: Groups) -> dict[int, Ints | slice]:
+def _entries_by_group(targets: HeldOut, position: int, groups: Groups) -> dict[int, Ints | slice]:
     span = targets.entries(position)
     if not groups.names:
         return {0: span}

@@ -8,7 +8,7 @@ import numpy as np
 from tidyuq._checks import check_choice, check_count, check_proportion
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._objects import Floats
-from tidyuq.calibration.forecasts import Forecasts, HeldOut, SameRanges, Summary
+from tidyuq.calibration.forecasts import Forecasts, GroupedPredictions, SameRanges, Summary
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -58,7 +58,7 @@ def cal_table_breaks(
     1             0.8         1.0    2.0
     """
     summary = in_bins(num_breaks, binning, conf_level)
-    return HeldOut.read(data, truth, estimate, by, weights, event).table(summary)
+    return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
 
 
 def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:

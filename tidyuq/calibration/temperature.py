@@ -8,12 +8,11 @@ from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.clipping import floor_of, log_probabilities
 from tidyuq._kernels.segments import take_rows
 from tidyuq._kernels.softmax import LOG_TEMPERATURE_RANGE, fit_temperature
-from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.curves import BetaFitter
-from tidyuq.calibration.estimate import estimate_calibrator
 from tidyuq.calibration.maps import BetaCurve, Tempered
 from tidyuq.calibration.method import Learner, Method, Separated
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Batch, Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
@@ -85,8 +84,8 @@ def cal_estimate_temperature(
     >>> tq.cal_estimate_temperature(fits)
     <calibrator: temperature, for ".pred_VF", ".pred_F", ".pred_M", ".pred_L", from 4,331 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(Temperature(), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(Temperature(), data, arguments)
 
 
 def cal_validate_temperature(
@@ -111,5 +110,5 @@ def cal_validate_temperature(
     >>> after < before
     True
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([Temperature()], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([Temperature()], resamples, arguments, metrics)

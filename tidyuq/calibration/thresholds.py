@@ -13,11 +13,11 @@ from tidyuq._kernels.means import Means
 from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import Scorer
 from tidyuq._objects import Floats
-from tidyuq.calibration.forecasts import HeldOut
+from tidyuq.calibration.forecasts import GroupedPredictions
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 from tidyuq.resampling.resamples import Resamples
 
 EXPECTED_COST = "expected_cost"
@@ -98,7 +98,7 @@ def threshold_perf(
     cuts = (
         np.arange(101) / 100 if thresholds is None else check_thresholds(thresholds, "thresholds")
     )
-    held_out = HeldOut.read(data, truth, estimate, by, weights, event)
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     return held_out.frame(partial(_performance, chosen, cuts))
 
 
@@ -129,7 +129,7 @@ def _check_costs(costs: object) -> Floats:
 
 
 def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> dict[str, Floats]:
-    classes, given = rows.known_classes, rows.estimates["prob"]
+    classes, given = rows.classes, rows.estimates["prob"]
     if len(classes) != 2:
         raise TidyuqError(
             f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
@@ -142,7 +142,7 @@ def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> 
         counts += [np.cumsum(side[:0:-1])[::-1], np.cumsum(side[:-1])]
     # A threshold is a weight vector on four rows, one for each cell of the confusion matrix.
     codes = np.array([classes.event, 1 - classes.event])
-    cells = Predictions(np.repeat(codes, 2), {"class": np.tile(codes, 2)}, classes)
+    cells = Predictions(classes, np.repeat(codes, 2), {"class": np.tile(codes, 2)})
     size = len(cuts) * len(metrics)
     return {
         ".threshold": np.tile(cuts, len(metrics)),

@@ -8,11 +8,10 @@ from tidyuq._frames import Frame, Name, Names
 from tidyuq._kernels.segments import run_starts, run_sums
 from tidyuq._kernels.venn_abers import lower_steps, upper_steps
 from tidyuq._objects import Floats
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.estimate import estimate_calibrator
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.maps import VennAbersSteps
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.pool import Request
+from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.sample import Sample
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.resamples import Resamples
@@ -74,8 +73,8 @@ def cal_estimate_venn_abers(
     >>> tq.cal_estimate_venn_abers(fits)
     <calibrator: venn_abers, for ".pred_PS", ".pred_WS" (event PS), from 2,019 rows>
     """
-    request = Request(truth, estimate, by, weights, event)
-    return estimate_calibrator(VennAbers(), data, request)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(VennAbers(), data, arguments)
 
 
 def cal_validate_venn_abers(
@@ -100,5 +99,5 @@ def cal_validate_venn_abers(
     >>> after < before
     True
     """
-    request = Request(truth, estimate, by, weights, event)
-    return validate_calibrators([VennAbers()], resamples, request, metrics)
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([VennAbers()], resamples, arguments, metrics)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tidyuq._checks import check_proportion
 from tidyuq._frames import Frame, Name, Names
-from tidyuq.calibration.forecasts import HeldOut, SameRanges, Summary
+from tidyuq.calibration.forecasts import GroupedPredictions, SameRanges, Summary
 from tidyuq.resampling.resamples import Resamples
 
 
@@ -48,7 +48,7 @@ def cal_table_windowed(
     3       0.50       1.00         1.0
     """
     summary = in_windows(window_size, step_size, conf_level)
-    return HeldOut.read(data, truth, estimate, by, weights, event).table(summary)
+    return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
 
 
 def in_windows(window_size: float, step_size: float | None, conf_level: float) -> Summary:

@@ -49,11 +49,12 @@ def training_history(fit: Fit) -> Frame:
     10        2      3    training    rmse   True
     11        2      3  validation    rmse   True
     """
-    history = getattr(check_fit(fit).fitted, "history", None)
+    workflow = check_fit(fit)
+    history = getattr(workflow.fitted, "history", None)
     if not isinstance(history, History):
         raise TidyuqError(
-            f"`fit` is {fit.description}, which has no training history. Only `deep_ensemble` and "
-            "`mc_dropout` keep one."
+            f"`fit` is {workflow.description}, which has no training history. Only "
+            "`deep_ensemble` and `mc_dropout` keep one."
         )
     member, epoch, rows = np.indices(history.values.shape).reshape(3, -1)
     columns = {
@@ -64,4 +65,4 @@ def training_history(fit: Fit) -> Frame:
         ".estimate": history.values.ravel(),
         ".kept": (epoch + 1 == history.kept_epoch) & ~history.diverged[member],
     }
-    return (fit.backend or backend_named("pandas")).build(columns)
+    return (workflow.backend or backend_named("pandas")).build(columns)

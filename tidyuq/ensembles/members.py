@@ -1,17 +1,17 @@
 """What every fitted ensemble does: pool its members, and split its uncertainty into two parts."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tidyuq._objects import Floats
-from tidyuq.models.predicting import as_estimates
-from tidyuq.models.protocol import Detail, FittedModel
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.predictions import Estimates, PredictionType
+from tidyuq.models.coefficients import Coefficients
+from tidyuq.models.distribution import Distribution, DistributionOfRows, symmetric
+from tidyuq.models.protocol import Detail, FittedModel, no_coefficients
+from tidyuq.predictions import Classes, Estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,8 @@ class FittedEnsemble(FittedModel):
     bootstrapped: bool = field(default=False, kw_only=True)
 
     @property
-    def varies_with_the_rows(self) -> bool:
-        return self.bootstrapped
-
-    @property
-    def n_draws(self) -> float:
-        return len(self.numbers)
+    def native(self) -> Any:
+        return self.model
 
     @abstractmethod
     def outputs(self, x: Any) -> Iterator[Floats]:
@@ -40,18 +36,29 @@ class FittedEnsemble(FittedModel):
         """
 
     @property
-    def types(self) -> tuple[PredictionType, ...]:
-        return ("numeric",) if self.classes is None else ("class", "prob")
-
-    @property
     def detail_types(self) -> tuple[str, ...]:
         return ("variance", "members")
 
-    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
-        return self._estimates(np.asarray(sum(self._outputs(x))) / len(self.numbers))
+    def predict(self, x: Any) -> Floats:
+        mean: Floats = np.asarray(sum(self._outputs(x))) / len(self.numbers)
+        return mean[:, 0] if self.classes is None else mean
 
-    def moments(self, x: Any) -> Floats | None:
-        return self._moments(x) if self.classes is None else None
+    def coefficients(self) -> Coefficients:
+        raise no_coefficients("An ensemble")
+
+    def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
+        if self.classes is not None or (of_mean and not self.bootstrapped):
+            return None
+        return self._of_mean if of_mean else self._of_outcome
+
+    @property
+    def distribution_remedy(self) -> str:
+        if self.classes is not None:
+            return ""
+        return (
+            ", or an ensemble with `bootstrap=True`: members that see the same rows cannot show "
+            "how far other rows would move the fit"
+        )
 
     def details(self, x: Any, kind: str) -> list[Detail]:
         if kind == "variance":
@@ -65,12 +72,21 @@ class FittedEnsemble(FittedModel):
             for number, output in zip(self.numbers, self._outputs(x), strict=True)
         ]
 
+    def _of_outcome(self, x: Any) -> Distribution:
+        mean, model_variance, noise_variance = self._moments(x)
+        return symmetric(mean, model_variance + noise_variance)
+
+    def _of_mean(self, x: Any) -> Distribution:
+        """The true mean is one more draw beside the members, from which both are estimated."""
+        (mean, model_variance, _), df = self._moments(x), len(self.numbers) - 1
+        return symmetric(mean, model_variance * (1 + 2 / (df or np.nan)), df)
+
     def _outputs(self, x: Any) -> Iterable[Floats]:
         width = 2 if self.classes is None else len(self.classes)
         return self.outputs(x) if len(x) else np.empty((len(self.numbers), 0, width))
 
     def _estimates(self, output: Floats) -> Estimates:
-        return as_estimates(output[:, 0] if self.classes is None else output, self.classes)
+        return {"numeric": output[:, 0]} if self.classes is None else self.classes.estimates(output)
 
     def _moments(self, x: Any) -> Floats:
         """The law of total variance, by Welford's update, so that one member is held at a time."""

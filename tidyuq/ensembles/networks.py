@@ -11,7 +11,7 @@ from tidyuq._checks import check_choice, check_count, check_proportion, show
 from tidyuq._objects import HoldsUserCode
 from tidyuq.errors import TidyuqError
 from tidyuq.models.protocol import Model
-from tidyuq.predictions.outcome import Mode
+from tidyuq.predictions import Mode
 
 Factory: TypeAlias = Callable[[int, int], Any]
 """From the numbers of inputs and outputs to a new `torch.nn.Module`."""
@@ -53,6 +53,10 @@ class NetworkModel(HoldsUserCode, Model):
     @property
     def mode(self) -> Mode | None:
         return "classification" if self.loss == "cross_entropy" else None
+
+    @property
+    def accepts_weights(self) -> bool:
+        return True
 
     def __repr__(self) -> str:
         return f"<model: {self.name}>"

@@ -20,7 +20,7 @@ from tidyuq.models.adapt import adapt
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet
 from tidyuq.models.sklearn.inspection import nested
 from tidyuq.models.sklearn.model import SklearnModel
-from tidyuq.predictions.outcome import Mode
+from tidyuq.predictions import Mode
 
 _FOLDS = 5
 _ROWS_COMPARED = 200
@@ -36,11 +36,9 @@ class FittedEstimators(FittedEnsemble):
     def outputs(self, x: Any) -> Iterator[Floats]:
         for member in self.members:
             own = _copy(x) if member.may_overwrite else x
-            if self.classes is None:
-                mean = member.predict(own, ["numeric"])["numeric"]
-                yield np.column_stack([mean, np.full(len(x), self.noise)])
-            else:
-                yield member.predict(own, ["prob"])["prob"]
+            values = member.predict(own)
+            is_numeric = values.ndim == 1
+            yield np.column_stack([values, np.full(len(x), self.noise)]) if is_numeric else values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,14 +64,10 @@ class SeededEnsemble(Model):
         return self.base.accepts_missing
 
     @property
-    def accepts_frames(self) -> bool:
-        return self.base.accepts_frames
-
-    @property
     def accepts_weights(self) -> bool:
         return self.base.accepts_weights
 
-    def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
+    def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns | None:
         return self.base.raw_columns(table, columns)
 
     def check_refits(self) -> None:
@@ -97,7 +91,7 @@ class SeededEnsemble(Model):
             weights = np.ones(len(training.y)) if training.weights is None else training.weights
             residuals = [found for _, found in made if found is not None]
             noise = noise_scale(residuals, weights, self.members).factor
-        models, numbers = tuple(one.model for one in members), tuple(range(1, self.members + 1))
+        models, numbers = tuple(one.native for one in members), tuple(range(1, self.members + 1))
         fitted = FittedEstimators(models, training.classes, numbers, members, noise)
         self._warn_if_alike(fitted, training)
         return replace(fitted, bootstrapped=self.bootstrap)
@@ -133,7 +127,7 @@ class SeededEnsemble(Model):
             seed=model_seed(training.seed, number),
         )
         fitted = self.base.fit(own)
-        if training.classes is not None and "prob" not in fitted.types:
+        if training.classes is not None and "prob" not in fitted.types(training.outcome):
             raise TidyuqError(
                 f"An ensemble averages probabilities, but {self.base.name} gives none. Choose a "
                 "classifier with `predict_proba`."
@@ -141,7 +135,7 @@ class SeededEnsemble(Model):
         member = fitted if number < self.members else None
         if training.classes is not None or not len(left_out):
             return member, None
-        predicted = fitted.predict(_take(training.x, left_out), ["numeric"])["numeric"]
+        predicted = fitted.predict(_take(training.x, left_out))
         return member, (left_out, training.y[left_out] - predicted, np.ones(len(left_out)))
 
     def _warn_if_alike(self, fitted: FittedEstimators, training: TrainingSet) -> None:

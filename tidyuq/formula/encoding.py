@@ -7,9 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from tidyuq._checks import counted, listing, show
 from tidyuq._frames import Backend, Name, Table
 from tidyuq._kernels.segments import take_rows
 from tidyuq._objects import Bools, Floats, Ints
+from tidyuq.errors import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,3 +117,16 @@ class RawColumns(Encoder):
         if not self.takes_every_gap:
             gaps = {name: mask for name, mask in gaps.items() if name not in self.takes_gaps}
         return Encoded(x, gaps)
+
+
+def warn_of_unseen(encoded: Encoded) -> None:
+    """One warning that names each column's unseen levels."""
+    found = [
+        f"column {show(name)} has {listing(levels)} in {counted(int(mask.sum()), 'row')}"
+        for name, (mask, levels) in encoded.unseen.items()
+    ]
+    if found:
+        warn(
+            f"Rows with a level that the model has not seen get missing predictions: "
+            f"{'; '.join(found)}. Merge such levels into known ones, or refit with them."
+        )

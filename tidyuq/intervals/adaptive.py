@@ -8,12 +8,10 @@ from tidyuq._checks import Levels, check_count, check_levels, counted, show
 from tidyuq._frames import Frame, Groups, Name, Names, Table, group_rows
 from tidyuq._kernels.adaptive import Adaptation
 from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._kernels.rounding import snapped
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.predictions.outcome import Outcome
-from tidyuq.predictions.predictions import one_column
-from tidyuq.workflows.intervals import DEFAULT_LEVEL, stack_levels
+from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
+from tidyuq.predictions import prediction_columns, read_predictions
 
 
 def int_conformal_adaptive(
@@ -86,8 +84,9 @@ def int_conformal_adaptive(
         raise TidyuqError(f"`rate` must be at least 0 and below 1, not {show(rate)}.")
     memory = None if memory is None else check_count(memory, "memory")
     adaptation = Adaptation(horizon, window, float(rate), memory)
-    centre = table.numbers(one_column(table, estimate, ".pred"))
-    errors = np.abs(Outcome(table.require(truth, "truth")).read(table) - centre)
+    read = read_predictions(table, truth, estimate, ["numeric"])
+    centre = read.estimates["numeric"]
+    errors = np.abs(read.truth - centre)
     groups = group_rows(table, by, with_result_keys=True)
     if ".level" in table and len(table.labels(".level").present()) > 1:
         raise TidyuqError('`predictions` repeats its rows for each ".level". Keep those of one.')
@@ -98,9 +97,9 @@ def int_conformal_adaptive(
         for rows, steps in series:
             margins[rows] = adaptation.margins(errors[rows], steps, one)
         _warn_if_never_bounded(groups, [margins[rows] for rows, _ in series], one, window)
-        lower, upper = snapped(centre - margins, centre), snapped(centre + margins, centre)
-        blocks.append({".pred_lower": lower, ".pred_upper": upper})
-    return stack_levels(table, levels, blocks)
+        bounded = with_interval(read, centre, centre - margins, centre + margins, one, may_tie=True)
+        blocks.append(table.take_over(prediction_columns(bounded.only("lower", "upper"))))
+    return table.in_blocks(blocks)
 
 
 def _series(groups: Groups, index: Name | None) -> list[tuple[Ints, Ints]]:

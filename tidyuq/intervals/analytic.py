@@ -8,19 +8,16 @@ from tidyuq._checks import check_choice
 from tidyuq._frames import Table
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.intervals.distributions.readers import reader_for
-from tidyuq.intervals.guards import require_numeric
-from tidyuq.intervals.sources import where_predictable
-from tidyuq.models.sklearn.inspection import unwrap
-from tidyuq.workflows.fit import Fit, check_fit
-from tidyuq.workflows.intervals import Intervals, bound_columns, probability_columns
+from tidyuq.intervals.base import Intervals, LevelPredictor, require_numeric, with_interval
+from tidyuq.predictions import Numeric, Predictions
+from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Analytic(Intervals):
+@dataclass(frozen=True, eq=False)
+class Analytic(LevelPredictor):
     """A fit that has a distribution for new outcomes, or for their means."""
 
-    fit: Fit
+    fit: FittedWorkflow
     of_mean: bool
 
     @property
@@ -28,22 +25,21 @@ class Analytic(Intervals):
         kind = "confidence" if self.of_mean else "prediction"
         return f"analytic {kind} intervals of {self.fit.description}"
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        read, outcome = reader_for(self.fit, of_mean=self.of_mean), self.fit.outcome
-        assert read is not None
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        fit, distributions = self.fit, self.fit.fitted.distributions(of_mean=self.of_mean)
+        assert distributions is not None
         tails = [(1 + sign * level) / 2 for level in levels for sign in (-1, 1)]
 
         def summarise(x: Any) -> list[Floats]:
-            found = read(x)
+            found = distributions(x)
             return [found.centre, *map(found.quantile, tails)]
 
-        centre, *ends = where_predictable(
-            self.fit, self.fit.encode(table), 1 + len(tails), summarise
-        )
-        pairs = zip(ends[::2], ends[1::2], strict=True)
-        if outcome.classes is None:
-            return [bound_columns(outcome, centre, *pair) for pair in pairs]
-        return [probability_columns(outcome.classes, centre, *pair) for pair in pairs]
+        centre, *ends = fit.where_predictable(fit.encode(table), 1 + len(tails), summarise)
+        rows = Predictions.of_new_rows(fit.outcome, {}, table)
+        return [
+            with_interval(rows, centre, lower, upper, level)
+            for level, lower, upper in zip(levels, ends[::2], ends[1::2], strict=True)
+        ]
 
 
 def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int") -> Intervals:
@@ -83,26 +79,22 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
        .pred  .pred_lower  .pred_upper  .level
     0   53.5         36.2         70.7     0.9
     """
-    check_fit(fit)
+    workflow = check_fit(fit)
     of_mean = check_choice(type, "type", ("pred_int", "conf_int")) == "conf_int"
-    if reader_for(fit, of_mean=of_mean) is not None:
+    if workflow.fitted.distributions(of_mean=of_mean) is not None:
         if not of_mean:
-            require_numeric(fit.outcome)
-        return Analytic(fit, of_mean)
-    if fit.outcome.classes is None:
-        remedy = "`int_boot_conf`" if of_mean else "`int_conformal_split` or `int_conformal_cv`"
+            require_numeric(workflow.outcome)
+        return Intervals(Analytic(workflow, of_mean))
+    if of_mean:
+        remedy = "`int_boot_conf`"
+    elif isinstance(workflow.outcome, Numeric):
+        remedy = "`int_conformal_split` or `int_conformal_cv`"
     else:
-        remedy = "`int_boot_conf`" if of_mean else "`set_conformal`"
-    if of_mean and fit.outcome.classes is None and not fit.fitted.varies_with_the_rows:
-        remedy += (
-            ", or an ensemble with `bootstrap=True`: members that see the same rows cannot show "
-            "how far other rows would move the fit"
-        )
-    elif reader_for(fit, of_mean=not of_mean) is not None:
+        remedy = "`set_conformal`"
+    own_remedy = workflow.fitted.distribution_remedy
+    if not own_remedy and workflow.fitted.distributions(of_mean=not of_mean) is not None:
         remedy += f', or ask for `type="{"pred_int" if of_mean else "conf_int"}"`'
-    elif unwrap(fit.model)[1].__class__.__name__ == "LinearRegression":
-        remedy += ", or fit `tq.linear_reg()` in a workflow, which keeps what exact intervals need"
     raise TidyuqError(
-        f"This model ({fit.description}) has no distribution for "
-        f"{'its mean' if of_mean else 'a new outcome'}. Use {remedy}."
+        f"This model ({workflow.description}) has no distribution for "
+        f"{'its mean' if of_mean else 'a new outcome'}. Use {remedy}{own_remedy}."
     )

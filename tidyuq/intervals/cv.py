@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,18 +15,26 @@ from tidyuq._kernels.segments import BLOCK_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.intervals.guards import require_numeric, warn_of_infinite_bounds
+from tidyuq.intervals.base import (
+    Intervals,
+    LevelPredictor,
+    require_numeric,
+    warn_of_infinite_bounds,
+    with_interval,
+)
+from tidyuq.predictions import Predictions
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.workflows.fit_resamples import fit_result
-from tidyuq.workflows.fits import Fits
-from tidyuq.workflows.intervals import Intervals, bound_columns
+from tidyuq.workflows.fits import Fits, SplitModels
+from tidyuq.workflows.result_columns import fitted_results
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CrossConformal(Intervals):
+@dataclass(frozen=True, eq=False)
+class CrossConformal(LevelPredictor):
     """The fits, and the residuals of the rows that each did not see."""
 
-    fits: Fits
+    models: SplitModels
+    n_groups: int | None
+    """Where the splits keep groups together, how many there are."""
     residuals: FoldResiduals
     repeats: int
     out_of_bag: OutOfBag | None
@@ -39,16 +47,16 @@ class CrossConformal(Intervals):
         name = "CV" if len(self.residuals) > self.residuals.n_folds else "jackknife"
         name += "+" if self.method == "plus" else "-minmax"
         name += "" if self.out_of_bag is None else "-after-bootstrap"
-        return f"{name} from {counted(len(self.fits), 'fit')} of {self.fits.prepared.description}"
+        return f"{name} from {self.models.description}"
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         ranks = np.array([self._rank(level) for level in levels])
         finite = np.flatnonzero(ranks <= len(self.residuals))
         centre = np.empty(len(table))
         bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
-        predict = self.fits.predictor(table)
+        predict = self.models.predictor(table)
         with progress(len(table), "Predicting") as advance:
-            for rows in blocks(len(table), len(self.fits)):
+            for rows in blocks(len(table), len(self.models)):
                 predictions = predict(rows)
                 mean = predictions.mean(axis=0)
                 unknown = ~np.isfinite(mean)
@@ -57,8 +65,11 @@ class CrossConformal(Intervals):
                 centre[rows] = np.where(unknown, np.nan, middle)
                 bounds[finite, :, rows] = self._bounds(predictions, ranks[finite].tolist())
                 advance(rows.stop - rows.start)
-        outcome = self.fits.prepared.outcome
-        return [bound_columns(outcome, centre, *pair, may_tie=True) for pair in bounds]
+        new = Predictions.of_new_rows(self.models.outcome, {}, table)
+        return [
+            with_interval(new, centre, lower, upper, level, may_tie=True)
+            for level, (lower, upper) in zip(levels, bounds, strict=True)
+        ]
 
     def _bounds(self, predictions: Floats, ranks: list[int]) -> Floats:
         select = self.residuals.bounds if self.method == "plus" else self.residuals.minmax_bounds
@@ -70,10 +81,7 @@ class CrossConformal(Intervals):
 
     def _rank(self, level: float) -> int:
         n_rows = len(self.residuals) // self.repeats
-        clusters, needed = self.fits.splits.scheme.clusters, conformal_rows_needed(level)
-        n_groups = (
-            n_rows if clusters is None else len(np.unique(clusters[self.fits.prepared.usable]))
-        )
+        n_groups, needed = self.n_groups or n_rows, conformal_rows_needed(level)
         if n_rows < needed:
             warn_of_infinite_bounds(n_rows, level)
         elif n_groups < needed:
@@ -133,25 +141,28 @@ def int_conformal_cv(
     >>> folds.pipe(tq.fit_resamples, least_squares).pipe(tq.int_conformal_cv)
     <intervals: CV+ from 10 fits of compressive_strength ~ . with linear_reg()>
     """
-    made = fit_result(fits).fits
+    made = fitted_results(fits).fits
     check_choice(method, "method", ("plus", "minmax"))
     check_choice(center, "center", ("mean", "median"))
     _check_fits(made)
-    held_out = made.held_out
-    kept = made.prepared.usable[held_out.rows]
-    rows, predicted = held_out.rows[kept], held_out.estimates["numeric"][kept]
-    owners = np.repeat(np.arange(len(made)), held_out.sizes)[kept]
+    models, held_out, clusters = made.models(), made.held_out, made.splits.scheme.clusters
+    n_groups = None if clusters is None else len(np.unique(clusters[made.frame.usable]))
+    kept = made.frame.usable[held_out.rows]
+    rows, predicted = held_out.rows[kept], held_out.predictions.estimates["numeric"][kept]
+    owners = held_out.owners[kept]
     if not np.isfinite(predicted).all():
         raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
     if made.splits.scheme.kind == "folds":
-        residuals = FoldResiduals.of(np.abs(made.prepared.y[rows] - predicted), owners, len(made))
-        return CrossConformal(made, residuals, _repeats(made), None, method, center)
+        residuals = FoldResiduals.of(np.abs(made.frame.y[rows] - predicted), owners, len(made))
+        return Intervals(
+            CrossConformal(models, n_groups, residuals, _repeats(made), None, method, center)
+        )
     residuals, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
-    return CrossConformal(made, residuals, 1, out_of_bag, method, center)
+    return Intervals(CrossConformal(models, n_groups, residuals, 1, out_of_bag, method, center))
 
 
 def _check_fits(fits: Fits) -> None:
-    require_numeric(fits.prepared.outcome)
+    require_numeric(fits.frame.outcome)
     scheme = fits.splits.scheme
     is_bootstrap = scheme.kind == "bootstrap" and scheme.unit in ("rows", "clusters")
     if scheme.kind != "folds" and not is_bootstrap:
@@ -165,7 +176,6 @@ def _check_fits(fits: Fits) -> None:
             f"{fits.failed.sum()} of {counted(len(fits), 'fit')} failed, and CV+ needs them all. "
             "`collect_notes` gives the cause."
         )
-    fits.require_models()
 
 
 def _repeats(fits: Fits) -> int:
@@ -185,5 +195,5 @@ def _out_of_bag(
     left_out = np.zeros((len(fits), is_assessed.sum()), bool)
     left_out[owners, places] = True
     out_of_bag = OutOfBag(left_out, by_median)
-    errors = fits.prepared.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
+    errors = fits.frame.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
     return FoldResiduals.of(np.abs(errors), np.arange(len(errors)), len(errors)), out_of_bag

@@ -1,33 +1,36 @@
 """Full conformal intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tidyuq._checks import counted
 from tidyuq._frames import Frame, Table
-from tidyuq._kernels.families import Gaussian
 from tidyuq._kernels.full_conformal import LinearConformal
 from tidyuq._kernels.ranks import conformal_rank
 from tidyuq._random import model_seed, resolve_seed
 from tidyuq.errors import warn
+from tidyuq.intervals.base import (
+    Intervals,
+    LevelPredictor,
+    require_numeric,
+    warn_of_infinite_bounds,
+    with_interval,
+)
 from tidyuq.intervals.full_search import search_bounds
-from tidyuq.intervals.guards import require_numeric, warn_of_infinite_bounds
-from tidyuq.intervals.sources import fitted_values
-from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.intervals import Intervals, bound_columns
+from tidyuq.predictions import Predictions
+from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.prepared import PreparedWorkflow
-from tidyuq.workflows.workflow import Workflow, check_workflow
+from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FullConformal(Intervals):
+@dataclass(frozen=True, eq=False)
+class FullConformal(LevelPredictor):
     """The training data and its fit; for a linear model, also the closed form."""
 
     prepared: PreparedWorkflow
-    fit: Fit
+    fit: FittedWorkflow
     linear: LinearConformal | None
     seed: int
     n_jobs: int | None
@@ -35,16 +38,16 @@ class FullConformal(Intervals):
     @property
     def summary(self) -> str:
         route = "by search" if self.linear is None else "in closed form"
-        rows = counted(int(self.prepared.usable.sum()), "row")
+        rows = counted(len(self.prepared.frame.y), "row")
         return f"full conformal {route}, from {rows} of {self.fit.description}"
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        n_rows = int(self.prepared.usable.sum())
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        n_rows = len(self.prepared.frame.y)
         ranks = np.array([conformal_rank(n_rows, level) for level in levels])
         for level in np.array(levels)[ranks > n_rows]:
             warn_of_infinite_bounds(n_rows, level)
         encoded = self.fit.encode(table)
-        centre = fitted_values(self.fit, encoded)
+        centre = self.fit.estimates(encoded, ["numeric"])["numeric"]
         rows, finite = np.flatnonzero(~np.isnan(centre)), np.flatnonzero(ranks <= n_rows)
         bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
         if len(rows) and len(finite):
@@ -61,7 +64,11 @@ class FullConformal(Intervals):
                     f"The bounds are infinite in {counted(unbounded, 'row')}, where the model "
                     "bends to fit any outcome. Use a stiffer model, or `int_conformal_cv`."
                 )
-        return [bound_columns(self.fit.outcome, centre, *pair, may_tie=True) for pair in bounds]
+        new = Predictions.of_new_rows(self.fit.outcome, {}, table)
+        return [
+            with_interval(new, centre, lower, upper, level, may_tie=True)
+            for level, (lower, upper) in zip(levels, bounds, strict=True)
+        ]
 
 
 def int_conformal_full(
@@ -101,11 +108,11 @@ def int_conformal_full(
        .pred  .pred_lower  .pred_upper  .level
     0   53.1         35.4         70.7     0.9
     """
-    table = Table.of(train_data, "train_data", keep=True)
-    check_workflow(workflow).model.check_refits()
-    prepared, seed = workflow.on(table), model_seed(resolve_seed(seed))
-    require_numeric(prepared.outcome)
-    rows, regression, linear = np.flatnonzero(prepared.usable), prepared.regression(seed), None
-    if regression is not None and isinstance(regression.family, Gaussian):
-        linear = LinearConformal.of(regression)
-    return FullConformal(prepared, prepared.fit(rows, seed), linear, seed, n_jobs)
+    table, seed = Table.of(train_data, "train_data"), model_seed(resolve_seed(seed))
+    prepared = prepare(check_workflow(workflow, refits=True), table)
+    require_numeric(prepared.frame.outcome)
+    prepared = replace(prepared, frame=prepared.frame.without_unused())
+    solver = prepared.model.solver(prepared.frame)
+    linear = LinearConformal.of(solver.regression) if solver and solver.is_least_squares else None
+    fit = prepared.fit(np.arange(len(prepared.frame.y)), seed)
+    return Intervals(FullConformal(prepared, fit, linear, seed, n_jobs))

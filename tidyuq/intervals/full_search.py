@@ -10,6 +10,7 @@ import numpy as np
 from tidyuq._frames import Labels, Name, Table, label_text
 from tidyuq._objects import Floats
 from tidyuq._parallel import replay_warnings, run_each
+from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.workflows.prepared import PreparedWorkflow
 
 # In units of the outcome's standard deviation: how far a bound is looked for, and how finely.
@@ -26,7 +27,7 @@ def search_bounds(
     n_jobs: int | None,
 ) -> Floats:
     """The bounds (ranks × 2 × new rows) around each row's prediction."""
-    job = partial(_search, prepared, _joined(prepared, new), centres, ranks, seed)
+    job = partial(_search, prepared, _joined(prepared.frame, new), centres, ranks, seed)
     attempts = run_each(
         job, range(len(new)), label="Searching", n_jobs=n_jobs, may_spread=True, stop_on_error=True
     )
@@ -37,9 +38,9 @@ def search_bounds(
     return np.moveaxis(np.array([one.value for one in attempts]), 0, 2)
 
 
-def _joined(prepared: PreparedWorkflow, new: Table) -> Table:
+def _joined(frame: ModelFrame, new: Table) -> Table:
     """The predictors of the training rows, then of the new ones."""
-    train, columns = prepared.table.take(np.flatnonzero(prepared.usable)), prepared.encoder.columns
+    train, columns = frame.table, frame.encoder.columns
     # Categories with different levels would stack as text, which a model may not take.
     levels = {
         name: _all_levels(train.labels(name), new.labels(name))
@@ -53,7 +54,7 @@ def _joined(prepared: PreparedWorkflow, new: Table) -> Table:
             for name, one in levels.items()
         }
         # The outcome's column keeps the rows of a frame that has no predictors.
-        changes[prepared.outcome.name] = np.zeros(len(part))
+        changes[frame.outcome.column] = np.zeros(len(part))
         parts.append(train.backend.adopt(part.select(columns).assign(changes)))
     return Table(train.backend.stack(parts), train.backend)
 
@@ -73,17 +74,18 @@ def _search(
     row: int,
 ) -> list[list[float]]:
     """One new row's bounds at each rank. `joined` holds the training rows, then the new ones."""
-    y = np.append(prepared.y[prepared.usable], 0.0)
+    y = np.append(prepared.frame.y, 0.0)
     n, scale, rows = len(y) - 1, float(y[:-1].std()) or 1.0, np.arange(len(y))
-    extended = replace(
-        prepared, table=joined.take(np.r_[:n, n + row]), y=y, usable=np.ones(len(y), bool)
+    frame = replace(
+        prepared.frame, table=joined.take(np.r_[:n, n + row]), y=y, usable=np.ones(len(y), bool)
     )
+    extended = replace(prepared, frame=frame)
     refused: list[float] = []
 
     @cache
     def errors(candidate: float) -> tuple[Floats, float]:
         y[n] = candidate
-        fitted = extended.predict(extended.fit(rows, seed), rows, ["numeric"])["numeric"]
+        fitted = extended.fit(rows, seed).estimates_in(frame, rows, ["numeric"])["numeric"]
         return np.sort(np.abs(y - fitted)[:n]), abs(candidate - fitted[n])
 
     def slack(rank: int, candidate: float) -> float:

@@ -3,63 +3,69 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from tidyuq._checks import check_choice, counted, show
 from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
-from tidyuq._kernels.conformal import Scores
+from tidyuq._kernels.conformal import ConformalScores
 from tidyuq._kernels.ranks import conformal_rows_needed, exact
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.intervals.guards import warn_of_infinite_bounds
+from tidyuq.intervals.base import warn_of_infinite_bounds
 
 SmallGroups: TypeAlias = Literal["infinite", "pool"]
 
 
-@dataclass(frozen=True, eq=False)
-class Margins:
-    """The calibration scores of each group."""
+@dataclass(frozen=True)
+class Grouping:
+    """Which calibration rows speak for a new row, and how much."""
 
-    by: tuple[Name, ...]
-    keys: tuple[tuple[str | None, ...], ...]
-    scores: tuple[Scores, ...]
-    pool_small_groups: bool
-    likelihood_ratio: Name | None
-    signed: bool
-    """Whether each side has its own margin, and half of the misses."""
+    by: Names | None = None
+    small_groups: SmallGroups = "infinite"
+    likelihood_ratio: Name | None = None
 
-    @classmethod
-    def each(
-        cls,
+    def quantiles(
+        self,
         table: Table,
         score_sets: Sequence[Floats],
         missing: Mapping[Name, Bools],
-        by: Names | None,
-        small_groups: SmallGroups,
-        likelihood_ratio: Name | None = None,
         *,
         signed: bool = False,
-    ) -> tuple[Self, ...]:
+    ) -> tuple["ScoreQuantiles", ...]:
         """One for each set of scores of the rows of `table`, less the `missing` rows."""
-        pool = check_choice(small_groups, "small_groups", ("infinite", "pool")) == "pool"
-        refuse_mixture(table, by)
-        groups, ratios = group_rows(table, by), _ratios(table, likelihood_ratio)
+        pool = check_choice(self.small_groups, "small_groups", ("infinite", "pool")) == "pool"
+        refuse_mixture(table, self.by)
+        groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
         if ratios is not None:
-            missing = {**missing, likelihood_ratio: np.isnan(ratios)}
+            missing = {**missing, self.likelihood_ratio: np.isnan(ratios)}
         usable = complete_rows(missing, len(table))
         kept: Sequence[Ints | slice] = groups.rows if groups.names else [slice(None)]
         if not usable.all():
             kept = [rows[usable[rows]] for rows in groups.rows]
         grouped = (
-            tuple(Scores.of(scores[rows], _some(ratios, rows)) for rows in kept)
+            tuple(ConformalScores.of(scores[rows], _some(ratios, rows)) for rows in kept)
             for scores in score_sets
         )
         keys = tuple(groups.keys)
         return tuple(
-            cls(groups.names, keys, one, pool, likelihood_ratio, signed) for one in grouped
+            ScoreQuantiles(groups.names, keys, one, pool, self.likelihood_ratio, signed)
+            for one in grouped
         )
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreQuantiles:
+    """The calibration scores of each group."""
+
+    by: tuple[Name, ...]
+    keys: tuple[tuple[str | None, ...], ...]
+    scores: tuple[ConformalScores, ...]
+    pool_small_groups: bool
+    likelihood_ratio: Name | None
+    signed: bool
+    """Whether each side has its own margin, and half of the misses."""
 
     @property
     def summary(self) -> str:
@@ -77,7 +83,10 @@ class Margins:
         groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
         if not len(table):
             return np.empty((2, 0))
-        known, nothing = dict(zip(self.keys, self.scores, strict=True)), Scores(np.empty(0))
+        known, nothing = (
+            dict(zip(self.keys, self.scores, strict=True)),
+            ConformalScores(np.empty(0)),
+        )
         own = [known.get(key, nothing) for key in groups.keys]
         if not self.by:
             margins = self._sides(own[0], level, ratios)
@@ -92,7 +101,7 @@ class Margins:
             margins[:, np.isnan(ratios)] = np.nan
         unbounded = np.isinf(margins[0]) | np.isinf(margins[1])
         if self.by and self.pool_small_groups and unbounded.any():
-            pooled = Scores.pooled(self.scores)
+            pooled = ConformalScores.pooled(self.scores)
             margins[:, unbounded] = self._sides(pooled, level, _some(ratios, unbounded))
             unbounded = np.isinf(margins[0]) | np.isinf(margins[1])
         if unbounded.any():
@@ -103,12 +112,12 @@ class Margins:
         return (1 + level) / 2 if self.signed else level
 
     def _pair(
-        self, scores: Scores, side_level: float | Fraction, ratios: Floats | None = None
+        self, scores: ConformalScores, side_level: float | Fraction, ratios: Floats | None = None
     ) -> tuple[Floats | float, Floats | float]:
         above = scores.quantile(side_level, ratios)
         return (-scores).quantile(side_level, ratios) if self.signed else above, above
 
-    def _sides(self, scores: Scores, level: float, ratios: Floats | None) -> Floats:
+    def _sides(self, scores: ConformalScores, level: float, ratios: Floats | None) -> Floats:
         sides = np.array(self._pair(scores, self._side_level(level), ratios)).reshape(2, -1)
         return sides if ratios is None else np.broadcast_to(sides, (2, len(ratios))).copy()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from tidyuq._frames import (
     label_text,
 )
 from tidyuq._kernels.partition import Partition
-from tidyuq._kernels.scoring import ratio, wilson_interval
+from tidyuq._kernels.scoring import Scorer, ratio, wilson_interval
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.errors import TidyuqError
+from tidyuq.metrics.engine import Metric
+from tidyuq.predictions import Predictions
 from tidyuq.predictions.classes import match_class
-
-BOUNDS = (".pred_lower", ".pred_upper")
+from tidyuq.predictions.columns import BOUNDS, LEVEL, SET
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,44 @@ def row_figures(
     """Each row's coverage, width and interval score (Gneiting and Raftery 2007)."""
     width, miss = upper - lower, np.maximum(np.maximum(lower - y, y - upper), 0)
     return {"coverage": miss == 0, "width": width, "interval_score": width + 2 / (1 - level) * miss}
+
+
+def _mean_figure(name: str, rows: Predictions) -> Scorer:
+    assert rows.level is not None
+    values = row_figures(rows.truth, rows.estimates["lower"], rows.estimates["upper"], rows.level)[
+        name
+    ]
+    infinite = np.isinf(values)
+    finite = np.where(infinite, 0.0, values)
+    return lambda weights: np.where(
+        weights @ infinite > 0, np.inf, ratio(weights @ finite, weights.sum(axis=1))
+    )
+
+
+def _count_infinite(rows: Predictions) -> Scorer:
+    marked = np.isinf(rows.estimates["upper"] - rows.estimates["lower"]) & rows.complete()
+    return lambda weights: np.asarray(weights @ marked)
+
+
+def _count_missing(rows: Predictions) -> Scorer:
+    marked = ~rows.complete()
+    return lambda weights: np.asarray(weights @ marked)
+
+
+# The same figures as metrics, so that a validation is summarised and compared as any other is.
+INTERVAL_METRICS = (
+    *(
+        Metric(
+            name,
+            "lower",
+            partial(_mean_figure, name),
+            undefined_when="none has bounds and an outcome",
+        )
+        for name in ("coverage", "width", "interval_score")
+    ),
+    Metric("n_infinite", "lower", _count_infinite, counts_missing=True),
+    Metric("n_missing", "lower", _count_missing, counts_missing=True),
+)
 
 
 def int_metrics(
@@ -143,9 +182,9 @@ def set_metrics(
        .level  n  coverage  set_size
     0     0.5  2       0.5       1.5
     """
-    table = _results(data, truth, [".pred_set"], "sets")
-    classes, sets = table.labels(truth), table.lists(".pred_set")
-    missing = {truth: classes.codes < 0, ".pred_set": sets.codes < 0}
+    table = _results(data, truth, [SET], "sets")
+    classes, sets = table.labels(truth), table.lists(SET)
+    missing = {truth: classes.codes < 0, SET: sets.codes < 0}
     groups, tally = _tally(table, by, missing)
     sizes = np.array([*map(len, sets.levels), 0])[sets.codes]
     figures = {
@@ -159,7 +198,7 @@ def set_metrics(
 
 def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Table:
     table = Table.of(data)
-    absent = [name for name in (*columns, ".level") if name not in table]
+    absent = [name for name in (*columns, LEVEL) if name not in table]
     if absent:
         raise TidyuqError(
             f'`data` has no column "{absent[0]}". Add {noun} with `{noun}.augment(data)`.'
@@ -167,7 +206,7 @@ def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Tab
     table.require(truth, "truth")
     level, _ = table.numbers_in_place(".level")
     for extreme in (level.min(), level.max()):
-        check_proportion(extreme, ".level")
+        check_proportion(extreme, LEVEL)
     return table
 
 

@@ -1,7 +1,7 @@
 """Conformalised quantile regression."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,72 +11,86 @@ from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq._objects import Floats
 from tidyuq._random import model_seed, resolve_seed
 from tidyuq.errors import TidyuqError
-from tidyuq.intervals.margins import Margins, SmallGroups
+from tidyuq.formula.model_frame import fingerprints
+from tidyuq.intervals.base import (
+    DEFAULT_LEVEL,
+    Conformalised,
+    ConformalStep,
+    Intervals,
+    PredictionSource,
+    with_interval,
+)
+from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
+from tidyuq.intervals.margins import Grouping, ScoreQuantiles, SmallGroups
 from tidyuq.intervals.quantile_models import QuantileModels
-from tidyuq.intervals.reuse import refuse_training_rows
-from tidyuq.intervals.sources import calibration_outcome
-from tidyuq.predictions.outcome import Outcome
-from tidyuq.workflows.fit import Fit, fingerprints
-from tidyuq.workflows.intervals import DEFAULT_LEVEL, Intervals, bound_columns
+from tidyuq.predictions import Outcome, Predictions
+from tidyuq.predictions.columns import BOUNDS, QuantileColumns
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.step import Step
 
 
 @dataclass(frozen=True, eq=False)
-class QuantileColumns:
-    """Two columns of quantiles from any system."""
+class QuantileConformal(Step):
+    """Learns how far predicted quantiles must move to give each level."""
 
-    lower: Name
-    upper: Name
+    levels: tuple[float, ...]
+    grouping: Grouping = field(default_factory=Grouping)
 
-    def read(self, table: Table) -> tuple[Floats, Floats]:
-        """``.pred`` or else the midpoints, and the quantiles (1 × 2 × rows), for this call only."""
-        names = [table.require(self.lower, "lower"), table.require(self.upper, "upper")]
-        quantiles = table.matrix_in_place(names)[0].T
-        centre = table.numbers_in_place(".pred")[0] if ".pred" in table else quantiles.mean(axis=0)
-        return centre, quantiles[None]
+    def fit(self, held_out: Predictions) -> "FittedQuantileConformal":
+        y, quantiles = held_out.truth, _by_level(held_out)
+        names = held_out.columns.names if held_out.columns else BOUNDS
+        missing = {held_out.outcome.column: np.isnan(y)}
+        missing |= dict(zip(names, np.asarray(np.isnan(quantiles).any(axis=0)), strict=True))
+        scores = []
+        for low, high in map(_uncrossed, quantiles):
+            below = low - y
+            scores.append(np.maximum(below, y - high, out=below))
+        shifts = self.grouping.quantiles(held_out.own_table, scores, missing)
+        return FittedQuantileConformal(held_out.outcome, self.levels, shifts)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class QuantileConformal(Intervals):
-    """Quantiles for each level, and the margins by which to move them."""
+@dataclass(frozen=True, eq=False)
+class FittedQuantileConformal(ConformalStep):
+    """For each level, the scores that say how far to move its two quantiles."""
 
-    source: QuantileModels | QuantileColumns
     outcome: Outcome
     levels: tuple[float, ...]
-    margins: tuple[Margins, ...]
+    shifts: tuple[ScoreQuantiles, ...]
 
     @property
     def summary(self) -> str:
         return (
-            f"conformalised quantiles for {self.outcome.name} at level {listing(self.levels)}, "
-            f"from {self.margins[0].summary}"
+            f"conformalised quantiles for {self.outcome.column} at level {listing(self.levels)}, "
+            f"from {self.shifts[0].summary}"
         )
 
     @property
     def default_level(self) -> Levels:
         return self.levels
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
+    def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
         places = [self._place_of(level) for level in levels]
-        centre, quantiles = self.source.read(table)
+        predictions = predictions.expressed_as(self.outcome)
+        centre, quantiles = predictions.estimates["numeric"], _by_level(predictions)
         # Each level has models of its own, so it is widened to hold the levels below it.
         highest = max(self.levels[place] for place in places)
         lower, upper = np.array([np.inf]), np.array([-np.inf])
-        blocks: dict[int, dict[str, Any]] = {}
+        blocks: dict[int, Predictions] = {}
         for place in np.argsort(self.levels).tolist():
-            margins, level = self.margins[place], self.levels[place]
+            shifts, level = self.shifts[place], self.levels[place]
             if level > highest:
                 break
             low, high = _uncrossed(quantiles[place])
-            # A negative margin narrows the band, and stops where the two bounds meet.
-            margin = margins.at(table, level)[0]
-            is_narrowed = (margin < 0).any()
-            margin = np.maximum(margin, (low - high) / 2) if is_narrowed else margin
-            low, high = low - margin, high + margin
+            # A negative shift narrows the band, and stops where the two bounds meet.
+            shift = shifts.at(predictions.own_table, level)[0]
+            is_narrowed = (shift < 0).any()
+            shift = np.maximum(shift, (low - high) / 2) if is_narrowed else shift
+            low, high = low - shift, high + shift
             upper = np.maximum(upper, high, out=high) if blocks else high
             low = np.minimum(low, upper, out=low) if is_narrowed else low
             lower = np.minimum(lower, low, out=low) if blocks else low
-            blocks[place] = bound_columns(
-                self.outcome, centre, lower, upper, may_tie=margins.has_ties
+            blocks[place] = with_interval(
+                predictions, centre, lower, upper, level, may_tie=shifts.has_ties
             )
         return [blocks[place] for place in places]
 
@@ -147,39 +161,34 @@ def int_conformal_quantile(
        .pred  .pred_lower  .pred_upper  .level
     0   40.0         28.0         52.0     0.8
     """
-    table = Table.of(cal_data, "cal_data")
-    levels = check_levels(level)
-    outcome = calibration_outcome(table, fit, truth)
-    y = outcome.read(table)
-    source: QuantileModels | QuantileColumns
-    if fit is None:
+    table, levels = Table.of(cal_data, "cal_data"), check_levels(level)
+    workflow = fit_to_calibrate(table, fit, truth)
+    source: PredictionSource
+    if workflow is None:
         if train_data is not None or model is not None:
             raise TidyuqError("`train_data` and `model` need `fit`, which prepares the predictors.")
         if len(levels) > 1:
             raise TidyuqError(f"Two columns serve one `level`, not {listing(levels)}. Choose one.")
-        names = (
-            ".pred_lower" if lower is None else lower,
-            ".pred_upper" if upper is None else upper,
+        source = QuantileColumns(
+            BOUNDS[0] if lower is None else lower, BOUNDS[1] if upper is None else upper, truth
         )
-        source = QuantileColumns(*names)
     else:
         if lower is not None or upper is not None:
             raise TidyuqError("Give either `fit`, or the columns `lower` and `upper`, not both.")
         if train_data is None:
             raise TidyuqError("`train_data` is missing. Give the rows to learn the quantiles from.")
         train = Table.of(train_data, "train_data")
-        refuse_training_rows(table, fit, fingerprints(train, fit.outcome, fit.encoder))
-        names = (".pred_lower", ".pred_upper")
-        source = QuantileModels.of(fit, train, model, levels, model_seed(resolve_seed(seed)))
-    quantiles = source.read(table)[1]
-    gaps = dict(zip(names, np.asarray(np.isnan(quantiles).any(axis=0)), strict=True))
-    missing = {outcome.name: np.isnan(y), **gaps}
-    scores = []
-    for low, high in map(_uncrossed, quantiles):
-        below = low - y
-        scores.append(np.maximum(below, y - high, out=below))
-    margins = Margins.each(table, scores, missing, by, small_groups)
-    return QuantileConformal(source, outcome, tuple(levels), margins)
+        refuse_training_rows(
+            table, workflow, fingerprints(train, workflow.outcome, workflow.encoder)
+        )
+        source = QuantileModels.of(workflow, train, model, levels, model_seed(resolve_seed(seed)))
+    step = QuantileConformal(tuple(levels), Grouping(by, small_groups))
+    return Intervals(Conformalised(source, step.fit(with_outcomes(source.predictions(table)))))
+
+
+def _by_level(predictions: Predictions) -> Floats:
+    """The predicted quantiles, as levels × 2 × rows."""
+    return np.moveaxis(predictions.estimates["quantiles"], 0, -1)
 
 
 def _uncrossed(pair: Floats) -> tuple[Floats, Floats]:

@@ -9,28 +9,29 @@ import numpy as np
 
 from tidyuq._checks import show
 from tidyuq._frames import Table, complete_rows
-from tidyuq._objects import Floats
 from tidyuq._parallel import progress
 from tidyuq.errors import TidyuqError
-from tidyuq.intervals.sources import fitted_values, preprocessed, where_predictable
-from tidyuq.models.predicting import with_a_column
+from tidyuq.models.protocol import with_a_column
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inspection import nested, unwrap
 from tidyuq.models.sklearn.missing import accepts_missing
-from tidyuq.workflows.fit import Fit
+from tidyuq.predictions import Predictions
+from tidyuq.workflows.fit import FittedWorkflow
 
 
 @dataclass(frozen=True, eq=False)
 class QuantileModels:
     """A fit, and models of the two quantiles that enclose each level."""
 
-    fit: Fit
+    fit: FittedWorkflow
     levels: tuple[float, ...]
     models: tuple[Any, ...]
     """One for each quantile, or a single one that is told the quantiles when it predicts."""
 
     @classmethod
-    def of(cls, fit: Fit, train: Table, model: Any, levels: Sequence[float], seed: int) -> Self:
+    def of(
+        cls, fit: FittedWorkflow, train: Table, model: Any, levels: Sequence[float], seed: int
+    ) -> Self:
         from sklearn.base import clone
         from sklearn.ensemble import HistGradientBoostingRegressor
 
@@ -47,7 +48,7 @@ class QuantileModels:
         if not accepts_missing(model) and not _fills_gaps(fit):
             fit = replace(fit, accepts_missing=False)
         missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
-        missing |= {fit.outcome.name: np.isnan(y)}
+        missing |= {fit.outcome.column: np.isnan(y)}
         missing |= {} if fit.accepts_missing else encoded.missing
         rows = np.flatnonzero(complete_rows(missing, len(train)))
         with progress(len(models), "Fitting") as advance:
@@ -59,11 +60,15 @@ class QuantileModels:
                 advance(1)
         return cls(fit, tuple(levels), tuple(models))
 
-    def read(self, table: Table) -> tuple[Floats, Floats]:
-        """The fit's predictions, and the quantiles (levels × 2 × rows), on the model's scale."""
-        encoded = self.fit.encode(table)
-        quantiles = where_predictable(self.fit, encoded, 2 * len(self.levels), self._predict)
-        return fitted_values(self.fit, encoded), quantiles.reshape(len(self.levels), 2, len(table))
+    def predictions(self, table: Table) -> Predictions:
+        """The fit's predictions, and the quantiles (rows × levels × 2), on the model's scale."""
+        fit, encoded, count = self.fit, self.fit.encode(table), len(self.levels)
+        quantiles = fit.where_predictable(encoded, 2 * count, self._predict).reshape(
+            count, 2, len(table)
+        )
+        estimates = fit.estimates(encoded, ["numeric"])
+        estimates["quantiles"] = np.moveaxis(quantiles, -1, 0)
+        return Predictions.of_new_rows(fit.outcome, estimates, table)
 
     def _predict(self, x: Any) -> Any:
         x = _inputs(self.fit, x)
@@ -74,12 +79,12 @@ class QuantileModels:
         ]
 
 
-def _inputs(fit: Fit, x: Any) -> Any:
-    return with_a_column(preprocessed(fit.fitted, x))
+def _inputs(fit: FittedWorkflow, x: Any) -> Any:
+    return with_a_column(fit.fitted.preprocess(x))
 
 
-def _fills_gaps(fit: Fit) -> bool:
-    steps = unwrap(fit.model)[0] if isinstance(fit.fitted, FittedSklearn) else []
+def _fills_gaps(fit: FittedWorkflow) -> bool:
+    steps = unwrap(fit.fitted.native)[0] if isinstance(fit.fitted, FittedSklearn) else []
     return any("Imputer" in type(part).__name__ for part in nested(steps))
 
 

@@ -1,63 +1,70 @@
 """Conformal prediction sets for classifiers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from tidyuq._checks import counted, listing, show
-from tidyuq._frames import Frame, Labels, Name, Names, Table, refuse_mixture
-from tidyuq._kernels.conformal import Scores
+from tidyuq._frames import Frame, Name, Names, Table, refuse_mixture
+from tidyuq._kernels.conformal import ConformalScores
 from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._kernels.segments import distinct_marks, rows_by_code, spans_of
-from tidyuq._objects import Bools, Floats
+from tidyuq._kernels.segments import rows_by_code
+from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError, warn
+from tidyuq.intervals.base import Conformalised, ConformalStep, PredictionSets
 from tidyuq.intervals.set_scores import SetScore, checked_score
-from tidyuq.predictions.predictions import read_predictions
-from tidyuq.predictions.reading import ProbabilityColumns
-from tidyuq.workflows.intervals import LevelPredictor
+from tidyuq.predictions import Classes, Predictions, is_missing, read_predictions
+from tidyuq.workflows.step import Step
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PredictionSets(LevelPredictor):
-    """Gives a set of classes for each new row of probabilities. It is immutable, and pickles.
+@dataclass(frozen=True)
+class ConformalSets(Step):
+    """Learns how badly the true class fits its row's probabilities."""
 
-    ``predict(new_data, level=0.95)`` gives ``.pred_set`` (tuples in pandas, lists in polars),
-    ``.set_size`` and ``.level``, and `augment` adds them to `new_data`.
-
-    Examples
-    --------
-    >>> import pandas as pd, tidyuq as tq
-    >>> rows = pd.DataFrame({"y": ["a", "b"] * 10, ".pred_a": [0.8, 0.3] * 10})
-    >>> tq.set_conformal(rows, "y")
-    <prediction sets: LAC for y, from 20 calibration rows>
-    """
-
-    truth: Name
-    probabilities: ProbabilityColumns
     score: SetScore
-    scores: tuple[Scores, ...]
+    by_class: bool = False
+
+    def fit(self, held_out: Predictions) -> "FittedConformalSets":
+        held_out = held_out.only("prob")
+        usable = held_out.usable()
+        held_out = held_out if usable.all() else held_out.take(np.flatnonzero(usable))
+        own = self.score(held_out.estimates["prob"])[np.arange(len(held_out)), held_out.truth]
+        groups = rows_by_code(held_out.truth, len(held_out.classes) if self.by_class else 1)
+        scores = tuple(ConformalScores.of(own[rows]) for rows in groups)
+        return FittedConformalSets(held_out.classes, self.score, scores)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedConformalSets(ConformalStep):
+    """Keeps the classes that fit a row as well as true classes mostly do."""
+
+    classes: Classes
+    score: SetScore
+    scores: tuple[ConformalScores, ...]
     """Of each class, or one for all of them."""
 
     @property
     def summary(self) -> str:
         rows = counted(sum(map(len, self.scores)), "calibration row")
         by_class = " by class" if len(self.scores) > 1 else ""
-        return f"{self.score.name.upper()}{by_class} for {self.truth}, from {rows}"
+        return f"{self.score.name.upper()}{by_class} for {self.classes.column}, from {rows}"
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        probabilities = self.probabilities.within(table).read(table)
-        scores, missing = self.score(probabilities), np.isnan(probabilities[:, 0])
-        return [self._set_columns(scores <= self._thresholds(one), missing) for one in levels]
-
-    def __repr__(self) -> str:
-        return f"<prediction sets: {self.summary}>"
+    def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
+        predictions = predictions.expressed_as(self.classes)
+        probabilities, blocks = predictions.estimates["prob"], []
+        scores, missing = self.score(probabilities), np.flatnonzero(is_missing(probabilities))
+        for level in levels:
+            members = (scores <= self._thresholds(level)).view(np.int8)
+            members[missing] = -1
+            blocks.append(replace(predictions.with_estimates({"set": members}), level=level))
+        return blocks
 
     def _thresholds(self, level: float) -> Floats:
         thresholds = np.array([scores.quantile(level) for scores in self.scores])
         if np.isinf(thresholds).any():
-            names = np.array(self.probabilities.classes.names)
+            names = np.array(self.classes.names)
             always = names[np.broadcast_to(np.isinf(thresholds), len(names))]
             where = " of each class" if len(self.scores) > 1 else ""
             warn(
@@ -66,19 +73,6 @@ class PredictionSets(LevelPredictor):
                 f"only {min(map(len, self.scores))}. Add rows, or lower the level."
             )
         return thresholds
-
-    def _set_columns(self, members: Bools, missing: Bools) -> dict[str, Any]:
-        values = self.probabilities.classes.values
-        codes, examples = distinct_marks(members)
-        chosen = np.ascontiguousarray(members)[examples]
-        held = tuple(np.array(values, object)[np.flatnonzero(chosen) % len(values)].tolist())
-        distinct = [held[span] for span in spans_of(chosen.sum(axis=1).tolist())]
-        sizes = tuple(range(len(values) + 1))
-        # The full set comes first so that the column's dtype never depends on the rows.
-        return {
-            ".pred_set": Labels(np.where(missing, -1, codes + 1), (tuple(values), *distinct)),
-            ".set_size": Labels(np.where(missing, -1, members.sum(axis=1)), sizes),
-        }
 
 
 def set_conformal(
@@ -149,10 +143,8 @@ def set_conformal(
             f'Column {show(truth)} has a class named "set", whose probability column would collide '
             'with ".pred_set". Rename that class.'
         )
-    read, usable = read_predictions(table, truth, estimate, ["prob"], event=event)
-    read = read if usable.all() else read.take(np.flatnonzero(usable))
-    assert read.probability_columns is not None
-    own = method(read.estimates["prob"])[np.arange(len(read)), read.truth]
-    groups = rows_by_code(read.truth, len(read.known_classes) if by_class else 1)
-    scores = tuple(Scores.of(own[rows]) for rows in groups)
-    return PredictionSets(truth, read.probability_columns, method, scores)
+    held_out = read_predictions(table, truth, estimate, ["prob"], event=event)
+    assert held_out.columns is not None
+    return PredictionSets(
+        Conformalised(held_out.columns, ConformalSets(method, by_class).fit(held_out))
+    )

@@ -1,8 +1,8 @@
 """Split conformal intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -10,43 +10,120 @@ from tidyuq._checks import check_choice, show
 from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.intervals.margins import Margins, SmallGroups
-from tidyuq.intervals.sources import calibration_outcome, point_predictions
-from tidyuq.intervals.split_scores import ABSOLUTE, SPLIT_SCORES, SplitScore
-from tidyuq.intervals.spread import centre_and_spread, least_spread
-from tidyuq.predictions.outcome import Outcome
-from tidyuq.predictions.predictions import one_column
-from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.intervals import Intervals, bound_columns
+from tidyuq.intervals.base import (
+    Conformalised,
+    ConformalStep,
+    Intervals,
+    PredictionSource,
+    require_numeric,
+    with_interval,
+)
+from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
+from tidyuq.intervals.margins import Grouping, ScoreQuantiles, SmallGroups
+from tidyuq.predictions import Outcome, Predictions
+from tidyuq.predictions.columns import NUMBER, NumberColumn
+from tidyuq.predictions.finding import one_column
+from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
+from tidyuq.workflows.step import Step
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class SplitConformal(Intervals):
-    """Predictions from a fit or a column, and margins around them on the model's scale."""
+@dataclass(frozen=True)
+class SplitScore:
+    """A score is a row's error, with or without its sign and its scale."""
 
-    source: Fit | Name
+    name: str
+    signed: bool = False
+    """Whether each side has its own margin, and half of the misses."""
+    scaled: bool = False
+    """Whether errors are measured in units of the row's spread."""
+
+
+ABSOLUTE = SplitScore("absolute")
+
+
+SPLIT_SCORES = {
+    one.name: one
+    for one in (ABSOLUTE, SplitScore("signed", signed=True), SplitScore("normalized", scaled=True))
+}
+
+# A second model can predict 0 or less, which is raised to this share of its usual prediction.
+_LEAST_SHARE = 0.05
+
+Spread: TypeAlias = FittedWorkflow | Name | None
+"""Where each row's expected error comes from: a second model, a column, or else the predictions."""
+
+
+@dataclass(frozen=True, eq=False)
+class SplitConformal(Step):
+    """Learns how large the errors are."""
+
+    score: SplitScore = ABSOLUTE
+    spread: Spread = None
+    grouping: Grouping = field(default_factory=Grouping)
+
+    def fit(self, held_out: Predictions) -> "FittedSplitConformal":
+        require_numeric(held_out.outcome)
+        centre, missing = held_out.estimates["numeric"], held_out.only("numeric").missing()
+        errors, least = held_out.truth - centre, 0.0
+        if self.score.scaled:
+            spreads = _spreads(self.spread, held_out)
+            is_model = isinstance(self.spread, FittedWorkflow)
+            least = _least_spread(spreads) if is_model else 0.0
+            errors /= np.maximum(spreads, least)
+            name = "the spread" if is_model or self.spread is None else self.spread
+            missing[name] = np.isnan(spreads) & ~np.isnan(centre)
+        signed = self.score.signed
+        scores = errors if signed else np.abs(errors, out=errors)
+        (quantiles,) = self.grouping.quantiles(held_out.own_table, [scores], missing, signed=signed)
+        return FittedSplitConformal(held_out.outcome, self.score, self.spread, least, quantiles)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSplitConformal(ConformalStep):
+    """Puts bounds around predictions, on the scale of `outcome`."""
+
     outcome: Outcome
     score: SplitScore
-    spread: Fit | Name | None
+    spread: Spread
     least_spread: float
-    margins: Margins
+    quantiles: ScoreQuantiles
 
     @property
     def summary(self) -> str:
         score = "" if self.score == ABSOLUTE else f" with {self.score.name} scores"
-        return f"split conformal{score} for {self.outcome.name}, from {self.margins.summary}"
+        return f"split conformal{score} for {self.outcome.column}, from {self.quantiles.summary}"
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        centre, spread = _predictions(self.source, self.score, self.spread, table)
-        blocks, may_tie = [], self.margins.has_ties
+    def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
+        predictions = predictions.expressed_as(self.outcome)
+        centre, blocks, may_tie = predictions.estimates["numeric"], [], self.quantiles.has_ties
+        scale: Floats | float = 1.0
+        if self.score.scaled:
+            scale = np.maximum(_spreads(self.spread, predictions), self.least_spread)
         for level in levels:
-            below, above = self.margins.at(table, level)
-            if spread is not None:
-                scale = np.maximum(spread, self.least_spread)
-                below, above = below * scale, above * scale
-            bounds = centre - below, centre + above
-            blocks.append(bound_columns(self.outcome, centre, *bounds, may_tie=may_tie))
+            below, above = self.quantiles.at(predictions.own_table, level) * scale
+            blocks.append(
+                with_interval(
+                    predictions, centre, centre - below, centre + above, level, may_tie=may_tie
+                )
+            )
         return blocks
+
+
+@dataclass(frozen=True, eq=False)
+class _WithOwnSpread:
+    """A fit's predictions, with the standard deviation that its model gives."""
+
+    fit: FittedWorkflow
+
+    def predictions(self, table: Table) -> Predictions:
+        fit, encoded = self.fit, self.fit.encode(table)
+        distributions = fit.fitted.distributions(of_mean=False)
+        found = Predictions.of_new_rows(fit.outcome, fit.estimates(encoded, ["numeric"]), table)
+        if distributions is None:
+            return found
+        (sd,) = fit.where_predictable(encoded, 1, lambda x: distributions(x).sd)
+        # A model that interpolates has an sd of 0 at a point that it has seen.
+        return found.with_estimates({"spread": np.maximum(sd, 1e-150)})
 
 
 def int_conformal_split(
@@ -110,29 +187,49 @@ def int_conformal_split(
     method = SPLIT_SCORES[check_choice(score, "score", SPLIT_SCORES)]
     if spread is not None and not method.scaled:
         raise TidyuqError(f'`spread` needs `score="normalized"`, not {show(score)}.')
-    outcome = calibration_outcome(table, fit, truth)
-    if fit is not None and estimate is not None:
+    workflow = fit_to_calibrate(table, fit, truth)
+    source: PredictionSource
+    if workflow is None:
+        source = NumberColumn(one_column(table, estimate, NUMBER), truth)
+    elif estimate is not None:
         raise TidyuqError(f"Give either `fit` or `estimate={show(estimate)}`, not both.")
-    source = one_column(table, estimate, ".pred") if fit is None else fit
-    y = outcome.read(table)
-    centre, spreads = _predictions(source, method, spread, table)
-    missing = {outcome.name: np.isnan(y), source if fit is None else ".pred": np.isnan(centre)}
-    errors, least = y - centre, 0.0
-    if spreads is not None:
-        least = least_spread(spread, table, spreads)
-        errors /= np.maximum(spreads, least)
-        spread_name = "the spread" if spread is None or isinstance(spread, Fit) else spread
-        missing[spread_name] = np.isnan(spreads) & ~np.isnan(centre)
-    scores = errors if method.signed else np.abs(errors, out=errors)
-    (margins,) = Margins.each(
-        table, [scores], missing, by, small_groups, likelihood_ratio, signed=method.signed
-    )
-    return SplitConformal(source, outcome, method, spread, least, margins)
+    else:
+        source = _WithOwnSpread(workflow) if method.scaled and spread is None else workflow
+    spread_from: Spread = spread
+    if isinstance(spread, Fit):
+        spread_from = second = check_fit(spread)
+        require_numeric(second.outcome)
+        if second.outcome.column in table:
+            refuse_training_rows(table, second, second.training_rows)
+    step = SplitConformal(method, spread_from, Grouping(by, small_groups, likelihood_ratio))
+    return Intervals(Conformalised(source, step.fit(with_outcomes(source.predictions(table)))))
 
 
-def _predictions(
-    source: Fit | Name, score: SplitScore, spread: Fit | Name | None, table: Table
-) -> tuple[Floats, Floats | None]:
-    if score.scaled:
-        return centre_and_spread(source, spread, table)
-    return point_predictions(source, table), None
+def _spreads(spread: Spread, predictions: Predictions) -> Floats:
+    table = predictions.own_table
+    if isinstance(spread, FittedWorkflow):
+        return spread.outcome.to_own_units(spread.predictions(table).estimates["numeric"])
+    if spread is None:
+        if "spread" not in predictions.estimates:
+            raise TidyuqError(
+                '`score="normalized"` needs a spread for each row, and these predictions come '
+                "with no standard deviation. Give `spread` a column, or a second fit that predicts "
+                "the size of the errors."
+            )
+        return predictions.estimates["spread"]
+    values = table.numbers(table.require(spread, "spread"))
+    if (values <= 0).any():
+        raise TidyuqError(
+            f"Column {show(spread)} (`spread`) must be above 0, but holds {np.nanmin(values):g}. "
+            "Use a standard deviation or an expected absolute error, with a floor if need be."
+        )
+    return values
+
+
+def _least_spread(values: Floats) -> float:
+    """The floor under a second model's spreads, given those of the calibration rows."""
+    if not (values > 0).any():
+        raise TidyuqError(
+            "The model in `spread` predicts nothing above 0. Fit it to absolute errors."
+        )
+    return _LEAST_SHARE * float(np.median(values[values > 0]))

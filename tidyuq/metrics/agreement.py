@@ -7,7 +7,7 @@ from tidyuq._kernels.scoring import Scorer, ratio
 from tidyuq._objects import Floats
 from tidyuq.metrics.confusion import Confusion, OfCounts
 from tidyuq.metrics.engine import Metric, evaluate
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 
 
 def _excess_agreement(counts: Confusion) -> Floats:

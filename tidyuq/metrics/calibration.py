@@ -14,13 +14,13 @@ from tidyuq._kernels.reliability import (
 from tidyuq._kernels.scoring import Scorer, mean_of_defined, mean_score
 from tidyuq._objects import Bools, Floats
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 
 _TENTHS = np.arange(1, 10) / 10
 
 
 def _expected_error(predictions: Predictions) -> Scorer:
-    probabilities, classes = predictions.estimates["prob"], predictions.known_classes
+    probabilities, classes = predictions.estimates["prob"], predictions.classes
     edges = _TENTHS + slack(_TENTHS, probabilities)
     if len(classes) == 2:
         return binned_error(probabilities[:, classes.event], predictions.is_event, edges)
@@ -42,7 +42,7 @@ def _intercept(predictions: Predictions) -> Scorer:
 def _against_the_rest(
     kernel: Callable[[Floats, Bools], Scorer], predictions: Predictions
 ) -> list[Scorer]:
-    probabilities, events = predictions.estimates["prob"], predictions.known_classes.events
+    probabilities, events = predictions.estimates["prob"], predictions.classes.events
     return [kernel(probabilities[:, one], predictions.truth == one) for one in events]
 
 

@@ -8,7 +8,7 @@ from tidyuq._kernels.scoring import Scorer, ratio
 from tidyuq._objects import Floats
 from tidyuq.metrics.confusion import Confusion, class_rate
 from tidyuq.metrics.engine import Metric, evaluate
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 
 
 def _accuracy(predictions: Predictions) -> Scorer:

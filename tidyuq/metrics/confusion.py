@@ -12,7 +12,7 @@ from tidyuq._kernels.scoring import Scorer, mean_of_defined, sums_by_code
 from tidyuq._kernels.segments import combine_codes
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.metrics.engine import ByClass, Metric
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class OfCounts:
     def __call__(self, weights: Floats) -> Floats:
         cells, observed, predicted = self._cells
         sums = sums_by_code(cells, len(observed), weights)
-        count = partial(sums_by_code, count=len(self.predictions.known_classes))
+        count = partial(sums_by_code, count=len(self.predictions.classes))
         right = count(observed, weights=sums * (observed == predicted))
         return self.formula(
             Confusion(right, count(observed, weights=sums), count(predicted, weights=sums))
@@ -51,7 +51,7 @@ class OfCounts:
     def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
         """The score of each part."""
         truth, estimate = self.predictions.truth, self.predictions.estimates["class"]
-        shape = len(parts), len(self.predictions.known_classes)
+        shape = len(parts), len(self.predictions.classes)
         offsets = parts.codes * shape[1]
 
         def count(codes: Ints, weights: Floats | None) -> Floats:
@@ -76,7 +76,7 @@ class _ClassRate:
     rate: Callable[[Confusion], Floats]
 
     def __call__(self, predictions: Predictions) -> Scorer:
-        classes = predictions.known_classes
+        classes = predictions.classes
 
         def score(counts: Confusion) -> Floats:
             rates = self.rate(counts)
@@ -87,7 +87,7 @@ class _ClassRate:
         return OfCounts(predictions, score)
 
     def left_out(self, predictions: Predictions, parts: Partition) -> str | None:
-        names = predictions.known_classes.names
+        names = predictions.classes.names
         if len(names) == 2 or predictions.asks_for_event:
             return None
 

@@ -14,7 +14,7 @@ from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
 from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.sets import MetricSet
-from tidyuq.predictions.predictions import Predictions, PredictionType
+from tidyuq.predictions import Predictions, PredictionType
 
 _WEIGHT_ARGUMENTS = ("sample_weight", "weights")
 
@@ -91,12 +91,14 @@ class UserFunction:
 
     def _arrays(self, predictions: Predictions) -> tuple[Floats, Floats]:
         truth, estimate = predictions.truth, predictions.estimates[self.reads]
+        if self.reads == "numeric":
+            return truth, estimate
         classes = predictions.classes
-        if classes is not None and len(classes) == 2:
+        if len(classes) == 2:
             is_prob = self.reads == "prob"
             event = estimate[:, classes.event] if is_prob else (estimate == classes.event) * 1
             return predictions.is_event * 1, event
-        if classes is not None and self.reads == "class":
+        if self.reads == "class":
             labels = np.array(classes.values)
             return labels[truth], labels[estimate]
         return truth, estimate

@@ -14,12 +14,10 @@ from tidyuq._kernels.scoring import Scorer
 from tidyuq._kernels.segments import BLOCK_CELLS
 from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.predictions.predictions import Predictions, PredictionType, read_predictions
+from tidyuq.predictions import Classes, Predictions, PredictionType, read_predictions
+from tidyuq.predictions.columns import ProbabilityColumns
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-NUMBER_TYPES: tuple[PredictionType, ...] = ("numeric",)
-CLASS_TYPES: tuple[PredictionType, ...] = ("class", "prob", "score")
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class ByClass:
 
     @staticmethod
     def applies_to(predictions: Predictions) -> bool:
-        return predictions.asks_for_event and len(predictions.known_classes) > 2
+        return predictions.asks_for_event and len(predictions.classes) > 2
 
     def __call__(self, predictions: Predictions) -> Scorer:
         is_single = self.applies_to(predictions)
@@ -53,6 +51,8 @@ class Metric:
     """By cause, the sets of held-out rows, pooled or not, whose value tells nothing of a model."""
     scores_parts: bool = False
     """Whether its scorer is a `ScoresParts`."""
+    counts_missing: bool = False
+    """Whether it gets the rows with missing values too."""
 
     def singles_out_event(self, predictions: Predictions) -> bool:
         """Whether the value is that of one of several classes, against the rest."""
@@ -60,7 +60,7 @@ class Metric:
 
     def estimator(self, predictions: Predictions) -> str:
         """yardstick's name for the form of the metric that applies."""
-        if predictions.classes is None:
+        if not isinstance(predictions.outcome, Classes):
             return "standard"
         is_binary = len(predictions.classes) == 2 or self.singles_out_event(predictions)
         return "binary" if is_binary else self.multiclass_estimator
@@ -84,7 +84,8 @@ class Metric:
 
     def suits(self, predictions: Predictions, parts: Partition) -> bool:
         """Whether it can score all these parts at once, and gains by that."""
-        counts = len(parts) * len(predictions.classes or ())
+        classes = predictions.outcome
+        counts = len(parts) * len(classes) if isinstance(classes, Classes) else 0
         has_gain = len(predictions) > 0 and not parts.suits_a_loop
         return self.scores_parts and has_gain and counts <= BLOCK_CELLS
 
@@ -148,12 +149,12 @@ def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[s
         ".metric": np.array([metric.name for metric in metrics]),
         ".estimator": np.array([metric.estimator(predictions) for metric in metrics]),
     }
-    classes, found = predictions.classes, predictions.probability_columns
+    classes, found = predictions.outcome, predictions.columns
     by_event = any(metric.depends_on_event for metric in metrics) or (
-        found and found.depends_on_event
+        isinstance(found, ProbabilityColumns) and found.depends_on_event
     )
     is_single = any(metric.singles_out_event(predictions) for metric in metrics)
-    if classes is not None and (is_single or (by_event and len(classes) == 2)):
+    if isinstance(classes, Classes) and (is_single or (by_event and len(classes) == 2)):
         columns[".event"] = np.array([classes.event_name] * len(metrics))
     return columns
 
@@ -171,9 +172,8 @@ def evaluate(
     """One row per metric and group."""
     table = Table.of(data)
     types = {metric.reads for metric in metrics}
-    predictions, usable = read_predictions(
-        table, truth, estimate, types, event=event, weights=weights
-    )
+    predictions = read_predictions(table, truth, estimate, types, event=event, weights=weights)
+    usable = predictions.usable()
     groups = group_rows(table, by, with_result_keys=True)
     labels = metric_labels(metrics, predictions)
     predictions, parts = predictions.among(usable, Partition.by(groups.codes, len(groups)))

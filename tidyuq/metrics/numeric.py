@@ -8,7 +8,7 @@ from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.scoring import Scorer
 from tidyuq._objects import Bools
 from tidyuq.metrics.engine import Metric, evaluate
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 
 
 def _root_mean_square(predictions: Predictions) -> Scorer:

@@ -10,12 +10,13 @@ from tidyuq._kernels.ranking import area_under_precision_recall, area_under_roc
 from tidyuq._kernels.scoring import Scorer, mean_score
 from tidyuq._objects import Floats
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
+from tidyuq.predictions.columns import ProbabilityColumns
 
 
 def _brier(predictions: Predictions) -> Scorer:
     truth, given = predictions.truth, predictions.estimates["prob"]
-    codes = predictions.known_classes.events
+    codes = predictions.classes.events
 
     def squares(rows: slice) -> list[Floats]:
         first, *others = (np.square(given[rows, code] - (truth[rows] == code)) for code in codes)
@@ -27,7 +28,7 @@ def _brier(predictions: Predictions) -> Scorer:
 
 def _log_loss(predictions: Predictions) -> Scorer:
     truth, given = predictions.truth, predictions.estimates["prob"]
-    event, epsilon = predictions.known_classes.event, np.finfo(float).eps
+    event, epsilon = predictions.classes.event, np.finfo(float).eps
     # As in yardstick, so that the event's column alone gives the same value as both.
     by_event = given.shape[1] == 2 and _was_given(predictions, event)
 
@@ -42,7 +43,7 @@ def _log_loss(predictions: Predictions) -> Scorer:
 
 
 def _roc_auc(predictions: Predictions) -> Scorer:
-    truth, classes = predictions.truth, predictions.known_classes
+    truth, classes = predictions.truth, predictions.classes
 
     def area(event: int, other: int) -> Scorer:
         return area_under_roc(_ranking_scores(predictions, event), truth == event, truth == other)
@@ -59,7 +60,7 @@ def _pr_auc(predictions: Predictions) -> Scorer:
             area_under_precision_recall(
                 _ranking_scores(predictions, code), predictions.truth == code
             )
-            for code in predictions.known_classes.events
+            for code in predictions.classes.events
         ]
     )
 
@@ -72,8 +73,10 @@ def _ranking_scores(predictions: Predictions, code: int) -> Floats:
 
 def _was_given(predictions: Predictions, code: int) -> bool:
     """Whether a class has a probability of its own, and not just 1 minus the other's."""
-    found = predictions.probability_columns
-    return found is None or predictions.known_classes.names[code] in found.columns
+    found = predictions.columns
+    if not isinstance(found, ProbabilityColumns):
+        return True
+    return predictions.classes.names[code] in found.by_class
 
 
 BRIER_CLASS = Metric("brier_class", "prob", _brier, scores_parts=True)

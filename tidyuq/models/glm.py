@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from tidyuq._checks import counted
 from tidyuq._kernels.basis import linear_predictor
@@ -18,11 +19,12 @@ from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Floats, Pipeable
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.models.predicting import binary_estimates
-from tidyuq.models.protocol import Coefficients, FittedModel, Model, TrainingSet
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.outcome import Mode
-from tidyuq.predictions.predictions import Estimates, PredictionType
+from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
+from tidyuq.models.distribution import DistributionOfRows, linear_distributions
+from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
+from tidyuq.models.solver import LinearSolver
+from tidyuq.predictions import Estimates, Mode, Outcome, PredictionType
 
 NO_MAXIMUM = (
     "The likelihood has no maximum: some predictors separate the outcomes perfectly, so their "
@@ -30,26 +32,12 @@ NO_MAXIMUM = (
 )
 
 
-def no_noise_left(residual_df: float) -> str:
-    """Why a fit without residual degrees of freedom has no estimate of its noise."""
-    rescale = "`weights` count rows, so rescale any to sum to the number of rows observed."
-    if residual_df < 0:  # only weights can count fewer rows than the rank
-        return (
-            "The weights sum to less than the number of coefficients, so nothing is left to "
-            f"estimate the noise from. {rescale}"
-        )
-    return (
-        "The model has as many free coefficients as rows, so nothing is left to estimate the "
-        f"noise from. Use fewer terms, or a penalised model with `int_conformal_cv`. {rescale}"
-    )
-
-
 @dataclass(frozen=True, repr=False)
 class Glm(Model, Pipeable):
     """An unpenalised generalised linear model with its canonical link."""
 
     function: str
-    family: Family
+    likelihood: Family
 
     @property
     def name(self) -> str:
@@ -57,30 +45,44 @@ class Glm(Model, Pipeable):
 
     @property
     def mode(self) -> Mode:
-        return "classification" if isinstance(self.family, Binomial) else "regression"
+        return "classification" if isinstance(self.likelihood, Binomial) else "regression"
 
     @property
-    def is_kernel(self) -> bool:
+    def accepts_weights(self) -> bool:
+        return True
+
+    @property
+    def weights_are_repeats(self) -> bool:
+        return True
+
+    @property
+    def only_reads(self) -> bool:
         return True
 
     def __repr__(self) -> str:
         return self.name
 
-    def as_regression(self, training: TrainingSet) -> Regression:
+    def _regression(self, training: TrainingSet) -> Regression:
         y = training.events(self.name) if self.mode == "classification" else training.y
-        if isinstance(self.family, Poisson) and y.min() < 0:
+        if isinstance(self.likelihood, Poisson) and y.min() < 0:
             raise TidyuqError(
                 f"{self.name} needs counts, but the outcome holds {y.min():g}. Use linear_reg()."
             )
         if not training.coefficient_names:
             raise TidyuqError("The formula has neither terms nor an intercept. Add one.")
-        return Regression(training.x, y, self.family, training.intercept)
+        return Regression(training.x, y, self.likelihood, training.intercept)
 
     def fit(self, training: TrainingSet) -> "FittedGlm":
-        solution = self.as_regression(training).solve(training.weights)
+        solution = self._regression(training).solve(training.weights)
         if not solution.converged:
             warn(NO_MAXIMUM)
-        return FittedGlm(self, solution, training.coefficient_names, training.classes)
+        return FittedGlm(self, training.coefficient_names, training.outcome, solution)
+
+    def solver(self, frame: ModelFrame) -> LinearSolver | None:
+        names = [INTERCEPT] * frame.encoder.intercept + list(frame.encoder.terms)
+        return LinearSolver.of(
+            frame, self._regression, partial(FittedGlm, self, names, frame.outcome)
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,47 +90,63 @@ class FittedGlm(FittedModel, Pipeable):
     """A fitted `linear_reg`, `logistic_reg` or `poisson_reg`. Read it with `tidy`."""
 
     specification: Glm
-    solution: Solution
     names: list[str]
-    classes: Classes | None
+    outcome: Outcome
+    solution: Solution
+
+    @property
+    def family(self) -> OutcomeFamily:
+        return "poisson" if isinstance(self.specification.likelihood, Poisson) else "normal"
 
     @property
     def may_overwrite(self) -> bool:
         return False
 
-    @property
-    def model(self) -> "FittedGlm":
-        return self
+    def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
+        return outcome.types
 
-    @property
-    def types(self) -> tuple[PredictionType, ...]:
-        return ("numeric",) if self.classes is None else ("class", "prob", "score")
+    def predict(self, x: Floats) -> Floats:
+        return self.specification.likelihood.mean(self._linear_predictor(x))
 
-    def predict(self, x: Floats, types: Collection[PredictionType]) -> Estimates:
-        solution = self.solution
-        eta = linear_predictor(x, solution.coefficients, solution.coordinates.intercept)
-        return glm_estimates(eta, self.specification.family, self.classes)
+    def estimates(
+        self, x: Floats, outcome: Outcome, types: Collection[PredictionType]
+    ) -> Estimates:
+        return glm_estimates(
+            self._linear_predictor(x), self.specification.likelihood, outcome, types
+        )
 
     def coefficients(self) -> Coefficients:
         solution = self.solution
-        is_gaussian = isinstance(self.specification.family, Gaussian)
         return Coefficients(
             self.names,
             solution.coefficients,
             solution.std_errors,
-            solution.residual_df if is_gaussian else float("inf"),
-            None if self.classes is None else self.classes.event_name,
+            solution.residual_df if self._is_least_squares else float("inf"),
+            event_of(self.outcome),
         ).only(solution.coordinates.estimable)
+
+    def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
+        if not of_mean and not self._is_least_squares:
+            return None
+        return linear_distributions(self.solution, self.specification.likelihood, of_mean=of_mean)
 
     def __repr__(self) -> str:
         return f"<fitted {self.specification.name} with {counted(len(self.names), 'coefficient')}>"
 
+    @property
+    def _is_least_squares(self) -> bool:
+        return isinstance(self.specification.likelihood, Gaussian)
 
-def glm_estimates(eta: Floats, family: Family, classes: Classes | None) -> Estimates:
-    """Every type of prediction, from linear predictors of any shape."""
-    if classes is None:
-        return {"numeric": family.mean(eta)}
-    return {**binary_estimates(family.mean(eta), classes), "score": eta}
+    def _linear_predictor(self, x: Floats) -> Floats:
+        return linear_predictor(x, self.solution.coefficients, self.solution.coordinates.intercept)
+
+
+def glm_estimates(
+    eta: Floats, likelihood: Family, outcome: Outcome, types: Collection[PredictionType]
+) -> Estimates:
+    """Predictions of these types, from the linear predictor."""
+    found = outcome.estimates(likelihood.mean(eta), with_class="class" in types) | {"score": eta}
+    return {kind: found[kind] for kind in types}
 
 
 def linear_reg() -> Glm:

@@ -1,5 +1,6 @@
 """Which columns a model that was fitted elsewhere reads, and in what form."""
 
+import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from tidyuq._checks import counted, listing, show
-from tidyuq._frames import Name, Table, backend_named, is_frame
+from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
 from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
-from tidyuq.models.protocol import INTERCEPT
+from tidyuq.models.coefficients import INTERCEPT
+from tidyuq.models.protocol import FittedModel
 from tidyuq.models.sklearn.columns import fitted_columns
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.missing import accepts_missing
+from tidyuq.models.statsmodels.classes import are_proportions, predicts_classes, require_row_by_row
+from tidyuq.models.statsmodels.model import FittedStatsmodels, from_statsmodels
+from tidyuq.predictions import Classes, Numeric, Outcome
 
 CONSTANTS = ("const", "Intercept", INTERCEPT)
 
@@ -136,3 +143,87 @@ def _formula_columns(model: Any, outcome: Name, predictors: list[Name] | None) -
         if table.kind(name) in ("text", "category") or mentions(r"\bC\(\s*{}\s*[,)]", name)
     }
     return _FormulaColumns(tuple(used), tuple(map(str, used)), pandas, levels=levels)
+
+
+def wrap_fitted(model: Any, event: object = None) -> FittedSklearn | FittedStatsmodels:
+    """The adapter for a library's own fitted object."""
+    if from_statsmodels(type(model)):
+        return _wrap_statsmodels(model, event)
+    if hasattr(model, "__sklearn_tags__"):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            raise TidyuqError(
+                f"This {type(model).__name__} is not fitted. Fit it, or use `tq.workflow`."
+            ) from None
+    labels = np.asarray(getattr(model, "classes_", [])).tolist()
+    count = getattr(model, "n_features_in_", 0)
+    terms = getattr(model, "feature_names_in_", [f"x{at}" for at in range(count)])
+    return FittedSklearn(model, tuple(map(str, terms)), _classes(labels, event) if labels else None)
+
+
+def _copy_of_results(results: Any) -> Any:
+    """A deep copy that shares the parsed formula, which holds the variables of its author.
+
+    Left alone, statsmodels would evaluate the formula again, among the variables of this module.
+    """
+    data = results.model.data
+    twin = object.__new__(type(data))
+    parsed = [vars(data).get(name) for name in ("design_info", "model_spec")]
+    copied = {id(data): twin, **{id(one): one for one in parsed}}
+    vars(twin).update(copy.deepcopy(vars(data), copied))
+    return copy.deepcopy(results, copied)
+
+
+def _classes(values: list[Any], event: object) -> Classes:
+    labels = Labels.of(values)
+    return Classes.of(labels, labels.names, event)
+
+
+def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
+    if not hasattr(results, "params"):
+        raise TidyuqError(
+            f"This {type(results).__name__} is not fitted. Pass what `.fit()` returns."
+        )
+    model = results.model
+    names = [] if hasattr(model, "formula") else design_names(model)
+    constant_at = next((at for at, name in enumerate(names) if name in CONSTANTS), None)
+    if not predicts_classes(type(model), getattr(model, "family", None)):
+        return FittedStatsmodels(results, None, constant_at)
+    if event is None and are_proportions(np.asarray(model.endog, float)):
+        return FittedStatsmodels(results, None, constant_at)
+    # A text outcome is spelt "y[level]"; of two, a GLM models the first.
+    spelt = getattr(model, "_ynames_map", None)
+    spelt = list(spelt.values()) if spelt else np.atleast_1d(model.endog_names).tolist()
+    levels = [re.sub(r"^.*?\[(.*)\]$", r"\1", str(name)) for name in spelt]
+    if type(model).__name__ == "MNLogit":
+        classes = _classes(levels, event)
+        codes = [classes.names.index(level) for level in levels]
+        return FittedStatsmodels(results, classes, constant_at, codes)
+    is_text = len(levels) == 2 and levels != spelt
+    classes = _classes(levels if is_text else [0, 1], event)
+    modelled = classes.names.index(levels[0] if is_text else "1")
+    return FittedStatsmodels(results, classes, constant_at, None, modelled)
+
+
+def adapt_fitted(
+    model: Any, outcome: Name, predictors: list[Name] | None, event: object
+) -> tuple[FittedModel, Outcome, Encoder, bool]:
+    """A copy of a fitted model, its outcome and inputs, and whether it takes missing values."""
+    fitted = wrap_fitted(model, event)
+    predicted = (
+        Numeric(column=outcome)
+        if fitted.classes is None
+        else replace(fitted.classes, column=outcome)
+    )
+    if isinstance(fitted, FittedStatsmodels):
+        require_row_by_row(type(model.model))
+        fitted = replace(fitted, model=_copy_of_results(model))
+        return fitted, predicted, statsmodels_inputs(model, outcome, predictors), False
+    model = copy.deepcopy(model)  # so that refitting the original does not change this
+    encoder = sklearn_inputs(model, outcome, predictors)
+    fitted = FittedSklearn(model, encoder.terms or fitted.terms, fitted.classes)
+    return fitted, predicted, encoder, accepts_missing(model)

@@ -1,45 +1,62 @@
-"""The contract between the fitting engine and a model library."""
+"""`Model` and `FittedModel`: all that the rest of tidyuq knows of a model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import listing
-from tidyuq._frames import Labels, Name, Table
-from tidyuq._kernels.regression import Regression
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._checks import counted, listing
+from tidyuq._frames import Name, Table
+from tidyuq._objects import Array, Floats, Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import RawColumns
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.outcome import Mode
-from tidyuq.predictions.predictions import Estimates, PredictionType
+from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.coefficients import INTERCEPT, Coefficients
+from tidyuq.models.distribution import DistributionOfRows
+from tidyuq.predictions import Classes, Estimates, Mode, Outcome, PredictionType
 
-INTERCEPT = "(Intercept)"
+if TYPE_CHECKING:
+    from tidyuq.models.solver import LinearSolver
 
-Baseline = frozenset[tuple[str, str]]
-"""The columns and reference levels from which a coefficient is measured."""
+OutcomeFamily: TypeAlias = Literal["normal", "poisson", "gamma"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TrainingSet:
-    """All that one fit may see."""
+    """All that one fit may see. `Model.fit` gets one.
+
+    ``x`` is a matrix of floats whose columns are ``terms``, with none for the ``intercept``.
+    ``y`` holds numbers, after any transform in the formula, or positions in ``classes.names``.
+    ``weights`` is an array or None, and ``seed`` is for all that the fit draws at random.
+    """
 
     x: Any
-    """A matrix with no intercept column or, for a model that accepts frames, raw columns."""
-    y: Floats
-    """Numbers on the model's scale, or codes into `classes`."""
+    """For a model that accepts frames, `variables` gives a frame of raw columns."""
+    y: Array
     weights: Floats | None
     rows: Ints
     """Each row's position in the user's frame; copies of a row share it."""
     terms: tuple[str, ...]
     intercept: bool
-    classes: Classes | None
+    outcome: Outcome
     seed: int
     clusters: Ints | None = None
     """Where the splits keep groups together, the group of each row of the user's frame."""
+
+    @classmethod
+    def of(cls, frame: ModelFrame, rows: Ints, x: object, seed: int = 0) -> Self:
+        """Some usable rows of a model frame, whose input is `x`, with no weights."""
+        encoder = frame.encoder
+        return cls(
+            x, frame.y[rows], None, rows, encoder.terms, encoder.intercept, frame.outcome, seed
+        )
+
+    @property
+    def classes(self) -> Classes | None:
+        """The outcome's classes; None for numbers."""
+        return self.outcome if isinstance(self.outcome, Classes) else None
 
     @property
     def coefficient_names(self) -> list[str]:
@@ -57,38 +74,6 @@ class TrainingSet:
 
 
 @dataclass(frozen=True, eq=False)
-class Coefficients:
-    """Coefficients by name. Arrays have one value per term, or one row of them per fit."""
-
-    terms: list[str]
-    estimates: Floats
-    std_errors: Floats | None = None
-    residual_df: Floats | float = np.inf
-    event: str | None = None
-    """The class whose log-odds or margin they give."""
-    classes: list[str] | None = None
-    """With several classes, the one that each coefficient belongs to."""
-    baselines: dict[str, Baseline] = field(default_factory=dict)
-    """By term, where the model chose its own reference levels."""
-
-    def only(self, estimable: Bools) -> Self:
-        """With no value for the terms that the data cannot determine."""
-        errors = None if self.std_errors is None else np.where(estimable, self.std_errors, np.nan)
-        return replace(
-            self, estimates=np.where(estimable, self.estimates, np.nan), std_errors=errors
-        )
-
-    def keys(self) -> dict[str, Labels]:
-        """The columns that say what each coefficient is."""
-        keys = {"term": Labels.of(self.terms)}
-        if self.classes is not None:
-            keys[".class"] = Labels.of(self.classes)
-        if self.event is not None:
-            keys[".event"] = Labels.constant(self.event, len(self.terms))
-        return keys
-
-
-@dataclass(frozen=True, eq=False)
 class Detail:
     """One block of rows in a further type of prediction, on the model's scale."""
 
@@ -100,10 +85,24 @@ class Detail:
 
 
 class FittedModel(ABC):
-    """A fitted model behind one interface."""
+    """What `Model.fit` returns. A subclass needs only `predict`."""
 
-    model: Any
-    """The library's own fitted object."""
+    @abstractmethod
+    def predict(self, x: Any) -> Floats:
+        """A number for each row of `x`, or a probability for each row and class.
+
+        `x` has the form of `TrainingSet.x`, and at least one row.
+        """
+
+    @property
+    def native(self) -> Any:
+        """The object that `Fit.model` shows."""
+        return self
+
+    @property
+    def family(self) -> OutcomeFamily | None:
+        """How it takes numeric outcomes to scatter around its predictions; None for another way."""
+        return "normal"
 
     @property
     def may_overwrite(self) -> bool:
@@ -111,35 +110,27 @@ class FittedModel(ABC):
         return True
 
     @property
-    @abstractmethod
-    def types(self) -> tuple[PredictionType, ...]:
-        """What it can predict."""
-
-    @abstractmethod
-    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
-        """Predictions of at least these types, on the model's scale, for one or more rows."""
-
-    def moments(self, x: Any) -> Floats | None:
-        """For a model with a predictive distribution: mean, model variance and noise variance.
-
-        The three rows are on the model's scale.
-        """
-        return None
-
-    @property
-    def varies_with_the_rows(self) -> bool:
-        """Whether the model variance shows how far other training rows would move the fit."""
-        return True
-
-    @property
-    def n_draws(self) -> float:
-        """How many members' mean and spread give `moments`; infinite if those are exact."""
-        return np.inf
-
-    @property
     def detail_types(self) -> tuple[str, ...]:
         """Further values of `type` that `Fit.predict` takes for this model."""
         return ()
+
+    def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
+        """What it can predict."""
+        return tuple(kind for kind in outcome.types if kind != "score")
+
+    def estimates(self, x: Any, outcome: Outcome, types: Collection[PredictionType]) -> Estimates:
+        """Predictions of at least these types. By default all follow from `predict`."""
+        # A copy, since a model may keep the array that it returns.
+        values = one_for_each_row(np.array(self.predict(x), float), x)
+        shapes: list[tuple[int, ...]] = [(len(x),)]
+        if isinstance(outcome, Classes):
+            shapes = [(len(x), len(outcome)), *shapes * (len(outcome) == 2)]
+        if values.shape not in shapes:
+            raise TidyuqError(
+                f"{type(self).__name__}.predict gave an array of shape {values.shape}, and not "
+                f"{shapes[0]}. Give a number for each row, or a probability for each row and class."
+            )
+        return outcome.estimates(values, with_class="class" in types)
 
     def details(self, x: Any, kind: str) -> list[Detail]:
         """The blocks of one of `detail_types`. Unlike in `predict`, `x` may have no rows."""
@@ -147,75 +138,114 @@ class FittedModel(ABC):
 
     def coefficients(self) -> Coefficients:
         """The coefficients, for a model that has them."""
-        name = "An ensemble" if "members" in self.detail_types else type(self.model).__name__
-        raise TidyuqError(
-            f"{name} has no coefficients. Map a function of your own over "
-            'the fits instead, as in `.mutate(x=tq.map(".fit", lambda fit: ...))`.'
-        )
+        raise no_coefficients(type(self.native).__name__)
+
+    def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
+        """Its own belief about new outcomes, or about their means; None if it has none."""
+        return None
+
+    @property
+    def distribution_remedy(self) -> str:
+        """How to get a distribution that it lacks, as the end of a sentence."""
+        return ""
+
+    def preprocess(self, x: Any) -> Any:
+        """The input as its last stage gets it, for other models that are to see the same."""
+        return x
 
 
 class Model(ABC):
-    """A model that has not been fitted. `workflow` accepts any subclass."""
+    """A model that has not been fitted. `workflow` accepts any subclass, which needs only `fit`.
+
+    Class attributes say what it predicts and takes:
+
+    - ``mode``: ``"regression"`` or ``"classification"``. By default the outcome's dtype decides.
+    - ``accepts_weights``: whether `fit` honours ``weights``. If not, weights are refused.
+    - ``accepts_missing``: whether ``x`` may hold NaN. If not, such rows are left out.
+
+    Examples
+    --------
+    >>> import numpy as np, tidyuq as tq
+    >>> class Constant(tq.FittedModel):
+    ...     def __init__(self, value):
+    ...         self.value = value
+    ...     def predict(self, x):
+    ...         return np.full(len(x), self.value)
+    >>> class Median(tq.Model):
+    ...     def fit(self, training):
+    ...         return Constant(np.median(training.y))
+    >>> data = tq.datasets.concrete()
+    >>> tq.workflow("age ~ 1", Median()).fit(data).predict(data.head(1))
+       .pred
+    0   28.0
+    """
+
+    @abstractmethod
+    def fit(self, training: TrainingSet) -> FittedModel:
+        """Learn from these rows alone. It is called for each split, and must not change `self`."""
 
     @property
-    @abstractmethod
     def name(self) -> str:
         """The model as it appears in summaries and messages."""
+        return type(self).__name__
 
     @property
-    @abstractmethod
     def mode(self) -> Mode | None:
         """What it predicts; None if that depends on the outcome."""
+        return None
+
+    @property
+    def accepts_weights(self) -> bool:
+        return False
 
     @property
     def accepts_missing(self) -> bool:
         return False
 
     @property
-    def accepts_frames(self) -> bool:
-        """Whether `variables` hands it raw columns, and not a numeric matrix."""
+    def weights_are_repeats(self) -> bool:
+        """Whether a weight of 2 is known to give the same fit as a second copy of the row."""
+        return False
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether `fit` neither changes nor keeps its input, and so needs no copy of it."""
         return False
 
     def for_outcome(self, table: Table, name: Name) -> Self:
         """This model, settled for an outcome whose values decide what it predicts."""
         return self
 
-    def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
-        """How `variables` hands these columns over, if it `accepts_frames`."""
-        takes_gaps = frozenset(columns if self.accepts_missing else ())
-        terms = tuple(map(str, columns))
-        return RawColumns(tuple(columns), terms, table.backend, takes_gaps=takes_gaps)
+    def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns | None:
+        """How it takes the columns that `variables` names; None if it needs a numeric matrix."""
+        return None
 
-    @property
-    def accepts_weights(self) -> bool:
-        return True
-
-    @property
-    def weights_are_repeats(self) -> bool:
-        """Whether a weight of 2 is known to give the same fit as a second copy of the row."""
-        return self.is_kernel
-
-    @property
-    def only_reads(self) -> bool:
-        """Whether `fit` neither changes nor keeps its input, and so needs no copy of it."""
-        return self.is_kernel
-
-    @property
-    def is_kernel(self) -> bool:
-        """Whether `fit` is just `as_regression`, solved.
-
-        Such a model has standard errors, honours weights exactly, leaves its input alone, and is
-        quicker in blocks than on workers.
-        """
-        return False
-
-    @abstractmethod
-    def fit(self, training: TrainingSet) -> FittedModel:
-        """Fit a fresh copy."""
-
-    def as_regression(self, training: TrainingSet) -> Regression | None:
-        """The kernel that gives the same numbers as `fit`, if there is one, for fits in blocks."""
+    def solver(self, frame: ModelFrame) -> "LinearSolver | None":
+        """A solver that gives the numbers of `fit` for many splits at once, if it has one."""
         return None
 
     def check_refits(self) -> None:  # noqa: B027
         """Raise if fitting would not start from scratch, as resampling needs."""
+
+
+def no_coefficients(name: str) -> TidyuqError:
+    return TidyuqError(
+        f"{name} has no coefficients. Map a function of your own over "
+        'the fits instead, as in `.mutate(x=tq.map(".fit", lambda fit: ...))`.'
+    )
+
+
+def one_for_each_row(values: Any, x: Any) -> Any:
+    """A model's predictions for `x`, checked, since NumPy would spread a single one over all."""
+    count = len(values) if np.ndim(values) else 1
+    if count != len(x):
+        raise TidyuqError(
+            f"The model gave {counted(count, 'prediction')} for {counted(len(x), 'row')}. It must "
+            "take a table of the predictors, and give one prediction for each row."
+        )
+    return values
+
+
+def with_a_column(x: Any) -> Any:
+    """`x`, or for `y ~ 1` a column of zeros, since most models refuse an input with none."""
+    return x if x.shape[1] else np.zeros((len(x), 1))

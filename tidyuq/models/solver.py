@@ -1,151 +1,191 @@
-"""A kernel's solutions for many splits, by the route that suits their scheme."""
+"""The one place where a linear model chooses how to fit many splits at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeAlias
 
 import numpy as np
 
+from tidyuq._frames import Table
 from tidyuq._kernels.families import Gaussian
 from tidyuq._kernels.permuted import Permuted
 from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
-from tidyuq._kernels.solutions import Solutions
+from tidyuq._kernels.solutions import Solution, Solutions
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import progress
+from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.protocol import FittedModel, TrainingSet
 from tidyuq.resampling.folds import LeaveOneOut
 from tidyuq.resampling.runs import Runs
 from tidyuq.resampling.scheme import Altering
-from tidyuq.resampling.split import Splits
-from tidyuq.workflows.prepared import PreparedWorkflow
+from tidyuq.resampling.split import OneSplit, Splits
 
-Blocks = Iterator[tuple[Regression, Floats]]
+WeightBlocks: TypeAlias = Iterator[tuple[Regression, Floats]]
 """Blocks of weight vectors, each with the rows that they weigh."""
 
 _WIDE = 50
 _FITS_FOR_A_BASIS = 4
 
 
-def solve_splits(
-    regression: Regression,
-    prepared: PreparedWorkflow,
-    splits: Splits,
-    with_std_errors: bool = False,
-) -> Solutions | None:
-    """One solution for each split; None where the model's own loop is the only way, or the best."""
-    scheme, is_linear = splits.scheme, isinstance(regression.family, Gaussian)
-    if isinstance(scheme, Altering):
-        if not is_linear or prepared.weights_name in scheme.altered:
+@dataclass(frozen=True, eq=False)
+class LinearSolver:
+    """A regression on the usable rows of a model frame, which gives the model's own numbers."""
+
+    frame: ModelFrame
+    regression: Regression
+    as_model: Callable[[Solution], FittedModel] | None
+    """Makes the fitted model from a solution. None for another library's model, which has no
+    standard errors, and may be quicker in its own loop."""
+
+    @classmethod
+    def of(
+        cls,
+        frame: ModelFrame,
+        regression_of: Callable[[TrainingSet], Regression | None],
+        as_model: Callable[[Solution], FittedModel] | None = None,
+    ) -> Self | None:
+        """None unless all splits share one numeric design."""
+        if frame.encoder.learns or isinstance(frame.encoded.x, Table):
             return None
-        if prepared.outcome.name not in scheme.altered:
-            return _by_permutations(regression, prepared, scheme, splits.numbers)
-        if len(scheme.altered) == 1 and prepared.outcome.name not in prepared.encoder.columns:
-            return _by_outcomes(regression, prepared, scheme, splits.numbers, with_std_errors)
-        return None
-    if isinstance(scheme, LeaveOneOut) and is_linear and not with_std_errors:
-        # Leaving out a row that was never usable changes nothing, and -1 says so.
-        return regression.leave_one_out(_places(prepared)[splits.numbers], _usable(prepared)[1])
-    runs = Runs.if_quicker(splits, regression.x.shape[1] + 1)
-    if not prepared.model.is_kernel and _suits_a_loop(regression, runs, len(splits)):
-        return None
-    parts = []
-    with progress(len(splits), "Fitting") as advance:
-        for own, weights in (
-            _on_all_rows(regression, prepared, splits)
-            if runs is None
-            else _on_own_rows(regression, prepared, runs)
+        rows = np.flatnonzero(frame.usable)
+        x = frame.encoded.x if frame.usable.all() else frame.encoded.rows(rows)
+        regression = regression_of(TrainingSet.of(frame, rows, x))
+        return None if regression is None else cls(frame, regression, as_model)
+
+    def solve(
+        self, splits: Splits, *, with_std_errors: bool = False, on_workers: bool = False
+    ) -> Solutions | None:
+        """One solution for each split; None where fitting them one by one is needed, or quicker."""
+        regression, scheme = self.regression, splits.scheme
+        if on_workers and self.as_model is None:
+            return None
+        if isinstance(scheme, Altering):
+            return self._with_altered_columns(scheme, splits.numbers, with_std_errors)
+        if isinstance(scheme, LeaveOneOut) and self.is_least_squares and not with_std_errors:
+            # Leaving out a row that was never usable changes nothing, and -1 says so.
+            return regression.leave_one_out(self._places[splits.numbers], self._weights)
+        runs = Runs.if_quicker(splits)
+        if self.as_model is None and self._suits_a_loop(runs, len(splits)):
+            return None
+        parts = []
+        with progress(len(splits), "Fitting") as advance:
+            for own, weights in (
+                self._on_all_rows(splits) if runs is None else self._on_own_rows(runs)
+            ):
+                parts.append(own.solve_each(weights, with_std_errors=with_std_errors))
+                advance(len(weights))
+                del weights  # or the next block would be drawn beside this one
+        return Solutions.joined(parts)
+
+    def fitted(self, split: OneSplit, coefficients: Floats) -> FittedModel | None:
+        """A split's model, from its coefficients in `solve`; None if it must be refitted."""
+        if self.as_model is None or split.scheme.alters_data:
+            return None
+        rows = self._places[split.analysis_rows]
+        rows = rows[rows >= 0]
+        weights = np.ones(len(rows)) if self._weights is None else self._weights[rows]
+        solution = self.regression.solution_at(coefficients, rows, weights)
+        return None if solution is None else self.as_model(solution)
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether the fit is linear in the outcomes, with or without a ridge penalty."""
+        return isinstance(self.regression.family, Gaussian)
+
+    @cached_property
+    def _places(self) -> Ints:
+        """Each row's place among the usable ones, or -1."""
+        return np.where(self.frame.usable, np.cumsum(self.frame.usable) - 1, -1)
+
+    @cached_property
+    def _rows(self) -> Ints | None:
+        """The usable rows, or None for all."""
+        return None if self.frame.usable.all() else np.flatnonzero(self.frame.usable)
+
+    @cached_property
+    def _weights(self) -> Floats | None:
+        return None if self.frame.weights is None else self.frame.weights[self.frame.usable]
+
+    def _suits_a_loop(self, runs: Runs | None, count: int) -> bool:
+        """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""
+        is_wide = self.regression.ridge > 0 and self.regression.x.shape[1] >= _WIDE
+        if runs is not None:
+            return is_wide and runs.length <= _FITS_FOR_A_BASIS
+        return is_wide and count <= _FITS_FOR_A_BASIS and not self.regression.independent_rows
+
+    def _on_all_rows(self, splits: Splits) -> WeightBlocks:
+        regression = self.regression
+        # Each split in a block holds its weights and a few matrices of the design's width.
+        width = len(self.frame.table) + min(regression.x.shape) ** 2
+        # Long tables get larger blocks, since each block multiplies out the columns afresh.
+        cells = int(np.clip(128 * len(regression.y), BLOCK_CELLS, 6 * BLOCK_CELLS))
+        for block in blocks(len(splits), width, cells):
+            weights = splits.scheme.weights(splits.numbers[block], self._rows)
+            if self._weights is not None:
+                weights *= self._weights
+            yield regression, weights
+            del weights
+
+    def _on_own_rows(self, runs: Runs) -> WeightBlocks:
+        for rows, weights in runs:
+            if not (usable := self.frame.usable[rows]).all():
+                rows, weights = rows[usable], weights[:, usable]
+            if self.frame.weights is not None:
+                weights *= self.frame.weights[rows]
+            own = self.regression.on(self._places[rows])
+            for block in blocks(len(weights), min(own.x.shape) ** 2):
+                yield own, weights[block]
+
+    def _with_altered_columns(
+        self, scheme: Altering, numbers: Ints, with_std_errors: bool
+    ) -> Solutions | None:
+        frame, outcome = self.frame, self.frame.outcome.column
+        if not self.is_least_squares or (
+            frame.weighting and frame.weighting.column in scheme.altered
         ):
-            parts.append(own.solve_each(weights, with_std_errors=with_std_errors))
-            advance(len(weights))
-            del weights  # or the next block would be drawn beside this one
-    return Solutions.joined(parts)
-
-
-def _suits_a_loop(regression: Regression, runs: Runs | None, count: int) -> bool:
-    """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""
-    is_wide = regression.ridge > 0 and regression.x.shape[1] >= _WIDE
-    if runs is not None:
-        return is_wide and runs.length <= _FITS_FOR_A_BASIS
-    return is_wide and count <= _FITS_FOR_A_BASIS and not regression.independent_rows
-
-
-def _on_all_rows(regression: Regression, prepared: PreparedWorkflow, splits: Splits) -> Blocks:
-    rows, case_weights = _usable(prepared)
-    # Each split in a block holds its weights and a few matrices of the design's width.
-    width = len(prepared.table) + min(regression.x.shape) ** 2
-    for block in blocks(len(splits), width, _cells_per_block(regression)):
-        weights = splits.scheme.weights(splits.numbers[block], rows)
-        if case_weights is not None:
-            weights *= case_weights
-        yield regression, weights
-        del weights
-
-
-def _on_own_rows(regression: Regression, prepared: PreparedWorkflow, runs: Runs) -> Blocks:
-    places = _places(prepared)
-    for rows, weights in runs:
-        if not (usable := prepared.usable[rows]).all():
-            rows, weights = rows[usable], weights[:, usable]
-        if prepared.weights is not None:
-            weights *= prepared.weights[rows]
-        own = regression.on(places[rows])
-        for block in blocks(len(weights), min(own.x.shape) ** 2):
-            yield own, weights[block]
-
-
-def _places(prepared: PreparedWorkflow) -> Ints:
-    """Each row's place among those that can be fitted on, or -1."""
-    return np.where(prepared.usable, np.cumsum(prepared.usable) - 1, -1)
-
-
-def _usable(prepared: PreparedWorkflow) -> tuple[Ints | None, Floats | None]:
-    """The rows that can be fitted on, or None for all; and their weights, if any."""
-    rows = None if prepared.usable.all() else np.flatnonzero(prepared.usable)
-    return rows, None if prepared.weights is None else prepared.weights[prepared.usable]
-
-
-def _cells_per_block(regression: Regression) -> int:
-    """Long tables get larger blocks, since each block makes the table of products afresh."""
-    return int(np.clip(128 * len(regression.y), BLOCK_CELLS, 6 * BLOCK_CELLS))
-
-
-def _by_outcomes(
-    regression: Regression,
-    prepared: PreparedWorkflow,
-    scheme: Altering,
-    numbers: Ints,
-    with_std_errors: bool,
-) -> Solutions | None:
-    """None if an outcome is missing or has no transform, which changes the rows of a fit."""
-    observed, parts = prepared.outcome.observed(prepared.table), []
-    if np.isnan(observed).any():
+            return None
+        if outcome not in scheme.altered:
+            return self._with_permuted_predictors(scheme, numbers)
+        if len(scheme.altered) == 1 and outcome not in frame.encoder.columns:
+            return self._with_new_outcomes(scheme, numbers, with_std_errors)
         return None
-    rows, case_weights = _usable(prepared)
-    full = regression.solve(case_weights)
-    with progress(len(numbers), "Fitting") as advance:
-        for block in blocks(len(numbers), len(observed), max(32 * CACHE_CELLS, 4 * len(observed))):
-            drawn = [scheme.altered_numbers(observed, one) for one in numbers[block].tolist()]
-            outcomes = prepared.outcome.apply(np.array(drawn, float))
-            outcomes = outcomes if rows is None else outcomes.take(rows, axis=1)
-            if not np.isfinite(outcomes).all():
-                return None
-            parts.append(regression.solve_outcomes(full, outcomes, case_weights, with_std_errors))
-            advance(len(outcomes))
-    return Solutions.joined(parts)
 
+    def _with_new_outcomes(
+        self, scheme: Altering, numbers: Ints, with_std_errors: bool
+    ) -> Solutions | None:
+        """None if an outcome is missing or has no transform, which changes the rows of a fit."""
+        outcome, regression = self.frame.outcome, self.regression
+        observed, parts = outcome.observed(self.frame.table), []
+        if np.isnan(observed).any():
+            return None
+        full = regression.solve(self._weights)
+        with progress(len(numbers), "Fitting") as advance:
+            for block in blocks(
+                len(numbers), len(observed), max(32 * CACHE_CELLS, 4 * len(observed))
+            ):
+                drawn = [scheme.altered_numbers(observed, one) for one in numbers[block].tolist()]
+                y = outcome.to_model_scale(np.array(drawn, float))
+                y = y if self._rows is None else y.take(self._rows, axis=1)
+                if not np.isfinite(y).all():
+                    return None
+                parts.append(regression.solve_outcomes(full, y, self._weights, with_std_errors))
+                advance(len(y))
+        return Solutions.joined(parts)
 
-def _by_permutations(
-    regression: Regression, prepared: PreparedWorkflow, scheme: Altering, numbers: Ints
-) -> Solutions | None:
-    """None unless each term moves whole or stays whole, and every fit has all of the rows."""
-    columns, altered = prepared.encoder.columns_of_terms, frozenset(scheme.altered)
-    moves = np.array([one <= altered for one in columns], bool)
-    stays = np.array([one.isdisjoint(altered) for one in columns], bool)
-    (n, p), is_plain = regression.x.shape, prepared.usable.all() and not regression.ridge
-    if not (is_plain and n > p and moves.any() and (moves | stays).all()):
-        return None
-    permuted, parts = Permuted(regression, moves, prepared.weights), []
-    with progress(len(numbers), "Fitting") as advance:
-        for block in blocks(len(numbers), n * int(moves.sum()) + p**2, 8 * CACHE_CELLS):
-            sources = np.array(list(map(scheme.sources, numbers[block].tolist())))
-            parts.append(permuted.solve_each(sources))
-            advance(len(sources))
-    return Solutions.joined(parts)
+    def _with_permuted_predictors(self, scheme: Altering, numbers: Ints) -> Solutions | None:
+        """None unless each term moves whole or stays whole, and every fit has all of the rows."""
+        columns, altered = self.frame.encoder.columns_of_terms, frozenset(scheme.altered)
+        moves = np.array([one <= altered for one in columns], bool)
+        stays = np.array([one.isdisjoint(altered) for one in columns], bool)
+        (n, p), is_plain = self.regression.x.shape, self._rows is None and not self.regression.ridge
+        if not (is_plain and n > p and moves.any() and (moves | stays).all()):
+            return None
+        permuted, parts = Permuted(self.regression, moves, self._weights), []
+        with progress(len(numbers), "Fitting") as advance:
+            for block in blocks(len(numbers), n * int(moves.sum()) + p**2, 8 * CACHE_CELLS):
+                sources = np.array(list(map(scheme.sources, numbers[block].tolist())))
+                parts.append(permuted.solve_each(sources))
+                advance(len(sources))
+        return Solutions.joined(parts)

@@ -27,7 +27,7 @@ from tidyuq.plots.columns import class_of, outcomes, prediction_column
 from tidyuq.plots.infinite import INFINITE_NOTE, arrowheads, drawable
 from tidyuq.plots.reliability import diagonal
 from tidyuq.plots.style import BLUE, INK, RED, as_text, finish
-from tidyuq.workflows.intervals import bound_names
+from tidyuq.predictions.columns import bound_names
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 # This share of an axis is less than a pixel.

@@ -16,7 +16,7 @@ from tidyuq.plots.infinite import INFINITE_NOTE, arrowheads, drawable
 from tidyuq.plots.ranges import dodged, height_of, range_layers
 from tidyuq.plots.replicates import Replicates
 from tidyuq.plots.style import GREY, finish, percent
-from tidyuq.resampling.resamples import Resamples, check_resamples
+from tidyuq.resampling.resamples import Resamples, splits_of
 
 _FIGURES = (".lower", ".estimate", ".upper")
 _MOST_OWN_AXES = 24
@@ -131,7 +131,7 @@ def plot_replicates(
     """
     check_choice(type, "type", ("histogram", "box"))
     level = check_proportion(level, "level")
-    splits = check_resamples(resamples).splits
+    splits = splits_of(resamples)
     statistic = statistic_of(
         resamples, statistics, n_jobs, kwargs if by is None else {**kwargs, "by": by}
     )

@@ -13,7 +13,7 @@ from plotnine import (
 )
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq.calibration.forecasts import HeldOut
+from tidyuq.calibration.forecasts import GroupedPredictions
 from tidyuq.calibration.smoothing import along_a_curve
 from tidyuq.calibration.tables import in_bins
 from tidyuq.calibration.windows import in_windows
@@ -58,7 +58,7 @@ def cal_plot_breaks(
         _line(),
         geom_point(colour=BLUE, size=1.8),
     ]
-    held_out = HeldOut.read(data, truth, estimate, by, weights, event)
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     note = f"Error bars are {percent(conf_level)} intervals."
     return reliability_plot(held_out, summary, aes("predicted_mean", "event_rate"), curve, note)
 
@@ -91,7 +91,7 @@ def cal_plot_windowed(
     """
     summary = in_windows(window_size, step_size, conf_level)
     curve = [_band(), _line(), geom_point(colour=BLUE, size=1)]
-    held_out = HeldOut.read(data, truth, estimate, by, weights, event)
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     mapping = aes("predicted_mean", "event_rate")
     return reliability_plot(held_out, summary, mapping, curve, _band_note(conf_level))
 
@@ -122,7 +122,7 @@ def cal_plot_logistic(
     'Predicted probability of PS'
     """
     summary = along_a_curve(smooth, conf_level)
-    held_out = HeldOut.read(data, truth, estimate, by, weights, event)
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     # Where all predictions are equal, the curve is one point.
     lone = geom_pointrange(aes(ymin="lower", ymax="upper"), lone_rows, colour=BLUE)
     curve = [_band(), _line(), lone]
@@ -165,7 +165,7 @@ def cal_plot_regression(
     >>> tq.cal_plot_regression(fits).labels.y
     'Observed compressive_strength'
     """
-    held_out = HeldOut.read(data, truth, estimate, by, weights, type="numeric")
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, type="numeric")
     return regression_plot(held_out, smooth, conf_level, [_band(), _line()], _band_note(conf_level))
 
 

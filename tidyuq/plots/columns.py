@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from tidyuq._frames import Labels, Name, Table
+from tidyuq._frames import Name, Table
 from tidyuq._objects import Floats
 from tidyuq.predictions.classes import match_class
-from tidyuq.predictions.predictions import one_column
-from tidyuq.predictions.reading import PREFIX, find_probabilities, implied_labels
+from tidyuq.predictions.columns import NUMBER, PREFIX
+from tidyuq.predictions.finding import (
+    class_labels,
+    find_probabilities,
+    has_probabilities,
+    one_column,
+)
 
 
 def prediction_column(table: Table, truth: Name | None, estimate: Name | None) -> Name:
     """By default ``.pred`` or, for two classes, the event's probability."""
-    others = {".pred_class", ".pred_set", ".pred_lower", ".pred_upper"}
-    has_probabilities = any(str(one).startswith(PREFIX) for one in set(table.names) - others)
-    if estimate is None and ".pred" not in table and has_probabilities:
-        source = ".pred_class" if truth is None else table.require(truth, "truth")
-        labels = table.labels(source) if source in table else Labels(np.empty(0, np.intp), ())
-        labels = labels if labels.present() else implied_labels(table, [], None, labels)
+    if estimate is None and NUMBER not in table and has_probabilities(table):
+        source, labels = class_labels(table, truth, None, None)
         if len(labels.present()) <= 2:
             found = find_probabilities(table, source, labels, None, None)
             if len(found.classes) == 2:
-                only, *_ = found.columns.values()
-                return found.columns.get(found.classes.event_name, only)
-    return one_column(table, estimate, ".pred")
+                return found.by_class.get(found.classes.event_name, found.names[0])
+    return one_column(table, estimate, NUMBER)
 
 
 def class_of(table: Table, truth: Name | None, column: Name) -> str | None:

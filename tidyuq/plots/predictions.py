@@ -8,7 +8,9 @@ from tidyuq.errors import TidyuqError
 from tidyuq.plots.bands import PredictedRows
 from tidyuq.plots.coverage import coverage_plot
 from tidyuq.resampling.resamples import Resamples
-from tidyuq.workflows.collect import check_truth, result_of
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.metric_table import MetricTable
+from tidyuq.workflows.result_columns import METRICS, PREDICTIONS, results_of
 
 
 def plot_predictions(
@@ -55,11 +57,9 @@ def plot_predictions(
     max_rows = check_count(max_rows, "max_rows", least=2)
     if isinstance(data, Resamples):
         carried = [*as_names(by), *(one for one in as_names(x) if one != ".pred")]
-        data = result_of(data, "data").prediction_frame(carried)
-        names = Table.of(data).names
-        outcome = names[names.index(".row") + 1]
-        check_truth(truth, outcome)
-        truth = outcome
+        results = results_of(data, PREDICTIONS, "data")
+        check_truth(truth, outcome := results.held_out.predictions.outcome.column)
+        data, truth = results.prediction_frame(carried), outcome
     table = Table.of(data)
     if truth is None and x is None:
         raise TidyuqError("Name the outcomes with `truth`, or a column to plot along with `x=`.")
@@ -93,5 +93,5 @@ def plot_coverage(metrics: Frame | Resamples, *, by: Names | None = None) -> ggp
     'Coverage'
     """
     if isinstance(metrics, Resamples):
-        metrics = result_of(metrics, "metrics").metric_frame(by, summarize=True)
+        metrics = MetricTable.of(results_of(metrics, METRICS, "metrics"), by).frame(summarize=True)
     return coverage_plot(Table.of(metrics, "metrics"), as_names(by))

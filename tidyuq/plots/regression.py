@@ -9,19 +9,19 @@ from plotnine import aes, coord_fixed, geom_point, geom_rect, ggplot, labs, scal
 from tidyuq._frames import Frame
 from tidyuq._kernels.families import GAUSSIAN
 from tidyuq._objects import Floats
-from tidyuq.calibration.forecasts import HeldOut
+from tidyuq.calibration.forecasts import GroupedPredictions
 from tidyuq.calibration.smoothing import Smoother, grid_across
 from tidyuq.plots.canvas import Canvas, group_numbers
 from tidyuq.plots.reliability import diagonal
 from tidyuq.plots.style import INK, as_text, finish
-from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions import Predictions
 
 _MOST_POINTS = 10_000
 _SQUARES = 60
 
 
 def regression_plot(
-    held_out: HeldOut, smooth: bool, conf_level: float, curve: Sequence[Any], note: str
+    held_out: GroupedPredictions, smooth: bool, conf_level: float, curve: Sequence[Any], note: str
 ) -> ggplot:
     """A plot whose data is the mean outcome with its band, which the layers of `curve` draw."""
     smoother, parts = Smoother(smooth, conf_level), list(held_out.parts.values())

@@ -19,7 +19,7 @@ from tidyuq._frames import Frame, Table, group_rows
 from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.reliability import slack
 from tidyuq._objects import Floats
-from tidyuq.calibration.forecasts import Forecasts, HeldOut, Summary
+from tidyuq.calibration.forecasts import Forecasts, GroupedPredictions, Summary
 from tidyuq.plots.canvas import Canvas, Panels
 from tidyuq.plots.style import GREY, as_text, finish
 
@@ -29,7 +29,7 @@ _FLOOR, _TALLEST, _SHORTEST = -0.19, 0.15, 0.004
 
 
 def reliability_plot(
-    held_out: HeldOut, summary: Summary, mapping: Any, curve: Sequence[Any], note: str
+    held_out: GroupedPredictions, summary: Summary, mapping: Any, curve: Sequence[Any], note: str
 ) -> ggplot:
     """A plot whose data is the summary's table, which the layers of `curve` draw."""
     rates, bars = (Table.of(held_out.table(one), allow_empty=True) for one in (summary, _histogram))

@@ -19,8 +19,8 @@ from tidyuq._kernels.segments import run_starts, stable_order
 from tidyuq._objects import Floats, Ints
 from tidyuq.plots.canvas import Canvas, group_numbers
 from tidyuq.plots.style import BLUE, ORANGE, PALE, as_text, finish
-from tidyuq.resampling.resamples import Resamples, check_resamples
-from tidyuq.resampling.split import Split, Splits
+from tidyuq.resampling.resamples import Resamples, splits_of
+from tidyuq.resampling.split import OneSplit, Split, check_split
 
 _ROLES = {"analysis, repeated": "#003A5C", "analysis": BLUE, "assessment": ORANGE, "unused": PALE}
 _INITIAL_ROLES = {"training": BLUE, "validation": "#009E73", "testing": ORANGE, "unused": PALE}
@@ -57,9 +57,9 @@ def plot_splits(
     'Rows in order of age'
     """
     if isinstance(resamples, Split):
-        splits = Splits(resamples.table, resamples.scheme, np.array([resamples.number]))
+        splits = check_split(resamples).alone()
     else:
-        splits = check_resamples(resamples).splits
+        splits = splits_of(resamples)
     is_initial = isinstance(resamples, Split) and splits.scheme.n_splits == 1
     fills = _INITIAL_ROLES if is_initial else _ROLES
     count = min(check_count(max_splits, "max_splits"), len(splits))
@@ -111,18 +111,18 @@ def plot_splits(
     return ggplot(frame) + layers
 
 
-def _roles(split: Split, is_initial: bool) -> Ints:
+def _roles(split: OneSplit, is_initial: bool) -> Ints:
     """Each row's place in `_ROLES`, or in `_INITIAL_ROLES`."""
     if is_initial:
         roles = np.full(len(split.table), 3, np.int8)
-        training, *validation, testing = split.scheme.parts(split.number).values()
+        training, *validation, testing = split.parts.values()
         roles[training], roles[testing] = 0, 2
         for rows in validation:
             roles[rows] = 1
         return roles
-    draws = np.bincount(split.in_id, minlength=len(split.table))
+    draws = np.bincount(split.analysis_rows, minlength=len(split.table))
     roles = np.array([3, 1, 0], np.int8)[np.minimum(draws, 2)]
-    roles[split.out_id] = 2
+    roles[split.assessment_rows] = 2
     return roles
 
 

@@ -8,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, label_text
-from tidyuq._objects import Ints
+from tidyuq._frames import Labels, Name, Table, label_text
+from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
+from tidyuq.predictions.outcome import Estimates, Outcome, PredictionType, is_missing
 
 _OPPOSITES = {"1": "0", "true": "false", "yes": "no"}
 
 
 @dataclass(frozen=True, eq=False)
-class Classes:
+class Classes(Outcome):
     """Classes go by name. Arrays of codes or probabilities follow the order of `names`."""
 
     names: tuple[str, ...]
@@ -25,8 +26,15 @@ class Classes:
     """The outcome's levels and dtype, which predicted classes take on. It has no rows."""
     event_was_given: bool = False
 
+    mode = "classification"
+    types = ("class", "prob", "score")
+    main_type = "prob"
+    missing_value = -1
+
     @classmethod
-    def of(cls, truth: Labels, names: Sequence[str], event: object = None) -> Self:
+    def of(
+        cls, truth: Labels, names: Sequence[str], event: object = None, *, column: Name = None
+    ) -> Self:
         """The classes `names`, in the order that `truth` declares or else sorted."""
         values = dict(zip(truth.names, truth.levels, strict=True))
         values |= {name: _like(name, truth.levels) for name in names if name not in values}
@@ -41,7 +49,9 @@ class Classes:
         unnamed = wanted - truth.spellings
         named = [name for name in ordered if stand_in(name) in unnamed]
         chosen = named[0] if event is None and named and len(ordered) == 2 else event
-        return cls(ordered, _find_event(ordered, chosen), template, event is not None)
+        return cls(
+            ordered, _find_event(ordered, chosen), template, event is not None, column=column
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -59,11 +69,6 @@ class Classes:
     def events(self) -> Sequence[int]:
         """The event of two classes; of more, each in turn."""
         return [self.event] if len(self) == 2 else range(len(self))
-
-    @property
-    def columns(self) -> list[str]:
-        """The names of the probability columns."""
-        return [f".pred_{name}" for name in self.names]
 
     @property
     def values(self) -> list[Any]:
@@ -85,9 +90,67 @@ class Classes:
             return self
         return replace(self, template=self.of(column, self.names).template)
 
-    def event_column(self, n: int) -> dict[str, Labels]:
-        """The `.event` column of a result that depends on the event."""
-        return {".event": Labels.constant(self.event_name, n)}
+    def observed(self, table: Table) -> Ints:
+        return table.labels(self.column).recode(self.names)
+
+    def estimates(self, values: Floats, *, with_class: bool = True) -> Estimates:
+        """From the event's probability or from every class's. A tie goes to the event, or first."""
+        if len(self) > 2:
+            probabilities = values
+        else:
+            values = values if values.ndim == 1 else values[:, self.event]
+            probabilities = self._both(values, values)
+        if not with_class:
+            return {"prob": probabilities}
+        if len(self) > 2:
+            likeliest = values.argmax(axis=1)
+        else:
+            likeliest = np.where(values >= 0.5, self.event, 1 - self.event)
+        return {"class": np.where(is_missing(values), -1, likeliest), "prob": probabilities}
+
+    def missing_estimates(self, types: Collection[PredictionType], n: int) -> Estimates:
+        return {
+            kind: np.full(
+                (n, len(self)) if kind == "prob" else n,
+                -1 if kind == "class" else np.nan,
+                order="F",
+            )
+            for kind in types
+        }
+
+    def bounded(self, centre: Floats, lower: Floats, upper: Floats) -> Estimates:
+        if centre.ndim == 1:
+            centre, lower, upper = (
+                self._both(centre, centre),
+                self._both(lower, upper),
+                self._both(upper, lower),
+            )
+        return {"lower": lower, "upper": upper, "prob": centre}
+
+    def converted(self, estimates: Estimates, source: Outcome) -> Estimates:
+        if not isinstance(source, Classes) or set(source.names) != set(self.names):
+            found = listing(source.names) if isinstance(source, Classes) else "numbers"
+            raise TidyuqError(f"This needs predictions of {listing(self.names)}, not of {found}.")
+        if (source.names, source.event) == (self.names, self.event):
+            return estimates
+        order = [source.names.index(name) for name in self.names]
+        moved = {kind: one[:, order] if one.ndim > 1 else one for kind, one in estimates.items()}
+        if "class" in moved:
+            moved["class"] = Labels(moved["class"], source.names).recode(self.names)
+        if "score" in moved and len(self) == 2 and source.event_name != self.event_name:
+            moved["score"] = -moved["score"]
+        return moved
+
+    def is_like(self, other: Outcome) -> bool:
+        own = self.column, self.names, self.event
+        return isinstance(other, Classes) and own == (other.column, other.names, other.event)
+
+    def _both(self, of_event: Floats, to_complement: Floats) -> Floats:
+        """Two classes' columns: the event's values, and for the other class 1 less the second."""
+        both = np.empty((len(of_event), 2), order="F")
+        both[:, self.event] = of_event
+        np.subtract(1, to_complement, out=both[:, 1 - self.event])
+        return both
 
 
 def conventional_event(names: Sequence[str]) -> str | None:
@@ -163,3 +226,20 @@ def _like(name: str, levels: Sequence[Any]) -> Any:
         return type(example)(name) if isinstance(example, int | float) else name
     except ValueError:
         return name
+
+
+def refuse_measurements(name: Name, values: list[object], argument: str, remedy: str) -> None:
+    """Raise if a column that should hold classes plainly holds measurements."""
+    fractions = [one for one in values if isinstance(one, float) and not one.is_integer()]
+    if fractions and (len(values) > 10 or all(0 < one < 1 for one in fractions)):
+        raise TidyuqError(
+            f"Column {show(name)} (`{argument}`) must hold classes, but holds numbers such as "
+            f"{fractions[0]:g}. {remedy}"
+        )
+
+
+def as_classes(outcome: Outcome) -> Classes:
+    """`outcome`, for code that serves only classes."""
+    if not isinstance(outcome, Classes):
+        raise TidyuqError("This needs predicted classes, but the predictions are numbers.")
+    return outcome

@@ -1,19 +1,24 @@
-"""The outcome of a workflow: its column, its scale and its classes."""
+"""What is predicted: the interface that numbers and classes share, and the numeric outcome."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import listing, show
-from tidyuq._frames import Name, Table, refuse_misread
-from tidyuq._objects import Bools, Floats
+from tidyuq._checks import show
+from tidyuq._frames import Name, Table
+from tidyuq._objects import Array, Bools, Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.predictions import Estimates, refuse_measurements
 
 Mode: TypeAlias = Literal["regression", "classification"]
+
+PredictionType: TypeAlias = Literal[
+    "numeric", "class", "prob", "score", "lower", "upper", "equivocal", "set", "spread", "quantiles"
+]
+Estimates: TypeAlias = dict[PredictionType, Array]
+"""Arrays by type of prediction, each with rows on its first axis. `Predictions` lists the types."""
 
 TRANSFORMS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
     "log": (np.log, np.exp),
@@ -25,113 +30,141 @@ TRANSFORMS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Float
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """Models work on the transformed scale, and users see the outcome's own units."""
+class Outcome(ABC):
+    """A `Numeric` or `Classes`. It turns a frame's column, and a model's output, into arrays."""
 
-    name: Name
+    column: Name = field(default=None, kw_only=True)
+    """The column of observed outcomes. A calibrator's saved file does not name it."""
+
+    mode: ClassVar[Mode]
+    types: ClassVar[tuple[PredictionType, ...]]
+    """What a model can predict for such an outcome."""
+    main_type: ClassVar[PredictionType]
+    """The type that says the most, and that bounds are about."""
+    missing_value: ClassVar[float]
+
+    @abstractmethod
+    def observed(self, table: Table) -> Array:
+        """The outcomes: numbers in their own units, or class codes."""
+
+    @abstractmethod
+    def estimates(self, values: Floats, *, with_class: bool = True) -> Estimates:
+        """The predictions that follow from a model's numbers or probabilities."""
+
+    @abstractmethod
+    def missing_estimates(self, types: Collection[PredictionType], n: int) -> Estimates:
+        """Predictions for `n` rows that have none."""
+
+    @abstractmethod
+    def bounded(self, centre: Floats, lower: Floats, upper: Floats) -> Estimates:
+        """The predictions that follow from a model's output and its bounds."""
+
+    @abstractmethod
+    def converted(self, estimates: Estimates, source: "Outcome") -> Estimates:
+        """Predictions of the same outcome, given on another scale or with another class order."""
+
+    @abstractmethod
+    def is_like(self, other: "Outcome") -> bool:
+        """Whether arrays of predictions mean the same for both."""
+
+    def read(self, table: Table, usable: Bools | bool = True) -> Array:
+        """The outcomes as a model gets them. Only `usable` rows must have a value on its scale."""
+        return self.observed(table)
+
+    def to_model_scale(self, values: Floats) -> Floats:
+        """Values in the outcome's own units, transformed; not finite where that is impossible."""
+        return values
+
+    def to_own_units(self, values: Floats) -> Floats:
+        """Values on the model's scale, with any transform undone."""
+        return values
+
+    @property
+    def untransformed(self) -> Self:
+        """This outcome in its own units, as users and metrics see it."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric(Outcome):
+    """A number, which a model may predict on a transformed scale."""
+
     transform: str | None = None
-    classes: Classes | None = None
 
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        name: Name,
-        transform: str | None,
-        mode: Mode | None,
-        event: object,
-        usable: Bools,
-    ) -> Self:
-        """The outcome for a model of this mode; with no mode, the column's dtype decides."""
-        is_numeric = table.kind(name) in ("number", "time") and event is None
-        if mode == "regression" or (mode is None and (is_numeric or transform)):
-            if event is not None:
-                raise TidyuqError(
-                    f"`event={show(event)}` needs a classifier, but the model predicts numbers."
-                )
-            return cls(name, transform)
-        if transform is not None:
-            raise TidyuqError(
-                f"A classifier cannot predict {transform}({name}). Use the plain column, or a "
-                "regression model."
-            )
-        refuse_misread(table, name, allow_codes=mode is not None)
-        labels = table.labels(name)
-        refuse_measurements(name, labels.present(), "outcome", "Use a regression model.")
-        names = labels[usable].present_names()
-        if len(names) < 2:
-            raise TidyuqError(
-                f"Column {show(name)} has only the class {listing(names)}. A classifier needs "
-                "rows of at least two."
-            )
-        if "class" in names:
-            raise TidyuqError(
-                f'Column {show(name)} has a class named "class", whose probability column would '
-                'collide with ".pred_class". Rename that class.'
-            )
-        return cls(name, None, Classes.of(labels, names, event))
+    mode = "regression"
+    types = ("numeric",)
+    main_type = "numeric"
+    missing_value = np.nan
 
     def observed(self, table: Table) -> Floats:
-        """The outcomes in their own units, or as class codes."""
-        if self.classes is None:
-            if table.kind(self.name) == "time":
-                raise TidyuqError(
-                    f"The outcome {show(self.name)} holds dates or durations. Convert it to a "
-                    "number in the unit that you want predictions in."
-                )
-            return table.numbers(self.name)
-        return table.labels(self.name).recode(self.classes.names)
+        if table.kind(self.column) == "time":
+            raise TidyuqError(
+                f"The outcome {show(self.column)} holds dates or durations. Convert it to a "
+                "number in the unit that you want predictions in."
+            )
+        return table.numbers(self.column)
+
+    def estimates(self, values: Floats, *, with_class: bool = True) -> Estimates:
+        return {"numeric": values}
+
+    def missing_estimates(self, types: Collection[PredictionType], n: int) -> Estimates:
+        return {kind: np.full(n, np.nan) for kind in types}
+
+    def bounded(self, centre: Floats, lower: Floats, upper: Floats) -> Estimates:
+        if (unknown := np.isnan(centre)).any():
+            lower, upper = (np.where(unknown, np.nan, one) for one in (lower, upper))
+        return {"numeric": centre, "lower": lower, "upper": upper}
+
+    def converted(self, estimates: Estimates, source: Outcome) -> Estimates:
+        if not isinstance(source, Numeric):
+            raise TidyuqError("This needs predicted numbers, but the predictions are classes.")
+        if source.transform == self.transform:
+            return estimates
+        # A spread is a distance on the old scale, and means nothing on the new one.
+        points = {kind: values for kind, values in estimates.items() if kind != "spread"}
+        return {kind: self.to_model_scale(source.to_own_units(one)) for kind, one in points.items()}
+
+    def is_like(self, other: Outcome) -> bool:
+        return isinstance(other, Numeric) and (self.column, self.transform) == (
+            other.column,
+            other.transform,
+        )
 
     def read(self, table: Table, usable: Bools | bool = True) -> Floats:
-        """The outcomes on the model's scale, or as class codes. Only `usable` rows need one."""
         observed = self.observed(table)
         if self.transform is None:
             return observed
-        values = self.apply(observed)
+        values = self.to_model_scale(observed)
         impossible = ~np.isfinite(values) & ~np.isnan(observed)
         values[impossible] = np.nan
         impossible &= usable
         if impossible.any():
             raise TidyuqError(
-                f"Column {show(self.name)} holds {observed[impossible][0]:g}, which has no "
+                f"Column {show(self.column)} holds {observed[impossible][0]:g}, which has no "
                 f"{self.transform}. Choose another transform, or remove such rows."
             )
         return values
 
-    def apply(self, values: Floats) -> Floats:
-        """Values in the outcome's own units, on the model's scale; not finite where impossible."""
+    def to_model_scale(self, values: Floats) -> Floats:
         if self.transform is None:
             return values
         with np.errstate(all="ignore"):
             return TRANSFORMS[self.transform][0](values)
 
-    def invert(self, values: Floats) -> Floats:
-        """Values on the model's scale, in the outcome's own units."""
+    def to_own_units(self, values: Floats) -> Floats:
         if self.transform is None:
             return values
         with np.errstate(over="ignore"):
             return TRANSFORMS[self.transform][1](values)
 
-    def in_own_units(self, estimates: Estimates) -> Estimates:
-        """Predictions as users and metrics see them."""
-        return {
-            kind: self.invert(values) if kind == "numeric" else values
-            for kind, values in estimates.items()
-        }
+    @property
+    def untransformed(self) -> Self:
+        return self if self.transform is None else replace(self, transform=None)
 
 
-def prediction_columns(estimates: Estimates, classes: Classes | None) -> dict[str, Any]:
-    """Predictions under the names that frames give them."""
-    if classes is None:
-        return {".pred": estimates["numeric"]}
-    columns: dict[str, Any] = {}
-    if "class" in estimates:
-        columns[".pred_class"] = classes.labels(estimates["class"])
-    if "prob" in estimates:
-        columns |= dict(zip(classes.columns, estimates["prob"].T, strict=True))
-    if "score" in estimates:
-        columns[".score"] = estimates["score"]
-    # The column carries a chosen event on to metrics and calibrators, in either frame library.
-    if "score" in estimates or classes.event_was_given:
-        columns |= classes.event_column(len(next(iter(estimates.values()))))
-    return columns
+def is_missing(values: Array) -> Bools:
+    """Which rows of outcomes or estimates are missing. A row is missing whole, or not at all."""
+    first = values
+    while first.ndim > 1:
+        first = first[:, 0]
+    return np.asarray(first < 0 if values.dtype.kind == "i" else np.isnan(first))

@@ -1,208 +1,203 @@
-"""Finding and checking the probability columns of a frame."""
+"""The one reader: from a frame's prediction columns to `Predictions`."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, Name, Names, Table, as_names, label_text
-from tidyuq._objects import Floats
+from tidyuq._frames import Labels, Name, Names, Table
+from tidyuq._objects import Bools, Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.predictions.classes import Classes, class_name, conventional_event, with_second_class
-
-PREFIX = ".pred_"
-# These share the prefix of probability columns, and hold something else.
-_NOT_CLASSES = ("class", "set")
-_BOUNDS = ("lower", "upper")
-# Lets through float32 and probabilities that were rounded for a file.
-_ROUNDING_OF_ONE = 1e-6
-_ROUNDING_PER_CLASS = 0.0051
-
-
-@dataclass(frozen=True, eq=False)
-class ProbabilityColumns:
-    """Which column holds which class's probability. One of two classes may have none."""
-
-    classes: Classes
-    columns: Mapping[str, Name]
-
-    @property
-    def depends_on_event(self) -> bool:
-        """Whether only the event says which class the column is about."""
-        return len(self.columns) == 1 and not str(*self.columns.values()).startswith(PREFIX)
-
-    def within(self, table: Table) -> "ProbabilityColumns":
-        """The same classes in another table, which may have either or both of two columns."""
-        usual = dict(zip(self.classes.names, self.classes.columns, strict=True))
-        is_usual = all(name == usual[label] for label, name in self.columns.items())
-        present = {label: name for label, name in usual.items() if name in table}
-        if is_usual and len(present) >= len(usual) - (len(usual) == 2):
-            return ProbabilityColumns(self.classes, present)
-        return self
-
-    def read(self, table: Table) -> Floats:
-        """The probabilities (rows × classes); a row with any missing is all NaN."""
-        names, order = list(self.columns.values()), self.classes.names
-        if not any(str(name).startswith(PREFIX) or name in names for name in table.names):
-            raise TidyuqError(
-                f"`{table.argument}` has no column {listing(names, 3)}. Add the model's "
-                "probabilities first, as `fit.augment(new_data)` does."
-            )
-        if len(names) < len(order):
-            probabilities = np.empty((len(table), 2), order="F")
-            given, values = order.index(next(iter(self.columns))), table.matrix_in_place(names)[0]
-            _check_range(names, values)
-            np.clip(values[:, 0], 0, 1, out=probabilities[:, given])
-            np.subtract(1, probabilities[:, given], out=probabilities[:, 1 - given])
-            return probabilities
-        in_order = [self.columns[label] for label in order]
-        values = table.matrix_in_place(in_order)[0]
-        _check_range(in_order, values)
-        probabilities = np.clip(values, 0, 1)
-        totals = probabilities.sum(axis=1)
-        wrong = np.flatnonzero(np.abs(totals - 1) > _ROUNDING_PER_CLASS * len(names))
-        if len(wrong):
-            raise TidyuqError(
-                f"Columns {listing(names)} must sum to 1, but sum to {totals[wrong[0]]:g} in "
-                f"row {wrong[0]}. Give one probability column for each class, and no others."
-            )
-        probabilities[np.flatnonzero(np.isnan(totals))] = np.nan
-        return probabilities
+from tidyuq.predictions.classes import (
+    Classes,
+    class_name,
+    refuse_measurements,
+    stand_in,
+    with_second_class,
+)
+from tidyuq.predictions.columns import (
+    CLASS,
+    EQUIVOCAL,
+    NUMBER,
+    ClassColumns,
+    NumberColumn,
+    ProbabilityColumns,
+    bound_names,
+    inherited_event,
+)
+from tidyuq.predictions.finding import (
+    class_labels,
+    find_probabilities,
+    find_scores,
+    one_column,
+    usual_type,
+)
+from tidyuq.predictions.outcome import Estimates, PredictionType
+from tidyuq.predictions.predictions import Predictions
+from tidyuq.predictions.weights import Weights
 
 
-def _check_range(names: Sequence[Name], values: Floats) -> None:
-    lows, highs = np.fmin.reduce(values, initial=1), np.fmax.reduce(values, initial=0)
-    is_outside = (lows < -_ROUNDING_OF_ONE) | (highs > 1 + _ROUNDING_OF_ONE)
-    if is_outside.any():
-        at = is_outside.argmax()
-        name, low, high = names[at], np.nanmin(values[:, at]), np.nanmax(values[:, at])
-        remedy = "If these are percentages, divide by 100."
-        if low < -_ROUNDING_OF_ONE:
-            remedy = 'If these are margins, use `cal_estimate_logistic(scale="score")` first.'
+def read_predictions(
+    table: Table,
+    truth: Name,
+    estimate: Names | None,
+    types: Collection[PredictionType],
+    *,
+    event: object = None,
+    weights: Name | None = None,
+) -> Predictions:
+    """The outcomes and the predictions of these types in every row, missing values included.
+
+    Numbers may be the frame's own memory: take rows of them before keeping them.
+    """
+    truth, weighting = table.require(truth, "truth"), Weights.of(weights)
+    values = None if weighting is None else weighting.read(table)
+    if "numeric" in types:
+        column = NumberColumn(one_column(table, estimate, NUMBER), truth)
+        read = replace(column.predictions(table), truth=table.numbers_in_place(truth)[0])
+    else:
+        read = _read_classes(table, truth, estimate, types, event, values)
+    return replace(read, weights=values, weighting=weighting, asks_for_event=event is not None)
+
+
+def read_new_predictions(
+    table: Table, truth: Name | None, estimate: Names | None, kind: PredictionType, event: object
+) -> Predictions:
+    """The predictions of a frame that may have no outcomes. `truth` only shows the classes."""
+    if kind == "numeric":
+        return NumberColumn(one_column(table, estimate, NUMBER)).predictions(table)
+    source, labels = class_labels(table, truth, estimate, event)
+    refuse_measurements(source, labels.present(), "truth", "Name probabilities with `estimate=`.")
+    find = find_scores if kind == "score" else find_probabilities
+    found = find(table, source, labels, estimate, event)
+    names = found.classes.names
+    unnamed = {stand_in(name) for name in names} & set(names) - {*labels.names, *found.by_class}
+    if unnamed:
         raise TidyuqError(
-            f"Column {show(name)} must hold probabilities, but runs from {low:g} to {high:g}. "
-            + remedy
+            f"Nothing in `data` names the class besides {listing(set(names) - unnamed)}. Add its "
+            "`.pred_<class>` column, or name a column that has both classes with `truth=`."
         )
+    read = Predictions.of_new_rows(found.classes, {kind: found.read(table)}, table)
+    return replace(read, columns=found)
 
 
-def find_probabilities(
-    table: Table, truth_name: Name, truth: Labels, estimate: Names | None, event: object
-) -> ProbabilityColumns:
-    """Match columns to classes by name."""
+def read_any_predictions(
+    table: Table, truth: Name | None, estimate: Names | None, event: object, weights: Name | None
+) -> Predictions:
+    """All that a frame predicts, of whichever type."""
+    kind = usual_type(table, truth, estimate, event)
+    if truth is None:
+        read = read_new_predictions(table, None, estimate, kind, event)
+    else:
+        read = read_predictions(table, truth, estimate, [kind], event=event, weights=weights)
+    return with_bounds(with_decisions(read))
+
+
+def with_decisions(predictions: Predictions) -> Predictions:
+    """With the predicted classes and the equivocal marks of its frame, where that has them."""
+    table, classes = predictions.own_table, predictions.outcome
+    if not isinstance(classes, Classes):
+        return predictions
+    if CLASS in table:
+        labels = table.labels(CLASS)
+        predictions = replace(predictions, outcome=classes.like(labels))
+        predictions = predictions.with_estimates({"class": labels.recode(classes.names)})
+    return with_equivocal(predictions)
+
+
+def with_equivocal(predictions: Predictions) -> Predictions:
+    """With the equivocal marks of its frame, if that has them."""
+    table = predictions.own_table
+    return predictions.with_estimates(
+        {"equivocal": equivocal_rows(table)} if EQUIVOCAL in table else {}
+    )
+
+
+def equivocal_rows(table: Table) -> Bools:
+    """The rows that a frame marks as too close to call."""
+    if EQUIVOCAL not in table:
+        return np.zeros(len(table), bool)
+    return np.asarray(table.numbers_in_place(EQUIVOCAL)[0] == 1)
+
+
+def with_bounds(predictions: Predictions) -> Predictions:
+    """With the bounds that its frame has for a number, or for a probability of two classes."""
+    table, columns = predictions.own_table, predictions.columns
+    if isinstance(columns, NumberColumn) and all(end in table for end in bound_names(columns.name)):
+        lower, upper = table.matrix(bound_names(columns.name), allow_infinite=True).T
+        return predictions.with_estimates({"lower": lower, "upper": upper})
+    if not isinstance(columns, ProbabilityColumns) or len(classes := columns.classes) != 2:
+        return predictions
+    for label in sorted(columns.by_class, key=lambda label: label != classes.event_name):
+        if all(end in table for end in bound_names(columns.by_class[label])):
+            ends = np.clip(table.matrix(bound_names(columns.by_class[label])).T, 0, 1)
+            lower, upper = ends if label == classes.event_name else 1 - ends[::-1]
+            found = classes.bounded(predictions.estimates["prob"][:, classes.event], lower, upper)
+            return predictions.with_estimates({"lower": found["lower"], "upper": found["upper"]})
+    return predictions
+
+
+def _read_classes(
+    table: Table,
+    truth: Name,
+    estimate: Names | None,
+    types: Collection[PredictionType],
+    event: object,
+    weights: Floats | None,
+) -> Predictions:
+    labels = _of_weighted_rows(table.labels(truth), weights)
+    observed = labels.present()
+    if not observed:
+        raise TidyuqError(f"Column {show(truth)} (`truth`) has only missing values. Fill it in.")
+    refuse_measurements(truth, observed, "truth", "Is this a regression, or are arguments swapped?")
+    estimates: Estimates = {}
+    found: ClassColumns | None = None
+    if "prob" in types or "score" in types:
+        find = find_probabilities if "prob" in types else find_scores
+        found = find(table, truth, labels, estimate, event)
+        classes, estimates[found.type] = found.classes, found.read(table)
+    if "class" in types:
+        column = one_column(table, None if found else estimate, CLASS)
+        predicted = _of_weighted_rows(table.labels(column), weights)
+        refuse_measurements(column, predicted.present(), "estimate", "Name predicted classes.")
+        if found is None:
+            event = inherited_event(table, event)
+            names = _classes_in_use(truth, labels, column, predicted)
+            classes = Classes.of(
+                labels, with_second_class(labels, names, event), event, column=truth
+            )
+        respelt = tuple(class_name(level, classes.template) for level in predicted.levels)
+        codes = Labels(predicted.codes, respelt).recode(classes.names)
+        strays = np.flatnonzero((codes < 0) & (predicted.codes >= 0))
+        if len(strays):
+            raise TidyuqError(
+                f"Column {show(column)} holds {listing(predicted[strays].present())}, "
+                f"but the classes are {listing(classes.names)}. Spell them the same."
+            )
+        estimates["class"] = codes
+    read = Predictions(classes, labels.recode(classes.names), estimates, table=table, columns=found)
+    return replace(read, class_column=column) if "class" in types else read
+
+
+def _of_weighted_rows(labels: Labels, weights: Floats | None) -> Labels:
+    """Rows of weight 0 count as deleted, so they borrow a class and bring none of their own."""
+    if weights is None or weights.all():
+        return labels
+    borrowed = labels.codes[weights > 0].max()
+    return labels.with_codes(np.where(weights == 0, borrowed, labels.codes))
+
+
+def _classes_in_use(truth_name: Name, truth: Labels, column: Name, predicted: Labels) -> list[str]:
+    """The classes that are observed or predicted."""
     seen = truth.present_names()
-    event = inherited_event(table, event)
-    names = [table.require(name, "estimate") for name in as_names(estimate)]
-    names = names or _prefixed_columns(table, truth.spellings)
-    names = names or [name for name in [".pred"] if name in table]
-    if not names and ".score" in table:
+    guessed = dict.fromkeys(class_name(level, truth) for level in predicted.present())
+    others = [name for name in guessed if name not in seen]
+    respelt = {name.strip().lower() for name in seen} & {name.strip().lower() for name in others}
+    declared = set(others) <= set(truth.names)
+    if respelt or (len(seen) > 1 and len(others) == len(guessed) and not declared):
         raise TidyuqError(
-            f'`{table.argument}` has the margins ".score", which are no probabilities. Calibrate '
-            "them first, with `cal_estimate_logistic` and `cal_apply`."
+            f"Column {show(truth_name)} has the classes {listing(seen)}, but {show(column)} has "
+            f"{listing(others)}. Spell them the same."
         )
-    if not names:
-        raise TidyuqError(
-            f"`{table.argument}` has no probability column such as "
-            f"{show(PREFIX + (seen or ['yes'])[0])}. Name the column with `estimate=`."
-        )
-    labels = [class_name(str(name).removeprefix(PREFIX), truth) for name in names]
-    if len(set(labels)) < len(labels):
-        raise TidyuqError(f"Two of the columns {listing(names)} are for one class. Keep one.")
-    bare_class_names = len(labels) > 1 and set(labels) >= set(seen)
-    if bare_class_names or all(str(name).startswith(PREFIX) for name in names):
-        known = with_second_class(truth, _classes_by_name(truth_name, seen, labels, names), event)
-        return ProbabilityColumns(
-            Classes.of(truth, known, event), dict(zip(labels, names, strict=True))
-        )
-    if len(names) > 1:
-        raise TidyuqError(
-            f"The names {listing(names)} in `estimate` do not say which class each column is for. "
-            f"Rename them to {listing(PREFIX + name for name in seen)}."
-        )
-    classes = two_classes(truth_name, truth, names[0], event)
-    return ProbabilityColumns(classes, {classes.event_name: names[0]})
-
-
-def implied_labels(table: Table, estimate: list[Name], event: object, empty: Labels) -> Labels:
-    """One row of each class, where no column has any: those that are declared or named."""
-    if empty.levels:
-        return empty.with_codes(np.arange(len(empty.levels)))
-    columns = estimate or _prefixed_columns(table, () if ".pred" in table else _BOUNDS)
-    names = [str(one).removeprefix(PREFIX) for one in columns if str(one).startswith(PREFIX)]
-    event = inherited_event(table, event)
-    names = names or ([] if event is None else [label_text(event)])
-    if not names:
-        raise TidyuqError(
-            f"Nothing in `{table.argument}` names the classes. Call the probability columns "
-            "`.pred_<class>`, or name the observed classes with `truth=`."
-        )
-    if set(names) <= {"False", "True"}:
-        return Labels.of(sorted(name == "True" for name in names))
-    whole = all(re.fullmatch(r"0|-?[1-9]\d*", name) for name in names)
-    return Labels.of(sorted(map(int, names)) if whole else sorted(names))
-
-
-def two_classes(truth_name: Name, truth: Labels, column: Name, event: object) -> Classes:
-    """The classes, for one column that is about the event and whose name does not say which."""
-    seen = truth.present_names()
-    if len(seen) > 2:
-        raise TidyuqError(
-            f"Column {show(truth_name)} has the classes {listing(seen)}, and one column "
-            f"({show(column)}) serves only two. Give one `.pred_<class>` column for each."
-            + " For a regression, use `rmse` or `cal_plot_regression`."
-            * (column == ".pred")
-        )
-    known = with_second_class(truth, seen, event)
-    if event is None and conventional_event(known) is None:
-        raise TidyuqError(
-            f"Which class is column {show(column)} about: {listing(known)}? Say so with `event=`."
-        )
-    return Classes.of(truth, known, event)
-
-
-def inherited_event(table: Table, event: object) -> object:
-    """The caller's event, or else the one that a workflow left in the `.event` column."""
-    if event is not None or ".event" not in table:
-        return event
-    events = table.labels(".event").present()
-    if len(events) > 1:
-        raise TidyuqError(f'Column ".event" holds {listing(events)}. Choose one with `event=`.')
-    return events[0] if events else None
-
-
-def _prefixed_columns(table: Table, class_names: Collection[str]) -> list[Name]:
-    def holds_probabilities(name: str) -> bool:
-        label = name.removeprefix(PREFIX)
-        stem, _, ending = name.rpartition("_")
-        is_bound = ending in _BOUNDS and stem in table
-        if label in class_names:
-            return label != "class" and (label != "set" or ".set_size" not in table)
-        return label not in _NOT_CLASSES and not is_bound
-
-    names = [name for name in table.names if isinstance(name, str) and name.startswith(PREFIX)]
-    return [name for name in names if holds_probabilities(name)]
-
-
-def _classes_by_name(
-    truth_name: Name, seen: list[str], labels: list[str], columns: Sequence[Name]
-) -> list[str]:
-    lacking = set(seen) - set(labels)
-    unmatched = [name for name in seen if name in lacking]
-    spelt_apart = {label.strip().lower() for label in set(labels) - set(seen)}
-    misspelt = [name for name in unmatched if name.strip().lower() in spelt_apart]
-    if misspelt or len(unmatched) > (len(labels) == 1):
-        if "class" in unmatched:
-            raise TidyuqError(
-                f'Column {show(truth_name)} has a class named "class", whose probability column '
-                'would collide with ".pred_class". Rename that class.'
-            )
-        other_way = "name one column and its class with `estimate=` and `event=`"
-        if len(seen) > 2:
-            other_way = "for one class against the rest, leave out `estimate` and give `event=`"
-        raise TidyuqError(
-            f"Column {show(truth_name)} has the class {listing(misspelt or unmatched)}, but the "
-            f"probability columns are {listing(columns)}. Give each class a column that is "
-            f"spelt the same (all 0 for a class that the model never saw), or {other_way}."
-        )
-    return labels + unmatched
+    return seen + others

@@ -14,7 +14,7 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.latest import Latest
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.timeline import Timeline
@@ -156,7 +156,7 @@ def block_bootstraps(
     )
     if index is not None:
         scheme = WholeUnits.of(scheme, units, time_order=timeline.order)
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
 def _checked_length(length: float, n: int, method: BlockMethod) -> float:

@@ -11,7 +11,7 @@ from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.resampling.latest import Latest
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.strata import Strata
@@ -129,4 +129,4 @@ def bootstraps(
         strata=layers.names,
         layers=layers,
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)

@@ -13,7 +13,7 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.folds import Folds, repeated, two_rows_or_more
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.seeds import scheme_seed
 
 # Complete linkage holds every pairwise distance: 1.6 GB for this many points.
@@ -105,7 +105,7 @@ def clustering_cv(
         seed=seed,
         folds=tuple(_as_folds(cluster(repeat), len(table), v) for repeat in range(repeats)),
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
 def _require_distinct(points: Floats, v: int) -> None:

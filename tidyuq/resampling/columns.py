@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self, overload, runtime_checkable
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -10,18 +10,10 @@ from tidyuq._checks import show
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.split import Split, Splits
-from tidyuq.resampling.unnest import Stacked, is_scalar
+from tidyuq.resampling.unnest import is_scalar
 
 Recipe = Callable[[Splits], Sequence[Any]]
 """Makes a column afresh on other splits of the same data, such as the original data."""
-
-
-@runtime_checkable
-class MapsAtOnce(Protocol):
-    """A maker of cells that may know what a function gives for each, without making them."""
-
-    def mapped(self, function: Callable[..., Any], keys: Ints) -> Stacked | None:
-        """The results, by position in `keys`; None if the function has to be called."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +25,8 @@ class ListColumn(Sequence[Any]):
     recipe: Recipe | None = None
     preview: Callable[[int], str] | None = None
     """Describes a cell that is too costly to compute just for printing."""
+    footer: Callable[[Ints], list[str]] | None = None
+    """From its keys to lines that sum it up, below the printed table."""
 
     @classmethod
     def of(cls, values: Sequence[Any], recipe: Recipe | None = None) -> Self:
@@ -68,13 +62,23 @@ class ListColumn(Sequence[Any]):
             return [self.preview(key) for key in self.keys[:most]]
         return [_describe(cell) for cell in self[:most]]
 
+    def on(self, splits: Splits, name: str) -> "ListColumn":
+        """The same column for other splits of the data."""
+        if self.recipe is None:
+            raise TidyuqError(
+                f"Column {show(name)} was given as a list, so it cannot be computed on the "
+                "original data. Make it with `tq.map`, or pass the function as `statistics`."
+            )
+        made = self.recipe(splits)
+        return made if isinstance(made, ListColumn) else ListColumn.of(made)
+
     def take(self, positions: Ints) -> Self:
         return replace(self, keys=self.keys[positions])
 
 
 def split_column(splits: Splits) -> ListColumn:
     """The `splits` column."""
-    return ListColumn(splits.__getitem__, np.arange(len(splits)), split_column)
+    return ListColumn(splits.cell, np.arange(len(splits)), split_column)
 
 
 @dataclass(frozen=True)

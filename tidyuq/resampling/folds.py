@@ -11,7 +11,7 @@ from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.latest import Latest
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Scheme, SchemeKind
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.strata import Strata
@@ -156,7 +156,7 @@ def vfold_cv(
         strata=layers.names,
         layers=layers,
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
 def loo_cv(data: Frame) -> Resamples:
@@ -183,7 +183,7 @@ def loo_cv(data: Frame) -> Resamples:
     scheme = LeaveOneOut(
         title="Leave-one-out cross-validation", n_rows=len(table), n_splits=len(table)
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
 def two_rows_or_more(data: Frame) -> Table:

@@ -10,9 +10,9 @@ from tidyuq.resampling.balance import group_excess
 from tidyuq.resampling.bootstraps import Bootstraps
 from tidyuq.resampling.folds import repeated
 from tidyuq.resampling.group_schemes import GroupFolds, GroupHoldout
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.seeds import scheme_seed
-from tidyuq.resampling.split import Split
+from tidyuq.resampling.split import OneSplit, Split
 from tidyuq.resampling.strata import Strata, refuse_varying
 from tidyuq.resampling.units import Units, WholeUnits, refuse_cluster_column
 
@@ -72,7 +72,7 @@ def group_bootstraps(
         unit="clusters",
         layers=layers.refuse_singletons("group"),
     )
-    return Resamples.of(table, WholeUnits.of(draws, groups, clusters=groups.codes))
+    return split_table(table, WholeUnits.of(draws, groups, clusters=groups.codes))
 
 
 def group_vfold_cv(
@@ -144,7 +144,7 @@ def group_vfold_cv(
         balance=check_choice(balance, "balance", ["groups", "rows"]),
         excess=group_excess(table, layers.names, breaks, groups),
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
 def group_mc_cv(
@@ -188,9 +188,7 @@ def group_mc_cv(
     """
     table, groups, layers = _read(data, group, strata, breaks)
     title = "Group Monte Carlo cross-validation"
-    return Resamples.of(
-        table, _holdout(title, Purpose.RESAMPLES, groups, layers, prop, times, seed)
-    )
+    return split_table(table, _holdout(title, Purpose.RESAMPLES, groups, layers, prop, times, seed))
 
 
 def group_initial_split(
@@ -233,7 +231,9 @@ def group_initial_split(
     """
     table, groups, layers = _read(data, group, strata, breaks)
     title = "Group initial split"
-    return Split(table, _holdout(title, Purpose.INITIAL_SPLIT, groups, layers, prop, 1, seed))
+    return Split(
+        OneSplit(table, _holdout(title, Purpose.INITIAL_SPLIT, groups, layers, prop, 1, seed))
+    )
 
 
 def _read(

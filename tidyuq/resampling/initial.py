@@ -6,13 +6,12 @@ import numpy as np
 
 from tidyuq._checks import show
 from tidyuq._frames import Frame, Names, Table
-from tidyuq._objects import Ints
 from tidyuq._random import Purpose
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.monte_carlo import Holdout
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.seeds import scheme_seed
-from tidyuq.resampling.split import Split, analysis, assessment
+from tidyuq.resampling.split import OneSplit, Split, analysis, assessment, check_split
 from tidyuq.resampling.strata import Strata
 from tidyuq.resampling.three_way import ThreeWay, Validation, check_props
 
@@ -53,7 +52,9 @@ def initial_split(
     """
     table = Table.of(data, keep=True)
     layers = Strata.of(table, strata, breaks)
-    return Split(table, Holdout.of("Initial split", Purpose.INITIAL_SPLIT, layers, prop, 1, seed))
+    return Split(
+        OneSplit(table, Holdout.of("Initial split", Purpose.INITIAL_SPLIT, layers, prop, 1, seed))
+    )
 
 
 def initial_validation_split(
@@ -102,7 +103,7 @@ def initial_validation_split(
         props=check_props(prop, len(table)),
         layers=layers,
     )
-    return Split(table, scheme)
+    return Split(OneSplit(table, scheme))
 
 
 def training(split: Split) -> Frame:
@@ -136,8 +137,8 @@ def testing(split: Split) -> Frame:
     >>> len(tq.testing(tq.initial_split(tq.datasets.concrete(), seed=1)))
     258
     """
-    if isinstance(split, Split) and isinstance(split.scheme, ThreeWay):
-        return split.table.take(_three_parts(split)["testing"]).frame
+    if isinstance((one := check_split(split)).scheme, ThreeWay):
+        return one.table.take(one.parts["testing"]).frame
     return assessment(split)
 
 
@@ -155,8 +156,8 @@ def validation(split: Split) -> Frame:
     >>> len(tq.validation(tq.initial_validation_split(tq.datasets.concrete(), seed=1)))
     206
     """
-    rows = _three_parts(split)["validation"]
-    return split.table.take(rows).frame
+    one = _three_way(split)
+    return one.table.take(one.parts["validation"]).frame
 
 
 def validation_set(split: Split) -> Resamples:
@@ -180,24 +181,25 @@ def validation_set(split: Split) -> Resamples:
     >>> tq.validation_set(tq.initial_validation_split(tq.datasets.concrete(), seed=1))["splits"]
     [<split [618/206]>]
     """
-    parts = _three_parts(split)
-    table = split.table.take(np.concatenate([parts["training"], parts["validation"]]))
+    one = _three_way(split)
+    parts = one.parts
+    table = one.table.take(np.concatenate([parts["training"], parts["validation"]]))
     scheme = Validation(
         title="Validation set",
         kind="other",
         n_rows=len(table),
         n_splits=1,
-        seed=split.scheme.seed,
-        strata=split.scheme.strata,
+        seed=one.scheme.seed,
+        strata=one.scheme.strata,
         n_training=len(parts["training"]),
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
-def _three_parts(split: object) -> dict[str, Ints]:
-    if not isinstance(split, Split) or not isinstance(split.scheme, ThreeWay):
+def _three_way(split: object) -> OneSplit:
+    if not isinstance(split, Split) or not isinstance(check_split(split).scheme, ThreeWay):
         raise TidyuqError(
             f"`split` must be the result of `initial_validation_split`, not {show(split)}, which "
             "has no validation rows."
         )
-    return split.scheme.parts(split.number)
+    return check_split(split)

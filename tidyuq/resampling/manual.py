@@ -11,7 +11,7 @@ from tidyuq._frames import Frame, Names, Table
 from tidyuq._kernels.segments import combine_codes
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Scheme, SchemeKind
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.splitters import is_splitter, pairs_from, seeded
@@ -132,7 +132,7 @@ def manual_rset(
         pairs=pairs,
         layers=layers if groups is None else None,
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)
 
 
 def _refuse_divided(pairs: tuple[tuple[Ints, Ints], ...], groups: Units) -> None:

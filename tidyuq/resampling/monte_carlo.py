@@ -14,7 +14,7 @@ from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.latest import Latest
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.strata import Strata
@@ -124,4 +124,4 @@ def mc_cv(
     table = Table.of(data, keep=True)
     layers = Strata.of(table, strata, breaks)
     title = "Monte Carlo cross-validation"
-    return Resamples.of(table, Holdout.of(title, Purpose.RESAMPLES, layers, prop, times, seed))
+    return split_table(table, Holdout.of(title, Purpose.RESAMPLES, layers, prop, times, seed))

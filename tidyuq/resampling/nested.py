@@ -14,10 +14,10 @@ from tidyuq._parallel import progress
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.columns import ListColumn
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, any_splits_of, split_table, with_scheme
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.seeds import inheriting, scheme_seed
-from tidyuq.resampling.split import Split, Splits, analysis
+from tidyuq.resampling.split import OneSplit, check_split
 from tidyuq.resampling.units import Units, WholeUnits
 
 SchemeMaker = Callable[[Frame], Resamples]
@@ -59,23 +59,25 @@ def nested_cv(
     table = Table.of(data)
     if isinstance(outside, Resamples):
         outer = _of_rows(outside, table, "outside")
-        _refuse_other_data(outer.splits.table, table)
+        _refuse_other_data(any_splits_of(outer).table, table)
         own_seed = scheme_seed(outer.seed if seed is None else seed)
     else:
         own_seed = scheme_seed(seed)
         outer = _made(outside, table, own_seed, "outside")
     if outer.seed is None:
-        outer = outer.with_scheme(replace(outer.splits.scheme, seed=own_seed))
+        outer = with_scheme(outer, replace(any_splits_of(outer).scheme, seed=own_seed))
     elif seed is None:
         own_seed = outer.seed  # so that the table's seed alone rebuilds the inner splits
     inner = []
     with progress(len(outer), "Nesting") as advance:
-        for split in outer["splits"]:
+        for split in map(check_split, outer["splits"]):
             random = generator(own_seed, Purpose.METHOD, split.number)
             inner.append(_held(split, _inner(split, inside, int(random.integers(2**32)))))
             advance(1)
-    scheme = replace(outer.splits.scheme, title=f"Nested resampling: {outer.splits.scheme.title}")
-    return outer.with_scheme(scheme).mutate(
+    scheme = replace(
+        any_splits_of(outer).scheme, title=f"Nested resampling: {any_splits_of(outer).scheme.title}"
+    )
+    return with_scheme(outer, scheme).mutate(
         inner_resamples=ListColumn(partial(_restored, inner), np.arange(len(inner)))
     )
 
@@ -84,16 +86,16 @@ def nested_cv(
 class _Inner:
     """An inner table, less the data that its outer split can give again."""
 
-    outer: Split
+    outer: OneSplit
     scheme: Scheme
     numbers: Ints
 
 
-def _held(split: Split, inner: Resamples) -> _Inner | Resamples:
+def _held(split: OneSplit, inner: Resamples) -> _Inner | Resamples:
     """An inner table is kept whole only if `inside` changed the data or added columns."""
-    splits = inner.splits
+    splits = any_splits_of(inner)
     is_bare = inner.columns == ["splits", *splits.ids]
-    if is_bare and splits.table.frame.equals(analysis(split)):
+    if is_bare and splits.table.frame.equals(split.analysis_table.frame):
         return _Inner(split, splits.scheme, splits.numbers)
     return inner
 
@@ -102,16 +104,16 @@ def _restored(held: Sequence[_Inner | Resamples], position: int) -> Resamples:
     one = held[position]
     if isinstance(one, Resamples):
         return one
-    table = one.outer.scheme.analysis_table(one.outer.table, one.outer.number)
-    return Resamples.over(Splits(table, one.scheme, one.numbers))
+    table = one.outer.analysis_table
+    return split_table(table, one.scheme, one.numbers)
 
 
-def _inner(split: Split, inside: SchemeMaker, seed: int) -> Resamples:
-    analysed = split.scheme.analysis_table(split.table, split.number)
-    _, firsts, originals = np.unique(split.in_id, return_index=True, return_inverse=True)
+def _inner(split: OneSplit, inside: SchemeMaker, seed: int) -> Resamples:
+    analysed = split.analysis_table
+    _, firsts, originals = np.unique(split.analysis_rows, return_index=True, return_inverse=True)
     has_copies = len(firsts) < len(analysed)
     made = _made(inside, analysed.take(firsts) if has_copies else analysed, seed, "inside")
-    scheme, table = made.splits.scheme, made.splits.table
+    scheme, table = any_splits_of(made).scheme, any_splits_of(made).table
     if scheme.alters_data:
         raise TidyuqError(
             f"`inside` gives splits with no assessment set ({scheme.title}). Use a scheme that "
@@ -120,7 +122,7 @@ def _inner(split: Split, inside: SchemeMaker, seed: int) -> Resamples:
     structure = tuple(dict.fromkeys([*scheme.structure, *split.scheme.structure]))
     scheme = replace(scheme, structure=structure)
     if not has_copies:
-        return made.with_scheme(scheme)
+        return with_scheme(made, scheme)
     copies = Units(originals)
     scheme = WholeUnits.of(
         scheme,
@@ -131,7 +133,7 @@ def _inner(split: Split, inside: SchemeMaker, seed: int) -> Resamples:
     # Columns that `inside` added are kept, and `.cluster` goes on telling the copies apart.
     added = {name: table.series(name, originals) for name in table.names if name not in analysed}
     table = replace(analysed, frame=analysed.assign(added))
-    return Resamples.over(Splits(table, scheme, made.splits.numbers))
+    return split_table(table, scheme, any_splits_of(made).numbers)
 
 
 def _made(maker: Any, table: Table, seed: int, argument: str) -> Resamples:
@@ -147,9 +149,9 @@ def _made(maker: Any, table: Table, seed: int, argument: str) -> Resamples:
 
 
 def _of_rows(resamples: Resamples, table: Table, argument: str) -> Resamples:
-    if len(resamples.splits.table) != len(table):
+    if (n_rows := len(any_splits_of(resamples).table)) != len(table):
         raise TidyuqError(
-            f"`{argument}` splits {counted(len(resamples.splits.table), 'row')}, but there are "
+            f"`{argument}` splits {counted(n_rows, 'row')}, but there are "
             f"{len(table):,} to split. Make its splits from all the rows that it is given."
         )
     return resamples

@@ -10,7 +10,7 @@ from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.resamples import Resamples, split_table
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.seeds import scheme_seed
 from tidyuq.resampling.strata import Strata
@@ -114,4 +114,4 @@ def permutations(
         altered=names,
         layers=layers,
     )
-    return Resamples.of(table, scheme)
+    return split_table(table, scheme)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,14 +15,7 @@ from tidyuq.resampling.display import as_html, as_text
 from tidyuq.resampling.mapping import RowFunction
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
-from tidyuq.resampling.unnest import Stacked, is_scalar, unnest_cells
-
-
-class Attached(Protocol):
-    """Work that was done on all of a table's splits at once, such as fitting a model."""
-
-    def take(self, positions: Ints) -> Self:
-        """The part of it that belongs to some of the splits."""
+from tidyuq.resampling.unnest import is_scalar, unnest_cells
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,52 +34,35 @@ class Resamples(Pipeable):
     1  Fold2  515
     """
 
-    splits: Splits
-    cells: Mapping[str, ListColumn]
-    result: Attached | None = None
-
-    @classmethod
-    def of(cls, table: Table, scheme: Scheme) -> Self:
-        """The table of all of a scheme's splits."""
-        return cls.over(Splits.of(table, scheme))
-
-    @classmethod
-    def over(cls, splits: Splits) -> Self:
-        """The table of these splits."""
-        ids = {name: IdColumn(name)(splits) for name in splits.ids}
-        return cls(splits, {"splits": split_column(splits), **ids})
-
-    def with_scheme(self, scheme: Scheme) -> Self:
-        """This table under a scheme that gives the same rows, but describes them otherwise."""
-        splits = replace(self.splits, scheme=scheme)
-        return replace(self, splits=splits, cells={**self.cells, "splits": split_column(splits)})
+    _splits: Splits
+    _cells: Mapping[str, ListColumn]
 
     @property
     def columns(self) -> list[str]:
         """The column names."""
-        return list(self.cells)
+        return list(self._cells)
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of splits and of columns."""
-        return len(self), len(self.cells)
+        return len(self), len(self._cells)
 
     @property
     def seed(self) -> int | None:
         """The seed that rebuilds these splits; None if they are not random."""
-        return self.splits.scheme.seed
+        return self._splits.scheme.seed
 
     def __len__(self) -> int:
-        return len(self.splits)
+        return len(self._splits)
 
     def _instead_of_frame(self) -> str:
         """The remedy in the error for passing this where a data frame is expected."""
-        if self.result is not None:
+        if ".predictions" in self:
             return "For a result's held-out predictions, call `collect_predictions` first."
         return "Use a split table with `fit_resamples`, or `tq.map` over its splits."
 
     def __contains__(self, name: object) -> bool:
-        return name in self.cells
+        return name in self._cells
 
     def __getitem__(self, name: str) -> ListColumn:
         if not isinstance(name, str):
@@ -94,11 +70,11 @@ class Resamples(Pipeable):
                 f"A split table is indexed by column name, not by {show(name)}. "
                 'For a split, use `table["splits"][0]`; for rows, `head` or `filter`.'
             )
-        if name not in self.cells:
+        if name not in self._cells:
             raise TidyuqError(
-                f"The split table has no column {show(name)}. {suggest(name, self.cells)}"
+                f"The split table has no column {show(name)}. {suggest(name, self._cells)}"
             )
-        return self.cells[name]
+        return self._cells[name]
 
     def mutate(self, *, n_jobs: int | None = None, **columns: Any) -> Self:
         """Add or replace columns. Later ones can use earlier ones.
@@ -108,14 +84,14 @@ class Resamples(Pipeable):
         """
         table = self
         for name, values in columns.items():
-            if name == "splits" or name in self.splits.ids:
+            if name == "splits" or name in self._splits.ids:
                 raise TidyuqError(f"Column {show(name)} defines the table. Choose another name.")
             column = (
-                ConstantColumn(values)(self.splits)
+                ConstantColumn(values)(self._splits)
                 if is_scalar(values)
                 else table._column(f"column {show(name)}", values, n_jobs)
             )
-            table = replace(table, cells={**table.cells, name: column})
+            table = replace(table, _cells={**table._cells, name: column})
         return table
 
     def filter(self, *conditions: RowFunction | Sequence[bool], **equal: object) -> Self:
@@ -138,8 +114,8 @@ class Resamples(Pipeable):
     def select(self, *names: str | Sequence[str]) -> Self:
         """Keep these columns, besides ``splits`` and the ids."""
         flat = [one for name in names for one in as_names(name)]
-        kept: list[Any] = ["splits", *self.splits.ids, *flat]
-        return replace(self, cells={name: self[name] for name in kept})
+        kept: list[Any] = ["splits", *self._splits.ids, *flat]
+        return replace(self, _cells={name: self[name] for name in kept})
 
     def head(self, n: int = 5) -> Self:
         """The first `n` splits."""
@@ -147,28 +123,25 @@ class Resamples(Pipeable):
 
     def unnest(self, column: str) -> Frame:
         """Stack a column's cells into one frame, beside the id columns."""
-        cells = self[column]
-        maker = cells.cell
-        whole = maker.unnested(self.splits, cells.keys) if isinstance(maker, Stacked) else None
-        return unnest_cells(self.splits, column, cells) if whole is None else whole
+        return unnest_cells(self._splits, column, self[column])
 
     def split(
         self, X: Any = None, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[Ints, Ints]]:
         """The analysis and assessment positions of each split, as scikit-learn asks for them."""
-        if self.splits.scheme.alters_data:
+        if self._splits.scheme.alters_data:
             raise TidyuqError(
-                f"These splits ({self.splits.scheme.title}) hold no rows out, so they cannot serve "
-                "as `cv=`. Use a scheme that does, such as `vfold_cv`."
+                f"These splits ({self._splits.scheme.title}) hold no rows out, so they cannot "
+                "serve as `cv=`. Use a scheme that does, such as `vfold_cv`."
             )
-        n_rows = len(self.splits.table)
+        n_rows = len(self._splits.table)
         given = n_rows if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
         if given != n_rows:
             raise TidyuqError(
                 f"These splits were made for {counted(n_rows, 'row')}, but `X` has {given:,}. "
                 "Make them from the same rows, in the same order."
             )
-        return map(self.splits.scheme.pair, self.splits.numbers.tolist())
+        return map(self._splits.scheme.pair, self._splits.numbers.tolist())
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of splits, as scikit-learn asks for it."""
@@ -178,14 +151,14 @@ class Resamples(Pipeable):
         return self
 
     def __repr__(self) -> str:
-        return as_text(self.splits.scheme.title, self.cells, len(self))
+        return as_text(self._splits.scheme.title, self._cells, len(self))
 
     def _repr_html_(self) -> str:
-        return as_html(self.splits.scheme.title, self.cells, len(self))
+        return as_html(self._splits.scheme.title, self._cells, len(self))
 
     def _column(self, name: str, values: Any, n_jobs: int | None) -> ListColumn:
         if isinstance(values, RowFunction):
-            return values.apply(self.splits, [self[column] for column in values.columns], n_jobs)
+            return values.apply(self._splits, [self[column] for column in values.columns], n_jobs)
         # Iterating over these gives letters, keys, column names or no fixed order.
         misleads = isinstance(values, str | Mapping | Set) or is_frame(values)
         if misleads or not isinstance(values, Sized) or len(values) != len(self):
@@ -198,9 +171,8 @@ class Resamples(Pipeable):
     def _take(self, positions: Ints) -> Self:
         return replace(
             self,
-            splits=self.splits.take(positions),
-            cells={name: column.take(positions) for name, column in self.cells.items()},
-            result=None if self.result is None else self.result.take(positions),
+            _splits=self._splits.take(positions),
+            _cells={name: column.take(positions) for name, column in self._cells.items()},
         )
 
 
@@ -211,3 +183,31 @@ def check_resamples(value: object, argument: str = "resamples") -> Resamples:
     if not len(resamples):
         raise TidyuqError(f"`{argument}` has no splits. Check any filter that made it.")
     return resamples
+
+
+def splits_of(value: object, argument: str = "resamples") -> Splits:
+    """The splits of a split table, which must have one."""
+    return check_resamples(value, argument)._splits
+
+
+def any_splits_of(resamples: Resamples) -> Splits:
+    """The splits of a split table, which may have none."""
+    return resamples._splits
+
+
+def split_table(table: Table, scheme: Scheme, numbers: Ints | None = None) -> Resamples:
+    """The table of a scheme's splits, or of those with these numbers."""
+    splits = Splits.of(table, scheme) if numbers is None else Splits(table, scheme, numbers)
+    ids = {name: IdColumn(name)(splits) for name in splits.ids}
+    return Resamples(splits, {"splits": split_column(splits), **ids})
+
+
+def with_scheme(resamples: Resamples, scheme: Scheme) -> Resamples:
+    """The table under a scheme that gives the same rows, but describes them otherwise."""
+    splits = replace(resamples._splits, scheme=scheme)
+    return with_columns(replace(resamples, _splits=splits), {"splits": split_column(splits)})
+
+
+def with_columns(resamples: Resamples, columns: Mapping[str, ListColumn]) -> Resamples:
+    """The table with columns added or replaced."""
+    return replace(resamples, _cells={**resamples._cells, **columns})

@@ -26,7 +26,7 @@ class Runs:
     length: int
 
     @classmethod
-    def if_quicker(cls, splits: Splits, width: int = 0) -> Self | None:
+    def if_quicker(cls, splits: Splits) -> Self | None:
         """The longest runs with few zero weights; None if one would analyse much of the table."""
         if splits.scheme.kind != "other":  # bootstraps and folds analyse most of the rows
             return None

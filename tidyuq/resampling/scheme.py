@@ -1,14 +1,12 @@
 """What a resampling scheme is: a rule that gives the row positions of split number i."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from tidyuq._frames import Frame, Labels, Name, Table
-from tidyuq._kernels.segments import CACHE_CELLS, blocks
 from tidyuq._objects import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -17,7 +15,6 @@ if TYPE_CHECKING:
 SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
 """What may be concluded from the splits. The assessment sets of folds partition the rows."""
 
-Totals: TypeAlias = Callable[[Ints], Floats]
 
 CLUSTER = ".cluster"
 
@@ -84,15 +81,6 @@ class Scheme(ABC):
             counts = np.bincount(self.analysis(number), minlength=self.n_rows)
             block[at] = counts if rows is None else counts.take(rows)
         return block
-
-    def totals_of(self, values: Floats) -> Totals:
-        """Sums of `values` (rows × sets) over the analysis rows of any splits (splits × sets)."""
-
-        def totals(numbers: Ints) -> Floats:
-            parts = blocks(len(numbers), self.n_rows, 2 * CACHE_CELLS)
-            return np.concatenate([self.weights(numbers[part]) @ values for part in parts])
-
-        return totals
 
     def assessments(self, numbers: Ints) -> tuple[Ints, Ints]:
         """The assessment rows of several splits end to end, and how many each has."""

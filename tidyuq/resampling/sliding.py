@@ -9,8 +9,8 @@ from tidyuq._frames import Frame, Name, Table
 from tidyuq._kernels.ranks import share_of
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.clocks import Period, Span, index_clock, period_clock, span_length
-from tidyuq.resampling.resamples import Resamples
-from tidyuq.resampling.split import Split
+from tidyuq.resampling.resamples import Resamples, split_table
+from tidyuq.resampling.split import OneSplit, Split
 from tidyuq.resampling.timeline import Timeline
 from tidyuq.resampling.windows import Slide, Windows, count_or_infinite
 
@@ -47,7 +47,7 @@ def initial_time_split(data: Frame, index: Name | None = None, *, prop: float = 
         )
     cut = 1 + np.abs(timeline.edges[1:-1] - wanted).argmin()
     bounds = np.array([[0, cut, cut, len(timeline)]])
-    return Split(timeline.table, Windows.of("Initial time split", timeline, bounds))
+    return Split(OneSplit(timeline.table, Windows.of("Initial time split", timeline, bounds)))
 
 
 def sliding_window(
@@ -95,7 +95,7 @@ def sliding_window(
     timeline = Timeline.of(Table.of(data, keep=True), index)
     slide = _counted_slide(lookback, assess_start, assess_stop, complete, step, skip)
     bounds = slide.bounds(np.arange(len(timeline), dtype=float), "row" if index is None else "time")
-    return Resamples.of(timeline.table, Windows.of("Sliding window resampling", timeline, bounds))
+    return split_table(timeline.table, Windows.of("Sliding window resampling", timeline, bounds))
 
 
 def sliding_index(
@@ -156,7 +156,7 @@ def sliding_index(
         skip,
     )
     bounds = slide.bounds(index_clock(timeline), "day" if timeline.has_dates else "unit")
-    return Resamples.of(timeline.table, Windows.of("Sliding index resampling", timeline, bounds))
+    return split_table(timeline.table, Windows.of("Sliding index resampling", timeline, bounds))
 
 
 def sliding_period(
@@ -214,7 +214,7 @@ def sliding_period(
     slide = _counted_slide(lookback, assess_start, assess_stop, complete, step, skip)
     clock = period_clock(timeline, period, every, origin)
     bounds = slide.bounds(clock, period if every == 1 else "period")
-    return Resamples.of(timeline.table, Windows.of("Sliding period resampling", timeline, bounds))
+    return split_table(timeline.table, Windows.of("Sliding period resampling", timeline, bounds))
 
 
 def _indexed(data: Frame, index: Name) -> Timeline:

@@ -15,6 +15,36 @@ from tidyuq.errors import TidyuqError
 from tidyuq.resampling.scheme import Apparent, Scheme
 
 
+@dataclass(frozen=True, eq=False)
+class OneSplit:
+    """One of a scheme's splits, with the data that all of them share."""
+
+    table: Table
+    scheme: Scheme
+    number: int = 0
+
+    @property
+    def analysis_rows(self) -> Ints:
+        """Positions, which the scheme may keep and so must not be changed."""
+        return self.scheme.analysis(self.number)
+
+    @property
+    def assessment_rows(self) -> Ints:
+        return self.scheme.assessment(self.number)
+
+    @property
+    def analysis_table(self) -> Table:
+        return self.scheme.analysis_table(self.table, self.number)
+
+    @property
+    def parts(self) -> dict[str, Ints]:
+        """The positions of each of its sets, by name."""
+        return self.scheme.parts(self.number)
+
+    def alone(self) -> "Splits":
+        return Splits(self.table, self.scheme, np.array([self.number]))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Split(Pipeable):
     """The shared data, and a way to get the row positions of its two parts.
@@ -22,23 +52,20 @@ class Split(Pipeable):
     Read it with `analysis` and `assessment`, or `training` and `testing`.
     """
 
-    table: Table
-    scheme: Scheme
-    number: int = 0
+    _split: OneSplit
 
     @property
     def in_id(self) -> Ints:
         """Positions, from 0, of the analysis rows."""
-        return self.scheme.analysis(self.number).copy()
+        return self._split.analysis_rows.copy()
 
     @property
     def out_id(self) -> Ints:
         """Positions, from 0, of the assessment rows."""
-        return self.scheme.assessment(self.number).copy()
+        return self._split.assessment_rows.copy()
 
     def __repr__(self) -> str:
-        sizes = (str(len(rows)) for rows in self.scheme.parts(self.number).values())
-        return f"<split [{'/'.join(sizes)}]>"
+        return f"<split [{'/'.join(str(len(rows)) for rows in self._split.parts.values())}]>"
 
     def _instead_of_frame(self) -> str:
         """The remedy in the error for passing this where a data frame is expected."""
@@ -61,8 +88,12 @@ class Splits:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, position: int) -> Split:
-        return Split(self.table, self.scheme, int(self.numbers[position]))
+    def __getitem__(self, position: int) -> OneSplit:
+        return OneSplit(self.table, self.scheme, int(self.numbers[position]))
+
+    def cell(self, position: int) -> Split:
+        """A split as users hold it."""
+        return Split(self[position])
 
     def take(self, positions: Ints) -> Self:
         """Some of these splits."""
@@ -122,8 +153,8 @@ def analysis(split: Split) -> Frame:
     >>> tq.analysis(folds["splits"][0]).shape
     (927, 9)
     """
-    split = _checked(split)
-    return split.scheme.analysis_frame(split.table, split.number)
+    one = check_split(split)
+    return one.scheme.analysis_frame(one.table, one.number)
 
 
 def assessment(split: Split) -> Frame:
@@ -141,15 +172,16 @@ def assessment(split: Split) -> Frame:
     >>> tq.assessment(folds["splits"][0]).shape
     (103, 9)
     """
-    split = _checked(split)
-    if split.scheme.alters_data:
+    one = check_split(split)
+    if one.scheme.alters_data:
         raise TidyuqError(
-            f"These splits ({split.scheme.title}) change values and hold no rows out, so they have "
+            f"These splits ({one.scheme.title}) change values and hold no rows out, so they have "
             "no assessment set. Read them with `analysis`."
         )
-    return split.table.take(split.scheme.assessment(split.number)).frame
+    return one.table.take(one.scheme.assessment(one.number)).frame
 
 
-def _checked(split: object) -> Split:
+def check_split(value: object) -> OneSplit:
+    """What is inside `value`, if it is a `Split`."""
     expected = 'one split, such as the result of `initial_split` or `resamples["splits"][0]`'
-    return check_instance(split, Split, "split", expected)
+    return check_instance(value, Split, "split", expected)._split

@@ -1,7 +1,6 @@
 """A list column laid out as one frame."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from numbers import Number
 from typing import Any
@@ -10,44 +9,10 @@ import numpy as np
 
 from tidyuq._checks import refuse_clashes, show
 from tidyuq._frames import Backend, Frame, Table
-from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
 from tidyuq.resampling.split import Splits
 
 _SCALARS = (Number, str, bytes, np.generic, date, time, timedelta)
-
-
-@dataclass(frozen=True, eq=False)
-class Stacked:
-    """A maker of cells that are frames of `size` rows, whose columns are held end to end."""
-
-    backend: Backend
-    columns: Mapping[str, Any]
-    size: int
-    _given: dict[int, Frame] = field(default_factory=dict, init=False)
-    """The cells that someone holds, and may have changed."""
-
-    def __call__(self, key: int) -> Frame:
-        if key not in self._given:
-            self._given[key] = self.backend.build(self._of(np.array([key])))
-        return self._given[key]
-
-    def preview(self, key: int) -> str:
-        rows, width = (
-            self._given[key].shape if key in self._given else (self.size, len(self.columns))
-        )
-        return f"<DataFrame [{rows} × {width}]>"
-
-    def unnested(self, splits: Splits, keys: Ints) -> Frame | None:
-        """As `unnest_cells`, with no frame made for each cell; None if that would differ."""
-        if self._given or not len(keys) or self.backend.name != splits.table.backend.name:
-            return None
-        ids = splits.id_columns(np.repeat(np.arange(len(keys)), self.size))
-        return self.backend.build({**ids, **self._of(keys)})
-
-    def _of(self, keys: Ints) -> dict[str, Any]:
-        rows = np.add.outer(keys * self.size, np.arange(self.size)).ravel()
-        return {name: values[rows] for name, values in self.columns.items()}
 
 
 def is_scalar(value: object) -> bool:

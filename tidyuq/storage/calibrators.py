@@ -1,11 +1,8 @@
 """Calibrators in a file."""
 
-from typing import Any
-
-from tidyuq.calibration.calibrator import Calibrator
-from tidyuq.calibration.columns import MarginColumns, NumberColumn
-from tidyuq.calibration.compare import method_classes
-from tidyuq.predictions.reading import ProbabilityColumns
+from tidyuq.calibration.calibrator import Calibrator, FittedCalibration
+from tidyuq.calibration.none import NoCalibration
+from tidyuq.predictions.columns import ClassColumns, NumberColumn, ProbabilityColumns, ScoreColumns
 from tidyuq.storage.maps import read_map, write_map
 from tidyuq.storage.names import (
     read_class_columns,
@@ -20,16 +17,16 @@ from tidyuq.storage.reader import Codec, Entry, Json, read_tagged, write_tagged
 PROBABILITIES = Codec(
     "probabilities",
     ProbabilityColumns,
-    lambda one: write_class_columns(one.classes, one.columns),
+    lambda one: write_class_columns(one.classes, one.by_class),
     lambda entry: ProbabilityColumns(*read_class_columns(entry)),
 )
-_INPUTS: list[Codec[Any]] = [
+_INPUTS: list[Codec] = [
     PROBABILITIES,
     Codec(
         "scores",
-        MarginColumns,
-        lambda one: write_class_columns(one.classes, one.columns),
-        lambda entry: MarginColumns(*read_class_columns(entry)),
+        ScoreColumns,
+        lambda one: write_class_columns(one.classes, one.by_class),
+        lambda entry: ScoreColumns(*read_class_columns(entry)),
     ),
     Codec(
         "numbers",
@@ -40,7 +37,7 @@ _INPUTS: list[Codec[Any]] = [
 ]
 
 
-def _write(calibrator: Calibrator) -> Json:
+def _write(calibrator: FittedCalibration) -> Json:
     maps = [{"map": write_map(one)} for one in calibrator.maps.values()]
     return {
         "method": calibrator.method,
@@ -50,14 +47,13 @@ def _write(calibrator: Calibrator) -> Json:
     }
 
 
-def _read(entry: Entry) -> Calibrator:
+def _read(entry: Entry) -> FittedCalibration:
     method, columns = entry["method"].text(), read_tagged(entry["input"], _INPUTS)
-    n_classes = 0 if isinstance(columns, NumberColumn) else len(columns.classes)
-    presets = (one for kind in method_classes() if not kind.learns for one in kind.presets(0))
-    needs_maps = all(one.name != method for one in presets)
+    n_classes = len(columns.classes) if isinstance(columns, ClassColumns) else 0
+    needs_maps = method != NoCalibration.family
     by, groups = read_groups(entry, least=int(needs_maps))
     maps = {key: read_map(group["map"], n_classes) for key, group in groups.items()}
-    return Calibrator(method, columns, by, maps, entry["rows"].count())
+    return FittedCalibration(method, columns, by, maps, entry["rows"].count())
 
 
-CALIBRATOR = Codec("calibrator", Calibrator, _write, _read)
+CALIBRATOR = Codec("calibrator", FittedCalibration, _write, lambda entry: Calibrator(_read(entry)))

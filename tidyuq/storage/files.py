@@ -9,13 +9,12 @@ from typing import Any
 
 from tidyuq import __version__
 from tidyuq._checks import show
-from tidyuq.calibration.calibrator import Calibrator
+from tidyuq.calibration.calibrator import Calibrator, step_of
 from tidyuq.errors import TidyuqError
-from tidyuq.intervals.sets import PredictionSets
+from tidyuq.intervals.base import Conformalised, Intervals, PredictionSets, predictor_of
 from tidyuq.storage.calibrators import CALIBRATOR
 from tidyuq.storage.conformal import PREDICTION_SETS, QUANTILE_CONFORMAL, SPLIT_CONFORMAL
-from tidyuq.storage.reader import Damaged, Entry, UnknownType, read_tagged, write_tagged
-from tidyuq.workflows.intervals import Intervals
+from tidyuq.storage.reader import Damaged, Entry, UnknownType, read_tagged
 
 FORMAT_VERSION = 1
 _KINDS = (CALIBRATOR, SPLIT_CONFORMAL, QUANTILE_CONFORMAL, PREDICTION_SETS)
@@ -43,14 +42,23 @@ def save(x: Calibrator | Intervals | PredictionSets, path: str | os.PathLike[str
     ...     tq.load(f"{folder}/calibrator.json")
     <calibrator: isotonic, for ".pred_1" (event 1), from 4 rows>
     """
-    if not any(type(x) is kind.kind for kind in _KINDS):
+    inner = (
+        step_of(x)
+        if isinstance(x, Calibrator)
+        else predictor_of(x)
+        if isinstance(x, Intervals | PredictionSets)
+        else None
+    )
+    step = inner.step if isinstance(inner, Conformalised) else inner
+    codec = next((one for one in _KINDS if type(step) is one.kind), None)
+    if codec is None:
         raise TidyuqError(
             f"`x` must be a calibrator, or a conformal object that holds no model, not {show(x)}. "
             "Use pickle for anything that holds a model."
         )
     target = _checked(path)
     content = {"format": "tidyuq", "version": FORMAT_VERSION, "written_by": __version__}
-    content |= write_tagged(x, _KINDS)
+    content |= {"type": codec.tag, **codec.write(inner)}
     lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
     try:
         _replace_whole(target.resolve(), "{\n" + ",\n".join(lines) + "\n}\n")

@@ -62,7 +62,7 @@ def _softmax(entry: Entry, n_classes: int) -> maps.Softmax:
     return maps.Softmax(intercepts, slopes, entry["floor"].optional(_floor))
 
 
-_FOR_BOTH: list[Codec[Any]] = [
+_FOR_BOTH: list[Codec] = [
     Codec("constant", maps.Constant, lambda one: {"value": one.value}, _constant),
     Codec(
         "polyline",
@@ -71,7 +71,7 @@ _FOR_BOTH: list[Codec[Any]] = [
         lambda entry, n_classes: maps.Polyline(*_read_points(entry, n_classes)),
     ),
 ]
-_FOR_NUMBERS: list[Codec[Any]] = [
+_FOR_NUMBERS: list[Codec] = [
     Codec(
         "line",
         maps.Line,
@@ -85,7 +85,7 @@ _FOR_NUMBERS: list[Codec[Any]] = [
         lambda entry, _: Spline(*_read_points(entry)),
     ),
 ]
-_FOR_TWO: list[Codec[Any]] = [
+_FOR_TWO: list[Codec] = [
     Codec(
         "logistic",
         maps.Sigmoid,
@@ -120,7 +120,7 @@ _FOR_TWO: list[Codec[Any]] = [
         ),
     ),
 ]
-_FOR_SEVERAL: list[Codec[Any]] = [
+_FOR_SEVERAL: list[Codec] = [
     Codec(
         "against_rest",
         maps.AgainstRest,

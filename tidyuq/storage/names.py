@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._checks import show
 from tidyuq._frames import Labels, Name, label_text
 from tidyuq.errors import TidyuqError
-from tidyuq.predictions.classes import Classes
+from tidyuq.predictions import Classes
 from tidyuq.storage.reader import Entry, Json
 
 _ORDERS = ("sorted", "declared", "ordered")

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -95,21 +95,21 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Codec(Generic[T]):
+class Codec:
     """How one kind of object is written and read. `tag` is its `type` in the file."""
 
     tag: str
-    kind: type[T]
-    write: Callable[[T], Json]
-    read: Callable[..., T]
+    kind: type
+    write: Callable[[Any], Json]
+    read: Callable[..., Any]
 
 
-def write_tagged(value: object, codecs: Sequence[Codec[Any]]) -> Json:
+def write_tagged(value: object, codecs: Sequence[Codec]) -> Json:
     (codec,) = (one for one in codecs if type(value) is one.kind)
     return {"type": codec.tag, **codec.write(value)}
 
 
-def read_tagged(entry: Entry, codecs: Sequence[Codec[Any]], *context: object) -> Any:
+def read_tagged(entry: Entry, codecs: Sequence[Codec], *context: object) -> Any:
     by_tag = {one.tag: one for one in codecs}
     tag = entry["type"]
     if tag.text() not in by_tag:

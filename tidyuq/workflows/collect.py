@@ -3,8 +3,9 @@
 from tidyuq._checks import show
 from tidyuq._frames import Frame, Name, Names
 from tidyuq.errors import TidyuqError
-from tidyuq.resampling.resamples import Resamples, check_resamples
-from tidyuq.workflows.results import Collectable
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.metric_table import MetricTable
+from tidyuq.workflows.result_columns import METRICS, NOTES, PREDICTIONS, results_of
 
 
 def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = None) -> Frame:
@@ -38,7 +39,7 @@ def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = 
     0    rmse  10.5  10
     1     rsq   0.6  10
     """
-    return result_of(x).metric_frame(by, summarize=summarize)
+    return MetricTable.of(results_of(x, METRICS), by).frame(summarize=summarize)
 
 
 def collect_predictions(x: Resamples, *, by: Names | None = None) -> Frame:
@@ -64,7 +65,7 @@ def collect_predictions(x: Resamples, *, by: Names | None = None) -> Frame:
     >>> tq.collect_predictions(fits).columns.tolist()
     ['id', '.row', 'compressive_strength', '.pred']
     """
-    return result_of(x).prediction_frame(by)
+    return results_of(x, PREDICTIONS).prediction_frame(by)
 
 
 def collect_notes(x: Resamples) -> Frame:
@@ -88,18 +89,7 @@ def collect_notes(x: Resamples) -> Frame:
     >>> len(tq.collect_notes(fits))
     0
     """
-    return result_of(x).note_frame()
-
-
-def result_of(value: object, argument: str = "x") -> Collectable:
-    """The result that a split table carries."""
-    result = check_resamples(value, argument).result
-    if not isinstance(result, Collectable):
-        raise TidyuqError(
-            f"`{argument}` is a split table with no results. Add them with "
-            "`.pipe(tq.fit_resamples, workflow)`."
-        )
-    return result
+    return results_of(x, NOTES).note_frame()
 
 
 def check_truth(truth: Name | None, outcome: Name) -> None:

@@ -1,104 +1,21 @@
 """`fit_resamples`: a workflow fitted on every split."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
-
-import numpy as np
+from functools import partial
 
 from tidyuq._frames import Name
-from tidyuq._objects import Ints
-from tidyuq._parallel import Attempt, raise_if_all_failed, wants_workers
+from tidyuq._parallel import raise_if_all_failed, wants_workers
 from tidyuq._random import resolve_seed
-from tidyuq.errors import TidyuqError
-from tidyuq.metrics.classification import ACCURACY
-from tidyuq.metrics.engine import CLASS_TYPES, NUMBER_TYPES, Metric, check_metrics, metrics_of
-from tidyuq.metrics.numeric import RMSE, RSQ
-from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
-from tidyuq.predictions.predictions import Predictions
-from tidyuq.resampling.resamples import Resamples, check_resamples
+from tidyuq.metrics.engine import check_metrics, metrics_of
+from tidyuq.predictions import Weights
+from tidyuq.resampling.resamples import Resamples, splits_of
 from tidyuq.resampling.split import Splits
-from tidyuq.resampling.unnest import Stacked
-from tidyuq.workflows.assessed import Assessed, Variant
 from tidyuq.workflows.batched import BatchedFits
-from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.looped import LoopedFits
 from tidyuq.workflows.prepared import PreparedWorkflow
-from tidyuq.workflows.results import Collectable, attach, report_attempts
-from tidyuq.workflows.tidy import tidy, tidy_each
-from tidyuq.workflows.workflow import Workflow, check_workflow
-
-_DEFAULT_METRICS = (RMSE, RSQ, ACCURACY, ROC_AUC, BRIER_CLASS)
-
-
-@dataclass(frozen=True, eq=False)
-class FitResult(Collectable):
-    """The result that `fit_resamples` attaches to a split table."""
-
-    fits: Fits
-    metrics: Sequence[Metric] | None
-    weights: Name | None
-    n_jobs: int | None
-
-    @property
-    def splits(self) -> Splits:
-        return self.fits.splits
-
-    @property
-    def attempts(self) -> Sequence[Attempt[Any]]:
-        return self.fits.attempts
-
-    @cached_property
-    def assessed(self) -> Assessed:
-        prepared, held_out = self.fits.prepared, self.fits.held_out
-        outcome, rows = prepared.outcome, held_out.rows
-        predictions = Predictions(
-            outcome.observed(prepared.table)[rows],
-            outcome.in_own_units(held_out.estimates),
-            outcome.classes,
-            None if prepared.weights is None else prepared.weights[rows],
-        )
-        available = [one for one in _DEFAULT_METRICS if one.reads in held_out.estimates]
-        variants = [Variant({}, predictions)]
-        metrics = self.metrics or available
-        return Assessed(
-            self.splits, outcome.name, self.weights, rows, held_out.sizes, variants, metrics
-        )
-
-    def take(self, positions: Ints) -> Self:
-        return replace(self, fits=self.fits.take(positions))
-
-    def on(self, splits: Splits) -> Self:
-        """The same workflow fitted on other splits of the data, such as the original data."""
-        fits = _fit_all(self.fits.prepared, splits, self.fits.seed, self.n_jobs, save_fits=True)
-        return replace(self, fits=fits)
-
-    def cell_makers(self) -> dict[str, Callable[[int], Any]]:
-        return {".fit": _FitCells(self), **super().cell_makers()}
-
-    def _fit_of(self, position: int) -> Fit | None:
-        fit, prepared = self.fits.fit(position), self.fits.prepared
-        # Each row once: a bootstrap's copies would pass for repeats in the data.
-        trained_on = np.zeros(len(prepared.table), bool)
-        trained_on[self.splits[position].in_id] = True
-        return fit and replace(
-            fit, training_rows=prepared.fingerprints[trained_on & prepared.usable]
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _FitCells:
-    """The column ``.fit``. Tidying it needs none of the fits that a block has stood in for."""
-
-    result: FitResult
-
-    def __call__(self, position: int) -> Fit | None:
-        return self.result._fit_of(position)
-
-    def mapped(self, function: Callable[..., Any], keys: Ints) -> Stacked | None:
-        return tidy_each(self.result.fits.take(keys)) if function is tidy and len(keys) else None
+from tidyuq.workflows.result_columns import attach
+from tidyuq.workflows.results import Results, report_attempts
+from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
 
 
 def fit_resamples(
@@ -148,34 +65,34 @@ def fit_resamples(
     >>> folds.pipe(tq.fit_resamples, least_squares).columns
     ['splits', 'id', '.fit', '.predictions', '.metrics', '.notes']
     """
-    splits = check_resamples(resamples).splits
-    workflow = check_workflow(workflow)
-    workflow.model.check_refits()
+    splits = splits_of(resamples)
+    workflow = check_workflow(workflow, refits=True)
     chosen = None if metrics is None else metrics_of(metrics)
-    prepared = workflow.on(splits.table, weights, splits.scheme.structure)
-    check_metrics(chosen or (), NUMBER_TYPES if prepared.outcome.classes is None else CLASS_TYPES)
+    prepared = prepare(workflow, splits.table, Weights.of(weights), splits.scheme.structure)
+    check_metrics(chosen or (), prepared.frame.outcome.types)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
-    fits = _fit_all(prepared, splits, seed, n_jobs, save_fits=save_fits)
+    fits = _fit_all(prepared, seed, n_jobs, splits, save_fits=save_fits)
     report_attempts(fits.attempts, "fit")
-    result = FitResult(fits, chosen, weights, n_jobs)
-    return attach(resamples, result, result.on)
-
-
-def fit_result(value: object) -> FitResult:
-    """The result of `fit_resamples` that a split table carries."""
-    result = check_resamples(value, "fits").result
-    if not isinstance(result, FitResult):
-        raise TidyuqError("`fits` has no fits. Add them with `.pipe(tq.fit_resamples, workflow)`.")
-    return result
+    return attach(resamples, Results.of_fits(fits, chosen), with_fits=True)
 
 
 def _fit_all(
-    prepared: PreparedWorkflow, splits: Splits, seed: int, n_jobs: int | None, *, save_fits: bool
+    prepared: PreparedWorkflow,
+    seed: int,
+    n_jobs: int | None,
+    splits: Splits,
+    *,
+    save_fits: bool = True,
 ) -> Fits:
-    # Asking for workers sends other libraries' models there; our own are quicker in blocks.
-    may_batch = not wants_workers(n_jobs) or prepared.model.is_kernel
-    fits = (BatchedFits.of(prepared, splits, seed) if may_batch else None) or LoopedFits.of(
-        prepared, splits, seed, n_jobs=n_jobs, save_fits=save_fits
-    )
+    """By the model's solver if it has one for these splits, and else one by one."""
+    frame, refit = prepared.frame, partial(_fit_all, prepared, seed, n_jobs)
+    on_workers, solver = wants_workers(n_jobs), prepared.model.solver(frame)
+    fits: Fits
+    if solver and (solutions := solver.solve(splits, on_workers=on_workers)):
+        fits = BatchedFits(
+            prepared.description, frame, splits, seed, refit, prepared, solver, solutions
+        )
+    else:
+        fits = LoopedFits.of(prepared, splits, seed, refit, n_jobs=n_jobs, save_fits=save_fits)
     raise_if_all_failed(fits.attempts)
     return fits

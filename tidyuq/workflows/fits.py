@@ -2,43 +2,60 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from tidyuq._checks import counted
 from tidyuq._frames import Labels, Table
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq._parallel import Attempt
-from tidyuq._random import model_seed
-from tidyuq.models.protocol import INTERCEPT, Coefficients
-from tidyuq.predictions.predictions import Estimates, PredictionType
+from tidyuq.errors import TidyuqError
+from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.coefficients import INTERCEPT, Coefficients
+from tidyuq.models.solver import LinearSolver
+from tidyuq.predictions import Outcome, PredictionType
 from tidyuq.resampling.absence import absent_levels
-from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.split import Splits
-from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.prepared import PreparedWorkflow
+from tidyuq.workflows.fit import FittedWorkflow
+from tidyuq.workflows.held_out import HeldOut
 
-Predictor = Callable[[slice], Floats]
-"""For some new rows, every fit's predictions on the model's scale (fits × rows [× classes])."""
+NO_FITS = "None of these splits has a fit. See `collect_notes` for the cause."
+
+BlockPredictor: TypeAlias = Callable[[slice], Floats]
+"""For some new rows, every model's predictions on its own scale (models × rows [× classes])."""
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Each split's predictions of its assessment rows, end to end, on the model's scale."""
+class SplitModels(ABC):
+    """The models of many splits, with none of their data: what intervals keep, to predict with."""
 
-    rows: Ints
-    sizes: Ints
-    estimates: Estimates
+    outcome: Outcome
+    workflow_description: str
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def predictor(self, table: Table, kind: PredictionType = "numeric") -> BlockPredictor:
+        """Predictions of new rows, which the caller asks for in blocks to bound memory."""
+
+    @property
+    def description(self) -> str:
+        return f"{counted(len(self), 'fit')} of {self.workflow_description}"
 
 
 @dataclass(frozen=True, eq=False)
 class Fits(ABC):
     """One fit for each split, by position."""
 
-    prepared: PreparedWorkflow
+    description: str
+    frame: ModelFrame
     splits: Splits
     seed: int
+    refit: Callable[[Splits], "Fits"]
+    """Fits the same workflow on other splits of the data, such as the original data."""
 
     @property
     @abstractmethod
@@ -48,15 +65,20 @@ class Fits(ABC):
     @property
     @abstractmethod
     def held_out(self) -> HeldOut:
-        """The held-out predictions. A fit that failed has none."""
+        """The held-out predictions, on the model's scale. A fit that failed has none."""
+
+    @property
+    @abstractmethod
+    def solver(self) -> LinearSolver | None:
+        """The linear solver that gives the same numbers, if there is one."""
 
     @abstractmethod
-    def fit(self, position: int) -> Fit | None:
+    def fit(self, position: int) -> FittedWorkflow | None:
         """One split's fit; None if it failed."""
 
     @abstractmethod
-    def predictor(self, table: Table, kind: PredictionType = "numeric") -> Predictor:
-        """Predictions of new rows, which the caller asks for in blocks to bound memory."""
+    def models(self) -> SplitModels:
+        """The fits that succeeded, without the data."""
 
     @abstractmethod
     def take(self, positions: Ints) -> Self:
@@ -72,20 +94,10 @@ class Fits(ABC):
     def failed(self) -> Bools:
         return np.array([one.error is not None for one in self.attempts], bool)
 
-    def require_models(self) -> None:  # noqa: B027
-        """Raise if the fitted models were not kept."""
-
-    def coefficient_tables(self) -> Coefficients | None:
-        """What `tidy` reads from each split's `fit`, if it can be had without making those.
-
-        It holds only where every term has an estimate.
-        """
-        return None
-
     def coefficients(self, *, with_std_errors: bool = False) -> Coefficients:
         """One row per fit, with NaN for a term that its analysis rows cannot determine."""
         found = self._raw_coefficients(with_std_errors)
-        if not self.prepared.encoder.dummies:
+        if not self.frame.encoder.dummies:
             return found
         # A penalty gives every dummy a value, but without its rows that value means something else.
         lost = {term: mask for term, mask in self._terms_without_rows().items() if mask.any()}
@@ -94,28 +106,21 @@ class Fits(ABC):
 
     def _terms_without_rows(self) -> dict[str, Bools]:
         """For each dummy and the intercept, which splits lack its level or its reference level."""
-        prepared = self.prepared
-        x, lost = np.asarray(prepared.encoded.x), {INTERCEPT: np.zeros(len(self), bool)}
-        for columns in prepared.encoder.dummies:
+        frame = self.frame
+        x, lost = np.asarray(frame.encoded.x), {INTERCEPT: np.zeros(len(self), bool)}
+        for columns in frame.encoder.dummies:
             numbers = np.arange(len(columns) + 1)
             codes = np.nan_to_num(x[:, columns] @ numbers[1:]).astype(np.intp)
-            labels = Labels(np.where(prepared.usable, codes, -1), tuple(numbers))
+            labels = Labels(np.where(frame.usable, codes, -1), tuple(numbers))
             reference, *levels = (absent_levels(self.splits, labels) | (labels.counts() == 0)).T
             lost[INTERCEPT] |= reference
             for column, level in zip(columns, levels, strict=True):
-                lost[prepared.encoder.terms[column]] = reference | level
+                lost[frame.encoder.terms[column]] = reference | level
         return lost
 
-    def _with_splits(self, positions: Ints, **changes: Any) -> Self:
-        return replace(self, splits=self.splits.take(positions), **changes)
 
-
-def fit_split(prepared: PreparedWorkflow, splits: Splits, seed: int, position: int) -> Fit:
-    """The plain route for one split. Its seed depends only on `seed` and the split's number."""
-    number = int(splits.numbers[position])
-    if isinstance(splits.scheme, Altering):
-        table = splits.scheme.analysis_table(splits.table, number)
-        prepared = prepared.with_values(table, splits.scheme.altered)
-    return prepared.fit(
-        splits.scheme.analysis(number), model_seed(seed, number), splits.scheme.clusters
-    )
+def succeeded(fits: Fits) -> Fits:
+    """The fits that did not fail, of which there must be one."""
+    if fits.failed.all():
+        raise TidyuqError(NO_FITS)
+    return fits.take(np.flatnonzero(~fits.failed))

@@ -1,6 +1,6 @@
-"""Fits made one at a time by the model's own library."""
+"""Fits made one at a time, by any model's own `fit` or by the user."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -11,29 +11,60 @@ from tidyuq._frames import Table
 from tidyuq._objects import Floats, Ints
 from tidyuq._parallel import Attempt, attempt, replay_warnings, run_each
 from tidyuq.errors import TidyuqError
-from tidyuq.models.protocol import Baseline, Coefficients
-from tidyuq.predictions.predictions import Estimates, PredictionType
-from tidyuq.resampling.split import Splits
-from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.fits import Fits, HeldOut, Predictor, fit_split
+from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.coefficients import Baseline, Coefficients
+from tidyuq.models.protocol import Model
+from tidyuq.models.solver import LinearSolver
+from tidyuq.predictions import Estimates, PredictionType, is_missing
+from tidyuq.resampling.split import OneSplit, Splits
+from tidyuq.workflows.fit import FittedWorkflow
+from tidyuq.workflows.fits import NO_FITS, BlockPredictor, Fits, SplitModels
+from tidyuq.workflows.held_out import HeldOut, assessment_rows
 from tidyuq.workflows.prepared import PreparedWorkflow
 
 
 @dataclass(frozen=True, eq=False)
-class _Kept:
-    """What is kept of one split's work."""
+class SeparateModels(SplitModels):
+    """One fitted workflow for each model."""
 
-    fit: Fit | None
-    held_out: Estimates | None
-    coefficients: Coefficients | None
+    fits: Sequence[FittedWorkflow]
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def predictor(self, table: Table, kind: PredictionType = "numeric") -> BlockPredictor:
+        first = self.fits[0]
+        encoded = first.encode(table)
+        shares_input = all(fit.encoder is first.encoder for fit in self.fits)
+
+        def predict(block: slice) -> Floats:
+            rows = np.arange(len(table))[block]
+            if shares_input:
+                return np.stack([fit.estimates(encoded, [kind], rows)[kind] for fit in self.fits])
+            part = table.take(rows)
+            return np.stack(
+                [fit.estimates(fit.encoder.encode(part), [kind])[kind] for fit in self.fits]
+            )
+
+        return predict
+
+
+@dataclass(frozen=True, eq=False)
+class _Kept:
+    """What is kept of one split's work: its fit, or else all that is read from one."""
+
+    fit: FittedWorkflow | None
+    held_out: Estimates | None = None
+    coefficients: Coefficients | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class LoopedFits(Fits):
     """The route for any model."""
 
+    model: Model | None
+    """None for fits that the user made."""
     results: Sequence[Attempt[_Kept]]
-    saved: bool
 
     @classmethod
     def of(
@@ -41,14 +72,34 @@ class LoopedFits(Fits):
         prepared: PreparedWorkflow,
         splits: Splits,
         seed: int,
+        refit: Callable[[Splits], Fits],
         *,
         n_jobs: int | None,
         save_fits: bool,
     ) -> Self:
-        job = partial(_work, prepared, splits, seed, save_fits)
+        job = partial(_fit_and_assess, prepared, splits, seed, save_fits)
         results = run_each(job, range(len(splits)), label="Fitting", n_jobs=n_jobs, may_spread=True)
         # Workers send back copies; the table-wide parts are better shared.
-        return cls(prepared, splits, seed, [_sharing(prepared, one) for one in results], save_fits)
+        results = [_sharing(prepared.frame, one) for one in results]
+        return cls(
+            prepared.description, prepared.frame, splits, seed, refit, prepared.model, results
+        )
+
+    @classmethod
+    def given(
+        cls, fits: Sequence[FittedWorkflow | None], splits: Splits, refit: Callable[[Splits], Fits]
+    ) -> Self:
+        """Fits that the user made for these splits, at least one of which is not None."""
+        first, table = next(fit for fit in fits if fit is not None), splits.table
+        usable = ~table.missing(first.outcome.column)
+        usable &= first.encoder.encode(table).predictable(first.accepts_missing)
+        y = first.outcome.read(table, usable)
+        frame = ModelFrame(
+            table, first.outcome, first.encoder, y, usable & ~is_missing(y), first.accepts_missing
+        )
+        lacking: Attempt[_Kept] = Attempt(None, TidyuqError("This split has no fit."))
+        results = [lacking if fit is None else Attempt(_Kept(fit)) for fit in fits]
+        return cls(first.description, frame, splits, splits.scheme.seed or 0, refit, None, results)
 
     @property
     def attempts(self) -> Sequence[Attempt[_Kept]]:
@@ -56,9 +107,9 @@ class LoopedFits(Fits):
 
     @cached_property
     def held_out(self) -> HeldOut:
-        made = np.flatnonzero(~self.failed)
-        attempts = run_each(self._held_out_of, made.tolist(), label="Predicting", n_jobs=1)
-        for position, one in zip(made.tolist(), attempts, strict=True):
+        made = np.flatnonzero(~self.failed).tolist()
+        attempts = run_each(self._held_out_of, made, label="Predicting", n_jobs=1)
+        for position, one in zip(made, attempts, strict=True):
             if one.error is not None:
                 raise TidyuqError(
                     f"The fit of {self.splits.name(position)} cannot predict its assessment rows: "
@@ -67,39 +118,31 @@ class LoopedFits(Fits):
         replay_warnings(attempts)
         parts = [one.value for one in attempts if one.value is not None]
         if not parts:
-            raise TidyuqError("None of these splits has a fit. See `collect_notes` for the cause.")
-        sizes = np.zeros(len(self), np.intp)
-        rows, sizes[made] = self.splits.scheme.assessments(self.splits.numbers[made])
+            raise TidyuqError(NO_FITS)
+        rows, sizes = assessment_rows(self.splits, self.failed)
         estimates = {kind: np.concatenate([one[kind] for one in parts]) for kind in parts[0]}
-        return HeldOut(rows, sizes, estimates)
+        return HeldOut(self.frame.predictions(rows, estimates), sizes)
 
-    def require_models(self) -> None:
-        if not self.saved:
+    @cached_property
+    def solver(self) -> LinearSolver | None:
+        return None if self.model is None else self.model.solver(self.frame)
+
+    def fit(self, position: int) -> FittedWorkflow | None:
+        kept = self.results[position].value
+        if kept is not None and kept.fit is None:
             raise TidyuqError(
                 "This needs the fitted models, which `save_fits=False` discarded. Run "
                 "`fit_resamples` again with `save_fits=True`."
             )
-
-    def fit(self, position: int) -> Fit | None:
-        self.require_models()
-        kept = self.results[position].value
         return None if kept is None else kept.fit
 
-    def predictor(self, table: Table, kind: PredictionType = "numeric") -> Predictor:
+    def models(self) -> SeparateModels:
         fits = [fit for position in range(len(self)) if (fit := self.fit(position)) is not None]
-        encoded = fits[0].encode(table)
-
-        def predict(block: slice) -> Floats:
-            rows = np.arange(len(table))[block]
-            if not self.prepared.encoder.learns:
-                return np.stack([fit.estimates(encoded, [kind], rows)[kind] for fit in fits])
-            part = table.take(rows)
-            return np.stack([fit.estimates(fit.encoder.encode(part), [kind])[kind] for fit in fits])
-
-        return predict
+        return SeparateModels(self.frame.outcome, self.description, fits)
 
     def take(self, positions: Ints) -> Self:
-        return self._with_splits(positions, results=[self.results[at] for at in positions])
+        results = [self.results[at] for at in positions]
+        return replace(self, splits=self.splits.take(positions), results=results)
 
     def _held_out_of(self, position: int) -> Estimates:
         kept = self.results[position].value
@@ -107,14 +150,12 @@ class LoopedFits(Fits):
         if kept.held_out is not None:
             return kept.held_out
         assert kept.fit is not None
-        return _predict_held_out(self.prepared, self.splits, position, kept.fit)
+        return _assess(self.frame, self.splits[position], kept.fit)
 
     @cached_property
     def _baselines(self) -> dict[str, Baseline] | None:
         """The reference levels of the fit on all rows, unless that fails."""
-        whole = attempt(
-            partial(fit_split, self.prepared, self.splits.apparent(), self.seed), 0
-        ).value
+        whole = attempt(lambda splits: self.refit(splits).fit(0), self.splits.apparent()).value
         return None if whole is None else whole.fitted.coefficients().baselines
 
     def _comparable(self, one: Coefficients) -> Coefficients:
@@ -159,29 +200,28 @@ class LoopedFits(Fits):
         )
 
 
-def _work(
+def _fit_and_assess(
     prepared: PreparedWorkflow, splits: Splits, seed: int, save_fits: bool, position: int
 ) -> _Kept:
-    fit = fit_split(prepared, splits, seed, position)
+    frame, split = prepared.frame, splits[position]
+    fit = prepared.fit_split(split, seed)
     if not save_fits:
         coefficients = attempt(lambda one: one.fitted.coefficients(), fit).value
-        return _Kept(None, _predict_held_out(prepared, splits, position, fit), coefficients)
+        return _Kept(None, _assess(frame, split, fit), coefficients)
     # Bootstraps are mostly wanted for their coefficients, so their predictions wait until asked
     # for. Raw columns do not wait: an unseen level in them can make a prediction fail.
-    waits = splits.scheme.kind == "bootstrap" and not isinstance(prepared.encoded.x, Table)
-    return _Kept(fit, None if waits else _predict_held_out(prepared, splits, position, fit), None)
+    waits = splits.scheme.kind == "bootstrap" and not isinstance(frame.encoded.x, Table)
+    return _Kept(fit, None if waits else _assess(frame, split, fit))
 
 
-def _predict_held_out(
-    prepared: PreparedWorkflow, splits: Splits, position: int, fit: Fit
-) -> Estimates:
-    return prepared.predict(fit, splits[position].out_id, fit.usual_types)
+def _assess(frame: ModelFrame, split: OneSplit, fit: FittedWorkflow) -> Estimates:
+    return fit.estimates_in(frame, split.assessment_rows, fit.usual_types)
 
 
-def _sharing(prepared: PreparedWorkflow, result: Attempt[_Kept]) -> Attempt[_Kept]:
+def _sharing(frame: ModelFrame, result: Attempt[_Kept]) -> Attempt[_Kept]:
     kept = result.value
-    if kept is None or kept.fit is None or kept.fit.outcome is prepared.outcome:
+    if kept is None or kept.fit is None or kept.fit.outcome is frame.outcome:
         return result
-    encoder = kept.fit.encoder if prepared.encoder.learns else prepared.encoder
-    fit = replace(kept.fit, outcome=prepared.outcome, encoder=encoder)
+    encoder = kept.fit.encoder if frame.encoder.learns else frame.encoder
+    fit = replace(kept.fit, outcome=frame.outcome, encoder=encoder)
     return replace(result, value=replace(kept, fit=fit))

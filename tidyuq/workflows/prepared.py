@@ -1,51 +1,43 @@
 """A workflow joined to a table: read and checked once, then fitted on any rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tidyuq._checks import show
-from tidyuq._frames import Name, Table, as_names, complete_rows, refuse_misread
-from tidyuq._kernels.regression import Regression
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._frames import Name, Table, complete_rows, refuse_misread
+from tidyuq._objects import Ints
+from tidyuq._random import model_seed
 from tidyuq.errors import TidyuqError, warn
 from tidyuq.formula.design import Design, used_columns
-from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
+from tidyuq.formula.model_frame import ModelFrame, outcome_of
 from tidyuq.formula.parse import Formula
 from tidyuq.formula.variables import Variables
-from tidyuq.models.protocol import Model, TrainingSet
-from tidyuq.predictions.outcome import Outcome
-from tidyuq.predictions.predictions import Estimates, PredictionType, is_missing
-from tidyuq.workflows.fit import Fit, fingerprints
+from tidyuq.models.protocol import FittedModel, Model, TrainingSet
+from tidyuq.predictions import Weights
+from tidyuq.resampling.scheme import Altering
+from tidyuq.resampling.split import OneSplit
+from tidyuq.workflows.fit import FittedWorkflow
 
 # Whole-number weights become repeated rows, which is exact for every step of every model, unless
 # the whole table would then take more cells than this.
 _MOST_REPEATED_CELLS = 50_000_000
+
 
 NO_ROWS = "No analysis row is complete and has weight, so nothing can be fitted."
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedWorkflow:
-    """Everything that the fits of one workflow on one table share."""
+    """A model with the model frame that all of its fits share."""
 
     description: str
     model: Model
-    table: Table
-    outcome: Outcome
-    encoder: Encoder
-    y: Floats
-    weights: Floats | None
-    usable: Bools
-    """The rows that can be fitted on."""
-    accepts_missing: bool
-    """Whether the model takes every gap that the encoder reports."""
+    frame: ModelFrame
     repeats_rows: bool
     """Whether the weights act as repeated rows. All splits must agree, to be the same model."""
-    weights_name: Name | None = None
 
     @classmethod
     def of(
@@ -54,176 +46,117 @@ class PreparedWorkflow:
         model: Model,
         event: object,
         table: Table,
-        weights: Name | None = None,
+        weighting: Weights | None = None,
         structure: Sequence[Name] = (),
     ) -> Self:
         """Read the table. `structure` names the group and index columns, which `.` leaves out."""
         name = formula.outcome_in(table)
-        row_weights = table.weights(weights)
-        if row_weights is not None and not model.accepts_weights:
-            raise TidyuqError(
-                f"{model.name} takes no weights, so it cannot honour `weights={show(weights)}`. "
-                "Choose a model that does, or repeat the rows."
-            )
-        spoken_for = {name, weights, *structure}
+        if formula.transform is None:
+            model = model.for_outcome(table, name)
+        weights, weights_column = None, []
+        if weighting is not None:
+            weights, weights_column = weighting.read(table), [weighting.column]
+            if not model.accepts_weights:
+                raise TidyuqError(
+                    f"{model.name} takes no weights, so it cannot honour "
+                    f"`weights={show(weighting.column)}`. Choose a model that does, or repeat "
+                    "the rows."
+                )
+        spoken_for = {name, *weights_column, *structure}
         others = [
             one for one in table.names if one not in spoken_for and not str(one).startswith(".")
         ]
         terms = formula.terms(table, others)
         columns = used_columns(terms)
-
-        raw, strict = None, [] if model.accepts_missing else list(columns)
-        if isinstance(formula, Variables) and model.accepts_frames:
-            raw = model.raw_columns(table, columns)
-            strict = [column for column in columns if column not in raw.takes_gaps]
-        needed = [name, *strict]
-        usable = complete_rows(table.gaps([*needed, *as_names(weights)]), len(table))
-        if row_weights is not None:
-            usable &= row_weights > 0
-        outcome = Outcome.of(table, name, formula.transform, model.mode, event, usable)
-        encoder: Encoder
-        if raw is not None:
-            for column in columns:
-                refuse_misread(table, column, allow_codes=True)
-            encoder = raw
+        raw = model.raw_columns(table, columns) if isinstance(formula, Variables) else None
+        if raw is None:
+            strict = [] if model.accepts_missing else list(columns)
         else:
-            encoder = Design.of(terms, table, usable)
-        description = f"{formula} with {model.name}"
-        y = outcome.read(table, usable)
-        repeats = row_weights is not None and _repeats(row_weights[usable], weights, model, encoder)
-        prepared = cls(
-            description,
-            model,
-            table,
-            outcome,
-            encoder,
-            y,
-            row_weights,
-            usable,
-            not strict,
-            repeats,
-            weights,
-        )
-        prepared.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
-        return prepared
-
-    @cached_property
-    def encoded(self) -> Encoded:
-        """All rows as the model's input. If the encoder learns, no fit may use this."""
-        encoder = self.encoder
-        if encoder.learns:
-            encoder = encoder.learn(self._predictors.take(np.flatnonzero(self.usable)))
-        return encoder.encode(self._predictors)
-
-    def with_values(self, table: Table, altered: Collection[Name]) -> Self:
-        """The same workflow, levels and classes on the same rows, with some columns altered."""
-        keeps_predictors = set(altered).isdisjoint(self.encoder.columns)
-        usable = ~table.missing(self.outcome.name)
-        weights = table.weights(self.weights_name) if self.weights_name in altered else self.weights
+            strict = [column for column in columns if column not in raw.takes_gaps]
+        usable = complete_rows(table.gaps([name, *strict, *weights_column]), len(table))
         if weights is not None:
             usable &= weights > 0
-        if not self.accepts_missing:
-            taken = self.encoder.takes_gaps if isinstance(self.encoder, RawColumns) else ()
-            strict = [name for name in self.encoder.columns if name not in taken]
-            gaps = self.encoded.missing if keeps_predictors else table.gaps(strict)
-            for missing in gaps.values():
-                usable &= ~missing
-        y = self.outcome.read(table, usable)
-        # A class or level that only left-out rows had can land in a complete row.
-        usable &= ~is_missing(y)
-        # So can a fraction among the weights, which no number of repeats stands for.
-        repeats = self.repeats_rows and weights is not None and not (weights % 1 > 0).any()
-        prepared = replace(
-            self, table=table, y=y, weights=weights, usable=usable, repeats_rows=repeats
-        )
-        if keeps_predictors:
-            vars(prepared)["encoded"] = self.encoded
-        if self.encoded.unseen:
-            usable &= prepared.encoded.predictable(self.accepts_missing)
-        return prepared
+        outcome = outcome_of(table, name, formula.transform, model.mode, event, usable)
+        for column in () if raw is None else columns:
+            refuse_misread(table, column, allow_codes=True)
+        encoder = raw or Design.of(terms, table, usable)
+        y = outcome.read(table, usable)
+        frame = ModelFrame(table, outcome, encoder, y, usable, not strict, weighting, weights)
+        frame.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
+        return cls(f"{formula} with {model.name}", model, frame, _repeats_rows(frame, model))
 
-    def regression(self, seed: int) -> Regression | None:
-        """The kernel for the usable rows, if there is one that gives the model's own numbers."""
-        if self.encoder.learns or isinstance(self.encoded.x, Table):
-            return None
-        rows = np.flatnonzero(self.usable)
-        x = self.encoded.x if self.usable.all() else self.encoded.rows(rows)
-        return self.model.as_regression(self.training(rows, x, None, seed))
-
-    def training(
-        self, rows: Ints, x: object, weights: Floats | None, seed: int, clusters: Ints | None = None
-    ) -> TrainingSet:
-        """What a model is given to fit on these usable rows."""
-        encoder = self.encoder
-        return TrainingSet(
-            x,
-            self.y[rows],
-            weights,
-            rows,
-            encoder.terms,
-            encoder.intercept,
-            self.outcome.classes,
-            seed,
-            clusters,
-        )
-
-    def fit(self, rows: Ints, seed: int, clusters: Ints | None = None) -> Fit:
-        """The plain route: one fit on these rows, by the model's own library."""
-        is_usable = self.usable[rows]
+    def fit(self, rows: Ints, seed: int, clusters: Ints | None = None) -> FittedWorkflow:
+        """One fit on these rows, by the model's own `fit`."""
+        frame = self.frame
+        is_usable = frame.usable[rows]
         rows = rows if is_usable.all() else rows[is_usable]
         if not len(rows):
             raise TidyuqError(NO_ROWS)
-        weights = None if self.weights is None else self.weights[rows]
+        weights = None if frame.weights is None else frame.weights[rows]
         if weights is not None and self.repeats_rows:
             rows, weights = np.repeat(rows, weights.astype(int)), None
-        encoder = self.encoder
+        encoder = frame.encoder
         if encoder.learns:
-            analysed = self._predictors.take(rows)
+            analysed = frame.predictors(rows)
             encoder = encoder.learn(analysed)
             x = encoder.encode(analysed).x
-        elif len(rows) == len(self.table) and (rows[1:] > rows[:-1]).all():
-            x = self.encoded.in_place if self.model.only_reads else self.encoded.rows()
+        elif len(rows) == len(frame.table) and (rows[1:] > rows[:-1]).all():
+            x = frame.encoded.in_place if self.model.only_reads else frame.encoded.rows()
         else:
-            x = self.encoded.rows(rows)
-        fitted = self.model.fit(self.training(rows, x, weights, seed, clusters))
-        return Fit(
+            x = frame.encoded.rows(rows)
+        training = replace(TrainingSet.of(frame, rows, x, seed), weights=weights, clusters=clusters)
+        fitted = self.model.fit(training)
+        if not isinstance(fitted, FittedModel):
+            raise TidyuqError(
+                f"{self.model.name}.fit must return a `tq.FittedModel`, not {show(fitted)}."
+            )
+        return replace(self.around(fitted), encoder=encoder)
+
+    def fit_split(self, split: OneSplit, seed: int) -> FittedWorkflow:
+        """The fit to a split's analysis rows. Its seed depends on `seed` and the split's number."""
+        scheme, prepared = split.scheme, self
+        if isinstance(scheme, Altering):
+            frame = self.frame.with_values(split.analysis_table, scheme.altered)
+            # A fractional weight can land in a complete row, and no repeats can stand for it.
+            repeats = (
+                self.repeats_rows
+                and frame.weights is not None
+                and not (frame.weights % 1 > 0).any()
+            )
+            prepared = replace(self, frame=frame, repeats_rows=repeats)
+        return prepared.fit(split.analysis_rows, model_seed(seed, split.number), scheme.clusters)
+
+    def around(self, fitted: FittedModel) -> FittedWorkflow:
+        """The fitted workflow of a model that was fitted on this frame's design."""
+        frame = self.frame
+        return FittedWorkflow(
             self.description,
-            self.outcome,
-            encoder,
+            frame.outcome,
+            frame.encoder,
             fitted,
-            self.accepts_missing,
-            self.table.backend,
+            frame.accepts_missing,
+            frame.table.backend,
         )
 
-    def predict(self, fit: Fit, rows: Ints, types: Collection[PredictionType]) -> Estimates:
-        """A fit's predictions for some of the table's rows."""
-        if self.encoder.learns:
-            return fit.estimates(fit.encoder.encode(self._predictors.take(rows)), types)
-        return fit.estimates(self.encoded, types, rows)
 
-    @cached_property
-    def fingerprints(self) -> Ints:
-        """A hash of each row's outcome and predictors."""
-        return fingerprints(self.table, self.outcome, self.encoder)
-
-    @cached_property
-    def _predictors(self) -> Table:
-        # An encoder that learns takes rows for each split, which is quicker with fewer columns.
-        return self.table.select(self.encoder.columns) if self.encoder.learns else self.table
-
-
-def _repeats(weights: Floats, name: Name | None, model: Model, encoder: Encoder) -> bool:
-    """Whether these weights, of all the usable rows, are to act as repeated rows."""
+def _repeats_rows(frame: ModelFrame, model: Model) -> bool:
+    """Whether the frame's weights are to act as repeated rows."""
     # Terms that learn take no weights, whatever the model does.
-    if (model.is_kernel and not encoder.learns) or (weights % 1 != 0).any():
+    if (
+        frame.weighting is None
+        or frame.weights is None
+        or (model.weights_are_repeats and not frame.encoder.learns)
+    ):
         return False
-    if weights.sum() * (len(encoder.terms) + 1) <= _MOST_REPEATED_CELLS:
+    weights = frame.weights[frame.usable]
+    if (weights % 1 != 0).any():
+        return False
+    if weights.sum() * (len(frame.encoder.terms) + 1) <= _MOST_REPEATED_CELLS:
         return True
-    if encoder.learns or not model.weights_are_repeats:
-        warn(
-            f"The weights in {show(name)} add up to {weights.sum():,.0f} rows, too many to repeat, "
-            f"so {model.name} gets them as weights. Leaf sizes, early stopping, and steps or terms "
-            "that take no weights then count each row once. If you mean that, divide the weights "
-            "by their mean."
-        )
+    warn(
+        f"The weights in {show(frame.weighting.column)} add up to {weights.sum():,.0f} rows, "
+        f"too many to repeat, so {model.name} gets them as weights. Leaf sizes, early stopping, "
+        "and steps or terms that take no weights then count each row once. If you mean that, "
+        "divide the weights by their mean."
+    )
     return False

@@ -1,58 +1,138 @@
-"""Results that a split table carries, and the columns through which it shows them."""
+"""`Results`: candidates × splits. Fitting and every kind of validation give one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import counted, show
-from tidyuq._frames import Frame, Labels, Names
-from tidyuq._objects import Ints
+from tidyuq._checks import counted, refuse_clashes
+from tidyuq._frames import Frame, Labels, Name, Names, as_names
+from tidyuq._objects import Bools, Ints
 from tidyuq._parallel import Attempt, replay_warnings
-from tidyuq.errors import TidyuqError, warn
-from tidyuq.resampling.columns import ListColumn
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.errors import warn
+from tidyuq.metrics.classification import ACCURACY
+from tidyuq.metrics.engine import Metric
+from tidyuq.metrics.numeric import RMSE, RSQ
+from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
+from tidyuq.predictions import Predictions, PredictionType, prediction_columns
 from tidyuq.resampling.split import Splits
-from tidyuq.workflows.assessed import Assessed
-from tidyuq.workflows.scores import Scores
+from tidyuq.workflows.fits import Fits
+from tidyuq.workflows.held_out import HeldOut
+
+_USUAL_METRICS = (RMSE, RSQ, ACCURACY, ROC_AUC, BRIER_CLASS)
 
 
-class Collectable(ABC):
-    """What the `collect_*` functions read. `fit_resamples` and `cal_validate` each give one."""
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One way to predict the held-out rows: a workflow, a calibrator or an interval method."""
+
+    keys: Mapping[str, object]
+    """The columns that tell it from the others, such as ``.method``."""
+    source: Fits | HeldOut
+    """Fits predict their assessment rows only when that is first asked for."""
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """Its predictions, in the outcome's own units."""
+        if isinstance(self.source, HeldOut):
+            return self.source
+        made = self.source.held_out
+        outcome = made.predictions.outcome.untransformed
+        if outcome is made.predictions.outcome:
+            return made
+        # The outcomes are read again, since undoing a transform would round them.
+        truth = outcome.observed(self.source.frame.table)[made.rows]
+        return HeldOut(replace(made.predictions.expressed_as(outcome), truth=truth), made.sizes)
 
     @property
-    @abstractmethod
-    def splits(self) -> Splits:
-        """The splits that it covers."""
+    def predictions(self) -> Predictions:
+        return self.held_out.predictions
+
+    def columns(self) -> dict[Name, Any]:
+        """Its predictions under their usual names, and then its keys."""
+        columns = prediction_columns(replace(self.predictions, columns=None, level=None))
+        for key, value in self.keys.items():
+            columns[key] = Labels.constant(value, len(self.predictions))
+        return columns
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """What some candidates gave on the same splits. All of them predict the same entries."""
+
+    splits: Splits
+    candidates: Sequence[Candidate]
+    attempts: Sequence[Attempt[Any]]
+    """Each split's errors and warnings."""
+    chosen_metrics: Sequence[Metric] | None = None
+
+    @classmethod
+    def of_fits(cls, fits: Fits, metrics: Sequence[Metric] | None = None) -> Self:
+        return cls(fits.splits, [Candidate({}, fits)], fits.attempts, metrics)
 
     @property
-    @abstractmethod
-    def assessed(self) -> Assessed:
-        """The held-out predictions."""
+    def fits(self) -> Fits:
+        """The fits behind a `.fit` column."""
+        (candidate,) = self.candidates
+        assert isinstance(candidate.source, Fits)
+        return candidate.source
 
     @property
-    @abstractmethod
-    def attempts(self) -> Sequence[Attempt[Any]]:
-        """Each split's errors and warnings."""
+    def held_out(self) -> HeldOut:
+        """The first candidate's, whose rows, outcomes and weights are those of all."""
+        return self.candidates[0].held_out
 
-    @abstractmethod
+    @property
+    def failed(self) -> Bools:
+        return np.array([one.error is not None for one in self.attempts], bool)
+
+    @property
+    def types(self) -> set[PredictionType]:
+        """What every candidate predicts."""
+        return set.intersection(*(set(one.predictions.estimates) for one in self.candidates))
+
+    @property
+    def metrics(self) -> Sequence[Metric]:
+        return self.chosen_metrics or [one for one in _USUAL_METRICS if one.reads in self.types]
+
     def take(self, positions: Ints) -> Self:
-        """The result for some of the splits."""
+        """The results of some of the splits."""
+        return replace(
+            self,
+            splits=self.splits.take(positions),
+            candidates=[Candidate(one.keys, one.source.take(positions)) for one in self.candidates],
+            attempts=[self.attempts[at] for at in positions],
+        )
 
-    def metric_frame(self, by: Names | None, *, summarize: bool) -> Frame:
-        return Scores.of(self.assessed, by).frame(summarize=summarize)
+    def emptied(self, skipped: Bools) -> Self:
+        """With no predictions for the splits that are skipped."""
+        candidates = [Candidate(one.keys, one.held_out.emptied(skipped)) for one in self.candidates]
+        return replace(self, candidates=candidates)
 
-    def prediction_frame(self, by: Names | None) -> Frame:
-        return self.assessed.prediction_frame(by)
+    def prediction_frame(self, by: Names | None = None, *, with_ids: bool = True) -> Frame:
+        """A block of rows for each candidate, with the ids, ``.row`` and the data's columns."""
+        table, held_out = self.splits.table, self.held_out
+        weighting = held_out.predictions.weighting
+        carried = [held_out.predictions.outcome.column, *([weighting.column] if weighting else [])]
+        carried += [table.require(name, "by") for name in as_names(by)]
+        blocks = [one.columns() for one in self.candidates]
+        ids = self.splits.id_columns(held_out.owners) if with_ids else {}
+        refuse_clashes(carried, [*ids, ".row", *(name for block in blocks for name in block)])
+        shared: dict[Any, Any] = {
+            **ids,
+            ".row": held_out.rows,
+            **{name: table.series(name, held_out.rows) for name in carried},
+        }
+        frames = [table.backend.build({**shared, **block}) for block in blocks]
+        return frames[0] if len(frames) == 1 else table.backend.stack(frames)
 
     def note_frame(self, *, with_ids: bool = True) -> Frame:
         notes = [
             (position, kind, text)
             for position, one in enumerate(self.attempts)
-            for kind, text in _notes_of(one)
+            for kind, text in notes_of(one)
         ]
         positions = np.array([position for position, _, _ in notes], np.intp)
         return self.splits.table.backend.build(
@@ -62,73 +142,6 @@ class Collectable(ABC):
                 "note": Labels.of([text for _, _, text in notes]),
             }
         )
-
-    def cell_makers(self) -> dict[str, Callable[[int], Any]]:
-        """The list columns that it adds to the table. Cells are computed when asked for."""
-        return {
-            ".predictions": partial(self._unless_failed, self._predictions_of),
-            ".metrics": partial(self._unless_failed, self._metrics_of),
-            ".notes": self._note_frame_of,
-        }
-
-    def preview(self, column: str, position: int) -> str:
-        """How a cell prints."""
-        notes = len(_notes_of(self.attempts[position]))
-        if column == ".notes":
-            return f"<DataFrame [{notes} × 2]>"
-        if self.attempts[position].error is not None:
-            return "None"
-        return "<Fit>" if column == ".fit" else "<DataFrame>"
-
-    def _unless_failed(self, make: Callable[[Ints], Frame], position: int) -> Frame | None:
-        return make(np.array([position])) if self.attempts[position].error is None else None
-
-    def _predictions_of(self, positions: Ints) -> Frame:
-        return self.assessed.take(positions).prediction_frame(with_ids=False)
-
-    def _to_score(self, positions: Ints) -> Assessed:
-        return self.assessed.take(positions)
-
-    def _metrics_of(self, positions: Ints) -> Frame:
-        scores = Scores.of(self._to_score(positions), alone=True)
-        return scores.frame(summarize=False, with_ids=False)
-
-    def _note_frame_of(self, position: int) -> Frame:
-        return self.take(np.array([position])).note_frame(with_ids=False)
-
-
-@dataclass(frozen=True, eq=False)
-class _Redo:
-    """The recipe of a result's column."""
-
-    redo: Callable[[Splits], Collectable]
-    column: str
-
-    def __call__(self, splits: Splits) -> ListColumn:
-        if self.column != ".fit":
-            raise TidyuqError(
-                f"Column {show(self.column)} is about the rows left out, so neither it nor "
-                "anything made from it has a value on the original data. Use `optimism`, or "
-                "bootstrap held-out predictions with `statistics=` a metric."
-            )
-        return ListColumn(self.redo(splits).cell_makers()[self.column], np.arange(len(splits)))
-
-
-def attach(
-    resamples: Resamples, result: Collectable, redo: Callable[[Splits], Collectable] | None = None
-) -> Resamples:
-    """The table with a result and its columns, in place of any earlier result.
-
-    `redo` does the same work on other splits of the data, such as the original data.
-    """
-    earlier = resamples.result.cell_makers() if isinstance(resamples.result, Collectable) else {}
-    cells = {name: column for name, column in resamples.cells.items() if name not in earlier}
-    for name, cell in result.cell_makers().items():
-        recipe = None if redo is None else _Redo(redo, name)
-        cells[name] = ListColumn(
-            cell, np.arange(len(resamples)), recipe, partial(result.preview, name)
-        )
-    return replace(resamples, cells=cells, result=result)
 
 
 def report_attempts(attempts: Sequence[Attempt[Any]], noun: str) -> None:
@@ -142,7 +155,7 @@ def report_attempts(attempts: Sequence[Attempt[Any]], noun: str) -> None:
         )
 
 
-def _notes_of(attempt: Attempt[Any]) -> list[tuple[str, str]]:
+def notes_of(attempt: Attempt[Any]) -> list[tuple[str, str]]:
     error = attempt.error
     errors = [] if error is None else [("error", f"{type(error).__name__}: {error}")]
     return errors + [("warning", message) for _, message in attempt.warnings]

@@ -9,14 +9,13 @@ from tidyuq._checks import listing, show
 from tidyuq._frames import Backend, Frame, Labels, backend_named
 from tidyuq._kernels.scoring import ratio
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.models.glm import no_noise_left
-from tidyuq.models.protocol import Coefficients, FittedModel
-from tidyuq.resampling.resamples import Resamples
-from tidyuq.resampling.split import Split, Splits
-from tidyuq.resampling.unnest import Stacked
-from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.fits import Fits
-from tidyuq.workflows.prefit import wrap_fitted
+from tidyuq.models.coefficients import Coefficients
+from tidyuq.models.distribution import no_noise_left
+from tidyuq.models.prefit import wrap_fitted
+from tidyuq.models.protocol import FittedModel
+from tidyuq.resampling.resamples import Resamples, any_splits_of
+from tidyuq.resampling.split import Split, Splits, check_split
+from tidyuq.workflows.fit import Fit, check_fit
 
 
 @singledispatch
@@ -43,7 +42,7 @@ def tidy(x: Any) -> Frame:
     >>> tq.tidy(model).columns.tolist()
     ['term', 'estimate', 'std.error', 'statistic', 'p.value']
     """
-    if not isinstance(x, FittedModel) and not hasattr(x, "predict"):
+    if not hasattr(x, "predict"):
         raise TidyuqError(
             f"`tidy` does not know {show(x)}. Give it a fitted model or a split table, or teach it "
             f"with `@tq.tidy.register({type(x).__name__})`."
@@ -54,29 +53,18 @@ def tidy(x: Any) -> Frame:
 
 @tidy.register
 def _tidy_fit(x: Fit) -> Frame:
-    return _coefficient_frame(x.fitted.coefficients(), x.backend or backend_named("pandas"))
+    fit = check_fit(x)
+    return _coefficient_frame(fit.fitted.coefficients(), fit.backend or backend_named("pandas"))
 
 
 @tidy.register
 def _tidy_resamples(x: Resamples) -> Frame:
-    return _membership_frame(x.splits, with_ids=True)
+    return _membership_frame(any_splits_of(x), with_ids=True)
 
 
 @tidy.register
 def _tidy_split(x: Split) -> Frame:
-    return _membership_frame(Splits(x.table, x.scheme, np.array([x.number])), with_ids=False)
-
-
-def tidy_each(fits: Fits) -> Stacked | None:
-    """`tidy` of every fit at once; None unless that is known to give the same, with no warning."""
-    found = fits.coefficient_tables() if tidy.dispatch(Fit) is _tidy_fit else None
-    if found is None or np.isnan(found.estimates).any() or np.min(found.residual_df) <= 0:
-        return None
-    size = len(found.terms)
-    terms = np.tile(np.arange(size), len(fits))
-    keys = {name: labels[terms] for name, labels in found.keys().items()}
-    figures = {name: values.ravel() for name, values in _figures(found).items()}
-    return Stacked(fits.splits.table.backend, keys | figures, size)
+    return _membership_frame(check_split(x).alone(), with_ids=False)
 
 
 def _figures(found: Coefficients) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from tidyuq._frames import Frame, Name, Table
 from tidyuq._objects import Pipeable
 from tidyuq._random import model_seed, resolve_seed
 from tidyuq.errors import TidyuqError
+from tidyuq.formula.encoding import Encoder
+from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.parse import Formula
 from tidyuq.formula.variables import Variables
 from tidyuq.models.adapt import adapt
 from tidyuq.models.protocol import Model
+from tidyuq.predictions import Weights
 from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.prepared import PreparedWorkflow
 
@@ -23,38 +26,26 @@ from tidyuq.workflows.prepared import PreparedWorkflow
 class Workflow(Pipeable):
     """The result of `workflow`: fit it with `fit`, or on a split table with `fit_resamples`."""
 
-    formula: Formula | Variables
-    model: Model
-    event: object = None
-    sees_whole_table: ClassVar[bool] = True
-    """Whether a level that its table lacks may be a mistake, and not just in other rows."""
+    _formula: Formula | Variables
+    _model: Model
+    _event: object = None
+    _inputs: tuple[Encoder, Sequence[Name]] | None = None
+    """For fits on parts of one table: its encoder, and its group and index columns."""
 
     def fit(self, data: Frame, *, weights: Name | None = None, seed: int | None = None) -> Fit:
         """Fit on all of `data`.
 
         `weights` names a column of frequencies. `seed` fills in any unset ``random_state``.
         """
-        prepared = self.on(Table.of(data), weights)
-        rows = np.flatnonzero(prepared.usable)
+        prepared = prepare(self, Table.of(data), Weights.of(weights))
+        rows = np.flatnonzero(prepared.frame.usable)
         # Before the fit, since BLAS's threads go on using the cores for a while after it.
-        hashes = prepared.fingerprints
+        hashes = prepared.frame.fingerprints
         fit = prepared.fit(rows, model_seed(resolve_seed(seed)))
-        return replace(fit, training_rows=hashes if len(rows) == len(hashes) else hashes[rows])
-
-    def on(
-        self, table: Table, weights: Name | None = None, structure: Sequence[Name] = ()
-    ) -> PreparedWorkflow:
-        """This workflow joined to a table, ready for any number of fits."""
-        model = self.model
-        if self.formula.transform is None:
-            model = model.for_outcome(table, self.formula.outcome_in(table))
-        prepared = PreparedWorkflow.of(self.formula, model, self.event, table, weights, structure)
-        if self.sees_whole_table:
-            prepared.encoder.check_comparisons(table)
-        return prepared
+        return Fit(replace(fit, training_rows=hashes if len(rows) == len(hashes) else hashes[rows]))
 
     def __repr__(self) -> str:
-        return f"<workflow: {self.formula} with {self.model.name}>"
+        return f"<workflow: {self._formula} with {self._model.name}>"
 
 
 def workflow(formula: str | Variables, model: Any, *, event: object = None) -> Workflow:
@@ -66,8 +57,8 @@ def workflow(formula: str | Variables, model: Any, *, event: object = None) -> W
         An R-style formula such as ``"log(y) ~ . - id"``, or the result of `variables`.
     model
         A scikit-learn estimator or pipeline; a statsmodels model class, perhaps with arguments
-        for it or for its ``fit`` bound by `functools.partial`; or `linear_reg`, `logistic_reg` or
-        `poisson_reg`.
+        for it or for its ``fit`` bound by `functools.partial`; `linear_reg`, `logistic_reg` or
+        `poisson_reg`; or a `Model` of your own.
     event : optional
         The class of interest, inherited by all that comes from the fits.
 
@@ -92,8 +83,34 @@ def workflow(formula: str | Variables, model: Any, *, event: object = None) -> W
     )
 
 
-def check_workflow(value: object) -> Workflow:
-    """`value`, if it is a workflow."""
-    return check_instance(
-        value, Workflow, "workflow", "the result of `tq.workflow(formula, model)`"
+def check_workflow(value: object, *, refits: bool = False) -> Workflow:
+    """`value`, if it is a workflow; with `refits`, one whose every fit starts from scratch."""
+    expected = "the result of `tq.workflow(formula, model)`"
+    checked = check_instance(value, Workflow, "workflow", expected)
+    if refits:
+        checked._model.check_refits()
+    return checked
+
+
+def prepare(
+    workflow: Workflow,
+    table: Table,
+    weighting: Weights | None = None,
+    structure: Sequence[Name] = (),
+) -> PreparedWorkflow:
+    """A workflow joined to a table. `structure` names the table's group and index columns."""
+    encoder, known = workflow._inputs or (None, ())
+    prepared = PreparedWorkflow.of(
+        workflow._formula, workflow._model, workflow._event, table, weighting, [*known, *structure]
     )
+    if encoder is None:
+        # Only in a whole table is a level that is absent likely to be misspelt.
+        prepared.frame.encoder.check_comparisons(table)
+    elif encoder.columns == prepared.frame.encoder.columns:
+        return replace(prepared, frame=replace(prepared.frame, encoder=encoder))
+    return prepared
+
+
+def for_parts(workflow: Workflow, whole: ModelFrame, structure: Sequence[Name]) -> Workflow:
+    """The workflow for parts of a table, which keeps the predictors and levels of the whole."""
+    return replace(workflow, _inputs=(whole.encoder, structure))

@@ -10,8 +10,7 @@ import numpy as np
 from tidyuq._objects import Floats, Ints
 from tidyuq._random import Purpose, generator, model_seed
 from tidyuq.ensembles.holdout import distinct_rows, held_out_sets, held_out_size
-from tidyuq.models.predicting import with_a_column
-from tidyuq.models.protocol import TrainingSet
+from tidyuq.models.protocol import TrainingSet, with_a_column
 
 # The noise variance is estimated from held-out errors. This many give it to within about a tenth.
 _ENOUGH_HELD_OUT = 200

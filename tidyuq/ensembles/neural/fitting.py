@@ -32,8 +32,7 @@ from tidyuq.ensembles.neural.modules import (
 )
 from tidyuq.ensembles.neural.training import LearningCurves, train
 from tidyuq.errors import TidyuqError, warn
-from tidyuq.models.predicting import with_a_column
-from tidyuq.models.protocol import TrainingSet
+from tidyuq.models.protocol import TrainingSet, with_a_column
 
 _BLOCK_ROWS = 2048
 

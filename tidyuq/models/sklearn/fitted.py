@@ -12,12 +12,13 @@ from tidyuq._frames import Labels, Table, backend_named
 from tidyuq._kernels.solutions import Solution
 from tidyuq._objects import Floats, Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.models.predicting import one_for_each_row, with_a_column
-from tidyuq.models.protocol import INTERCEPT, Coefficients, FittedModel
+from tidyuq.models.coefficients import INTERCEPT, Coefficients
+from tidyuq.models.distribution import DistributionOfRows
+from tidyuq.models.protocol import FittedModel, OutcomeFamily, one_for_each_row, with_a_column
+from tidyuq.models.sklearn.distribution import sklearn_distributions
 from tidyuq.models.sklearn.inspection import only_reads, reads_texts, unwrap
 from tidyuq.models.sklearn.terms import terms_after
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.predictions import Estimates, PredictionType
+from tidyuq.predictions import Classes, Estimates, Outcome, PredictionType
 
 # The classifiers of these modules predict their likeliest class, so one call gives both answers.
 _PREDICT_THE_LIKELIEST = tuple(
@@ -27,6 +28,12 @@ _PREDICT_THE_LIKELIEST = tuple(
         *("linear_model._logistic", "naive_bayes", "neighbors", "tree"),
     )
 )
+
+_FAMILIES: dict[str, OutcomeFamily] = {
+    **dict.fromkeys(["poisson", "poissonregressor", "count:poisson"], "poisson"),
+    **dict.fromkeys(["gamma", "gammaregressor", "reg:gamma"], "gamma"),
+}
+_TWEEDIE_POWERS: dict[int, OutcomeFamily] = {0: "normal", 1: "poisson", 2: "gamma"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +49,25 @@ class FittedSklearn(FittedModel):
     """Where the model ends in LinearRegression, the same fit with its covariance."""
     reads_texts: bool | None = None
     """Whether the model takes one column of documents; None to find out when it is needed."""
+    n_rows: int | None = None
+    """How many distinct rows it was fitted on, where that is known."""
 
     @property
-    def types(self) -> tuple[PredictionType, ...]:
+    def native(self) -> Any:
+        return self.model
+
+    @property
+    def family(self) -> OutcomeFamily | None:
+        final = unwrap(self.model)[1]
+        if type(final).__name__ == "TweedieRegressor":
+            return _TWEEDIE_POWERS.get(final.power)
+        settings = (getattr(final, name, None) for name in ("loss", "criterion", "objective"))
+        names = [str(name).lower() for name in (type(final).__name__, *settings)]
+        if any("quantile" in name or "tweedie" in name for name in names):
+            return None
+        return next((_FAMILIES[name] for name in names if name in _FAMILIES), "normal")
+
+    def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
             return ("numeric",)
         has_margin = len(self.classes) == 2 and hasattr(self.model, "decision_function")
@@ -68,40 +91,52 @@ class FittedSklearn(FittedModel):
             return backend_named("pandas").build(dict(zip(self.terms, x.T, strict=True)))
         return with_a_column(x) if isinstance(x, np.ndarray) else x
 
-    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
-        def call(method: str) -> Any:
-            is_needed_again = isinstance(x, np.ndarray) and len(types) > 1
-            own = x.copy() if is_needed_again and self.may_overwrite else x
-            made = getattr(self.model, method)(self.as_input(own))
-            return one_for_each_row(np.atleast_1d(np.asarray(made)), x)
+    def preprocess(self, x: Any) -> Any:
+        x = self.as_input(x)
+        for step in unwrap(self.model)[0]:
+            x = step.transform(x)
+        return x.toarray() if hasattr(x, "toarray") else x
 
-        def predictions() -> Any:
-            made = call("predict")
-            if made.size != len(x):
-                raise TidyuqError(
-                    f"{type(self.model).__name__} predicts {made.size // len(x)} outcomes for each "
-                    "row. Fit a model of one outcome."
-                )
-            return made.reshape(len(x))
-
+    def predict(self, x: Any) -> Floats:
         if self.classes is None:
             # A user's own model may keep the array that it returns.
-            return {"numeric": np.array(predictions(), float, copy=self.may_overwrite or None)}
+            return np.array(self._own_predictions(x), float, copy=self.may_overwrite or None)
+        probabilities = np.zeros((len(x), len(self.classes)), order="F")
+        probabilities[:, self._codes] = self._call("predict_proba", x)
+        return probabilities
+
+    def estimates(self, x: Any, outcome: Outcome, types: Collection[PredictionType]) -> Estimates:
+        def own() -> Any:
+            is_needed_again = isinstance(x, np.ndarray) and len(types) > 1
+            return x.copy() if is_needed_again and self.may_overwrite else x
+
         estimates: Estimates = {}
-        if "prob" in types:
-            own_order = call("predict_proba")
-            estimates["prob"] = np.zeros((len(x), len(self.classes)), order="F")
-            estimates["prob"][:, self._codes] = own_order
+        if outcome.main_type in types:
+            estimates[outcome.main_type] = self.predict(own())
         if "class" in types:
-            if "prob" in types and type(unwrap(self.model)[1]).__module__.startswith(
-                _PREDICT_THE_LIKELIEST
-            ):
-                estimates["class"] = self._codes[own_order.argmax(axis=1)]
+            final = unwrap(self.model)[1]
+            if "prob" in types and type(final).__module__.startswith(_PREDICT_THE_LIKELIEST):
+                estimates["class"] = self._codes[estimates["prob"][:, self._codes].argmax(axis=1)]
             else:
-                estimates["class"] = self._recode(predictions())
+                estimates["class"] = self._recode(self._own_predictions(own()))
         if "score" in types:
-            estimates["score"] = self._event_sign * call("decision_function").astype(float)
+            estimates["score"] = self._event_sign * self._call("decision_function", own()).astype(
+                float
+            )
         return estimates
+
+    def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
+        if self.classes is not None:
+            return None
+        final = unwrap(self.model)[1]
+        read = sklearn_distributions(final, self.least_squares, of_mean, self.n_rows)
+        return None if read is None else lambda x: read(self.preprocess(x))
+
+    @property
+    def distribution_remedy(self) -> str:
+        if type(unwrap(self.model)[1]).__name__ != "LinearRegression":
+            return ""
+        return ", or fit `tq.linear_reg()` in a workflow, which keeps what exact intervals need"
 
     def coefficients(self) -> Coefficients:
         steps, final = unwrap(self.model)
@@ -139,6 +174,19 @@ class FittedSklearn(FittedModel):
         return Coefficients(
             terms * len(self.classes), values.ravel(), classes=owners, baselines=baselines
         )
+
+    def _call(self, method: str, x: Any) -> Any:
+        made = getattr(self.model, method)(self.as_input(x))
+        return one_for_each_row(np.atleast_1d(np.asarray(made)), x)
+
+    def _own_predictions(self, x: Any) -> Any:
+        made = self._call("predict", x)
+        if made.size != len(x):
+            raise TidyuqError(
+                f"{type(self.model).__name__} predicts {made.size // len(x)} outcomes for each "
+                "row. Fit a model of one outcome."
+            )
+        return made.reshape(len(x))
 
     @cached_property
     def _reads_texts(self) -> bool:

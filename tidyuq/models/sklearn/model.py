@@ -13,6 +13,7 @@ from tidyuq._frames import Name, Table
 from tidyuq._kernels.regression import Regression
 from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import RawColumns
+from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.protocol import Model, TrainingSet
 from tidyuq.models.sklearn.columns import raw_columns
 from tidyuq.models.sklearn.failures import explain
@@ -27,8 +28,8 @@ from tidyuq.models.sklearn.inspection import (
 )
 from tidyuq.models.sklearn.least_squares import watching_least_squares
 from tidyuq.models.sklearn.missing import accepts_missing
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.outcome import Mode
+from tidyuq.models.solver import LinearSolver
+from tidyuq.predictions import Classes, Mode
 
 # LinearRegression drops singular values below 1e-6 of the largest. This leaves resamples a margin.
 _SAFE_CONDITION = 1e5
@@ -66,10 +67,6 @@ class SklearnModel(Model):
     @cached_property
     def accepts_missing(self) -> bool:
         return accepts_missing(self.estimator)
-
-    @property
-    def accepts_frames(self) -> bool:
-        return True
 
     @cached_property
     def only_reads(self) -> bool:
@@ -110,7 +107,12 @@ class SklearnModel(Model):
 
         by_name = isinstance(training.x, np.ndarray) and self._selects_by_name
         fitted = FittedSklearn(
-            estimator, training.terms, training.classes, by_name, reads_texts=self._reads_texts
+            estimator,
+            training.terms,
+            training.classes,
+            by_name,
+            reads_texts=self._reads_texts,
+            n_rows=int(np.count_nonzero(np.bincount(training.rows))),
         )
         y = training.y if training.classes is None else _class_values(training.classes)[training.y]
         if self._tunes_itself:
@@ -134,7 +136,10 @@ class SklearnModel(Model):
             return fitted
         return replace(fitted, least_squares=seen.solution(training.terms))
 
-    def as_regression(self, training: TrainingSet) -> Regression | None:
+    def solver(self, frame: ModelFrame) -> LinearSolver | None:
+        return LinearSolver.of(frame, self._regression)
+
+    def _regression(self, training: TrainingSet) -> Regression | None:
         from sklearn.linear_model import LinearRegression, Ridge
 
         estimator = self.estimator

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tidyuq.errors import TidyuqError
-from tidyuq.models.protocol import INTERCEPT, Baseline
+from tidyuq.models.coefficients import INTERCEPT, Baseline
 from tidyuq.models.sklearn.inspection import branches, fitted_parts, named_columns, selections
 
 _MADE_UP = re.compile(r"(?<![^\W_])x\d+(?![^\W_])")

@@ -1,6 +1,6 @@
 """statsmodels model classes and their results."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -11,13 +11,18 @@ from tidyuq._frames import Name, Table, backend_named
 from tidyuq._kernels.basis import Coordinates, orthogonalise
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.models.predicting import as_estimates
-from tidyuq.models.protocol import INTERCEPT, Coefficients, FittedModel, Model, TrainingSet
+from tidyuq.models.coefficients import INTERCEPT, Coefficients
+from tidyuq.models.distribution import DistributionOfRows
+from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
 from tidyuq.models.statsmodels.classes import are_proportions, predicts_classes, split_arguments
-from tidyuq.predictions.classes import Classes
-from tidyuq.predictions.outcome import Mode
-from tidyuq.predictions.predictions import Estimates, PredictionType
+from tidyuq.predictions import Classes, Mode
 
+_FAMILIES: dict[str, OutcomeFamily] = {
+    "Gaussian": "normal",
+    "OLS": "normal",
+    "Poisson": "poisson",
+    "Gamma": "gamma",
+}
 _WEIGHT_ARGUMENTS = {"GLM": "freq_weights", "WLS": "weights"}
 # Scaling p columns worsens this ratio by at most √p, which leaves it above `orthogonalise`'s limit.
 _CLEAR_RANK = 1e-5
@@ -109,10 +114,20 @@ class FittedStatsmodels(FittedModel):
     """Whether its weights count rows. To statsmodels, those of a WLS are precisions."""
 
     @property
-    def types(self) -> tuple[PredictionType, ...]:
-        return ("numeric",) if self.classes is None else ("class", "prob")
+    def native(self) -> Any:
+        return self.model
 
-    def predict(self, x: Any, types: Collection[PredictionType]) -> Estimates:
+    @property
+    def family(self) -> OutcomeFamily | None:
+        model = self.model.model
+        return _FAMILIES.get(type(getattr(model, "family", model)).__name__)
+
+    def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
+        from tidyuq.models.statsmodels.distribution import statsmodels_reader
+
+        return statsmodels_reader(self, of_mean)
+
+    def predict(self, x: Any) -> Floats:
         if isinstance(x, np.ndarray):
             x = with_constant(x, self.constant_at)
         else:
@@ -124,12 +139,12 @@ class FittedStatsmodels(FittedModel):
                 "model of one number or of two classes, or MNLogit."
             )
         if self.classes is None:
-            return {"numeric": values}
+            return values
         if self.multinomial_codes is None:
-            return as_estimates(values if self.models_event else 1 - values, self.classes)
+            return values if self.models_event else 1 - values
         probabilities = np.zeros((len(values), len(self.classes)))
         probabilities[:, self.multinomial_codes] = values
-        return as_estimates(probabilities, self.classes)
+        return probabilities
 
     def coefficients(self) -> Coefficients:
         results = self.model

@@ -8,20 +8,21 @@ import numpy as np
 
 from tidyuq._kernels.families import GAUSSIAN
 from tidyuq._kernels.segments import blocks
-from tidyuq.intervals.distributions.base import Distribution, Reader, symmetric
-from tidyuq.intervals.distributions.linear import (
-    from_solution,
-    with_residuals,
+from tidyuq._kernels.solutions import Solution
+from tidyuq.models.distribution import (
+    Distribution,
+    DistributionOfRows,
+    linear_distributions,
+    symmetric,
 )
-from tidyuq.models.sklearn.fitted import FittedSklearn
-from tidyuq.models.sklearn.inspection import unwrap
 
 
-def sklearn_reader(fitted: FittedSklearn, of_mean: bool, n_rows: int | None) -> Reader | None:
-    final = unwrap(fitted.model)[1]
-    solution = fitted.least_squares
-    if solution is not None:
-        return partial(from_solution, with_residuals(solution, GAUSSIAN), GAUSSIAN, of_mean)
+def sklearn_distributions(
+    final: Any, least_squares: Solution | None, of_mean: bool, n_rows: int | None
+) -> DistributionOfRows | None:
+    """Those of a pipeline's last step, for input that has passed the earlier ones."""
+    if least_squares is not None:
+        return linear_distributions(least_squares, GAUSSIAN, of_mean=of_mean)
     if hasattr(final, "pred_dist"):
         return None if of_mean else partial(_from_ngboost, final)
     if "return_std" not in inspect.signature(final.predict).parameters:

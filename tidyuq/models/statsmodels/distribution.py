@@ -7,13 +7,18 @@ import numpy as np
 
 from tidyuq._objects import Floats
 from tidyuq.errors import TidyuqError
-from tidyuq.intervals.distributions.base import Distribution, Reader, symmetric
-from tidyuq.intervals.distributions.linear import require_residual_df, undetermined
+from tidyuq.models.distribution import (
+    Distribution,
+    DistributionOfRows,
+    require_residual_df,
+    symmetric,
+    undetermined,
+)
 from tidyuq.models.lineage import base_names
 from tidyuq.models.statsmodels.model import FittedStatsmodels, with_constant
 
 
-def statsmodels_reader(fitted: FittedStatsmodels, of_mean: bool) -> Reader | None:
+def statsmodels_reader(fitted: FittedStatsmodels, of_mean: bool) -> DistributionOfRows | None:
     results, kinds = fitted.model, base_names(type(fitted.model.model))
     if not hasattr(results, "get_prediction"):  # a penalised fit
         return None

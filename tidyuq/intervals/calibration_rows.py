@@ -1,17 +1,44 @@
-"""Catching calibration rows that a model was trained on."""
+"""The rows that split conformal methods calibrate on, which the model must not have seen."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._frames import Table
+from tidyuq._frames import Name, Table
 from tidyuq._objects import Ints
 from tidyuq.errors import TidyuqError
-from tidyuq.workflows.fit import Fit, fingerprints
+from tidyuq.formula.model_frame import fingerprints
+from tidyuq.intervals.base import require_numeric
+from tidyuq.predictions import Predictions
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
 # This many rows, evenly spaced, give the share of a longer table to within a point or two.
 _ROWS_CHECKED = 5000
 
 
-def refuse_training_rows(table: Table, fit: Fit, training_rows: Ints | None) -> None:
+def fit_to_calibrate(table: Table, fit: Fit | None, truth: Name | None) -> FittedWorkflow | None:
+    """What is inside `fit`, if `table` can calibrate it; None if `truth` names a column instead."""
+    if fit is None:
+        if truth is None:
+            raise TidyuqError("Give either `fit`, or `truth` to name the column of outcomes.")
+        table.require(truth, "truth")
+        return None
+    if isinstance(fit, str):
+        raise TidyuqError(f'`fit` must be a fitted workflow. For a column, write `truth="{fit}"`.')
+    workflow = check_fit(fit)
+    require_numeric(workflow.outcome)
+    check_truth(truth, workflow.outcome.column)
+    refuse_training_rows(table, workflow, workflow.training_rows)
+    return workflow
+
+
+def with_outcomes(predictions: Predictions) -> Predictions:
+    """Predictions of a table's rows, beside the outcomes that the table has."""
+    return replace(predictions, truth=predictions.outcome.read(predictions.own_table))
+
+
+def refuse_training_rows(table: Table, fit: FittedWorkflow, training_rows: Ints | None) -> None:
     """Raise if far more of the rows were trained on than repeats in the data can explain."""
     if training_rows is None:
         return

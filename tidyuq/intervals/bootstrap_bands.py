@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from tidyuq._checks import listing, show
-from tidyuq._frames import Labels, Name, Table
+from tidyuq._frames import Name, Table
 from tidyuq._kernels.bands import Band
 from tidyuq._kernels.ranks import column_quantiles
 from tidyuq._objects import Bools, Floats, Ints
 from tidyuq.bootstrap.engine import tails_of, warn_if_too_few
 from tidyuq.bootstrap.jackknife import unit_draws
 from tidyuq.bootstrap.percentile import centred_on
-from tidyuq.bootstrap.refits import Refits
 from tidyuq.bootstrap.series import BlockCorrection, warn_if_beyond_replicates
 from tidyuq.errors import warn
+from tidyuq.intervals.base import LevelPredictor, with_interval
+from tidyuq.intervals.refits import Refits, replicate_predictions
+from tidyuq.predictions import Predictions
 from tidyuq.resampling.absence import absent_levels
-from tidyuq.workflows.intervals import Intervals, bound_columns, probability_columns
+from tidyuq.workflows.fits import Fits, SplitModels
 
 # A level of up to 4 rows is absent from more than this share of the resamples.
 _NOTABLE_SHARE = 0.01
@@ -28,52 +29,76 @@ _MOST_UNITS_TO_STUDENTISE = 1000
 _RANGES = {"logit": (0, 1), "log": (0, np.inf), "plain": (-np.inf, np.inf)}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MeanIntervals(Intervals):
+@dataclass(frozen=True, eq=False)
+class MeanIntervals(LevelPredictor):
     """Percentiles of the fits' predictions, widened to a band if `simultaneous`."""
 
     refits: Refits
     simultaneous: bool
-    blocks: tuple[BlockCorrection, Refits] | None
+    is_parametric: bool
+    blocks: tuple[BlockCorrection, SplitModels] | None
     """After block bootstraps: their correction, and the fits to its shorter blocks."""
+    absent: dict[Name, tuple[list[str], Bools]]
+    """For each category that some fit lacks a level of: its levels, and which fits lack which."""
+    copies: Floats | None
+    """For a band from few independent rows or clusters, how often each fit has each."""
+
+    @classmethod
+    def of(cls, fits: Fits, refits: Refits, *, simultaneous: bool) -> Self:
+        splits, blocks, copies = fits.splits, None, None
+        if correction := BlockCorrection.of(splits):
+            blocks = correction, fits.refit(correction.shorter(splits)).models()
+        if simultaneous and splits.scheme.unit in ("rows", "clusters"):
+            draws = unit_draws(splits.scheme)
+            if draws.n_rows <= _MOST_UNITS_TO_STUDENTISE:
+                copies = draws.weights(splits.numbers)
+        return cls(
+            refits, simultaneous, splits.scheme.unit == "model", blocks, _absent(fits), copies
+        )
 
     @property
     def summary(self) -> str:
         form = "simultaneous" if self.simultaneous else "pointwise"
-        return f"{form} bootstrap confidence from {self.refits.description}"
+        return f"{form} bootstrap confidence from {self.refits.models.description}"
 
-    def columns(self, table: Table, levels: Sequence[float]) -> list[dict[str, Any]]:
-        warn_if_too_few(len(self.refits.fits), max(levels))
-        outcome, centre = self.refits.original.outcome, self.refits.centre(table)
-        classes = outcome.classes
-        if classes is None:
-            lower, upper = self._bounds(table, centre[:, None], levels, [0])[..., 0]
-            return [
-                bound_columns(outcome, centre, *pair) for pair in zip(lower, upper, strict=True)
-            ]
-        if len(classes) == 2:
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        warn_if_too_few(len(self.refits.models), max(levels))
+        predictions = self.refits.centre(table)
+        (centre,) = predictions.estimates.values()
+        if centre.ndim == 1:
+            bounds = self._bounds(table, centre[:, None], levels, [0])[..., 0]
+        elif centre.shape[1] == 2:
             first = self._bounds(table, centre, levels, [0])
             bounds = np.concatenate([first, 1 - first[::-1]], axis=-1)
         else:
-            bounds = self._bounds(table, centre, levels, list(range(len(classes))))
+            bounds = self._bounds(table, centre, levels, list(range(centre.shape[1])))
         bounds[:, :, np.isnan(centre)] = np.nan
-        return [probability_columns(classes, centre, *pair) for pair in zip(*bounds, strict=True)]
+        return [
+            with_interval(predictions, centre, lower, upper, level)
+            for level, lower, upper in zip(levels, *bounds, strict=True)
+        ]
 
     def _bounds(
         self, table: Table, centre: Floats, levels: Sequence[float], outputs: list[int]
     ) -> Floats:
         """Lower and upper × levels × rows × outputs, where an output is a class or the mean."""
-        refits, n_fits, wanted = self.refits, len(self.refits.fits), np.array(levels)
+        refits, n_fits, wanted = self.refits, len(self.refits.models), np.array(levels)
         rare = self._rows_at_rare_levels(table)
-        scale = "logit" if refits.kind == "prob" else "log" if refits.predicts_counts else "plain"
-        band, parts = Band(scale, n_fits, self._copies), [np.empty((2 * len(levels), 0))]
+        scale = (
+            "logit"
+            if refits.models.outcome.mode == "classification"
+            else "log"
+            if refits.predicts_counts
+            else "plain"
+        )
+        band, parts = Band(scale, n_fits, self.copies), [np.empty((2 * len(levels), 0))]
         least_tail = 1.0
         shorter = self._outputs(self.blocks[1], table, outputs) if self.blocks else iter(())
-        for rows, values in self._outputs(refits, table, outputs):
+        for rows, values in self._outputs(refits.models, table, outputs):
             for absent, codes in rare:
                 values[absent[:, codes[rows]]] = np.nan
             values = values.reshape(n_fits, -1)
-            if refits.fits.splits.scheme.unit == "model":
+            if self.is_parametric:
                 values = centred_on(centre[rows][:, outputs].ravel(), values)
                 values = values.clip(*_RANGES[scale])
             tails, widening = tails_of(wanted), np.ones(1)
@@ -98,21 +123,23 @@ class MeanIntervals(Intervals):
         return np.reshape([lower, upper], (2, len(levels), len(table), len(outputs)))
 
     def _outputs(
-        self, refits: Refits, table: Table, outputs: list[int]
+        self, models: SplitModels, table: Table, outputs: list[int]
     ) -> Iterator[tuple[slice, Floats]]:
         """Fits × rows × outputs, in the same blocks of rows whichever the fits."""
-        for rows, predictions in refits.replicates(table, len(self.refits.fits) * len(outputs)):
+        for rows, predictions in replicate_predictions(
+            models, table, len(self.refits.models) * len(outputs)
+        ):
             every = np.atleast_3d(predictions)
             yield rows, every if every.shape[2] == len(outputs) else every.take(outputs, axis=2)
 
     def _rows_at_rare_levels(self, table: Table) -> list[tuple[Bools, Ints]]:
         """For each category that matters: which fits lack each level, and each row's level."""
         found = []
-        for name, (labels, absent) in self._absent.items():
-            codes = table.labels(name).recode(labels.names)
+        for name, (levels, absent) in self.absent.items():
+            codes = table.labels(name).recode(levels)
             shown = np.intersect1d(codes, np.flatnonzero(absent.mean(axis=0) > _NOTABLE_SHARE))
             if len(shown):
-                rare = listing(labels.names[at] for at in shown)
+                rare = listing(levels[at] for at in shown)
                 warn(
                     f"Up to {absent[:, shown].sum(axis=0).max():,} of {len(absent):,} resamples "
                     f"have no row where {show(name)} is {rare}. Intervals for such rows rest on "
@@ -121,28 +148,18 @@ class MeanIntervals(Intervals):
             found.append((np.column_stack([absent, np.zeros(len(absent), bool)]), codes))
         return found
 
-    @property
-    def _copies(self) -> Floats | None:
-        """For a band from few independent rows or clusters, how often each fit has each."""
-        splits = self.refits.fits.splits
-        if not self.simultaneous or splits.scheme.unit not in ("rows", "clusters"):
-            return None
-        draws = unit_draws(splits.scheme)
-        return draws.weights(splits.numbers) if draws.n_rows <= _MOST_UNITS_TO_STUDENTISE else None
 
-    @cached_property
-    def _absent(self) -> dict[Name, tuple[Labels, Bools]]:
-        """For each categorical predictor that some fit lacks a level of, which fits lack which."""
-        prepared, found = self.refits.fits.prepared, {}
-        coded = prepared.encoder.categories
-        for name in prepared.encoder.columns:
-            if name in coded or _is_categorical(prepared.table, name):
-                labels = prepared.table.labels(name)
-                labels = labels.with_codes(np.where(prepared.usable, labels.codes, -1))
-                absent = absent_levels(self.refits.fits.splits, labels)
-                if absent.any():
-                    found[name] = labels, absent
-        return found
+def _absent(fits: Fits) -> dict[Name, tuple[list[str], Bools]]:
+    frame, found = fits.frame, {}
+    coded = frame.encoder.categories
+    for name in frame.encoder.columns:
+        if name in coded or _is_categorical(frame.table, name):
+            labels = frame.table.labels(name)
+            labels = labels.with_codes(np.where(frame.usable, labels.codes, -1))
+            absent = absent_levels(fits.splits, labels)
+            if absent.any():
+                found[name] = labels.names, absent
+    return found
 
 
 def _is_categorical(table: Table, name: Name) -> bool:

@@ -1,0 +1,234 @@
+"""The predictions that calibrators learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tidyuq._checks import listing, show
+from tidyuq._frames import Groups, Name, Names, Table, as_names, refuse_mixture
+from tidyuq._kernels.segments import take_rows
+from tidyuq._objects import Floats, Ints
+from tidyuq.calibration.method import Method, Target
+from tidyuq.calibration.sample import Sample
+from tidyuq.errors import TidyuqError
+from tidyuq.predictions import (
+    Classes,
+    Predictions,
+    PredictionType,
+    Weights,
+    prediction_columns,
+    read_predictions,
+)
+from tidyuq.predictions.columns import (
+    CLASS,
+    NUMBER,
+    SCORE,
+    ClassColumns,
+    Columns,
+    NumberColumn,
+    ProbabilityColumns,
+    ScoreColumns,
+)
+from tidyuq.predictions.finding import usual_type
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.fits import Fits
+from tidyuq.workflows.result_columns import FIT, PREDICTIONS, fitted_results, results_in
+from tidyuq.workflows.results import Results
+
+
+@dataclass(frozen=True)
+class CalibrationArguments:
+    """The arguments that all calibration functions share."""
+
+    truth: Name | None
+    estimate: Names | None
+    by: Names | None
+    weights: Name | None
+    event: object = None
+
+
+@dataclass(frozen=True, eq=False)
+class RawScores:
+    """Held-out predictions as maps learn from them. A row may have several, or none."""
+
+    predictions: Predictions
+    columns: Columns
+    """Which of the predictions are calibrated, and where a frame has those."""
+
+    @classmethod
+    def of(cls, held_out: Predictions, methods: Sequence[Method]) -> Self:
+        """Predictions in their own units, whose columns are the usual ones unless a frame's."""
+        held_out = held_out.expressed_as(held_out.outcome.untransformed)
+        return cls(held_out, held_out.columns or _usual_columns(held_out, methods))
+
+    @property
+    def rows(self) -> Ints:
+        return self.predictions.positions
+
+    @property
+    def target(self) -> Target:
+        if not isinstance(self.predictions.outcome, Classes):
+            return "numbers"
+        return "two classes" if len(self.predictions.outcome) == 2 else "several classes"
+
+    @cached_property
+    def scores(self) -> Floats:
+        return scores_of(self.predictions, self.columns.type)
+
+    def sample(
+        self, members: Ints, groups: Groups, group: int, methods: Sequence[Method]
+    ) -> tuple[Sample, Ints, Floats | None]:
+        """Ascending entries as a sample, with their rows and any weights in the sample's order.
+
+        The predictions of one row share its weight.
+        """
+        entries: Ints | slice = slice(None) if len(members) == len(self.rows) else members
+        scores = take_rows(self.scores, entries)
+        if scores.ndim == 1 and any(method.needs_order for method in methods):
+            order = np.argsort(scores)
+            scores = scores.take(order)
+            entries = order if isinstance(entries, slice) else members.take(order)
+        y, classes = take_rows(self.predictions.truth, entries), self.predictions.outcome
+        names = classes.names if isinstance(classes, Classes) else ()
+        if isinstance(classes, Classes) and len(classes) == 2:
+            y = (y == classes.event).astype(float)
+            names = (names[1 - classes.event], classes.event_name)
+        rows, weights = take_rows(self.rows, entries), self.predictions.weights
+        weights = None if weights is None else take_rows(weights, entries)
+        if self._repeats_rows:
+            weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
+        where = f" where {groups.describe(group)}" if groups.names else ""
+        return Sample(scores, y, names, where), rows, weights
+
+    def n_distinct(self, members: Ints | slice) -> int:
+        """How many of the table's rows these entries predict."""
+        if self.predictions.rows is None:
+            return len(self.rows[members] if isinstance(members, slice) else members)
+        seen = np.zeros(len(self.predictions.data), bool)
+        seen[self.rows[members]] = True
+        return int(np.count_nonzero(seen))
+
+    def suited(self, method: Method) -> Method:
+        """The method's form for this kind of prediction; an error if it has none."""
+        if self.target not in method.serves:
+            remedies = {
+                "two classes": "logistic",
+                "several classes": "multinomial",
+                "numbers": "linear",
+            }
+            found: str = self.target
+            if found != "numbers":
+                found += f" ({listing(self.predictions.classes.names)})"
+            raise TidyuqError(
+                f"{show(method.name)} calibration is for {' or '.join(method.serves)}, but these "
+                f"predictions are of {found}. Use a method such as {show(remedies[self.target])}."
+            )
+        return method.on_margins() if isinstance(self.columns, ScoreColumns) else method
+
+    @cached_property
+    def _repeats_rows(self) -> bool:
+        return self.n_distinct(slice(None)) < len(self.rows)
+
+
+def scores_of(predictions: Predictions, kind: PredictionType) -> Floats:
+    """One type of prediction as maps take it: of two classes, only the event's probability."""
+    values = predictions.estimates[kind]
+    return (
+        values[:, predictions.classes.event] if kind == "prob" and values.shape[1] == 2 else values
+    )
+
+
+def scores_in_frame(
+    table: Table,
+    arguments: CalibrationArguments,
+    methods: Sequence[Method],
+    *,
+    with_class: bool = False,
+) -> RawScores:
+    """A frame's own prediction columns. With `with_class`, also its predicted classes, if any."""
+    if arguments.truth is None:
+        raise TidyuqError(
+            "`truth` is missing. Name the column of observed outcomes, or pass a "
+            "`fit_resamples` result."
+        )
+    truth, estimate, event = (
+        table.require(arguments.truth, "truth"),
+        arguments.estimate,
+        arguments.event,
+    )
+    refuse_mixture(table, arguments.by)
+    types = [usual_type(table, truth, estimate, event)]
+    if any(method.reads_margins for method in methods):
+        types = ["score"]
+    elif types == ["prob"] and {method.serves for method in methods} == {("numbers",)}:
+        types = ["numeric"]
+    elif types == ["prob"] and with_class and CLASS in table:
+        types.append("class")
+    read = read_predictions(table, truth, estimate, types, event=event, weights=arguments.weights)
+    return RawScores.of(read, methods)
+
+
+def results_to_calibrate(resamples: Resamples) -> Results | None:
+    """The results of a table's fits, if it has those. A validation's are no input to another."""
+    if FIT in resamples:
+        return fitted_results(resamples)
+    results = results_in(resamples, PREDICTIONS)
+    return results if results and isinstance(results.candidates[0].source, Fits) else None
+
+
+def scores_in_results(
+    results: Results, arguments: CalibrationArguments, methods: Sequence[Method]
+) -> RawScores:
+    """The held-out predictions of all splits, end to end."""
+    read = results.held_out.predictions.weighted_by(Weights.of(arguments.weights))
+    check_truth(arguments.truth, read.outcome.column)
+    if (
+        "class" in read.estimates
+        and "score" not in read.estimates
+        and any(one.reads_margins for one in methods)
+    ):
+        read = read.with_estimates({"score": _held_out_scores(results.fits)})
+    columns = _usual_columns(read, methods)
+    if arguments.event is not None and isinstance(columns, ClassColumns):
+        columns = replace(columns, classes=columns.classes.with_event(arguments.event))
+        read = replace(read.expressed_as(columns.classes), asks_for_event=True)
+    known = prediction_columns(read.take(slice(0)))
+    if strays := [name for name in as_names(arguments.estimate) if name not in known]:
+        raise TidyuqError(
+            f"`estimate` has {listing(strays)}, but a `fit_resamples` result knows its own "
+            "predictions. Leave it out."
+        )
+    return RawScores(read, columns)
+
+
+def _usual_columns(predictions: Predictions, methods: Sequence[Method]) -> Columns:
+    classes, types = predictions.outcome, predictions.estimates
+    if not isinstance(classes, Classes):
+        return NumberColumn(NUMBER)
+    if "score" in types and ("prob" not in types or any(one.reads_margins for one in methods)):
+        return ScoreColumns(classes, {classes.event_name: SCORE})
+    if "prob" not in types:
+        raise TidyuqError(
+            "The model gives no probabilities, and no margin for two classes. Use a model "
+            "that has `predict_proba`, or pass a frame with a `.score_<class>` column for each."
+        )
+    return ProbabilityColumns.usual(classes)
+
+
+def _held_out_scores(fits: Fits) -> Floats:
+    """Beside probabilities, scores are not kept, and so are predicted now."""
+    held_out = fits.held_out
+    scores = np.empty(len(held_out.rows))
+    for position in np.flatnonzero(held_out.sizes).tolist():
+        fit, entries = fits.fit(position), held_out.entries(position)
+        if fit is None or "score" not in fit.types:
+            raise TidyuqError(
+                '`scale="score"` needs the margin of a two-class model, which this one does not '
+                "give. Leave out `scale`, or pass a frame with a `.score_<class>` column for each."
+            )
+        scores[entries] = fit.estimates_in(fits.frame, held_out.rows[entries], ["score"])["score"]
+    return scores

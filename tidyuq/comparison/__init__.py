@@ -1,1 +1,0 @@
-"""Several methods or models, judged on the same splits."""

@@ -1,0 +1,215 @@
+"""`Intervals` and `PredictionSets`, and the interface of the methods behind them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from tidyuq._checks import Levels, check_levels, counted, show
+from tidyuq._frames import Frame, Name, Table
+from tidyuq._kernels.ranks import conformal_rows_needed
+from tidyuq._kernels.rounding import snapped
+from tidyuq._objects import Floats, Pipeable
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.predictions import Numeric, Outcome, Predictions, prediction_columns
+from tidyuq.predictions.writing import warn_of_earlier_predictions
+from tidyuq.workflows.step import FittedStep
+
+DEFAULT_LEVEL = 0.95
+
+
+class LevelPredictor(ABC):
+    """A fitted method that gives intervals or sets for new rows."""
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """The method and its data, in one line."""
+
+    @abstractmethod
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        """The predictions of every row at each level, in arrays made for this call."""
+
+    @property
+    def default_level(self) -> Levels:
+        return DEFAULT_LEVEL
+
+
+class PredictionSource(Protocol):
+    """A fitted workflow, or the columns in which frames bring their predictions."""
+
+    def predictions(self, table: Table, /) -> Predictions:
+        """The predictions of new rows."""
+
+
+class ConformalStep(FittedStep):
+    """A fitted step that can give bounds or sets at any level."""
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """The method and its data, in one line."""
+
+    @abstractmethod
+    def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
+        """The predictions with their bounds or sets, for each level."""
+
+    @property
+    def default_level(self) -> Levels:
+        return DEFAULT_LEVEL
+
+    def apply(self, predictions: Predictions) -> Predictions:
+        return self.at_levels(predictions, check_levels(self.default_level))[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Conformalised(LevelPredictor):
+    """A conformal step after the source of its predictions."""
+
+    source: PredictionSource
+    step: ConformalStep
+
+    @property
+    def summary(self) -> str:
+        return self.step.summary
+
+    @property
+    def default_level(self) -> Levels:
+        return self.step.default_level
+
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        return self.step.at_levels(self.source.predictions(table), levels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _ByLevel(Pipeable):
+    """What intervals and prediction sets share: one block of rows for each level."""
+
+    _predictor: LevelPredictor
+
+    def predict(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
+        """The result columns and ``.level``, for each row of `new_data`.
+
+        `level` is 0.95 by default, or whatever a quantile method was built for. A list gives one
+        block of rows for each level.
+        """
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return self._frame(table, table.select([]), level)
+
+    def augment(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
+        """`new_data` with the columns of `predict` added."""
+        table = Table.of(new_data, "new_data", allow_empty=True)
+        return self._frame(table, table, level)
+
+    def _frame(self, table: Table, kept: Table, level: Levels | None) -> Frame:
+        levels = check_levels(self._predictor.default_level if level is None else level)
+        blocks = [self._columns(one) for one in self._predictor.at_levels(table, levels)]
+        self._check_kept(kept, blocks[0])
+        return kept.in_blocks([kept.take_over(block) for block in blocks])
+
+    def _columns(self, predictions: Predictions) -> dict[Name, Any]:
+        return prediction_columns(predictions)
+
+    def _check_kept(self, kept: Table, new: Collection[Name]) -> None:
+        warn_of_earlier_predictions(kept, new)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Intervals(_ByLevel):
+    """Gives intervals for new rows. It is immutable, and pickles.
+
+    ``predict(new_data, level=0.95)`` gives ``.pred``, ``.pred_lower``, ``.pred_upper`` and
+    ``.level``, and `augment` adds them to `new_data`.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> data = tq.datasets.concrete()
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.fit_resamples(tq.loo_cv(data), least_squares)
+    >>> tq.int_conformal_cv(fits).predict(data.head(1), level=[0.8, 0.9]).round(1)
+       .pred  .pred_lower  .pred_upper  .level
+    0   53.5         40.2         66.7     0.8
+    0   53.5         36.0         70.9     0.9
+    """
+
+    def __repr__(self) -> str:
+        return f"<intervals: {self._predictor.summary}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PredictionSets(_ByLevel):
+    """Gives a set of classes for each new row of probabilities. It is immutable, and pickles.
+
+    ``predict(new_data, level=0.95)`` gives ``.pred_set`` (tuples in pandas, lists in polars),
+    ``.set_size`` and ``.level``, and `augment` adds them to `new_data`.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": ["a", "b"] * 10, ".pred_a": [0.8, 0.3] * 10})
+    >>> tq.set_conformal(rows, "y")
+    <prediction sets: LAC for y, from 20 calibration rows>
+    """
+
+    def __repr__(self) -> str:
+        return f"<prediction sets: {self._predictor.summary}>"
+
+    def _columns(self, predictions: Predictions) -> dict[Name, Any]:
+        return prediction_columns(predictions.only("set"))
+
+    def _check_kept(self, kept: Table, new: Collection[Name]) -> None:
+        """Sets are made from the frame's own predictions, and so leave none behind."""
+
+
+def predictor_of(x: Intervals | PredictionSets) -> LevelPredictor:
+    """The method behind a user's object."""
+    return x._predictor
+
+
+def with_interval(
+    predictions: Predictions,
+    centre: Floats,
+    lower: Floats,
+    upper: Floats,
+    level: float,
+    *,
+    may_tie: bool = False,
+) -> Predictions:
+    """The same rows with an interval that is on their scale, in the outcome's own units.
+
+    Bounds that `may_tie` with outcomes are freed of rounding, so that they hold those outcomes.
+    """
+    outcome = predictions.outcome
+    bounded = replace(
+        predictions, estimates=outcome.bounded(centre, lower, upper), level=level, columns=None
+    )
+    bounded = bounded.expressed_as(outcome.untransformed)
+    if not may_tie:
+        return bounded
+    found = bounded.estimates
+    return bounded.with_estimates(
+        {
+            "lower": snapped(found["lower"], found["numeric"]),
+            "upper": snapped(found["upper"], found["numeric"]),
+        }
+    )
+
+
+def require_numeric(outcome: Outcome) -> None:
+    """Raise if the model is a classifier."""
+    if not isinstance(outcome, Numeric):
+        raise TidyuqError(
+            f"Prediction intervals need a numeric outcome, but the model classifies "
+            f"{show(outcome.column)}. Use a regression model, or `set_conformal` for sets of "
+            "classes."
+        )
+
+
+def warn_of_infinite_bounds(n_rows: int, level: float, needed: int | None = None) -> None:
+    """Say why the bounds at this level are infinite."""
+    warn(
+        f"The bounds are infinite: `level={level:g}` needs "
+        f"{counted(needed or conformal_rows_needed(level), 'row')} to calibrate on, and there are "
+        f"{n_rows}. Add rows, or lower the level."
+    )

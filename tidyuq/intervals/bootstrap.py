@@ -1,0 +1,187 @@
+"""Bootstrap intervals for what a model predicts, and for the outcomes themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidyuq._checks import check_choice, counted
+from tidyuq._frames import Table
+from tidyuq._kernels.ranks import resamples_needed
+from tidyuq._kernels.segments import blocks
+from tidyuq._kernels.sums import quantile_of_sums
+from tidyuq._objects import Floats
+from tidyuq.bootstrap.engine import check_bootstraps, require_out_of_bag, tails_of, warn_if_too_few
+from tidyuq.errors import TidyuqError, warn
+from tidyuq.intervals.base import Intervals, LevelPredictor, with_interval
+from tidyuq.intervals.bootstrap_bands import MeanIntervals
+from tidyuq.intervals.refits import Refits, replicate_predictions
+from tidyuq.predictions import Numeric, Predictions
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.fits import Fits, succeeded
+from tidyuq.workflows.result_columns import fitted_results
+
+# Each new row's bounds come from at least this many sums of a prediction and a residual.
+_LEAST_SUMS = 2000
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeIntervals(LevelPredictor):
+    """Quantiles of the sum of a fit's prediction and a residual."""
+
+    refits: Refits
+    noise: Floats
+    """Residuals to add to the sorted predictions (fits × residuals for each)."""
+    n_residuals: int
+
+    @property
+    def summary(self) -> str:
+        return f"bootstrap prediction from {self.refits.models.description}"
+
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        refits, needed = self.refits, resamples_needed(max(levels))
+        warn_if_too_few(len(refits.models), max(levels))
+        if self.n_residuals < needed:
+            warn(
+                f"With {counted(self.n_residuals, 'out-of-bag residual')} the intervals are too "
+                f"narrow for `level={max(levels):g}`, which needs {needed}. Lower the level."
+            )
+        centre, tails = refits.centre(table), tails_of(np.array(levels))
+        bounds = np.empty((len(tails), len(table)))
+        for rows, predictions in replicate_predictions(refits.models, table, len(refits.models)):
+            ascending = np.sort(np.ascontiguousarray(predictions.T), axis=1)
+            scales = np.sqrt(np.maximum(ascending, 0)) if refits.predicts_counts else None
+            bounds[:, rows] = [
+                quantile_of_sums(ascending, self.noise, p, scales) for p in tails.flat
+            ]
+        lower, upper = np.split(np.maximum(bounds, 0) if refits.predicts_counts else bounds, 2)
+        return [
+            with_interval(centre, centre.estimates["numeric"], low, high, level)
+            for level, low, high in zip(levels, lower, upper, strict=True)
+        ]
+
+
+def out_of_bag_noise(fits: Fits, *, of_counts: bool) -> tuple[Floats, int]:
+    """Evenly spaced quantiles of the out-of-bag residuals, and the number of residuals.
+
+    They are paired with the sorted predictions on a golden-ratio lattice, which covers all the
+    combinations far more evenly than random pairs would, and needs no seed.
+    """
+    residuals, weights = _residuals(fits, of_counts)
+    order = np.argsort(residuals)
+    weights = weights[order] / weights.mean()
+    # A new residual falls below the k-th of n with probability k / (n + 1).
+    below = (np.cumsum(weights) + (1 - weights) / 2) / (len(weights) + 1)
+    n_fits = len(fits)
+    size = n_fits * -(-_LEAST_SUMS // n_fits)
+    ranks = np.argsort(np.argsort(np.arange(size) * _GOLDEN_RATIO % 1))
+    noise = np.interp((ranks + 0.5) / size, below, residuals[order])
+    return noise.reshape(n_fits, -1), len(residuals)
+
+
+def _residuals(fits: Fits, of_counts: bool) -> tuple[Floats, Floats]:
+    """Each row's outcome less the mean prediction of the fits that did not see it; its weight."""
+    frame = fits.frame
+    require_out_of_bag(fits.splits.scheme, "int_boot_pred")
+    n_rows = len(frame.table)
+    totals, counts = np.zeros((2, n_rows))
+    for block in blocks(len(fits), n_rows):
+        held_out = fits.take(np.arange(block.start, block.stop)).held_out
+        totals += np.bincount(held_out.rows, held_out.predictions.estimates["numeric"], n_rows)
+        counts += np.bincount(held_out.rows, minlength=n_rows)
+    kept = frame.usable & (counts > 0) & np.isfinite(totals)
+    if not kept.any():
+        raise TidyuqError("No resample leaves out a row to measure the noise on. Raise `times`.")
+    predicted = totals[kept] / counts[kept]
+    scales = np.sqrt(np.maximum(predicted, 1e-300)) if of_counts else 1.0
+    weights = np.ones(n_rows) if frame.weights is None else frame.weights
+    return (frame.y[kept] - predicted) / scales, weights[kept]
+
+
+def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:
+    """Confidence intervals for a model's prediction: a mean, or the probability of each class.
+
+    They show how much the prediction would change with another sample of the same size. They do
+    not hold the outcomes (see `int_boot_pred`), and do not allow for the model's own bias.
+    After `block_bootstraps` they are widened as in `int_pctl`, which takes as many fits again.
+
+    Parameters
+    ----------
+    fits : Resamples
+        The result of `fit_resamples` on bootstraps.
+    simultaneous : bool
+        By default each row gets the percentile interval of the fits' predictions. With True the
+        intervals widen to a band that holds for all the rows of one call to `predict` at once.
+
+    Returns
+    -------
+    Intervals
+        Its `predict` gives ``.pred`` (by the fit to all the data), ``.pred_lower`` and
+        ``.pred_upper``; for a classifier, ``.pred_<class>``, ``.pred_<class>_lower`` and
+        ``.pred_<class>_upper`` for each class.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> people = tq.datasets.attrition()
+    >>> leaving = tq.workflow("Attrition ~ Age + OverTime", tq.logistic_reg())
+    >>> fits = tq.bootstraps(people, seed=1).pipe(tq.fit_resamples, leaving)
+    >>> tq.int_boot_conf(fits).predict(people.head(1), level=0.9).filter(like="Yes").round(1)
+       .pred_Yes  .pred_Yes_lower  .pred_Yes_upper
+    0        0.3              0.2              0.3
+    """
+    check_choice(simultaneous, "simultaneous", [False, True])
+    made = _bootstrap_fits(fits)
+    refits = Refits.of(made)
+    if made.frame.outcome.main_type not in refits.original.types:
+        raise TidyuqError(
+            f"`fits` ({made.description}) gives no probabilities to put intervals "
+            "around. Use a model that has `predict_proba`."
+        )
+    return Intervals(MeanIntervals.of(made, refits, simultaneous=bool(simultaneous)))
+
+
+def int_boot_pred(fits: Resamples) -> Intervals:
+    """Prediction intervals for new outcomes: the model's uncertainty, plus out-of-bag noise.
+
+    The bounds are quantiles of a bootstrap fit's prediction plus a residual. Each row's residual
+    comes from the fits that did not see it, so a model that overfits does not get narrow intervals.
+    The noise is taken to be the same everywhere on the model's scale (for a Poisson model, to grow
+    with the root of the mean). Coverage tends to be a little above the level, with no guarantee;
+    `int_conformal_cv` has one.
+
+    Parameters
+    ----------
+    fits : Resamples
+        The result of `fit_resamples` on bootstraps, for a numeric outcome.
+
+    Returns
+    -------
+    Intervals
+        ``.pred`` is the prediction of the fit to all the data.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.bootstraps(tq.datasets.concrete(), seed=1).pipe(tq.fit_resamples, least_squares)
+    >>> tq.int_boot_pred(fits)
+    <intervals: bootstrap prediction from 1,000 fits of compressive_strength ~ . with linear_reg()>
+    """
+    made = _bootstrap_fits(fits)
+    if not isinstance(made.frame.outcome, Numeric):
+        raise TidyuqError(
+            "`int_boot_pred` needs a numeric outcome, but `fits` predicts classes. Use "
+            "`int_boot_conf` for the probabilities, or `set_conformal` for sets of classes."
+        )
+    refits = Refits.of(made)
+    return Intervals(
+        OutcomeIntervals(refits, *out_of_bag_noise(made, of_counts=refits.predicts_counts))
+    )
+
+
+def _bootstrap_fits(fits: Resamples) -> Fits:
+    results = fitted_results(fits)
+    check_bootstraps(fits)
+    return succeeded(results.fits)

@@ -1,0 +1,287 @@
+"""`int_validate`: interval methods built on each split's analysis rows, and judged on the rest."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tidyuq._checks import Levels, check_choice, check_instance, check_levels, listing, show
+from tidyuq._frames import Frame, Table
+from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._parallel import raise_if_all_failed, run_each
+from tidyuq._random import Purpose, generator, model_seed, resolve_seed
+from tidyuq.errors import TidyuqError
+from tidyuq.intervals.analytic import int_analytic
+from tidyuq.intervals.base import DEFAULT_LEVEL, Intervals, predictor_of, require_numeric
+from tidyuq.intervals.cv import int_conformal_cv
+from tidyuq.intervals.full import int_conformal_full
+from tidyuq.intervals.metrics import INTERVAL_METRICS
+from tidyuq.intervals.quantile import int_conformal_quantile
+from tidyuq.intervals.split import ABSOLUTE, SPLIT_SCORES, int_conformal_split
+from tidyuq.predictions import Predictions, PredictionType
+from tidyuq.predictions.columns import LEVEL
+from tidyuq.resampling.folds import loo_cv
+from tidyuq.resampling.manual import manual_rset
+from tidyuq.resampling.resamples import Resamples, split_table, splits_of
+from tidyuq.resampling.split import Splits
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.fit_resamples import fit_resamples
+from tidyuq.workflows.held_out import HeldOut, assessment_rows
+from tidyuq.workflows.result_columns import attach
+from tidyuq.workflows.results import Candidate, Results, report_attempts
+from tidyuq.workflows.workflow import Workflow, check_workflow, for_parts, prepare
+
+_FOLDS = 10
+_SHARE_TO_CALIBRATE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What a method may use in one outer split."""
+
+    table: Table
+    rows: Ints
+    """Each row's position in the whole table, which the copies of a row share."""
+    units: Ints
+    """Rows that share a number are of one group, and stay together in inner splits."""
+    workflow: Workflow
+    levels: list[float]
+    seed: int
+
+    @cached_property
+    def distinct(self) -> "Trial":
+        """With one copy of each row: to every method, a copy would pass for further evidence."""
+        kept = np.sort(np.unique(self.rows, return_index=True)[1])
+        if len(kept) == len(self.rows):
+            return self
+        return replace(
+            self, table=self.table.take(kept), rows=self.rows[kept], units=self.units[kept]
+        )
+
+    @cached_property
+    def turns(self) -> Ints:
+        """Each row's unit, numbered from 0 in a random order."""
+        codes = np.unique(self.units, return_inverse=True)[1]
+        return generator(self.seed, Purpose.METHOD).permutation(codes.max() + 1)[codes]
+
+    @cached_property
+    def parts(self) -> tuple[Frame, Frame, Fit]:
+        """Rows to fit on, rows to calibrate on, and the fit."""
+        calibrates = self.turns % _SHARE_TO_CALIBRATE == 1
+        train, cal = (
+            self.table.take(np.flatnonzero(one)).frame for one in (~calibrates, calibrates)
+        )
+        return train, cal, self.workflow.fit(train, seed=self.seed)
+
+
+IntervalMethod: TypeAlias = Callable[[Trial], Intervals]
+
+
+def _analytic(trial: Trial) -> Intervals:
+    return int_analytic(trial.workflow.fit(trial.table.frame, seed=trial.seed))
+
+
+def _split(score: Any, trial: Trial) -> Intervals:
+    _, cal, fit = trial.parts
+    return int_conformal_split(cal, fit, score=score)
+
+
+def _quantile(trial: Trial) -> Intervals:
+    train, cal, fit = trial.parts
+    return int_conformal_quantile(cal, fit, train_data=train, level=trial.levels, seed=trial.seed)
+
+
+def _cross(most_folds: int | None, trial: Trial) -> Intervals:
+    folds = trial.turns if most_folds is None else trial.turns % most_folds
+    if folds.max() + 1 == len(folds):
+        splits = loo_cv(trial.table.frame)
+    else:
+        masks = (folds == fold for fold in range(folds.max() + 1))
+        splits = manual_rset(trial.table.frame, [(np.flatnonzero(~one), None) for one in masks])
+        # CV+ must know the groups, since it needs enough of them to speak for a new one.
+        made = splits_of(splits)
+        splits = split_table(
+            made.table, replace(made.scheme, clusters=trial.turns, marks_clusters=False)
+        )
+    return int_conformal_cv(fit_resamples(splits, trial.workflow, seed=trial.seed))
+
+
+def _full(trial: Trial) -> Intervals:
+    return int_conformal_full(trial.table.frame, trial.workflow, seed=trial.seed)
+
+
+def _named(name: str, trial: Trial) -> Intervals:
+    return _BY_NAME[name](trial.distinct)
+
+
+def _users(function: Callable[..., Any], name: str, trial: Trial) -> Intervals:
+    offered = {"level": trial.levels, "seed": trial.seed}
+    parameters = inspect.signature(function).parameters
+    bound = getattr(function, "keywords", {})
+    wanted = {key: one for key, one in offered.items() if key in parameters and key not in bound}
+    made = function(trial.table.frame, trial.workflow, **wanted)
+    expected = "a function that returns intervals, as `int_conformal_split` does"
+    return check_instance(made, Intervals, f"methods[{show(name)}]", expected)
+
+
+_BY_NAME: dict[str, IntervalMethod] = {
+    "analytic": _analytic,
+    **{
+        "split" if score == ABSOLUTE else name: partial(_split, name)
+        for name, score in SPLIT_SCORES.items()
+    },
+    "cv": partial(_cross, _FOLDS),
+    "jackknife": partial(_cross, None),
+    "quantile": _quantile,
+    "full": _full,
+}
+
+
+def methods_of(methods: Any) -> dict[str, IntervalMethod]:
+    """The user's choice of methods, by the name that each has in results."""
+    if isinstance(methods, Mapping):
+        named = [(str(name), one) for name, one in methods.items()]
+    else:
+        several = isinstance(methods, Iterable) and not isinstance(methods, str)
+        named = [(_name_of(one), one) for one in (methods if several else [methods])]
+    if not named or len(dict(named)) < len(named):
+        raise TidyuqError(
+            f"`methods` needs one or more methods with different names, not "
+            f"[{listing(name for name, _ in named)}]. A dict gives them names of your own."
+        )
+    return {
+        name: partial(_users, one, name)
+        if callable(one)
+        else partial(_named, check_choice(one, "methods", _BY_NAME))
+        for name, one in named
+    }
+
+
+def _name_of(method: Any) -> str:
+    return str(getattr(getattr(method, "func", method), "__name__", method))
+
+
+_TYPES: tuple[PredictionType, ...] = ("numeric", "lower", "upper")
+
+Choice: TypeAlias = str | Callable[..., Intervals]
+
+
+def int_validate(
+    resamples: Resamples,
+    workflow: Workflow,
+    *,
+    methods: Choice | Sequence[Choice] | Mapping[str, Choice] = ("split", "cv"),
+    level: Levels = DEFAULT_LEVEL,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+) -> Resamples:
+    """Compare interval methods: build each on every split's analysis rows, and score the rest.
+
+    A split in which any method fails is noted and skipped for all, so that they stay comparable.
+
+    Parameters
+    ----------
+    resamples : Resamples
+        The outer splits.
+    workflow : Workflow
+    methods : list or dict
+        Names, or functions of your own. A dict's keys label its methods in the results.
+
+        - ``"analytic"`` and ``"full"`` use all the analysis rows.
+        - ``"split"``, ``"signed"``, ``"normalized"`` and ``"quantile"`` fit on three quarters of
+          them, and calibrate on the rest.
+        - ``"cv"`` is CV+ with 10 folds, and ``"jackknife"`` is jackknife+.
+        - A function takes the analysis frame and the workflow, and ``level`` and ``seed`` if it
+          has such parameters, and returns `Intervals`.
+
+        Named methods use a row once, however often a bootstrap drew it. Their inner splits are
+        random, and keep groups together.
+    level : float or list of float
+    seed : int, optional
+        For the inner splits and any unset ``random_state``. By default, the table's seed.
+    n_jobs : int, optional
+        The number of joblib workers, as in `fit_resamples`.
+
+    Returns
+    -------
+    Resamples
+        `collect_metrics` gives the ``coverage``, ``width``, ``interval_score``, ``n_infinite`` and
+        ``n_missing`` of each ``.method`` and ``.level``, averaged over the splits.
+        `collect_predictions` gives every interval, ready for `int_metrics`, and `compare_metrics`
+        tells whether the methods really differ.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), v=5, seed=1)
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> results = tq.int_validate(folds, least_squares, methods=["analytic", "cv"], level=0.9)
+    >>> tq.collect_metrics(results).query("`.metric` == 'coverage'")[[".method", "mean"]].round(1)
+        .method  mean
+    0  analytic   0.9
+    5        cv   0.9
+    """
+    splits, workflow = splits_of(resamples), check_workflow(workflow, refits=True)
+    chosen, levels, structure = methods_of(methods), check_levels(level), splits.scheme.structure
+    frame = prepare(workflow, splits.table, None, structure).frame
+    require_numeric(frame.outcome)
+    seed = resolve_seed(splits.scheme.seed if seed is None else seed)
+    job = partial(
+        _assess, splits, frame.usable, for_parts(workflow, frame, structure), chosen, levels, seed
+    )
+    attempts = run_each(job, range(len(splits)), label="Validating", n_jobs=n_jobs, may_spread=True)
+    raise_if_all_failed(attempts)
+    report_attempts(attempts, "split")
+    rows, sizes = assessment_rows(splits, np.array([one.error is not None for one in attempts]))
+    values = np.concatenate([one.value for one in attempts if one.value is not None], axis=-1)
+    outcome = frame.outcome.untransformed
+    assessed = Predictions(
+        outcome, outcome.observed(splits.table)[rows], {}, table=splits.table, rows=rows
+    )
+    candidates = [
+        Candidate(
+            {".method": method, LEVEL: one},
+            HeldOut(
+                replace(assessed, estimates=dict(zip(_TYPES, block, strict=True)), level=one), sizes
+            ),
+        )
+        for method, blocks in zip(chosen, values, strict=True)
+        for one, block in zip(levels, blocks, strict=True)
+    ]
+    notes = [replace(one, value=None) for one in attempts]
+    return attach(resamples, Results(splits, candidates, notes, INTERVAL_METRICS))
+
+
+def _assess(
+    splits: Splits,
+    usable: Bools,
+    workflow: Workflow,
+    methods: Mapping[str, IntervalMethod],
+    levels: list[float],
+    seed: int,
+    position: int,
+) -> Floats:
+    """One split's intervals, as methods × levels × `_TYPES` × assessment rows."""
+    split, scheme = splits[position], splits.scheme
+    # The rows that cannot be used were counted once, for the whole table.
+    kept = np.flatnonzero(usable[split.analysis_rows])
+    rows = split.analysis_rows[kept]
+    trial = Trial(
+        split.analysis_table.take(kept),
+        rows,
+        rows if scheme.clusters is None else scheme.clusters[rows],
+        workflow,
+        levels,
+        model_seed(seed, split.number),
+    )
+    assessment, found = splits.table.take(split.assessment_rows), []
+    for name, method in methods.items():
+        try:
+            blocks = predictor_of(method(trial)).at_levels(assessment, levels)
+        except TidyuqError as error:
+            raise TidyuqError(f"Method {show(name)}: {error}") from error
+        found.append([[block.estimates[kind] for kind in _TYPES] for block in blocks])
+    return np.array(found)

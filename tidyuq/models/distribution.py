@@ -1,0 +1,91 @@
+"""What a model itself says about how far off its predictions may be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tidyuq._checks import counted
+from tidyuq._kernels.basis import Coordinates, linear_predictor
+from tidyuq._kernels.families import Family, Gaussian
+from tidyuq._kernels.segments import CACHE_CELLS, blocks
+from tidyuq._kernels.solutions import Solution
+from tidyuq._objects import Bools, Floats
+from tidyuq.errors import TidyuqError, warn
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """One distribution for each of some rows: of a new outcome, or of its mean."""
+
+    centre: Floats
+    sd: Floats
+    quantile: Callable[[float], Floats]
+
+
+DistributionOfRows: TypeAlias = Callable[[Any], Distribution]
+"""From rows of model input to their distributions."""
+
+
+def symmetric(centre: Floats, variance: Floats, df: float = np.inf) -> Distribution:
+    from scipy.special import ndtri, stdtrit
+
+    sd = np.sqrt(np.maximum(variance, 0))
+    standard = ndtri if np.isinf(df) else partial(stdtrit, df)
+    return Distribution(centre, sd, lambda p: centre + standard(p) * sd)
+
+
+def require_residual_df(residual_df: float) -> None:
+    if not residual_df > 0:
+        raise TidyuqError(no_noise_left(residual_df))
+
+
+def linear_distributions(
+    solution: Solution, family: Family, *, of_mean: bool
+) -> DistributionOfRows:
+    """Student's t for least squares, and for other families Wald's on the scale of the link."""
+    if isinstance(family, Gaussian):
+        require_residual_df(solution.residual_df)
+    return partial(_from_solution, solution, family, of_mean)
+
+
+def undetermined(coordinates: Coordinates, x: Floats) -> Bools:
+    """The rows whose prediction is arbitrary, with a warning that counts them."""
+    rows = ~coordinates.determines(x)
+    if rows.any():
+        warn(
+            f"The bounds are missing in {counted(int(rows.sum()), 'row')}: some terms are constant "
+            "or collinear in the training rows but not there, so the fit says nothing about them. "
+            "Remove those terms, or use a penalised model."
+        )
+    return rows
+
+
+def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
+    x = np.asarray(x, float)
+    eta, leverage = np.empty((2, len(x)))
+    rank = solution.coordinates.rank
+    for rows in blocks(len(x), rank, max(2 * CACHE_CELLS, rank**2)):
+        eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
+        projected = solution.to_standard.project(x[rows]).T
+        leverage[rows] = np.einsum("ij,ij->j", projected, projected)
+    leverage[undetermined(solution.coordinates, x)] = np.nan
+    df = solution.residual_df if isinstance(family, Gaussian) else np.inf
+    linear = symmetric(eta, solution.dispersion * (leverage + (not of_mean)), df)
+    return Distribution(family.mean(eta), linear.sd, lambda p: family.mean(linear.quantile(p)))
+
+
+def no_noise_left(residual_df: float) -> str:
+    """Why a fit without residual degrees of freedom has no estimate of its noise."""
+    rescale = "`weights` count rows, so rescale any to sum to the number of rows observed."
+    if residual_df < 0:  # only weights can count fewer rows than the rank
+        return (
+            "The weights sum to less than the number of coefficients, so nothing is left to "
+            f"estimate the noise from. {rescale}"
+        )
+    return (
+        "The model has as many free coefficients as rows, so nothing is left to estimate the "
+        f"noise from. Use fewer terms, or a penalised model with `int_conformal_cv`. {rescale}"
+    )

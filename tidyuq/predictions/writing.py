@@ -1,0 +1,175 @@
+"""The one writer: from `Predictions` to columns, and what becomes of a frame's earlier ones."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tidyuq._checks import listing, refuse_clashes, show
+from tidyuq._frames import Labels, Name, Table
+from tidyuq._kernels.segments import distinct_marks, spans_of
+from tidyuq._objects import Bools
+from tidyuq.errors import warn
+from tidyuq.predictions.classes import Classes, conventional_event, match_class
+from tidyuq.predictions.columns import (
+    BOUNDS,
+    CLASS,
+    EQUIVOCAL,
+    EVENT,
+    LEVEL,
+    NUMBER,
+    PREFIX,
+    SCORE,
+    SET,
+    SET_SIZE,
+    ClassColumns,
+    Columns,
+    ProbabilityColumns,
+    ScoreColumns,
+    bound_names,
+)
+from tidyuq.predictions.outcome import is_missing
+from tidyuq.predictions.predictions import Predictions
+
+_OURS = {NUMBER, *BOUNDS, LEVEL, SCORE, EVENT, EQUIVOCAL, SET, SET_SIZE}
+
+
+def prediction_columns(predictions: Predictions) -> dict[Name, Any]:
+    """The predictions in the outcome's own units, by column, in the order of their estimates."""
+    predictions = predictions.expressed_as(predictions.outcome.untransformed)
+    if isinstance(predictions.outcome, Classes):
+        columns = _class_columns(predictions, predictions.outcome)
+    else:
+        name = predictions.columns.names[0] if predictions.columns else NUMBER
+        names = dict(zip(("numeric", "lower", "upper"), (name, *bound_names(name)), strict=True))
+        columns = {names[kind]: one for kind, one in predictions.estimates.items() if kind in names}
+    if predictions.level is not None:
+        columns[LEVEL] = np.full(len(predictions), predictions.level)
+    return columns
+
+
+def _class_columns(predictions: Predictions, classes: Classes) -> dict[Name, Any]:
+    estimates, place = predictions.estimates, predictions.columns
+    place = place if isinstance(place, ProbabilityColumns) else ProbabilityColumns.usual(classes)
+    codes = {name: classes.names.index(label) for label, name in place.by_class.items()}
+    columns: dict[Name, Any] = {}
+    for kind, values in estimates.items():
+        if kind == "class":
+            columns[CLASS] = classes.labels(values)
+        elif kind == "prob":
+            columns |= {name: values[:, code] for name, code in codes.items()}
+        elif kind == "lower":
+            refuse_clashes(codes, [end for name in codes for end in bound_names(name)])
+            for name, code in codes.items():
+                trio = (estimates[one][:, code] for one in ("prob", "lower", "upper"))
+                columns |= dict(zip([name, *bound_names(name)], trio, strict=True))
+        elif kind == "score" and values.ndim == 1:
+            columns[SCORE] = values
+    # The column carries a chosen event on to metrics and calibrators, in either frame library.
+    if SCORE in columns or (columns and classes.event_was_given):
+        columns[EVENT] = Labels.constant(classes.event_name, len(predictions))
+    if "equivocal" in estimates:
+        columns[EQUIVOCAL] = estimates["equivocal"]
+    if "set" in estimates:
+        columns |= _set_columns(estimates["set"] > 0, is_missing(estimates["set"]), classes)
+    return columns
+
+
+def _set_columns(members: Bools, missing: Bools, classes: Classes) -> dict[Name, Any]:
+    values = classes.values
+    codes, examples = distinct_marks(members)
+    chosen = np.ascontiguousarray(members)[examples]
+    held = tuple(np.array(values, object)[np.flatnonzero(chosen) % len(values)].tolist())
+    distinct = [held[span] for span in spans_of(chosen.sum(axis=1).tolist())]
+    sizes = tuple(range(len(values) + 1))
+    # The full set comes first so that the column's dtype never depends on the rows.
+    return {
+        SET: Labels(np.where(missing, -1, codes + 1), (tuple(values), *distinct)),
+        SET_SIZE: Labels(np.where(missing, -1, members.sum(axis=1)), sizes),
+    }
+
+
+def warn_of_earlier_predictions(table: Table, current: Collection[Name]) -> None:
+    """Name the table's prediction columns, other than those that go with the new predictions."""
+    # Beside numbers alone, a name such as `.pred_forest` is the user's way to keep a prediction.
+    has_classes = CLASS in table or CLASS in current
+    if NUMBER not in current and CLASS not in current and LEVEL in current:
+        current = {
+            *current,
+            CLASS,
+            EVENT,
+            EQUIVOCAL,
+        }  # bounds on probabilities add to a fit's columns
+    earlier = (
+        name
+        for name in table.names
+        if name in _OURS or (has_classes and str(name).startswith(PREFIX))
+    )
+    _warn_of_stale(
+        [name for name in earlier if name not in current],
+        "an earlier prediction",
+        "Metrics, calibrators and plots would take it for the new one's: drop or rename it first.",
+    )
+
+
+def warn_of_earlier_bounds(table: Table, new: Collection[Name], *, are_mapped: bool) -> None:
+    """Name the table's bounds that calibration leaves stale, or replaces with its own."""
+    bounds = [end for name in new for end in bound_names(name) if end in table]
+    if not are_mapped and (replaced := [end for end in bounds if end in new]):
+        warn(
+            f"The calibrator's own bounds replace the column {listing(replaced)}. To keep the old "
+            "ones, rename them first."
+        )
+        return
+    _warn_of_stale(
+        [end for end in bounds if end not in new],
+        "the predictions from before calibration",
+        "Calibrate first, and then make the intervals, as "
+        "`int_conformal_split(calibrated, truth=...)` does; or drop those columns.",
+    )
+
+
+def _warn_of_stale(columns: Sequence[Name], origin: str, remedy: str) -> None:
+    if columns:
+        warn(
+            f"The column {listing(columns, 10)} is left as it was, and goes with {origin}. {remedy}"
+        )
+
+
+def with_event(
+    new: Mapping[Name, Any], table: Table, columns: Columns, *, keeps_table: bool
+) -> dict[Name, Any]:
+    """New columns, with ``.event`` where later steps could take another than the given one.
+
+    An event that goes without saying adds no column.
+    """
+    results = {name: values for name, values in new.items() if name != EVENT}
+    if not isinstance(columns, ClassColumns) or not columns.classes.event_was_given:
+        return results
+    classes = columns.classes
+    event, stated = classes.event_name, _stated_events(table, classes)
+    if _goes_without_saying(classes) and stated <= {event}:
+        return results
+    if SCORE in results or (keeps_table and SCORE in table):
+        # `.event` also says which class `.score` is for, and another class would flip its sign.
+        scores = columns.by_class if isinstance(columns, ScoreColumns) else {}
+        owners = stated or {label for label, name in scores.items() if name == SCORE}
+        if others := owners - {event}:
+            warn(
+                f"Column {show(SCORE)} is a margin for {show(min(others))}, so `.event` cannot "
+                f"hand on the calibrator's event. Give `event={show(event)}` to later steps, or "
+                "to the workflow."
+            )
+            return results
+    return {**results, EVENT: Labels.constant(event, len(table))}
+
+
+def _stated_events(table: Table, classes: Classes) -> set[str]:
+    stated = table.labels(EVENT).present_names() if EVENT in table else []
+    return {match_class(name, classes.names) or name for name in stated}
+
+
+def _goes_without_saying(classes: Classes) -> bool:
+    """Whether the names alone, in any order, lead to the event."""
+    by_name = conventional_event(classes.names) or min(classes.names)
+    return classes.event_is_usual and classes.event_name == by_name

@@ -1,0 +1,276 @@
+"""Whether one model or calibrator really beats another on the same splits."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tidyuq._checks import Levels, check_choice, check_levels, show
+from tidyuq._frames import Frame, Names
+from tidyuq._kernels.scoring import mean_and_std_err, ratio
+from tidyuq._kernels.segments import blocks, starts_of
+from tidyuq._objects import Floats, Ints
+from tidyuq.errors import TidyuqError
+from tidyuq.metrics.engine import Metric, metrics_of
+from tidyuq.models.coefficients import event_of
+from tidyuq.predictions import Predictions
+from tidyuq.resampling.resamples import Resamples
+from tidyuq.workflows.held_out import HeldOut
+from tidyuq.workflows.metric_table import MetricTable
+from tidyuq.workflows.result_columns import METRICS, results_of
+from tidyuq.workflows.results import Candidate, Results
+
+
+def compare_metrics(
+    results: Mapping[str, Resamples] | Resamples,
+    *,
+    reference: str | None = None,
+    level: Levels = 0.95,
+    metrics: object = None,
+    by: Names | None = None,
+) -> Frame:
+    """Confidence intervals for differences in held-out metrics, paired by split.
+
+    Splits share their analysis rows, so their metrics are correlated. The t interval allows for
+    that with Nadeau and Bengio's (2003) variance: s² (1 / splits + assessed rows / analysed rows).
+    Where there is only one assessment set, or one-row sets are pooled, it uses a jackknife of the
+    assessed rows instead, which takes the fitted models as given. Neighbours in a time series are
+    alike too, so the splits or rows of a sliding scheme are first gathered into runs (batch means).
+
+    Parameters
+    ----------
+    results : dict of Resamples, or Resamples
+        Named results on the same splits, or one result of `cal_validate` or `int_validate`.
+    reference : str, optional
+        The name to compare the others with. By default the first, which for calibrators is the
+        uncalibrated ``"none"``.
+    level : float or list of float
+    metrics : metric, metric set or list of metrics, optional
+        By default, those of the results. Intervals always have coverage, width and interval score.
+    by : str or list of str, optional
+        Columns of the data to compare within.
+
+    Returns
+    -------
+    DataFrame
+        ``.metric``, ``.method``, ``.reference``, and ``.lower``, ``.estimate`` and ``.upper`` for
+        the method's metric minus the reference's, with ``.level``. After `int_validate`,
+        ``.interval_level`` is the level of the prediction intervals.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), seed=1)
+    >>> def fit(term):
+    ...     line = tq.workflow(f"compressive_strength ~ {term}", tq.linear_reg())
+    ...     return tq.fit_resamples(folds, line)
+    >>> fits = {term: fit(term) for term in ["age", "log(age)"]}
+    >>> tq.compare_metrics(fits, metrics=tq.rmse).round(2)
+      .metric   .method .reference  .lower  .estimate  .upper  .level
+    0    rmse  log(age)        age   -2.48      -1.87   -1.27    0.95
+    """
+    levels = np.array(check_levels(level))
+    joints = paired(results, metrics)
+    frames = [
+        _frame(MetricTable.of(joint, by), reference, levels, interval_level)
+        for interval_level, joint in joints.items()
+    ]
+    backend = next(iter(joints.values())).splits.table.backend
+    return frames[0] if len(frames) == 1 else backend.stack(frames)
+
+
+def _frame(
+    scores: MetricTable, reference: str | None, levels: Floats, interval_level: float | None
+) -> Frame:
+    from scipy.special import stdtrit
+
+    metrics = [one.name for one in scores.results.metrics]
+    names = [str(one.keys[".method"]) for one in scores.results.candidates]
+    base = 0 if reference is None else names.index(check_choice(reference, "reference", names))
+    groups = np.unique(scores.cell_groups)
+    estimate, error, df = differences(scores, groups, base)
+
+    places = np.indices((len(groups), len(levels), len(metrics), len(names))).reshape(4, -1)
+    group, at_level, metric, method = places[:, places[3] != base]
+    cell = group, method, metric
+    margin = stdtrit(df[cell], (1 + levels[at_level]) / 2) * error[cell]
+    keys = (
+        {} if interval_level is None else {".interval_level": np.full(len(group), interval_level)}
+    )
+    return scores.groups.frame(
+        groups[group],
+        {
+            **keys,
+            ".metric": np.array(metrics)[metric],
+            ".method": np.array(names)[method],
+            ".reference": np.full(len(method), names[base]),
+            ".lower": estimate[cell] - margin,
+            ".estimate": estimate[cell],
+            ".upper": estimate[cell] + margin,
+            ".level": levels[at_level],
+        },
+    )
+
+
+def paired(
+    results: Mapping[str, Resamples] | Resamples, metrics: object
+) -> dict[float | None, Results]:
+    """The results side by side: for each level of their intervals, or else under None."""
+    named = results if isinstance(results, Mapping) else {"": results}
+    parts = {str(name): results_of(one, METRICS, "results") for name, one in named.items()}
+    levels = [
+        dict.fromkeys(one.predictions.level for one in part.candidates) for part in parts.values()
+    ]
+    if any(own.keys() != levels[0].keys() for own in levels):
+        raise TidyuqError(
+            "A result of `int_validate` can be compared only with others of the same `level`."
+        )
+    if metrics is not None and None not in levels[0]:
+        raise TidyuqError(
+            "Intervals are compared by coverage, width and interval score. Leave `metrics` out."
+        )
+    chosen = None if metrics is None else metrics_of(metrics)
+    return {
+        level: _side_by_side({name: _at_level(one, level) for name, one in parts.items()}, chosen)
+        for level in levels[0]
+    }
+
+
+def _at_level(results: Results, level: float | None) -> Results:
+    return replace(
+        results, candidates=[one for one in results.candidates if one.predictions.level == level]
+    )
+
+
+def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None) -> Results:
+    """All the candidates as one result, on the splits and rows that every one of them predicts."""
+    if sum(len(one.candidates) for one in parts.values()) < 2:
+        raise TidyuqError(
+            "`results` holds nothing to compare. Give a dict of two or more results, such as "
+            '{"linear": linear_fits, "forest": forest_fits}, or a result of `cal_validate` or '
+            "`int_validate` with several methods."
+        )
+    (first_name, first), *_ = parts.items()
+    alike = [one for one in parts.values() if len(one.splits) == len(first.splits)]
+    skipped = np.any([one.held_out.sizes == 0 for one in alike], axis=0)
+    first = first.emptied(skipped)
+    labelled: dict[str, Predictions] = {}
+    for name, part in parts.items():
+        if part not in alike or not _same_rows(
+            first.held_out, (part := part.emptied(skipped)).held_out
+        ):
+            raise TidyuqError(
+                f"{show(name)} and {show(first_name)} were not assessed on the same splits, "
+                "outcomes, weights and event, so they cannot be paired. Use one split table."
+            )
+        for one in part.candidates:
+            label = ": ".join(str(text) for text in (name, one.keys.get(".method")) if text)
+            # The calibrator "none" repeats the uncalibrated predictions.
+            labelled.setdefault(label, one.predictions)
+    complete = np.all([one.complete() for one in labelled.values()], axis=0)
+    shared, sizes = first.held_out.predictions, first.held_out.sizes
+    truth = np.where(complete, shared.truth, shared.outcome.missing_value)
+    candidates = [
+        Candidate({".method": label}, HeldOut(replace(one, truth=truth), sizes))
+        for label, one in labelled.items()
+    ]
+    joint = replace(first, candidates=candidates)
+    own = (
+        metric for part in parts.values() for metric in part.metrics if not metric.counts_missing
+    )
+    return replace(
+        joint,
+        chosen_metrics=metrics or [one for one in dict.fromkeys(own) if one.reads in joint.types],
+    )
+
+
+def _same_rows(first: HeldOut, second: HeldOut) -> bool:
+    one, other = first.predictions, second.predictions
+    arrays = [
+        (first.sizes, second.sizes),
+        (first.rows, second.rows),
+        (one.truth, other.truth),
+        (one.row_weights, other.row_weights),
+    ]
+    return event_of(one.outcome) == event_of(other.outcome) and all(
+        np.array_equal(*pair) or np.array_equal(*pair, equal_nan=True) for pair in arrays
+    )
+
+
+_MOST_JACKKNIFE_GROUPS = 100
+# Runs of overlapping assessment sets are nearly independent at this many times the overlap.
+_OVERLAPS_PER_RUN = 4
+
+
+def differences(scores: MetricTable, groups: Ints, base: int) -> Floats:
+    """Estimate, standard error and degrees of freedom, each for groups × candidates × metrics."""
+    overlap = _overlap(scores.results) if len(scores.cells) > len(groups) else 0.0
+    # An infinite width has an infinite or no difference, and no standard error.
+    with np.errstate(invalid="ignore"):
+        return np.stack([_in_group(scores, one, base, overlap) for one in groups], axis=1)
+
+
+def _in_group(scores: MetricTable, group: int, base: int, overlap: float) -> Floats:
+    cells = np.flatnonzero(scores.cell_groups == group)
+    excess = scores.values[:, cells] - scores.values[base, cells]
+    estimate, count, plain_error = mean_and_std_err(excess, axis=1)
+    if len(cells) == 1:
+        left_out = _jackknife(scores.results, scores.cells.rows[cells[0]])
+        _, count, plain_error = mean_and_std_err(left_out - left_out[base], axis=1)
+        return np.array([estimate, plain_error * (count - 1), count - 1])
+    scheme = scores.results.splits.scheme
+    # Block bootstraps have a time order too, but their splits do not follow each other in it.
+    if scheme.time_order is not None and scheme.kind != "bootstrap":
+        means = _run_means(excess, min(_run_count(scores.results), len(cells)))
+        _, count, plain_error = mean_and_std_err(means, axis=1)
+    return np.array([estimate, plain_error * np.sqrt(1 + count * overlap), count - 1])
+
+
+def _run_means(excess: Floats, count: int) -> Floats:
+    """Means of the values that are not NaN, in `count` even runs along the second axis."""
+    size, longer = divmod(excess.shape[1], count)
+    starts, known = starts_of(size + (np.arange(count) < longer)), ~np.isnan(excess)
+    sums = np.add.reduceat(np.where(known, excess, 0), starts, axis=1)
+    return ratio(sums, np.add.reduceat(known, starts, axis=1))
+
+
+def _overlap(results: Results) -> float:
+    """Assessed rows for each distinct analysed row."""
+    splits = results.splits
+    analysed = splits.scheme.count_analysed(splits.numbers[results.held_out.sizes > 0])
+    return float(results.held_out.sizes.sum() / analysed)
+
+
+def _run_count(results: Results) -> int:
+    """Into how many runs to cut a series, for them to be nearly independent (batch means)."""
+    n_rows, sizes = (
+        np.count_nonzero(np.bincount(results.held_out.rows)),
+        results.held_out.sizes[results.held_out.sizes > 0],
+    )
+    shared = (sizes.sum() - n_rows) / max(len(sizes) - 1, 1)
+    return max(int(n_rows / max(math.sqrt(n_rows), _OVERLAPS_PER_RUN * shared)), 2)
+
+
+def _jackknife(results: Results, cell: Ints | slice) -> Floats:
+    """The metrics without each group of rows, clusters or times (candidates × groups × metrics)."""
+    entries = np.arange(len(results.held_out.rows))[cell]
+    entries = entries[results.held_out.predictions.complete()[entries]]
+    scheme, rows = results.splits.scheme, results.held_out.rows[entries]
+    if scheme.time_order is None and scheme.unit != "blocks":
+        units = rows if scheme.clusters is None else scheme.clusters[rows]
+        distinct, units = np.unique(units, return_inverse=True)
+        count = min(len(distinct), _MOST_JACKKNIFE_GROUPS)
+        groups = units % max(count, 1)
+    else:
+        # The entries of a series are in time order, and depend on their neighbours.
+        count = min(_run_count(results), len(entries), _MOST_JACKKNIFE_GROUPS)
+        groups = np.arange(len(entries)) * count // max(len(entries), 1)
+    values = np.empty((len(results.candidates), count, len(results.metrics)))
+    for at, candidate in enumerate(results.candidates):
+        part = candidate.predictions.take(entries)
+        scorers = [metric.prepare(part) for metric in results.metrics] if count else []
+        for block in blocks(count, len(entries)):
+            weights = part.row_weights * (groups != np.arange(count)[block, None])
+            values[at, block] = np.transpose([score(weights) for score in scorers])
+    return values

@@ -1,0 +1,168 @@
+"""The columns through which a split table shows its `Results`, and the way back from them.
+
+A column belongs to the results that made it. To drop or replace it is to drop or replace those.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from tidyuq._checks import show, text_table
+from tidyuq._frames import Frame, Table
+from tidyuq._objects import Ints
+from tidyuq._parallel import attempt
+from tidyuq.errors import TidyuqError
+from tidyuq.resampling.columns import ListColumn
+from tidyuq.resampling.resamples import Resamples, check_resamples, splits_of, with_columns
+from tidyuq.resampling.split import Splits
+from tidyuq.workflows.fit import Fit, check_fit
+from tidyuq.workflows.fits import Fits
+from tidyuq.workflows.looped import LoopedFits
+from tidyuq.workflows.metric_table import MetricTable
+from tidyuq.workflows.results import Results, notes_of
+
+FIT, PREDICTIONS, METRICS, NOTES = ".fit", ".predictions", ".metrics", ".notes"
+
+# Scoring thousands of bootstraps can take far longer than fitting them did.
+_BOOTSTRAPS_PRINTED = 25
+_SCORES_PRINTED = 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """Makes one column's cells when they are asked for."""
+
+    results: Results
+    column: str
+
+    def __call__(self, position: int) -> Fit | Frame | None:
+        if self.column != NOTES and self.results.attempts[position].error is not None:
+            return None
+        if self.column == FIT:
+            return _fit_of(self.results.fits, position)
+        one = self.results.take(np.array([position]))
+        if self.column == METRICS:
+            return MetricTable.of(one, alone=True).frame(summarize=False, with_ids=False)
+        return (
+            one.note_frame(with_ids=False)
+            if self.column == NOTES
+            else one.prediction_frame(with_ids=False)
+        )
+
+    def preview(self, position: int) -> str:
+        attempt = self.results.attempts[position]
+        if self.column == NOTES:
+            return f"<DataFrame [{len(notes_of(attempt))} × 2]>"
+        if attempt.error is not None:
+            return "None"
+        return "<Fit>" if self.column == FIT else "<DataFrame>"
+
+    def footer(self, positions: Ints) -> list[str]:
+        """The mean scores, which print below the table."""
+        scheme = self.results.splits.scheme
+        shown = positions[:_BOOTSTRAPS_PRINTED] if scheme.kind == "bootstrap" else positions
+        scores = attempt(
+            lambda some: MetricTable.of(self.some(some)).frame(summarize=True), shown
+        ).value
+        if scores is None:  # `collect_metrics` says why
+            return []
+        table = Table.of(scores)
+        columns = {str(name): table.values(name) for name in table.names if name != ".estimator"}
+        share = f" of the first {len(shown)} splits" if len(shown) < len(positions) else ""
+        return [f"Held-out scores{share}:", *text_table(columns, _SCORES_PRINTED)]
+
+    def on(self, splits: Splits) -> ListColumn:
+        """The column for other splits of the data, such as the original data."""
+        if self.column != FIT:
+            raise TidyuqError(
+                f"Column {show(self.column)} is about the rows left out, so neither it nor "
+                "anything made from it has a value on the original data. Use `optimism`, or "
+                "bootstrap held-out predictions with `statistics=` a metric."
+            )
+        return _column(Results.of_fits(self.results.fits.refit(splits)), FIT)
+
+    def some(self, positions: Ints) -> Results:
+        # Whole results keep the predictions that they have made.
+        is_whole = np.array_equal(positions, np.arange(len(self.results.splits)))
+        return self.results if is_whole else self.results.take(positions)
+
+
+def attach(resamples: Resamples, results: Results, *, with_fits: bool = False) -> Resamples:
+    """The table with the columns of these results added, in place of any of the same names."""
+    names = [*[FIT] * with_fits, PREDICTIONS, METRICS, NOTES]
+    return with_columns(resamples, {name: _column(results, name) for name in names})
+
+
+def results_in(resamples: Resamples, column: str) -> Results | None:
+    """The results behind a column; None if the table lacks it, or the user made it."""
+    if column not in resamples:
+        return None
+    cells, keys = resamples[column].cell, resamples[column].keys
+    return cells.some(keys) if isinstance(cells, _Cells) and cells.column == column else None
+
+
+def results_of(value: object, column: str, argument: str = "x") -> Results:
+    """The results behind a column of a split table."""
+    resamples = check_resamples(value, argument)
+    if (results := results_in(resamples, column)) is not None:
+        return results
+    if column in resamples:
+        raise TidyuqError(
+            f"Column {show(column)} of `{argument}` was not made by `fit_resamples` or a "
+            f"validation. Read it with `.unnest({show(column)})`."
+        )
+    raise TidyuqError(
+        f"`{argument}` is a split table with no results in a column {show(column)}. Add them with "
+        "`.pipe(tq.fit_resamples, workflow)`, and keep that column."
+    )
+
+
+def fitted_results(value: object, argument: str = "fits") -> Results:
+    """The results behind the column ``.fit``, which may hold fits that the user made."""
+    resamples = check_resamples(value, argument)
+    if FIT not in resamples:
+        raise TidyuqError(
+            f"`{argument}` has no fits. Add them with `.pipe(tq.fit_resamples, workflow)`."
+        )
+    return results_in(resamples, FIT) or Results.of_fits(
+        _users_fits(resamples[FIT], splits_of(resamples))
+    )
+
+
+def _column(results: Results, name: str) -> ListColumn:
+    cells = _Cells(results, name)
+    footer = cells.footer if name == METRICS else None
+    return ListColumn(cells, np.arange(len(results.splits)), cells.on, cells.preview, footer)
+
+
+def _fit_of(fits: Fits, position: int) -> Fit | None:
+    fit, frame = fits.fit(position), fits.frame
+    if fit is None:
+        return None
+    # Each row once: a bootstrap's copies would pass for repeats in the data.
+    trained_on = np.zeros(len(frame.table), bool)
+    trained_on[fits.splits[position].analysis_rows] = True
+    return Fit(replace(fit, training_rows=frame.fingerprints[trained_on & frame.usable]))
+
+
+def _users_fits(column: ListColumn, splits: Splits) -> Fits:
+    cells = list(column)
+    strays = [cell for cell in cells if cell is not None and not isinstance(cell, Fit)]
+    fits = [None if cell is None else check_fit(cell) for cell in cells if not strays]
+    if not any(fits):
+        raise TidyuqError(
+            f'Column ".fit" must hold fitted workflows, but holds {show([*strays, None][0])}. Make '
+            "them with `workflow.fit`, or wrap other models with `tq.prefit`."
+        )
+    outcomes = [fit.outcome for fit in fits if fit is not None]
+    if not all(outcomes[0].is_like(outcome) for outcome in outcomes):
+        raise TidyuqError(
+            'The fits in column ".fit" differ in their outcome, its transform or its classes. Use '
+            "`fit_resamples`, which settles those on the whole table."
+        )
+    return LoopedFits.given(fits, splits, partial(_users_fits_on, column))
+
+
+def _users_fits_on(column: ListColumn, splits: Splits) -> Fits:
+    return _users_fits(column.on(splits, FIT), splits)
