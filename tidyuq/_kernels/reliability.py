@@ -7,7 +7,6 @@ import numpy as np
 
 from tidyuq._kernels.clipping import Ends, Margins, extremes, logit
 from tidyuq._kernels.families import BINOMIAL
-from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.regression import Regression
 from tidyuq._kernels.scoring import Scorer, ratio, sums_by_code
 from tidyuq._kernels.segments import CACHE_CELLS, blocks
@@ -32,7 +31,7 @@ def slack(cuts: Floats, probabilities: Floats) -> Floats:
 
 def binned_error(probabilities: Floats, outcomes: Bools, inner_edges: Floats) -> Scorer:
     """The mean gap between a bin's event rate and its mean probability, weighted by its size."""
-    bins, gaps = edges_below(inner_edges, probabilities), outcomes - probabilities
+    bins, gaps = np.searchsorted(inner_edges, probabilities), outcomes - probabilities
 
     def score(weights: Floats) -> Floats:
         sums = sums_by_code(bins, len(inner_edges) + 1, weights * gaps)

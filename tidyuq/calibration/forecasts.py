@@ -8,7 +8,6 @@ from typing import Literal, Self
 import numpy as np
 
 from tidyuq._frames import Frame, Groups, Name, Names, group_rows
-from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.partition import Partition
 from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import wilson_interval
@@ -54,7 +53,7 @@ class Forecasts:
         """For each range with rows above its first cut and up to its second."""
         # Ranges may overlap, so rows are summed between all the cuts, and ranges are differences.
         ascending = np.unique(cuts)
-        cells = edges_below(ascending, self.probabilities)
+        cells = np.searchsorted(ascending, self.probabilities)
         first, last = np.searchsorted(ascending, cuts)
         size, weights = len(ascending) + 1, self.weights
         weighted = self.probabilities if weights is None else weights * self.probabilities

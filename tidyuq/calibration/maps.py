@@ -12,7 +12,6 @@ import numpy as np
 
 from tidyuq._kernels.clipping import Margins, log_features, log_probabilities, logit
 from tidyuq._kernels.families import BINOMIAL
-from tidyuq._kernels.lookup import edges_below, interpolate
 from tidyuq._kernels.pspline import Spline
 from tidyuq._kernels.softmax import softmax
 from tidyuq._objects import Floats
@@ -105,7 +104,7 @@ class Polyline:
     values: Floats
 
     def __call__(self, scores: Floats) -> Floats:
-        return interpolate(scores, self.scores, self.values)
+        return np.asarray(np.interp(scores, self.scores, self.values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +118,8 @@ class VennAbersSteps:
 
     def bounds(self, scores: Floats) -> tuple[Floats, Floats]:
         return (
-            self.lower[edges_below(self.lower_edges, scores, "right")],
-            self.upper[edges_below(self.upper_edges, scores, "left")],
+            self.lower[np.searchsorted(self.lower_edges, scores, "right")],
+            self.upper[np.searchsorted(self.upper_edges, scores, "left")],
         )
 
     def __call__(self, scores: Floats) -> Floats:

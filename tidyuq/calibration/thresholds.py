@@ -8,7 +8,6 @@ import numpy as np
 
 from tidyuq._checks import listing, show
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.means import Means
 from tidyuq._kernels.reliability import slack
 from tidyuq._kernels.scoring import Scorer
@@ -135,7 +134,7 @@ def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> 
             f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
             "outcome as one class against the rest, and name that class's column in `estimate`."
         )
-    passed = edges_below(cuts - slack(cuts, given), given[:, classes.event], "right")
+    passed = np.searchsorted(cuts - slack(cuts, given), given[:, classes.event], "right")
     sums = np.bincount(2 * passed + ~rows.is_event, rows.weights, 2 * len(cuts) + 2).astype(float)
     counts = []
     for side in (sums[::2], sums[1::2]):

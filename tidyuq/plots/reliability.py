@@ -16,7 +16,6 @@ from plotnine import (
 )
 
 from tidyuq._frames import Frame, Table, group_rows
-from tidyuq._kernels.lookup import edges_below
 from tidyuq._kernels.reliability import slack
 from tidyuq._objects import Floats
 from tidyuq.calibration.forecasts import Forecasts, GroupedPredictions, Summary
@@ -76,7 +75,7 @@ def _frame(table: Table, canvas: Canvas, panels: Panels) -> Frame:
 
 def _histogram(rows: Forecasts) -> dict[str, Floats]:
     inner = np.arange(1, _BARS) / _BARS
-    bars = edges_below(inner + slack(inner, rows.given), rows.probabilities)
+    bars = np.searchsorted(inner + slack(inner, rows.given), rows.probabilities)
     totals = np.bincount(bars, rows.weights)
     kept = np.flatnonzero(totals)
     heights = np.maximum(_TALLEST * totals[kept] / totals.max(), _SHORTEST)
