@@ -8,8 +8,8 @@ import torch
 from harness import Contest, Job, columns, linear_data
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.data import StandardisedData, plan_members
-from tidyuq.ensembles.neural.modules import perceptron
+from tidyuq.models.neural.data import StandardisedData, plan_members
+from tidyuq.models.neural.modules import perceptron
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.predictions import Numeric
 

@@ -11,7 +11,7 @@ from sklearn.tree import ExtraTreeRegressor
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.modules import perceptron
+from tidyuq.models.neural.modules import perceptron
 
 MEMBERS = 10
 PASSES = 50

@@ -13,7 +13,8 @@ from scipy.special import expit, softmax
 from support import as_pandas, calibrated_rows, values
 
 import tidyuq as tq
-from tidyuq.calibration.maps import AgainstRest, Polyline
+from tidyuq.calibration.method import AgainstRest
+from tidyuq.calibration.methods.isotonic import Polyline
 
 SEVERAL = "several classes"
 

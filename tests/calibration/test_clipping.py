@@ -8,7 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 from support import values
 
 import tidyuq as tq
-from tidyuq._kernels.clipping import Ends
+from tidyuq._linear.clipping import Ends
 
 
 def test_each_weight_vector_has_the_margins_of_its_own_rows():
@@ -22,7 +22,7 @@ def test_each_weight_vector_has_the_margins_of_its_own_rows():
     }
     shuffled = [3, 0, 4, 2, 1]
     ends = Ends.of(np.array([0, 0.25, 0.5, 0.875, 1])[shuffled])
-    found = ends.margins(np.array(list(expected), float)[:, shuffled])
+    found = ends.limits(np.array(list(expected), float)[:, shuffled])
     assert {pair: list(at) for pair, at in found.items()} == {
         pair: [at] for at, pair in enumerate(expected.values())
     }

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tidyuq._kernels.families import BINOMIAL, GAUSSIAN
-from tidyuq._kernels.pspline import fit_spline
+from tidyuq._linear.families import BINOMIAL, GAUSSIAN
+from tidyuq._linear.splines import fit_spline
 
 GRID = np.linspace(-2.8, 2.8, 40)
 

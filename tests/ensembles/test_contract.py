@@ -12,8 +12,8 @@ from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
-from tidyuq.ensembles.holdout import held_out_sets, noise_scale
-from tidyuq.ensembles.members import FittedEnsemble
+from tidyuq.models.ensembles.holdout import held_out_sets, noise_scale
+from tidyuq.models.ensembles.members import FittedEnsemble
 
 FORMULA = "y ~ x1 + x2 + g"
 COLUMNS = linear_columns(120)

@@ -7,9 +7,9 @@ import torch
 from scipy import stats
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.data import StandardisedData, networks_needed, plan_members
-from tidyuq.ensembles.neural.losses import MeanAndVariance
-from tidyuq.ensembles.neural.training import LearningCurves
+from tidyuq.models.neural.data import StandardisedData, networks_needed, plan_members
+from tidyuq.models.neural.losses import MeanAndVariance
+from tidyuq.models.neural.training import LearningCurves
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.predictions import Numeric
 

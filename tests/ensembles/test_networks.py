@@ -12,7 +12,7 @@ from support import as_pandas, linear_columns, values
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural.data import StandardisedData, plan_members
+from tidyuq.models.neural.data import StandardisedData, plan_members
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.predictions import Numeric
 

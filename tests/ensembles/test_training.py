@@ -12,9 +12,9 @@ import torch
 from torch import nn
 
 import tidyuq as tq
-from tidyuq.ensembles.neural import stacks, training
-from tidyuq.ensembles.neural.data import StandardisedData, plan_members
-from tidyuq.ensembles.neural.modules import perceptron, resolve_device, seeded
+from tidyuq.models.neural import stacks, training
+from tidyuq.models.neural.data import StandardisedData, plan_members
+from tidyuq.models.neural.modules import perceptron, resolve_device, seeded
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.predictions import Numeric
 
@@ -175,7 +175,7 @@ def test_any_module_trains_as_in_the_plain_loop_by_its_quickest_route(factory, r
 @pytest.mark.parametrize("factory", [sequential, Centred, batch_norm])
 def test_threads_and_chunks_give_the_weights_of_the_plain_loop(factory, monkeypatch, two_threads):
     monkeypatch.setattr(training, "_CPU_ROWS", (12, 25))
-    monkeypatch.setattr("tidyuq.ensembles.neural.data._ENOUGH_HELD_OUT", 1)
+    monkeypatch.setattr("tidyuq.models.neural.data._ENOUGH_HELD_OUT", 1)
     assert_same_as_plain_loop(factory, "gaussian", None)
 
 

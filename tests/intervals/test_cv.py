@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from support import linear_columns, values
 
 import tidyuq as tq
-from tidyuq._kernels.cv_plus import FoldResiduals
+from tidyuq.intervals.cv_plus import FoldResiduals
 
 X = ["x1", "x2"]
 TRAIN = pd.DataFrame(linear_columns(48)).assign(site=np.arange(48) // 4)

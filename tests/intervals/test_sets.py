@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from support import as_pandas, by_key, values
 
 import tidyuq as tq
-from tidyuq._kernels.set_scores import adaptive_scores
+from tidyuq.intervals.sets import adaptive_scores
 
 CLASSES = list("abcd")
 COLUMNS = [f".pred_{one}" for one in CLASSES]

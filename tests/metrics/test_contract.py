@@ -10,8 +10,8 @@ from sklearn.metrics import mean_pinball_loss
 from support import as_pandas, make_frame, values
 
 import tidyuq as tq
+from tidyuq._core.summaries import Partition
 from tidyuq._frames import Table
-from tidyuq._kernels.partition import Partition
 from tidyuq.predictions import read_predictions
 
 
@@ -108,7 +108,7 @@ def test_it_pickles_in_a_set(metric, classes):
     assert score(copy, rows) == score(metric, rows)
 
 
-@pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+@pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_many_groups_and_windows_are_each_scored_as_if_alone(metric, classes, frame, weights):
     rows = rows_for(classes, 240).assign(g=np.arange(240) % 12)

@@ -127,7 +127,7 @@ def test_progress_moves_while_the_cluster_works(client, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: True
     monkeypatch.setattr("sys.stderr", stream)
-    monkeypatch.setattr(sys.modules["tidyuq._parallel.progress"], "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.modules["tidyuq._core.parallel"], "_QUIET_SECONDS", 0)
     monkeypatch.setattr("tqdm.tqdm", partial(tqdm, mininterval=0, miniters=1))
     with joblib.parallel_config(backend="dask"):
         tq.fit_resamples(tq.bootstraps(DATA, 40, seed=1), WORKFLOW)

@@ -14,7 +14,8 @@ from sklearn.ensemble import RandomForestRegressor
 from support import linear_columns
 
 import tidyuq as tq
-from tidyuq._parallel import engine, run_each, wants_workers
+from tidyuq._core import parallel
+from tidyuq._core.parallel import run_each, wants_workers
 
 DATA = pd.DataFrame(linear_columns())
 
@@ -68,7 +69,7 @@ def processes(**options):
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 def test_work_spreads_by_itself_only_if_allowed_and_if_that_repays(monkeypatch):
     def set_start_up(seconds):
-        monkeypatch.setattr(engine, "_START_SECONDS", seconds)
+        monkeypatch.setattr(parallel, "_START_SECONDS", seconds)
 
     monkeypatch.delenv("LOKY_MAX_CPU_COUNT")
     set_start_up(1e6)
@@ -121,7 +122,7 @@ def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, is_terminal)
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr("sys.stderr", stream)
-    monkeypatch.setattr(sys.modules["tidyuq._parallel.progress"], "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.modules["tidyuq._core.parallel"], "_QUIET_SECONDS", 0)
     forest_predictions(n_jobs=1)
     assert ("Fitting" in stream.getvalue()) == is_terminal
     assert bool(stream.getvalue()) == is_terminal

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from property_support import LEVELS, SEEDS, quickly, rows
 
-pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
 
 
 def assert_nested(result):

@@ -15,7 +15,7 @@ from tidyuq.workflows.batched import BatchedFits
 from tidyuq.workflows.fit import check_fit
 from tidyuq.workflows.result_columns import fitted_results
 
-pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
 
 SCHEMES = st.sampled_from(
     [

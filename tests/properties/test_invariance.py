@@ -13,7 +13,7 @@ from support import make_frame
 import tidyuq as tq
 
 # Few rows draw many warnings, which have their own tests.
-pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
 
 # The rows' order decides these functions' draws, or is their subject.
 FOLLOW_THE_ORDER = ("ensemble", "cal_estimate_isotonic_boot", "int_conformal_quantile:model")

@@ -16,7 +16,7 @@ from storage_support import EXAMPLES, SAVED, read_rows
 
 import tidyuq as tq
 
-pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.errors.TidyuqWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
 
 _random = np.random.default_rng(0)
 DATA = pd.DataFrame(

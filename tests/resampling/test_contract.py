@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedKFold
 from support import as_pandas, make_frame
 
 import tidyuq as tq
-from tidyuq.resampling.resamples import split_table
+from tidyuq.resampling.table.resamples import split_table
 
 N = 60
 LINE = tq.workflow("y ~ x", tq.linear_reg())

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
-from tidyuq._checks import check_choice
+from tidyuq._core.checks import check_choice
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames.labels import Labels
-from tidyuq._objects import Bools, Floats, Ints
 
 Frame: TypeAlias = Any
 """A pandas or polars data frame. Results are of the same library as the input."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing, refuse_clashes, show
+from tidyuq._core.arrays import combine_codes, first_rows, rows_by_code
+from tidyuq._core.checks import listing, refuse_clashes, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Ints
 from tidyuq._frames.backend import Frame, Name, Names
 from tidyuq._frames.labels import Labels
 from tidyuq._frames.table import Table, as_names
-from tidyuq._kernels.segments import combine_codes, first_rows, rows_by_code
-from tidyuq._objects import Ints
-from tidyuq.errors import TidyuqError
 
 # Columns that tell apart several predictions for the same rows, which must never be pooled.
 RESULT_KEYS = (".type", ".method", ".level")

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._objects import Bools, Ints
+from tidyuq._core.objects import Bools, Ints
 
 
 def label_text(level: object) -> str:

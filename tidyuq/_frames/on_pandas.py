@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames.backend import Frame, Kind, Name
 from tidyuq._frames.labels import Labels, label_text
-from tidyuq._objects import Bools, Floats, Ints
 
 _FEW_COLUMNS = 16
 _KIND_OF_DTYPE: dict[str, Kind] = {

@@ -12,9 +12,9 @@ import polars as pl
 from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
 from polars.lazyframe.group_by import LazyGroupBy
 
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames.backend import SECONDS_PER_DAY, Frame, Kind, Name
 from tidyuq._frames.labels import Labels
-from tidyuq._objects import Bools, Floats, Ints
 
 
 class PolarsBackend:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tidyuq._checks import counted, listing, show
+from tidyuq._core.checks import counted, listing, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Bools
 from tidyuq._frames.backend import Name
 from tidyuq._frames.table import Table
-from tidyuq._objects import Bools
-from tidyuq.errors import TidyuqError, warn
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 # A number as people write it, with a currency, separators or a percent sign.

@@ -9,7 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show, suggest
+from tidyuq._core.arrays import blocks
+from tidyuq._core.checks import listing, show, suggest
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames.backend import (
     Backend,
     Frame,
@@ -20,11 +23,8 @@ from tidyuq._frames.backend import (
     is_grouped,
     library_of,
 )
+from tidyuq._frames.hashing import add_hashes, column_keys, hash_texts
 from tidyuq._frames.labels import Labels
-from tidyuq._kernels.hashing import add_hashes, column_keys, hash_texts
-from tidyuq._kernels.segments import blocks
-from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.errors import TidyuqError
 
 _NAME_TYPES = (str, int, float, tuple, np.generic)
 _NUMERIC_KINDS = frozenset({"number", "boolean"})
@@ -167,7 +167,7 @@ class Table:
         """Where a column is null or NaN."""
         return self.backend.missing(self.series(name))
 
-    def gaps(self, names: Sequence[Name]) -> dict[Name, Bools]:
+    def missing_by_column(self, names: Sequence[Name]) -> dict[Name, Bools]:
         """A mask of the missing values, for each of these columns that has any."""
         distinct = list(dict.fromkeys(map(self.require, names)))
         return {
@@ -195,7 +195,7 @@ class Table:
         values.flags.writeable = False
         return values, _find_missing(values, names)
 
-    def gaps_in_numbers(self, names: Sequence[Name]) -> dict[Name, Bools]:
+    def missing_in_numbers(self, names: Sequence[Name]) -> dict[Name, Bools]:
         """`gaps` of columns read as numbers, with the errors of `matrix` but not its memory."""
         found = (
             _find_missing(values, names[piece]) for piece, values in _column_blocks(self, names)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import check_instance, counted, listing
+from tidyuq._core.arrays import rows_by_code, take_rows
+from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
+from tidyuq._core.checks import check_instance, counted, listing
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints, Pipeable
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
-from tidyuq._kernels.segments import rows_by_code, take_rows
-from tidyuq._objects import Floats, Ints, Pipeable
-from tidyuq._parallel import raise_if_all_failed, replay_warnings
-from tidyuq.calibration.maps import Bounded, Map
-from tidyuq.calibration.method import Method, guarded
+from tidyuq.calibration.calibration_set import Weightings
+from tidyuq.calibration.method import Bounded, Map, Method, guarded
 from tidyuq.calibration.raw_scores import (
     CalibrationArguments,
     RawScores,
@@ -21,13 +22,11 @@ from tidyuq.calibration.raw_scores import (
     scores_in_results,
     scores_of,
 )
-from tidyuq.calibration.sample import Batch
-from tidyuq.errors import TidyuqError
 from tidyuq.predictions import Classes, Predictions, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
 from tidyuq.predictions.writing import warn_of_earlier_bounds, with_event
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.result_columns import PREDICTIONS, results_of
 from tidyuq.workflows.step import FittedStep, Step
 
@@ -68,7 +67,7 @@ class Calibration(Step):
                 continue
             sample, rows, weights = raw.sample(members, groups, group, [method])
             weights = np.ones(len(rows)) if weights is None else weights
-            attempts = guarded(method, sample)(Batch.of(sample, weights[None]))
+            attempts = guarded(method, sample)(Weightings.of(sample, weights[None]))
             raise_if_all_failed(attempts)
             replay_warnings(attempts)
             assert attempts[0].value is not None

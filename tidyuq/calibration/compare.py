@@ -2,29 +2,28 @@
 
 from collections.abc import Sequence
 
-from tidyuq._checks import check_choice
+from tidyuq._core.checks import check_choice
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Names, as_names
-from tidyuq.calibration.beta import Beta
-from tidyuq.calibration.isotonic import IsotonicMethod
-from tidyuq.calibration.isotonic_boot import IsotonicBoot
-from tidyuq.calibration.linear import Linear
-from tidyuq.calibration.logistic import Platt
 from tidyuq.calibration.method import Method, Target
-from tidyuq.calibration.multinomial import Multinomial
-from tidyuq.calibration.none import NoCalibration
+from tidyuq.calibration.methods.beta import Beta
+from tidyuq.calibration.methods.isotonic import Isotonic, IsotonicBoot
+from tidyuq.calibration.methods.linear import Linear
+from tidyuq.calibration.methods.logistic import Platt
+from tidyuq.calibration.methods.multinomial import Multinomial
+from tidyuq.calibration.methods.none import NoCalibration
+from tidyuq.calibration.methods.temperature import Temperature
+from tidyuq.calibration.methods.venn_abers import VennAbers
 from tidyuq.calibration.raw_scores import CalibrationArguments, RawScores
-from tidyuq.calibration.temperature import Temperature
 from tidyuq.calibration.validate import seed_for, validate_calibrators
-from tidyuq.calibration.venn_abers import VennAbers
-from tidyuq.errors import TidyuqError
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.table.resamples import Resamples
 
 _USUAL: dict[Target, list[str]] = {
     "two classes": ["logistic", "isotonic", "beta"],
     "several classes": ["multinomial", "temperature", "isotonic", "beta"],
     "numbers": ["linear", "linear_smooth", "isotonic"],
 }
-_USUAL_FOR_MARGINS: dict[Target, list[str]] = {
+_USUAL_FOR_SCORES: dict[Target, list[str]] = {
     "two classes": ["logistic", "logistic_smooth", "isotonic"],
     "several classes": ["multinomial", "isotonic"],
 }
@@ -34,7 +33,7 @@ METHODS: dict[str, type[Method]] = {
     kind.family: kind
     for kind in (
         Beta,
-        IsotonicMethod,
+        Isotonic,
         IsotonicBoot,
         Linear,
         Platt,
@@ -96,7 +95,7 @@ def cal_validate(
     arguments = CalibrationArguments(truth, estimate, by, weights, event)
 
     def usual(raw: RawScores) -> list[Method]:
-        by_target = _USUAL_FOR_MARGINS if raw.columns.type == "score" else _USUAL
+        by_target = _USUAL_FOR_SCORES if raw.columns.type == "score" else _USUAL
         return [known[name] for name in by_target[raw.target]]
 
     return validate_calibrators(

@@ -1,16 +1,58 @@
-"""What a calibration method is, and the guards that every method fits behind."""
+"""What a calibration method is, and the guards that every method fits behind.
+
+A method fits a map from scores to calibrated predictions. Scores are a vector for numbers and for
+two classes (those of the event), and rows × classes for more. A map need not care for missing
+scores, whose rows are blanked afterwards.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from tidyuq._checks import listing, show
-from tidyuq._parallel import Attempt
-from tidyuq.calibration.maps import AgainstRest, Constant, Map
-from tidyuq.calibration.sample import Batch, Sample
-from tidyuq.errors import TidyuqError, TidyuqWarning
+from tidyuq._core.attempts import Attempt
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError, TidyuqWarning
+from tidyuq._core.objects import Floats
+from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+
+
+class Map(Protocol):
+    def __call__(self, scores: Floats, /) -> Floats:
+        """Calibrated predictions, in the shape of the scores."""
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    """A map that also says how sure it is."""
+
+    def bounds(self, scores: Floats) -> tuple[Floats, Floats]:
+        """A lower and an upper probability of the event."""
+
+
+@dataclass(frozen=True)
+class Constant:
+    """The map of scores that carry no information."""
+
+    value: float
+
+    def __call__(self, scores: Floats) -> Floats:
+        return np.full(len(scores), self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class AgainstRest:
+    """One map for each class, with the results scaled to sum to 1."""
+
+    maps: Sequence[Map]
+
+    def __call__(self, scores: Floats) -> Floats:
+        values = np.array([one(column) for one, column in zip(self.maps, scores.T, strict=True)])
+        # Where every map says 0, no class is favoured.
+        values[:, ~values.any(axis=0)] = 1
+        return np.asarray((values / sum(values)).T)
+
 
 Target = Literal["two classes", "several classes", "numbers"]
 SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
@@ -23,7 +65,7 @@ class Separated:
     map: Map
 
 
-Learner = Callable[[Batch], Sequence[Map | Separated]]
+Learner = Callable[[Weightings], Sequence[Map | Separated]]
 """Gives one map for each weight vector. Each has the classes it needs, and scores that differ."""
 
 
@@ -59,11 +101,11 @@ class Method:
         return self.family
 
     @property
-    def reads_margins(self) -> bool:
+    def reads_scores(self) -> bool:
         """Whether it asks for unbounded margins, even where there are probabilities too."""
         return False
 
-    def on_margins(self) -> Self:
+    def on_scores(self) -> Self:
         """Its form for predictions that are unbounded margins."""
         if self.needs_probabilities:
             raise TidyuqError(
@@ -72,29 +114,29 @@ class Method:
             )
         return self
 
-    def prepare(self, sample: Sample) -> Learner:
+    def prepare(self, sample: CalibrationSet) -> Learner:
         raise NotImplementedError
 
 
-def guarded(method: Method, sample: Sample) -> Callable[[Batch], list[Attempt[Map]]]:
+def guarded(method: Method, sample: CalibrationSet) -> Callable[[Weightings], list[Attempt[Map]]]:
     """A learner that gives each weight vector a map with its warnings, or else an error."""
     fit = _against_rest if sample.is_multiclass and not method.is_joint else _directly
     learn = fit(method, sample)
 
-    def attempts(batch: Batch) -> list[Attempt[Map]]:
-        n_classes = batch.counts.shape[1]
+    def attempts(weightings: Weightings) -> list[Attempt[Map]]:
+        n_classes = weightings.counts.shape[1]
         needed = n_classes if method.needs_every_class else min(n_classes, 2)
-        enough = (batch.counts > 0).sum(axis=1) >= needed
-        learnt = iter(learn(batch.take(np.flatnonzero(enough))) if enough.any() else ())
+        enough = (weightings.counts > 0).sum(axis=1) >= needed
+        learnt = iter(learn(weightings.take(np.flatnonzero(enough))) if enough.any() else ())
         return [
             next(learnt) if fits else Attempt(None, shortage(sample, counts > 0))
-            for fits, counts in zip(enough, batch.counts, strict=True)
+            for fits, counts in zip(enough, weightings.counts, strict=True)
         ]
 
     return attempts
 
 
-def shortage(sample: Sample, has_rows: Sequence[bool]) -> TidyuqError:
+def shortage(sample: CalibrationSet, has_rows: Sequence[bool]) -> TidyuqError:
     """The error for weights that leave some classes, or all, with no rows."""
     if not any(has_rows):
         return TidyuqError(
@@ -108,26 +150,31 @@ def shortage(sample: Sample, has_rows: Sequence[bool]) -> TidyuqError:
     )
 
 
-def _directly(method: Method, sample: Sample) -> Callable[[Batch], list[Attempt[Map]]]:
+def _directly(method: Method, sample: CalibrationSet) -> Callable[[Weightings], list[Attempt[Map]]]:
     learner = method.prepare(sample)
 
-    def learn(batch: Batch) -> list[Attempt[Map]]:
-        fitted = ~batch.constant | method.fits_equal_scores
-        maps = iter(learner(batch.take(np.flatnonzero(fitted))) if fitted.any() else ())
+    def learn(weightings: Weightings) -> list[Attempt[Map]]:
+        fitted = ~weightings.constant | method.fits_equal_scores
+        maps = iter(learner(weightings.take(np.flatnonzero(fitted))) if fitted.any() else ())
         return [
-            _with_warnings(method, batch, at, next(maps) if fitted[at] else _average(batch, at))
-            for at in range(len(batch))
+            _with_warnings(
+                method, weightings, at, next(maps) if fitted[at] else _average(weightings, at)
+            )
+            for at in range(len(weightings))
         ]
 
     return learn
 
 
-def _against_rest(method: Method, sample: Sample) -> Callable[[Batch], list[Attempt[Map]]]:
+def _against_rest(
+    method: Method, sample: CalibrationSet
+) -> Callable[[Weightings], list[Attempt[Map]]]:
     parts = [(part, order, _directly(method, part)) for part, order in sample.against_rest]
 
-    def learn(batch: Batch) -> list[Attempt[Map]]:
+    def learn(weightings: Weightings) -> list[Attempt[Map]]:
         by_class = [
-            fit(Batch.of(part, batch.weights.take(order, axis=1))) for part, order, fit in parts
+            fit(Weightings.of(part, weightings.weights.take(order, axis=1)))
+            for part, order, fit in parts
         ]
         return [
             Attempt(
@@ -140,28 +187,30 @@ def _against_rest(method: Method, sample: Sample) -> Callable[[Batch], list[Atte
     return learn
 
 
-def _average(batch: Batch, at: int) -> Map:
-    shares = batch.counts[at] / batch.counts[at].sum()
-    if batch.sample.is_multiclass:
+def _average(weightings: Weightings, at: int) -> Map:
+    shares = weightings.counts[at] / weightings.counts[at].sum()
+    if weightings.sample.is_multiclass:
         return AgainstRest(tuple(Constant(share) for share in shares.tolist()))
-    return Constant(float(np.average(batch.sample.y, weights=batch.weights[at])))
+    return Constant(float(np.average(weightings.sample.y, weights=weightings.weights[at])))
 
 
-def _with_warnings(method: Method, batch: Batch, at: int, learnt: Map | Separated) -> Attempt[Map]:
-    sample, texts = batch.sample, []
-    if batch.constant[at]:
+def _with_warnings(
+    method: Method, weightings: Weightings, at: int, learnt: Map | Separated
+) -> Attempt[Map]:
+    sample, texts = weightings.sample, []
+    if weightings.constant[at]:
         texts.append(
             f"All scores are equal{sample.where}, so the map can only follow the average outcome. "
             "Check the model."
         )
-    if batch.separated[at] or isinstance(learnt, Separated):
+    if weightings.separated[at] or isinstance(learnt, Separated):
         some = "some or all of " * sample.is_multiclass
         texts.append(
             f"The scores separate {some}the classes perfectly{sample.where}, so "
             f"{method.when_separated}. Calibrate on more rows, and on none that the model was "
             "trained on."
         )
-    if batch.falling[at]:
+    if weightings.falling[at]:
         event = "their own class" if sample.is_multiclass else show(sample.classes[1])
         texts.append(
             f"Scores fall as {event} gets more common{sample.where}, so the event may be swapped. "

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.arrays import take_rows
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Groups, Name, Names, Table, as_names, refuse_mixture
-from tidyuq._kernels.segments import take_rows
-from tidyuq._objects import Floats, Ints
+from tidyuq.calibration.calibration_set import CalibrationSet
 from tidyuq.calibration.method import Method, Target
-from tidyuq.calibration.sample import Sample
-from tidyuq.errors import TidyuqError
 from tidyuq.predictions import (
     Classes,
     Predictions,
@@ -33,7 +33,7 @@ from tidyuq.predictions.columns import (
     ScoreColumns,
 )
 from tidyuq.predictions.finding import usual_type
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.result_columns import FIT, PREDICTIONS, fitted_results, results_in
@@ -81,7 +81,7 @@ class RawScores:
 
     def sample(
         self, members: Ints, groups: Groups, group: int, methods: Sequence[Method]
-    ) -> tuple[Sample, Ints, Floats | None]:
+    ) -> tuple[CalibrationSet, Ints, Floats | None]:
         """Ascending entries as a sample, with their rows and any weights in the sample's order.
 
         The predictions of one row share its weight.
@@ -102,7 +102,7 @@ class RawScores:
         if self._repeats_rows:
             weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
         where = f" where {groups.describe(group)}" if groups.names else ""
-        return Sample(scores, y, names, where), rows, weights
+        return CalibrationSet(scores, y, names, where), rows, weights
 
     def n_distinct(self, members: Ints | slice) -> int:
         """How many of the table's rows these entries predict."""
@@ -127,7 +127,7 @@ class RawScores:
                 f"{show(method.name)} calibration is for {' or '.join(method.serves)}, but these "
                 f"predictions are of {found}. Use a method such as {show(remedies[self.target])}."
             )
-        return method.on_margins() if isinstance(self.columns, ScoreColumns) else method
+        return method.on_scores() if isinstance(self.columns, ScoreColumns) else method
 
     @cached_property
     def _repeats_rows(self) -> bool:
@@ -162,7 +162,7 @@ def scores_in_frame(
     )
     refuse_mixture(table, arguments.by)
     types = [usual_type(table, truth, estimate, event)]
-    if any(method.reads_margins for method in methods):
+    if any(method.reads_scores for method in methods):
         types = ["score"]
     elif types == ["prob"] and {method.serves for method in methods} == {("numbers",)}:
         types = ["numeric"]
@@ -189,7 +189,7 @@ def scores_in_results(
     if (
         "class" in read.estimates
         and "score" not in read.estimates
-        and any(one.reads_margins for one in methods)
+        and any(one.reads_scores for one in methods)
     ):
         read = read.with_estimates({"score": _held_out_scores(results.fits)})
     columns = _usual_columns(read, methods)
@@ -209,7 +209,7 @@ def _usual_columns(predictions: Predictions, methods: Sequence[Method]) -> Colum
     classes, types = predictions.outcome, predictions.estimates
     if not isinstance(classes, Classes):
         return NumberColumn(NUMBER)
-    if "score" in types and ("prob" not in types or any(one.reads_margins for one in methods)):
+    if "score" in types and ("prob" not in types or any(one.reads_scores for one in methods)):
         return ScoreColumns(classes, {classes.event_name: SCORE})
     if "prob" not in types:
         raise TidyuqError(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import show, suggest
+from tidyuq._core.checks import show, suggest
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError, warn
 from tidyuq.formula.parse import Factor
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Table, label_text
-from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.comparisons import check_comparisons
 from tidyuq.formula.encoding import Encoded, Encoder
 from tidyuq.formula.evaluate import States, as_category, evaluate, learns
@@ -170,7 +170,7 @@ class Design(Encoder):
     def _values(self, part: _Part, table: Table, found: Encoded) -> Floats:
         """One part's columns. Missing values and unseen levels are recorded in `found`."""
         if part.levels is None:
-            found.missing.update(table.gaps(list(part.factor.columns.values())))
+            found.missing.update(table.missing_by_column(list(part.factor.columns.values())))
             return evaluate(part.factor, table, self.states)
         labels = table.labels(part.column)
         codes = labels.recode(part.levels)

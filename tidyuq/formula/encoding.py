@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import counted, listing, show
+from tidyuq._core.arrays import take_rows
+from tidyuq._core.checks import counted, listing, show
+from tidyuq._core.errors import warn
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Backend, Name, Table
-from tidyuq._kernels.segments import take_rows
-from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.errors import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +97,12 @@ class RawColumns(Encoder):
     terms: tuple[str, ...]
     backend: Backend | None
     intercept: bool = True
-    takes_gaps: frozenset[Name] = frozenset()
+    takes_missing: frozenset[Name] = frozenset()
     """The columns whose gaps the model takes."""
 
     @property
-    def takes_every_gap(self) -> bool:
-        return self.takes_gaps.issuperset(self.columns)
+    def takes_all_missing(self) -> bool:
+        return self.takes_missing.issuperset(self.columns)
 
     def encode(self, table: Table) -> Encoded:
         if self.backend is None:
@@ -110,12 +110,12 @@ class RawColumns(Encoder):
         chosen, kinds = table.select(self.columns), table.kinds(self.columns)
         is_numeric = dict(zip(self.columns, (kind == "number" for kind in kinds), strict=True))
         numeric = list(compress(self.columns, is_numeric.values()))
-        gaps = table.gaps_in_numbers(numeric)
-        gaps |= table.gaps([name for name in self.columns if not is_numeric[name]])
+        gaps = table.missing_in_numbers(numeric)
+        gaps |= table.missing_by_column([name for name in self.columns if not is_numeric[name]])
         frame = table.backend.as_plain_numbers(chosen.frame, numeric)
         x = Table(self.backend.adopt(frame), self.backend)
-        if not self.takes_every_gap:
-            gaps = {name: mask for name, mask in gaps.items() if name not in self.takes_gaps}
+        if not self.takes_all_missing:
+            gaps = {name: mask for name, mask in gaps.items() if name not in self.takes_missing}
         return Encoded(x, gaps)
 
 

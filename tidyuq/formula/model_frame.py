@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._frames import Name, Table, refuse_misread
-from tidyuq._objects import Array, Bools, Floats, Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
 from tidyuq.predictions import (
     Classes,
@@ -93,10 +93,10 @@ class ModelFrame:
         if weights is not None:
             usable &= weights > 0
         if not self.accepts_missing:
-            taken = self.encoder.takes_gaps if isinstance(self.encoder, RawColumns) else ()
+            taken = self.encoder.takes_missing if isinstance(self.encoder, RawColumns) else ()
             strict = [name for name in self.encoder.columns if name not in taken]
             for missing in (
-                self.encoded.missing if keeps_predictors else table.gaps(strict)
+                self.encoded.missing if keeps_predictors else table.missing_by_column(strict)
             ).values():
                 usable &= ~missing
         y = self.outcome.read(table, usable)

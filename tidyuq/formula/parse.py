@@ -1,4 +1,4 @@
-"""From a formula's text to its outcome and terms."""
+"""From a formula's text, or from `variables`, to an outcome and terms."""
 
 import ast
 import re
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from tidyuq._checks import listing, show, suggest
-from tidyuq._frames import Name, Table
-from tidyuq.errors import TidyuqError
-from tidyuq.formula.remainders import with_python_remainders
+from tidyuq._core.checks import listing, show, suggest
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Pipeable
+from tidyuq._frames import Name, Names, Table, as_names
 from tidyuq.predictions.outcome import TRANSFORMS
 
 _TOKEN = re.compile(
@@ -171,3 +171,71 @@ def _undisguised(text: str, table: Table) -> str:
         return str(table.names[int(column)]) if column else bytes.fromhex(match["text"]).decode()
 
     return _DISGUISE.sub(original, text)
+
+
+# Brackets are dealt with from the inside out, and then stand in the text as a number between §s.
+_BRACKETS = re.compile(r"\([^()]*\)")
+_HIDDEN = re.compile(r"§(\d+)§")
+_OPERAND = r"[-+\s]*(?:[\d.]+[eE][-+]\d+|[\w.§]+(?:\s+§\d+§)?)"
+_POWER = rf"{_OPERAND}(?:\s*\*\*{_OPERAND})*"
+_AFTER_PRODUCT = re.compile(rf"(?<!\*)([*/])({_POWER}(?:\s*%%{_POWER})+)")
+
+
+def with_python_remainders(code: str) -> str:
+    """`2 * x %% 3` as `2 * (x % 3)`. Names and quoted text must already be disguised."""
+    hidden: list[str] = []
+
+    def shown(text: str) -> str:
+        return _HIDDEN.sub(lambda match: hidden[int(match[1])], text)
+
+    def hide(match: re.Match[str]) -> str:
+        hidden.append(shown(_AFTER_PRODUCT.sub(r"\1(\2)", match[0])))
+        return f"§{len(hidden) - 1}§"
+
+    if "%%" not in code:
+        return code
+    while _BRACKETS.search(code):
+        code = _BRACKETS.sub(hide, code)
+    return shown(code).replace("%%", "%")
+
+
+@dataclass(frozen=True)
+class Variables(Pipeable):
+    """The result of `variables`."""
+
+    outcome: Name
+    predictors: tuple[Name, ...] | None
+    transform: None = None
+
+    def __str__(self) -> str:
+        predictors = "all other columns" if self.predictors is None else listing(self.predictors)
+        return f"{self.outcome} from {predictors}"
+
+    def outcome_in(self, table: Table) -> Name:
+        return table.require(self.outcome, "outcome")
+
+    def terms(self, table: Table, others: Sequence[Name]) -> Terms:
+        named = others if self.predictors is None else self.predictors
+        return Terms.of_columns([table.require(name, "predictors") for name in named])
+
+
+def variables(outcome: Name, predictors: Names | None = None) -> Variables:
+    """Hand a model the raw columns, with their names and dtypes, in place of a formula.
+
+    Parameters
+    ----------
+    outcome : str
+    predictors : list of str, optional
+        By default, every column that ``.`` would mean in a formula.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.ensemble import HistGradientBoostingClassifier
+    >>> tq.workflow(tq.variables("class", ["protocol", "hour"]), HistGradientBoostingClassifier())
+    <workflow: class from "protocol", "hour" with HistGradientBoostingClassifier>
+    """
+    names = None if predictors is None else tuple(dict.fromkeys(as_names(predictors)))
+    if names is not None and outcome in names:
+        raise TidyuqError(f"The outcome {show(outcome)} is among the `predictors`. Remove it.")
+    return Variables(outcome, names)

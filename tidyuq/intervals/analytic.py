@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tidyuq._checks import check_choice
+from tidyuq._core.checks import check_choice
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Table
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
 from tidyuq.intervals.base import Intervals, LevelPredictor, require_numeric, with_interval
 from tidyuq.predictions import Numeric, Predictions
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit

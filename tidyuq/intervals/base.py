@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from tidyuq._checks import Levels, check_levels, counted, show
+from tidyuq._core.checks import Levels, check_levels, counted, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats, Pipeable
+from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import Frame, Name, Table
-from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._kernels.rounding import snapped
-from tidyuq._objects import Floats, Pipeable
-from tidyuq.errors import TidyuqError, warn
+from tidyuq.intervals.rounding import snapped
 from tidyuq.predictions import Numeric, Outcome, Predictions, prediction_columns
 from tidyuq.predictions.writing import warn_of_earlier_predictions
 from tidyuq.workflows.step import FittedStep

@@ -5,19 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidyuq._checks import check_choice, counted
+from tidyuq._core.arrays import CACHE_CELLS, blocks
+from tidyuq._core.checks import check_choice, counted
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats
+from tidyuq._core.ranks import resamples_needed
 from tidyuq._frames import Table
-from tidyuq._kernels.ranks import resamples_needed
-from tidyuq._kernels.segments import blocks
-from tidyuq._kernels.sums import quantile_of_sums
-from tidyuq._objects import Floats
-from tidyuq.bootstrap.engine import check_bootstraps, require_out_of_bag, tails_of, warn_if_too_few
-from tidyuq.errors import TidyuqError, warn
+from tidyuq.inference.confidence import (
+    check_bootstraps,
+    require_out_of_bag,
+    tails_of,
+    warn_if_too_few,
+)
 from tidyuq.intervals.base import Intervals, LevelPredictor, with_interval
-from tidyuq.intervals.bootstrap_bands import MeanIntervals
-from tidyuq.intervals.refits import Refits, replicate_predictions
+from tidyuq.intervals.bootstrap_means import MeanIntervals, Refits, replicate_predictions
 from tidyuq.predictions import Numeric, Predictions
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import Fits, succeeded
 from tidyuq.workflows.result_columns import fitted_results
 
@@ -185,3 +188,36 @@ def _bootstrap_fits(fits: Resamples) -> Fits:
     results = fitted_results(fits)
     check_bootstraps(fits)
     return succeeded(results.fits)
+
+
+_ROWS_AT_ONCE = 256
+
+
+def quantile_of_sums(
+    ascending: Floats, noise: Floats, probability: float, scales: Floats | None = None
+) -> Floats:
+    """For each row of `ascending` (rows × fits), a quantile of `row[fit] + noise[fit, draw]`.
+
+    `scales` (rows × fits) multiply the noise. Without them, the k-th sum lies between the k-th
+    noise plus the row's least value and the same plus its greatest, so any noise further from the
+    k-th than the row's range is known to fall on one side, and need not be added.
+    """
+    order = np.argsort(noise, axis=None)
+    fits, noise = order // noise.shape[1], noise.ravel()[order]
+    place = probability * (len(noise) - 1)
+    low, high = int(place), min(int(place) + 1, len(noise) - 1)
+    ranges = ascending[:, -1] - ascending[:, 0]
+    quantiles = np.full(len(ascending), np.nan)
+    known = np.flatnonzero(np.isfinite(ranges))
+    known = known[np.argsort(ranges[known])]
+    for block in blocks(len(known), 1, max(_ROWS_AT_ONCE, CACHE_CELLS // ascending.shape[1])):
+        rows = known[block]
+        reach = ranges[rows[-1]] if scales is None else np.inf
+        first = np.searchsorted(noise, noise[low] - reach, "left")
+        near = slice(first, np.searchsorted(noise, noise[high] + reach, "right"))
+        sums = ascending[rows].take(fits[near], axis=1)
+        sums += noise[near] if scales is None else scales[rows][:, fits[near]] * noise[near]
+        sums.sort(axis=1)
+        below, above = sums[:, low - first], sums[:, high - first]
+        quantiles[rows] = below + (place - low) * (above - below)
+    return quantiles

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Ints
 from tidyuq._frames import Name, Table
-from tidyuq._objects import Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.model_frame import fingerprints
 from tidyuq.intervals.base import require_numeric
 from tidyuq.predictions import Predictions

@@ -6,15 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from tidyuq._checks import check_choice, counted
+from tidyuq._core.arrays import BLOCK_CELLS, blocks
+from tidyuq._core.checks import check_choice, counted
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.parallel import progress
+from tidyuq._core.ranks import conformal_rank, conformal_rows_needed
 from tidyuq._frames import Table
-from tidyuq._kernels.cv_plus import FoldResiduals
-from tidyuq._kernels.out_of_bag import OutOfBag
-from tidyuq._kernels.ranks import conformal_rank, conformal_rows_needed
-from tidyuq._kernels.segments import BLOCK_CELLS, blocks
-from tidyuq._objects import Floats, Ints
-from tidyuq._parallel import progress
-from tidyuq.errors import TidyuqError, warn
 from tidyuq.intervals.base import (
     Intervals,
     LevelPredictor,
@@ -22,8 +20,9 @@ from tidyuq.intervals.base import (
     warn_of_infinite_bounds,
     with_interval,
 )
+from tidyuq.intervals.cv_plus import FoldResiduals, OutOfBag
 from tidyuq.predictions import Predictions
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import Fits, SplitModels
 from tidyuq.workflows.result_columns import fitted_results
 

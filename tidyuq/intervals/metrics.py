@@ -6,7 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tidyuq._checks import check_proportion, listing, show
+from tidyuq._core.checks import check_proportion, listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.summaries import Partition, Scorer, ratio, wilson_interval
 from tidyuq._frames import (
     Frame,
     Groups,
@@ -18,10 +21,6 @@ from tidyuq._frames import (
     group_rows,
     label_text,
 )
-from tidyuq._kernels.partition import Partition
-from tidyuq._kernels.scoring import Scorer, ratio, wilson_interval
-from tidyuq._objects import Bools, Floats, Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.metrics.engine import Metric
 from tidyuq.predictions import Predictions
 from tidyuq.predictions.classes import match_class

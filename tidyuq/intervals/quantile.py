@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import Levels, check_levels, listing
+from tidyuq._core.checks import Levels, check_levels, listing
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
+from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
-from tidyuq._objects import Floats
-from tidyuq._random import model_seed, resolve_seed
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.model_frame import fingerprints
 from tidyuq.intervals.base import (
     DEFAULT_LEVEL,
@@ -21,8 +21,8 @@ from tidyuq.intervals.base import (
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
-from tidyuq.intervals.margins import Grouping, ScoreQuantiles, SmallGroups
 from tidyuq.intervals.quantile_models import QuantileModels
+from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
 from tidyuq.predictions import Outcome, Predictions
 from tidyuq.predictions.columns import BOUNDS, QuantileColumns
 from tidyuq.workflows.fit import Fit

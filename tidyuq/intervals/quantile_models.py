@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.parallel import progress
 from tidyuq._frames import Table, complete_rows
-from tidyuq._parallel import progress
-from tidyuq.errors import TidyuqError
 from tidyuq.models.protocol import with_a_column
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inspection import nested, unwrap

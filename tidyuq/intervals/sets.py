@@ -2,21 +2,104 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Literal
 
 import numpy as np
 
-from tidyuq._checks import counted, listing, show
+from tidyuq._core.arrays import CACHE_CELLS, blocks, rows_by_code
+from tidyuq._core.checks import check_choice, check_count, counted, listing, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats
+from tidyuq._core.ranks import conformal_rows_needed
+from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table, refuse_mixture
-from tidyuq._kernels.conformal import ConformalScores
-from tidyuq._kernels.ranks import conformal_rows_needed
-from tidyuq._kernels.segments import rows_by_code
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError, warn
 from tidyuq.intervals.base import Conformalised, ConformalStep, PredictionSets
-from tidyuq.intervals.set_scores import SetScore, checked_score
+from tidyuq.intervals.score_quantiles import ConformalScores
 from tidyuq.predictions import Classes, Predictions, is_missing, read_predictions
 from tidyuq.workflows.step import Step
+
+
+def adaptive_scores(
+    probabilities: Floats, draws: Floats | None, penalty: float, unpenalized: int
+) -> Floats:
+    """APS (Romano, Sesia and Candès 2020) and RAPS (Angelopoulos et al. 2021), less 1.
+
+    The score is the probability of all likelier classes, plus a drawn share of the class's own,
+    plus `penalty` for each place beyond `unpenalized`. Tied classes share the best place. Summing
+    from the unlikely end keeps a tiny probability apart from 0, which 1 - p would not.
+    """
+    n_classes = probabilities.shape[1]
+    order = np.argsort(probabilities, axis=1)
+    ascending = np.take_along_axis(probabilities, order, axis=1)
+    ends_tie = np.diff(ascending, axis=1, append=np.inf) > 0
+    last_tied = np.where(ends_tie, np.arange(n_classes), n_classes - 1)
+    last_tied = np.minimum.accumulate(last_tied[:, ::-1], axis=1)[:, ::-1]
+    running = np.cumsum(ascending, axis=1)
+    no_likelier = np.take_along_axis(running, last_tied, axis=1)
+    if draws is not None:
+        no_likelier -= draws[:, None] * ascending
+    # Dividing by the total gives every row's likeliest class the very same score.
+    ranked = -no_likelier / running[:, -1:]
+    if penalty:
+        ranked += penalty * np.maximum(n_classes - last_tied - unpenalized, 0)
+    scores = np.empty(ranked.shape)
+    np.put_along_axis(scores, order, ranked, axis=1)
+    return scores
+
+
+def row_draws(probabilities: Floats, key: int) -> Floats:
+    """A uniform number for each row that depends only on `key` and the row's own values.
+
+    Numbers drawn by position would give the same one to every row that is predicted alone.
+    """
+    state = np.full(len(probabilities), key, np.uint64)
+    for column in probabilities.T:
+        state ^= (column.astype(np.float32) + 0).view(np.uint32)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # those of SplitMix64
+            state *= np.uint64(multiplier)
+            state ^= state >> np.uint64(31)
+    return state / 2.0**64
+
+
+SET_SCORES = ("lac", "aps", "raps")
+
+
+@dataclass(frozen=True)
+class SetScore:
+    """A score and its settings. There is a seed only if it is randomised."""
+
+    name: str
+    penalty: float
+    unpenalized: int
+    seed: int | None
+
+    def __call__(self, probabilities: Floats) -> Floats:
+        if self.name == "lac":
+            return -probabilities  # the order of 1 - p, without its rounding
+        scores = np.empty(probabilities.shape)
+        for rows in blocks(len(scores), probabilities.shape[1], CACHE_CELLS):
+            block = probabilities[rows]
+            draws = None if self.seed is None else row_draws(block, model_seed(self.seed))
+            scores[rows] = adaptive_scores(block, draws, self.penalty, self.unpenalized)
+        return scores
+
+
+def checked_score(
+    score: str, randomize: bool, penalty: float, unpenalized: int, seed: int | None
+) -> SetScore:
+    """The score that the arguments of `set_conformal` describe."""
+    check_choice(score, "score", SET_SCORES)
+    if randomize and score == "lac":
+        raise TidyuqError('`randomize=True` needs `score="aps"` or `score="raps"`, not "lac".')
+    if not isinstance(penalty, Real) or not 0 <= penalty < np.inf:
+        raise TidyuqError(f"`penalty` must be a number of 0 or more, not {show(penalty)}.")
+    return SetScore(
+        score,
+        float(penalty) if score == "raps" else 0.0,
+        check_count(unpenalized, "unpenalized", least=0),
+        resolve_seed(seed) if randomize else None,
+    )
 
 
 @dataclass(frozen=True)

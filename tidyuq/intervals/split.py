@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import check_choice, show
+from tidyuq._core.checks import check_choice, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Frame, Name, Names, Table
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
 from tidyuq.intervals.base import (
     Conformalised,
     ConformalStep,
@@ -19,7 +19,7 @@ from tidyuq.intervals.base import (
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
-from tidyuq.intervals.margins import Grouping, ScoreQuantiles, SmallGroups
+from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
 from tidyuq.predictions import Outcome, Predictions
 from tidyuq.predictions.columns import NUMBER, NumberColumn
 from tidyuq.predictions.finding import one_column

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import Levels, check_choice, check_instance, check_levels, listing, show
+from tidyuq._core.attempts import raise_if_all_failed
+from tidyuq._core.checks import Levels, check_choice, check_instance, check_levels, listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.parallel import run_each
+from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
 from tidyuq._frames import Frame, Table
-from tidyuq._objects import Bools, Floats, Ints
-from tidyuq._parallel import raise_if_all_failed, run_each
-from tidyuq._random import Purpose, generator, model_seed, resolve_seed
-from tidyuq.errors import TidyuqError
 from tidyuq.intervals.analytic import int_analytic
 from tidyuq.intervals.base import DEFAULT_LEVEL, Intervals, predictor_of, require_numeric
 from tidyuq.intervals.cv import int_conformal_cv
@@ -23,13 +24,13 @@ from tidyuq.intervals.quantile import int_conformal_quantile
 from tidyuq.intervals.split import ABSOLUTE, SPLIT_SCORES, int_conformal_split
 from tidyuq.predictions import Predictions, PredictionType
 from tidyuq.predictions.columns import LEVEL
-from tidyuq.resampling.folds import loo_cv
-from tidyuq.resampling.manual import manual_rset
-from tidyuq.resampling.resamples import Resamples, split_table, splits_of
+from tidyuq.resampling.schemes.folds import loo_cv
+from tidyuq.resampling.schemes.manual import manual_rset
 from tidyuq.resampling.split import Splits
+from tidyuq.resampling.table.resamples import Resamples, split_table, splits_of
 from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.fit_resamples import fit_resamples
-from tidyuq.workflows.held_out import HeldOut, assessment_rows
+from tidyuq.workflows.fits import HeldOut, assessment_rows
 from tidyuq.workflows.result_columns import attach
 from tidyuq.workflows.results import Candidate, Results, report_attempts
 from tidyuq.workflows.workflow import Workflow, check_workflow, for_parts, prepare

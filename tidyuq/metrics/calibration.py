@@ -4,16 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.summaries import Scorer, mean_of_defined, mean_score
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.reliability import (
-    binned_error,
-    calibration_intercept,
-    calibration_slope,
-    slack,
-)
-from tidyuq._kernels.scoring import Scorer, mean_of_defined, mean_score
-from tidyuq._objects import Bools, Floats
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
+from tidyuq.metrics.reliability import binned_error, calibration_intercept, calibration_slope, slack
 from tidyuq.predictions import Predictions
 
 _TENTHS = np.arange(1, 10) / 10

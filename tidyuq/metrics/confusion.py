@@ -6,11 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tidyuq._checks import listing
-from tidyuq._kernels.partition import Partition
-from tidyuq._kernels.scoring import Scorer, mean_of_defined, sums_by_code
-from tidyuq._kernels.segments import combine_codes
-from tidyuq._objects import Bools, Floats, Ints
+from tidyuq._core.arrays import combine_codes
+from tidyuq._core.checks import listing
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.summaries import Partition, Scorer, mean_of_defined, sums_by_code
 from tidyuq.metrics.engine import ByClass, Metric
 from tidyuq.predictions import Predictions
 

@@ -8,12 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._checks import check_choice, show
-from tidyuq._kernels.scoring import Scorer
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
-from tidyuq.metrics.engine import Metric
-from tidyuq.metrics.sets import MetricSet
+from tidyuq._core.checks import check_choice, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
+from tidyuq._core.summaries import Scorer
+from tidyuq.metrics.engine import Metric, MetricSet
 from tidyuq.predictions import Predictions, PredictionType
 
 _WEIGHT_ARGUMENTS = ("sample_weight", "weights")

@@ -6,14 +6,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.arrays import BLOCK_CELLS
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Bools, Floats, Pipeable
+from tidyuq._core.summaries import Partition, Scorer, ScoresParts
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
-from tidyuq._kernels.means import Means
-from tidyuq._kernels.partition import Partition, ScoresParts
-from tidyuq._kernels.scoring import Scorer
-from tidyuq._kernels.segments import BLOCK_CELLS
-from tidyuq._objects import Bools, Floats
-from tidyuq.errors import TidyuqError, warn
+from tidyuq.metrics.means import Means
 from tidyuq.predictions import Classes, Predictions, PredictionType, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 
@@ -186,3 +185,46 @@ def evaluate(
     group, metric_at = np.indices(values.shape).reshape(2, -1)
     columns = {name: texts[metric_at] for name, texts in labels.items()}
     return groups.frame(group, {**columns, ".estimate": values.ravel()})
+
+
+@dataclass(frozen=True, repr=False)
+class MetricSet(Pipeable):
+    """A function with the arguments of a metric, which returns one row for each of several."""
+
+    metrics: tuple[Metric, ...]
+
+    def __call__(
+        self,
+        data: Frame,
+        truth: Name,
+        estimate: Names | None = None,
+        *,
+        event: object = None,
+        weights: Name | None = None,
+        by: Names | None = None,
+    ) -> Frame:
+        return evaluate(self.metrics, data, truth, estimate, event=event, weights=weights, by=by)
+
+    def __repr__(self) -> str:
+        return f"<metric set: {', '.join(metric.name for metric in self.metrics)}>"
+
+
+def metric_set(*metrics: Callable[..., Frame]) -> MetricSet:
+    """Combine metrics into one function.
+
+    Parameters
+    ----------
+    *metrics
+        Metric functions: all for regression, or all for classification. Where class and
+        probability metrics are mixed, `estimate` names the probabilities.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> data = pd.DataFrame({"y": [1.0, 2.0], ".pred": [2.0, 9.0]})
+    >>> tq.metric_set(tq.rmse, tq.mae)(data, "y")
+      .metric .estimator  .estimate
+    0    rmse   standard        5.0
+    1     mae   standard        4.0
+    """
+    return MetricSet(metrics_of(metrics))

@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from tidyuq._core.objects import Bools
+from tidyuq._core.summaries import Partition, Scorer
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.means import Means, explained_variation, squared_correlation
-from tidyuq._kernels.partition import Partition
-from tidyuq._kernels.scoring import Scorer
-from tidyuq._objects import Bools
 from tidyuq.metrics.engine import Metric, evaluate
+from tidyuq.metrics.means import Means, explained_variation, squared_correlation
 from tidyuq.predictions import Predictions
 
 

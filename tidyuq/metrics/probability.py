@@ -4,12 +4,12 @@ from itertools import permutations
 
 import numpy as np
 
+from tidyuq._core.objects import Floats
+from tidyuq._core.summaries import Scorer, mean_score
 from tidyuq._frames import Frame, Name, Names
-from tidyuq._kernels.means import Means
-from tidyuq._kernels.ranking import area_under_precision_recall, area_under_roc
-from tidyuq._kernels.scoring import Scorer, mean_score
-from tidyuq._objects import Floats
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
+from tidyuq.metrics.means import Means
+from tidyuq.metrics.ranking import area_under_precision_recall, area_under_roc
 from tidyuq.predictions import Predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 

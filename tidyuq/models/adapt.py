@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing, show
-from tidyuq.errors import TidyuqError
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
 from tidyuq.models.protocol import Model
 from tidyuq.models.sklearn.inspection import nested
 from tidyuq.models.sklearn.model import SklearnModel

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import text_table
+from tidyuq._core.checks import text_table
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._frames import Labels
-from tidyuq._objects import Bools, Floats
 from tidyuq.predictions import Classes, Outcome
 
 INTERCEPT = "(Intercept)"

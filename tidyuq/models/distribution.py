@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import counted
-from tidyuq._kernels.basis import Coordinates, linear_predictor
-from tidyuq._kernels.families import Family, Gaussian
-from tidyuq._kernels.segments import CACHE_CELLS, blocks
-from tidyuq._kernels.solutions import Solution
-from tidyuq._objects import Bools, Floats
-from tidyuq.errors import TidyuqError, warn
+from tidyuq._core.arrays import CACHE_CELLS, blocks
+from tidyuq._core.checks import counted
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Bools, Floats
+from tidyuq._linear.basis import Coordinates, linear_predictor
+from tidyuq._linear.families import Family, Gaussian
+from tidyuq._linear.solutions import Solution
 
 
 @dataclass(frozen=True, eq=False)

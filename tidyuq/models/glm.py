@@ -4,21 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from tidyuq._checks import counted
-from tidyuq._kernels.basis import linear_predictor
-from tidyuq._kernels.families import (
-    BINOMIAL,
-    GAUSSIAN,
-    POISSON,
-    Binomial,
-    Family,
-    Gaussian,
-    Poisson,
-)
-from tidyuq._kernels.regression import Regression
-from tidyuq._kernels.solutions import Solution
-from tidyuq._objects import Floats, Pipeable
-from tidyuq.errors import TidyuqError, warn
+from tidyuq._core.checks import counted
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats, Pipeable
+from tidyuq._linear.basis import linear_predictor
+from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Binomial, Family, Gaussian, Poisson
+from tidyuq._linear.regression import Regression
+from tidyuq._linear.solutions import Solution
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
 from tidyuq.models.distribution import DistributionOfRows, linear_distributions

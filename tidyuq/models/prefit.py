@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import counted, listing, show
+from tidyuq._core.checks import counted, listing, show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
 from tidyuq.models.coefficients import INTERCEPT
 from tidyuq.models.protocol import FittedModel

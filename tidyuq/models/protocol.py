@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import counted, listing
+from tidyuq._core.checks import counted, listing
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._frames import Name, Table
-from tidyuq._objects import Array, Floats, Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import INTERCEPT, Coefficients

@@ -7,19 +7,19 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.parallel import progress
 from tidyuq._frames import Table
-from tidyuq._kernels.families import Gaussian
-from tidyuq._kernels.permuted import Permuted
-from tidyuq._kernels.regression import Regression
-from tidyuq._kernels.segments import BLOCK_CELLS, CACHE_CELLS, blocks
-from tidyuq._kernels.solutions import Solution, Solutions
-from tidyuq._objects import Floats, Ints
-from tidyuq._parallel import progress
+from tidyuq._linear.families import Gaussian
+from tidyuq._linear.permuted import Permuted
+from tidyuq._linear.regression import Regression
+from tidyuq._linear.solutions import Solution, Solutions
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.protocol import FittedModel, TrainingSet
-from tidyuq.resampling.folds import LeaveOneOut
-from tidyuq.resampling.runs import Runs
+from tidyuq.resampling.batches import SplitBatches
 from tidyuq.resampling.scheme import Altering
+from tidyuq.resampling.schemes.folds import LeaveOneOut
 from tidyuq.resampling.split import OneSplit, Splits
 
 WeightBlocks: TypeAlias = Iterator[tuple[Regression, Floats]]
@@ -66,7 +66,7 @@ class LinearSolver:
         if isinstance(scheme, LeaveOneOut) and self.is_least_squares and not with_std_errors:
             # Leaving out a row that was never usable changes nothing, and -1 says so.
             return regression.leave_one_out(self._places[splits.numbers], self._weights)
-        runs = Runs.if_quicker(splits)
+        runs = SplitBatches.if_quicker(splits)
         if self.as_model is None and self._suits_a_loop(runs, len(splits)):
             return None
         parts = []
@@ -108,7 +108,7 @@ class LinearSolver:
     def _weights(self) -> Floats | None:
         return None if self.frame.weights is None else self.frame.weights[self.frame.usable]
 
-    def _suits_a_loop(self, runs: Runs | None, count: int) -> bool:
+    def _suits_a_loop(self, runs: SplitBatches | None, count: int) -> bool:
         """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""
         is_wide = self.regression.ridge > 0 and self.regression.x.shape[1] >= _WIDE
         if runs is not None:
@@ -128,7 +128,7 @@ class LinearSolver:
             yield regression, weights
             del weights
 
-    def _on_own_rows(self, runs: Runs) -> WeightBlocks:
+    def _on_own_rows(self, runs: SplitBatches) -> WeightBlocks:
         for rows, weights in runs:
             if not (usable := self.frame.usable[rows]).all():
                 rows, weights = rows[usable], weights[:, usable]

@@ -13,15 +13,11 @@ from plotnine import (
 )
 
 from tidyuq._frames import Frame, Name, Names
-from tidyuq.calibration.forecasts import GroupedPredictions
-from tidyuq.calibration.smoothing import along_a_curve
-from tidyuq.calibration.tables import in_bins
-from tidyuq.calibration.windows import in_windows
-from tidyuq.plots.canvas import joined_rows, lone_rows
-from tidyuq.plots.regression import regression_plot
-from tidyuq.plots.reliability import reliability_plot
-from tidyuq.plots.style import BLUE, percent
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.decisions.calibration_tables import along_a_curve, in_bins, in_windows
+from tidyuq.decisions.forecasts import GroupedPredictions
+from tidyuq.plots.canvas import BLUE, joined_rows, lone_rows, percent
+from tidyuq.plots.reliability import regression_plot, reliability_plot
+from tidyuq.resampling.table.resamples import Resamples
 
 
 def cal_plot_breaks(

@@ -1,19 +1,78 @@
-"""The groups of a plot, and the frames that its layers draw."""
+"""What the plots share: colours, a theme, groups and panels, and users' text kept as text."""
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from plotnine import facet_wrap
+from plotnine import (
+    aes,
+    element_blank,
+    element_rect,
+    element_text,
+    facet_wrap,
+    geom_point,
+    labs,
+    scale_colour_cmap_d,
+    scale_colour_manual,
+    theme,
+    theme_light,
+)
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Frame, Labels, Name, Table, backend_named, group_rows
-from tidyuq._objects import Ints
-from tidyuq.errors import TidyuqError
-from tidyuq.plots.style import as_text, percent
+
+# Okabe and Ito's palette, which readers with colour blindness can tell apart, less its yellow.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, RED, _, _, ORANGE, SKY, _ = PALETTE
+GREY, PALE, INK = "#8C8C8C", "#E6E6E6", "#222222"
+
+_CAPTION_LETTERS_PER_INCH = 14
+
+
+def as_text(label: object) -> str:
+    """A label in which matplotlib sees no mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def percent(share: float) -> str:
+    """For example "90%" or "97.5%"."""
+    return f"{100 * share:.6g}%"
+
+
+def percents(shares: Iterable[float]) -> list[str]:
+    """Axis labels."""
+    return [percent(share) for share in shares]
+
+
+def colours(count: int) -> Any:
+    """The scale for this many series. A lone series needs no legend."""
+    if count > len(PALETTE):
+        return scale_colour_cmap_d("viridis")
+    return scale_colour_manual(values=list(PALETTE[:count]), guide="legend" if count > 1 else None)
+
+
+def finish(size: tuple[float, float], notes: Iterable[str] = ()) -> list[Any]:
+    """The theme, for a figure of this size in inches, with a caption of those notes not empty."""
+    lines = textwrap.wrap(" ".join(filter(None, notes)), int(size[0] * _CAPTION_LETTERS_PER_INCH))
+    # plotnine refuses to save a figure of more than 25 inches.
+    width, height = min(size[0], 24), min(size[1] + 0.16 * len(lines), 24)
+    look = theme(
+        figure_size=(width, height),
+        legend_position="bottom",
+        legend_key=element_blank(),
+        panel_grid_minor=element_blank(),
+        panel_spacing_x=0.025,
+        plot_caption=element_text(colour="#555555", size=8, ha="left", ma="left"),
+        strip_background=element_rect(fill="#EFEFEF", colour="#B3B3B3"),
+        strip_text=element_text(colour=INK, size=9.5),
+    )
+    return [theme_light(), look, labs(caption="\n".join(lines) or None)]
+
 
 MOST_PANELS = 64
 _TITLE_LETTERS = 32
@@ -177,3 +236,32 @@ def _phrase(name: Name, text: str | None) -> str:
         return _or_missing(text)
     label = "class" if name == ".event" else str(name).removeprefix(".")
     return f"{label}: {_or_missing(text)}"
+
+
+INFINITE_NOTE = "Arrowheads mark infinite bounds."
+
+
+def drawable(values: Floats, axes: Ints | None = None) -> Floats:
+    """Rows of values, with infinite ones just beyond the finite ones that share their axis."""
+    axes = np.zeros(len(values), np.intp) if axes is None else axes
+    moved = values.copy()
+    for axis in np.unique(axes):
+        block = values[axes == axis]
+        finite = block[np.isfinite(block)]
+        low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)
+        margin = 0.12 * (high - low) or 1
+        moved[axes == axis] = np.clip(block, low - margin, high + margin)
+    return moved
+
+
+def arrowheads(frame: Frame, bounds: Floats, axis: str, **look: Any) -> list[Any]:
+    """Layers that mark where `bounds` are infinite, at the frame's ``.lower`` and ``.upper``."""
+    shapes = {"x": "<>", "y": "v^"}[axis]
+    return [
+        geom_point(
+            aes(**{axis: column}), frame[values == end], shape=shape, show_legend=False, **look
+        )
+        for column, values in zip((".lower", ".upper"), bounds, strict=True)
+        for end, shape in zip((-np.inf, np.inf), shapes, strict=True)
+        if (values == end).any()
+    ]

@@ -16,13 +16,12 @@ from plotnine import (
     scale_y_continuous,
 )
 
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._frames import Labels, Name, Table
-from tidyuq._objects import Bools, Floats
-from tidyuq.errors import TidyuqError
-from tidyuq.plots.canvas import Canvas, joined_rows, require_result
+from tidyuq.plots.canvas import Canvas, colours, finish, joined_rows, percents, require_result
 from tidyuq.plots.ranges import dodged, height_of, range_layers
 from tidyuq.plots.reliability import diagonal
-from tidyuq.plots.style import colours, finish, percents
 
 _SOURCES = "`int_metrics`, `set_metrics`, or `int_validate`"
 _MOST_LEVELS_ON_LINES = 3

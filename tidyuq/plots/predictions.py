@@ -2,12 +2,12 @@
 
 from plotnine import ggplot
 
-from tidyuq._checks import check_count, show
+from tidyuq._core.checks import check_count, show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Frame, Name, Names, Table, as_names
-from tidyuq.errors import TidyuqError
-from tidyuq.plots.bands import PredictedRows
 from tidyuq.plots.coverage import coverage_plot
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.plots.predicted_rows import PredictedRows
+from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, PREDICTIONS, results_of

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from plotnine import aes, geom_point, geom_segment, scale_y_continuous
 
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Labels
-from tidyuq._objects import Floats
-from tidyuq.plots.style import colours
+from tidyuq.plots.canvas import colours
 
 
 def dodged(lines: Labels, series: Labels) -> Floats:

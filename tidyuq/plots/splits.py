@@ -13,14 +13,13 @@ from plotnine import (
     theme,
 )
 
-from tidyuq._checks import check_count
+from tidyuq._core.arrays import run_starts, stable_order
+from tidyuq._core.checks import check_count
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Labels, Names, as_names, group_rows
-from tidyuq._kernels.segments import run_starts, stable_order
-from tidyuq._objects import Floats, Ints
-from tidyuq.plots.canvas import Canvas, group_numbers
-from tidyuq.plots.style import BLUE, ORANGE, PALE, as_text, finish
-from tidyuq.resampling.resamples import Resamples, splits_of
+from tidyuq.plots.canvas import BLUE, ORANGE, PALE, Canvas, as_text, finish, group_numbers
 from tidyuq.resampling.split import OneSplit, Split, check_split
+from tidyuq.resampling.table.resamples import Resamples, splits_of
 
 _ROLES = {"analysis, repeated": "#003A5C", "analysis": BLUE, "assessment": ORANGE, "unused": PALE}
 _INITIAL_ROLES = {"training": BLUE, "validation": "#009E73", "testing": ORANGE, "unused": PALE}

@@ -5,11 +5,21 @@ from typing import Any
 import numpy as np
 from plotnine import aes, facet_grid, geom_label, geom_line, geom_point, ggplot, labs
 
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Frame, Names, Table, as_names
-from tidyuq.calibration.thresholds import EXPECTED_COST
-from tidyuq.errors import TidyuqError
-from tidyuq.plots.canvas import Canvas, in_order, joined_rows, lone_rows, require_result, with_rows
-from tidyuq.plots.style import INK, as_text, colours, finish
+from tidyuq.decisions.thresholds import EXPECTED_COST
+from tidyuq.plots.canvas import (
+    INK,
+    Canvas,
+    as_text,
+    colours,
+    finish,
+    in_order,
+    joined_rows,
+    lone_rows,
+    require_result,
+    with_rows,
+)
 
 
 def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:

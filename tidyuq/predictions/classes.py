@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Labels, Name, Table, label_text
-from tidyuq._objects import Floats, Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.predictions.outcome import Estimates, Outcome, PredictionType, is_missing
 
 _OPPOSITES = {"1": "0", "true": "false", "yes": "no"}

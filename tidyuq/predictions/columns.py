@@ -7,10 +7,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
 from tidyuq.predictions.classes import Classes
 from tidyuq.predictions.outcome import Numeric, Outcome, PredictionType
 from tidyuq.predictions.predictions import Predictions

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Labels, Name, Names, Table, as_names, label_text
-from tidyuq.errors import TidyuqError
 from tidyuq.predictions.classes import (
     Classes,
     class_name,

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Array, Bools, Floats
 from tidyuq._frames import Name, Table
-from tidyuq._objects import Array, Bools, Floats
-from tidyuq.errors import TidyuqError
 
 Mode: TypeAlias = Literal["regression", "classification"]
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from tidyuq._checks import counted
+from tidyuq._core.arrays import take_rows
+from tidyuq._core.checks import counted
+from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
+from tidyuq._core.summaries import Partition
 from tidyuq._frames import Frame, Name, Names, Table, complete_rows
-from tidyuq._kernels.partition import Partition
-from tidyuq._kernels.segments import take_rows
-from tidyuq._objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq.predictions.classes import Classes, as_classes, stand_in
 from tidyuq.predictions.outcome import Estimates, Outcome, PredictionType, is_missing
 from tidyuq.predictions.weights import Weights

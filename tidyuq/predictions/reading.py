@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._frames import Labels, Name, Names, Table
-from tidyuq._objects import Bools, Floats
-from tidyuq.errors import TidyuqError
 from tidyuq.predictions.classes import (
     Classes,
     class_name,

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing, refuse_clashes, show
+from tidyuq._core.arrays import distinct_marks, spans_of
+from tidyuq._core.checks import listing, refuse_clashes, show
+from tidyuq._core.errors import warn
+from tidyuq._core.objects import Bools
 from tidyuq._frames import Labels, Name, Table
-from tidyuq._kernels.segments import distinct_marks, spans_of
-from tidyuq._objects import Bools
-from tidyuq.errors import warn
 from tidyuq.predictions.classes import Classes, conventional_event, match_class
 from tidyuq.predictions.columns import (
     BOUNDS,

@@ -1,16 +1,21 @@
 """What a resampling scheme is: a rule that gives the row positions of split number i."""
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Frame, Labels, Name, Table
-from tidyuq._objects import Bools, Floats, Ints
 
 if TYPE_CHECKING:
-    from tidyuq.resampling.strata import Strata
+    from tidyuq.resampling.schemes.strata import Strata
 
 SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
 """What may be concluded from the splits. The assessment sets of folds partition the rows."""
@@ -172,3 +177,48 @@ class Altering(Scheme):
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:
     digits = len(str(count))
     return tuple([prefix + str(number).zfill(digits) for number in range(1, count + 1)])
+
+
+_INHERITED: ContextVar[int | None] = ContextVar("inherited_seed", default=None)
+
+
+def scheme_seed(seed: int | None) -> int:
+    """The user's seed; else that of an enclosing `nested_cv`; else a fresh one."""
+    return resolve_seed(_INHERITED.get() if seed is None else seed)
+
+
+@contextmanager
+def inheriting(seed: int) -> Iterator[None]:
+    """Seed the unseeded schemes that a user's function makes, whatever its signature."""
+    token = _INHERITED.set(seed)
+    try:
+        yield
+    finally:
+        _INHERITED.reset(token)
+
+
+T = TypeVar("T")
+
+
+class LastValueCache(threading.local, Generic[T]):
+    """Remembers one value for each thread, and pickles as empty."""
+
+    _entry: tuple[int, T] | None = None
+
+    def get(self, key: int, make: Callable[[int], T]) -> T:
+        """`make(key)`, which is called only if the last key was another."""
+        entry = self._entry
+        if entry is None or entry[0] != key:
+            entry = self._entry = (key, make(int(key)))
+        return entry[1]
+
+    def put(self, key: int, value: T) -> None:
+        self._entry = key, value
+
+    def pop(self, key: int) -> T | None:
+        """The value, if it is for this key. Either way it is forgotten."""
+        entry, self._entry = self._entry, None
+        return entry[1] if entry is not None and entry[0] == key else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LastValueCache, ()

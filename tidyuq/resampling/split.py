@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import check_instance
+from tidyuq._core.arrays import blocks
+from tidyuq._core.checks import check_instance
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints, Pipeable
 from tidyuq._frames import Frame, Labels, Table
-from tidyuq._kernels.segments import blocks
-from tidyuq._objects import Floats, Ints, Pipeable
-from tidyuq.errors import TidyuqError
 from tidyuq.resampling.scheme import Apparent, Scheme
 
 

@@ -2,7 +2,3 @@
 
 The format's words are its own: renaming a class or a field changes the code here, never the files.
 """
-
-from tidyuq.storage.files import load, save
-
-__all__ = ["load", "save"]

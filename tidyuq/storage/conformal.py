@@ -3,19 +3,27 @@
 from dataclasses import replace
 from typing import cast
 
-from tidyuq._checks import listing
-from tidyuq._kernels.conformal import ConformalScores
-from tidyuq.errors import TidyuqError
+from tidyuq._core.checks import listing
+from tidyuq._core.errors import TidyuqError
 from tidyuq.intervals.base import Conformalised, Intervals, PredictionSets
-from tidyuq.intervals.margins import ScoreQuantiles
 from tidyuq.intervals.quantile import FittedQuantileConformal
-from tidyuq.intervals.set_scores import SET_SCORES, SetScore
-from tidyuq.intervals.sets import FittedConformalSets
+from tidyuq.intervals.score_quantiles import ConformalScores, ScoreQuantiles
+from tidyuq.intervals.sets import SET_SCORES, FittedConformalSets, SetScore
 from tidyuq.intervals.split import SPLIT_SCORES, FittedSplitConformal
 from tidyuq.predictions.columns import NumberColumn, QuantileColumns
 from tidyuq.storage.calibrators import PROBABILITIES
-from tidyuq.storage.names import as_scalar, read_groups, read_scalar, write_groups, write_name
-from tidyuq.storage.reader import Codec, Entry, Json, read_tagged, write_tagged
+from tidyuq.storage.reader import (
+    Codec,
+    Entry,
+    Json,
+    as_scalar,
+    read_groups,
+    read_scalar,
+    read_tagged,
+    write_groups,
+    write_name,
+    write_tagged,
+)
 from tidyuq.workflows.fit import FittedWorkflow
 
 _HOLDS_A_MODEL = (

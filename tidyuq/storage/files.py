@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tidyuq import __version__
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
 from tidyuq.calibration.calibrator import Calibrator, step_of
-from tidyuq.errors import TidyuqError
 from tidyuq.intervals.base import Conformalised, Intervals, PredictionSets, predictor_of
 from tidyuq.storage.calibrators import CALIBRATOR
 from tidyuq.storage.conformal import PREDICTION_SETS, QUANTILE_CONFORMAL, SPLIT_CONFORMAL

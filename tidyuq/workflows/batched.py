@@ -7,22 +7,21 @@ from typing import Self
 
 import numpy as np
 
+from tidyuq._core.arrays import BLOCK_CELLS, blocks, take_rows
+from tidyuq._core.attempts import Attempt, attempt
+from tidyuq._core.errors import TidyuqError, TidyuqWarning
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Table
-from tidyuq._kernels.basis import linear_predictor
-from tidyuq._kernels.families import Family
-from tidyuq._kernels.segments import BLOCK_CELLS, blocks, take_rows
-from tidyuq._kernels.solutions import Solutions
-from tidyuq._objects import Floats, Ints
-from tidyuq._parallel import Attempt, attempt
-from tidyuq.errors import TidyuqError, TidyuqWarning
+from tidyuq._linear.basis import linear_predictor
+from tidyuq._linear.families import Family
+from tidyuq._linear.solutions import Solutions
 from tidyuq.formula.encoding import Encoder, warn_of_unseen
 from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
 from tidyuq.models.glm import NO_MAXIMUM, glm_estimates
 from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import PredictionType
 from tidyuq.workflows.fit import FittedWorkflow
-from tidyuq.workflows.fits import BlockPredictor, Fits, SplitModels
-from tidyuq.workflows.held_out import HeldOut, assessment_rows
+from tidyuq.workflows.fits import BlockPredictor, Fits, HeldOut, SplitModels, assessment_rows
 from tidyuq.workflows.prepared import NO_ROWS, PreparedWorkflow
 
 _FINE: Attempt[None] = Attempt(None)

@@ -1,9 +1,9 @@
 """Reading a result as frames."""
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Frame, Name, Names
-from tidyuq.errors import TidyuqError
-from tidyuq.resampling.resamples import Resamples
+from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, NOTES, PREDICTIONS, results_of
 

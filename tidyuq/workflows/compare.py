@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._checks import Levels, check_choice, check_levels, show
+from tidyuq._core.arrays import blocks, starts_of
+from tidyuq._core.checks import Levels, check_choice, check_levels, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.summaries import mean_and_std_err, ratio
 from tidyuq._frames import Frame, Names
-from tidyuq._kernels.scoring import mean_and_std_err, ratio
-from tidyuq._kernels.segments import blocks, starts_of
-from tidyuq._objects import Floats, Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.models.coefficients import event_of
 from tidyuq.predictions import Predictions
-from tidyuq.resampling.resamples import Resamples
-from tidyuq.workflows.held_out import HeldOut
+from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, results_of
 from tidyuq.workflows.results import Candidate, Results
@@ -199,7 +199,7 @@ def _same_rows(first: HeldOut, second: HeldOut) -> bool:
 
 
 _MOST_JACKKNIFE_GROUPS = 100
-# Runs of overlapping assessment sets are nearly independent at this many times the overlap.
+# SplitBatches of overlapping assessment sets are nearly independent at this many times the overlap.
 _OVERLAPS_PER_RUN = 4
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import check_instance, listing, show
+from tidyuq._core.checks import check_instance, listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints, Pipeable
 from tidyuq._frames import Backend, Frame, Table
-from tidyuq._objects import Bools, Floats, Ints, Pipeable
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import event_of

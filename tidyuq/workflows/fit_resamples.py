@@ -2,13 +2,14 @@
 
 from functools import partial
 
+from tidyuq._core.attempts import raise_if_all_failed
+from tidyuq._core.parallel import wants_workers
+from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Name
-from tidyuq._parallel import raise_if_all_failed, wants_workers
-from tidyuq._random import resolve_seed
 from tidyuq.metrics.engine import check_metrics, metrics_of
 from tidyuq.predictions import Weights
-from tidyuq.resampling.resamples import Resamples, splits_of
 from tidyuq.resampling.split import Splits
+from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.batched import BatchedFits
 from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.looped import LoopedFits

@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from tidyuq._core.attempts import Attempt, attempt, replay_warnings
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.parallel import run_each
 from tidyuq._frames import Table
-from tidyuq._objects import Floats, Ints
-from tidyuq._parallel import Attempt, attempt, replay_warnings, run_each
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import Baseline, Coefficients
 from tidyuq.models.protocol import Model
@@ -18,8 +19,14 @@ from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import Estimates, PredictionType, is_missing
 from tidyuq.resampling.split import OneSplit, Splits
 from tidyuq.workflows.fit import FittedWorkflow
-from tidyuq.workflows.fits import NO_FITS, BlockPredictor, Fits, SplitModels
-from tidyuq.workflows.held_out import HeldOut, assessment_rows
+from tidyuq.workflows.fits import (
+    NO_FITS,
+    BlockPredictor,
+    Fits,
+    HeldOut,
+    SplitModels,
+    assessment_rows,
+)
 from tidyuq.workflows.prepared import PreparedWorkflow
 
 

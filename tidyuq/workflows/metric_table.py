@@ -6,15 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import counted, refuse_clashes
+from tidyuq._core.arrays import combine_codes
+from tidyuq._core.checks import counted, refuse_clashes
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.summaries import Partition, mean_and_std_err
 from tidyuq._frames import Frame, Groups, Labels, Names, group_rows
-from tidyuq._kernels.partition import Partition
-from tidyuq._kernels.scoring import mean_and_std_err
-from tidyuq._kernels.segments import combine_codes
-from tidyuq._objects import Floats, Ints
-from tidyuq.errors import TidyuqError, warn
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
-from tidyuq.workflows.held_out import HeldOut
+from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.results import Results
 
 

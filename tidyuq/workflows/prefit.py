@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Names, as_names
-from tidyuq.errors import TidyuqError
 from tidyuq.models.prefit import (
     adapt_fitted,
 )

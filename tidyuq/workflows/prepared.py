@@ -6,15 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Ints
+from tidyuq._core.seeds import model_seed
 from tidyuq._frames import Name, Table, complete_rows, refuse_misread
-from tidyuq._objects import Ints
-from tidyuq._random import model_seed
-from tidyuq.errors import TidyuqError, warn
 from tidyuq.formula.design import Design, used_columns
 from tidyuq.formula.model_frame import ModelFrame, outcome_of
-from tidyuq.formula.parse import Formula
-from tidyuq.formula.variables import Variables
+from tidyuq.formula.parse import Formula, Variables
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet
 from tidyuq.predictions import Weights
 from tidyuq.resampling.scheme import Altering
@@ -72,8 +71,10 @@ class PreparedWorkflow:
         if raw is None:
             strict = [] if model.accepts_missing else list(columns)
         else:
-            strict = [column for column in columns if column not in raw.takes_gaps]
-        usable = complete_rows(table.gaps([name, *strict, *weights_column]), len(table))
+            strict = [column for column in columns if column not in raw.takes_missing]
+        usable = complete_rows(
+            table.missing_by_column([name, *strict, *weights_column]), len(table)
+        )
         if weights is not None:
             usable &= weights > 0
         outcome = outcome_of(table, name, formula.transform, model.mode, event, usable)

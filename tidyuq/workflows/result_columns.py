@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from tidyuq._checks import show, text_table
+from tidyuq._core.attempts import attempt
+from tidyuq._core.checks import show, text_table
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Ints
 from tidyuq._frames import Frame, Table
-from tidyuq._objects import Ints
-from tidyuq._parallel import attempt
-from tidyuq.errors import TidyuqError
-from tidyuq.resampling.columns import ListColumn
-from tidyuq.resampling.resamples import Resamples, check_resamples, splits_of, with_columns
 from tidyuq.resampling.split import Splits
+from tidyuq.resampling.table.columns import ListColumn
+from tidyuq.resampling.table.resamples import Resamples, check_resamples, splits_of, with_columns
 from tidyuq.workflows.fit import Fit, check_fit
 from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.looped import LoopedFits

@@ -7,19 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._checks import counted, refuse_clashes
+from tidyuq._core.attempts import Attempt, replay_warnings
+from tidyuq._core.checks import counted, refuse_clashes
+from tidyuq._core.errors import warn
+from tidyuq._core.objects import Bools, Ints
 from tidyuq._frames import Frame, Labels, Name, Names, as_names
-from tidyuq._objects import Bools, Ints
-from tidyuq._parallel import Attempt, replay_warnings
-from tidyuq.errors import warn
 from tidyuq.metrics.classification import ACCURACY
 from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.numeric import RMSE, RSQ
 from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
 from tidyuq.predictions import Predictions, PredictionType, prediction_columns
 from tidyuq.resampling.split import Splits
-from tidyuq.workflows.fits import Fits
-from tidyuq.workflows.held_out import HeldOut
+from tidyuq.workflows.fits import Fits, HeldOut
 
 _USUAL_METRICS = (RMSE, RSQ, ACCURACY, ROC_AUC, BRIER_CLASS)
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing, show
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.summaries import ratio
 from tidyuq._frames import Backend, Frame, Labels, backend_named
-from tidyuq._kernels.scoring import ratio
-from tidyuq.errors import TidyuqError, warn
 from tidyuq.models.coefficients import Coefficients
 from tidyuq.models.distribution import no_noise_left
 from tidyuq.models.prefit import wrap_fitted
 from tidyuq.models.protocol import FittedModel
-from tidyuq.resampling.resamples import Resamples, any_splits_of
 from tidyuq.resampling.split import Split, Splits, check_split
+from tidyuq.resampling.table.resamples import Resamples, any_splits_of
 from tidyuq.workflows.fit import Fit, check_fit
 
 

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import check_instance, show
+from tidyuq._core.checks import check_instance, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Pipeable
+from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Table
-from tidyuq._objects import Pipeable
-from tidyuq._random import model_seed, resolve_seed
-from tidyuq.errors import TidyuqError
 from tidyuq.formula.encoding import Encoder
 from tidyuq.formula.model_frame import ModelFrame
-from tidyuq.formula.parse import Formula
-from tidyuq.formula.variables import Variables
+from tidyuq.formula.parse import Formula, Variables
 from tidyuq.models.adapt import adapt
 from tidyuq.models.protocol import Model
 from tidyuq.predictions import Weights

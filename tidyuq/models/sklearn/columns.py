@@ -36,7 +36,7 @@ class _PandasColumns(RawColumns):
         kinds, is_adopted = table.kinds(self.columns), table.backend.name != "pandas"
         for name, kind, dtype in zip(self.columns, kinds, frame.dtypes, strict=True):
             if name in self.markers:
-                if dtype != np.dtype(object) or table.gaps([name]):
+                if dtype != np.dtype(object) or table.missing_by_column([name]):
                     _mark_gaps(frame, name, self.markers[name])
             elif self.null is None and _has_no_type(table, name):
                 _mark_gaps(frame, name, None)
@@ -70,8 +70,8 @@ def raw_columns(model: Any, table: Table, columns: Sequence[Name]) -> RawColumns
             raw, unreadable = _with_nan_for_gaps(raw, chosen, selectors, has_own_code)
     # Selectors go by dtype, so they must see what the model will.
     x = raw.encode(chosen).in_place if selectors else named_columns(columns)
-    refused = refused_gaps(model, columns, x, seen=chosen.gaps(columns))
-    return replace(raw, takes_gaps=frozenset(names) - refused - unreadable)
+    refused = refused_gaps(model, columns, x, seen=chosen.missing_by_column(columns))
+    return replace(raw, takes_missing=frozenset(names) - refused - unreadable)
 
 
 def fitted_columns(model: Any, columns: Sequence[Name]) -> RawColumns:
@@ -94,7 +94,7 @@ def fitted_columns(model: Any, columns: Sequence[Name]) -> RawColumns:
         tuple(columns),
         tuple(map(str, columns)),
         backend_named("pandas"),
-        takes_gaps=frozenset(columns) - refused_gaps(model, columns, named_columns(columns)),
+        takes_missing=frozenset(columns) - refused_gaps(model, columns, named_columns(columns)),
         markers=markers,
         null=null,
     )

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._kernels.families import GAUSSIAN
-from tidyuq._kernels.segments import blocks
-from tidyuq._kernels.solutions import Solution
+from tidyuq._core.arrays import blocks
+from tidyuq._linear.families import GAUSSIAN
+from tidyuq._linear.solutions import Solution
 from tidyuq.models.distribution import (
     Distribution,
     DistributionOfRows,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing
+from tidyuq._core.checks import listing
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Table
-from tidyuq.errors import TidyuqError
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.models.sklearn.inspection import column_choices
 

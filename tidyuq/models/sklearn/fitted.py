@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import show
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Labels, Table, backend_named
-from tidyuq._kernels.solutions import Solution
-from tidyuq._objects import Floats, Ints
-from tidyuq.errors import TidyuqError
+from tidyuq._linear.solutions import Solution
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.models.protocol import FittedModel, OutcomeFamily, one_for_each_row, with_a_column

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Ints
 from tidyuq._frames import Table, is_frame
-from tidyuq._objects import Ints
-from tidyuq.errors import TidyuqError
 from tidyuq.models.lineage import base_names
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.models.sklearn.inspection import nested

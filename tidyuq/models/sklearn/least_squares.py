@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing
-from tidyuq._kernels.regression import Regression
-from tidyuq._kernels.solutions import Solution
-from tidyuq._objects import Floats
-from tidyuq.errors import warn
+from tidyuq._core.checks import listing
+from tidyuq._core.errors import warn
+from tidyuq._core.objects import Floats
+from tidyuq._linear.regression import Regression
+from tidyuq._linear.solutions import Solution
 from tidyuq.models.sklearn.inspection import unwrap
 
 _MOST_DENSE_CELLS = 50_000_000

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Table
-from tidyuq._kernels.regression import Regression
-from tidyuq.errors import TidyuqError
+from tidyuq._linear.regression import Regression
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.protocol import Model, TrainingSet

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tidyuq.errors import TidyuqError
+from tidyuq._core.errors import TidyuqError
 from tidyuq.models.coefficients import INTERCEPT, Baseline
 from tidyuq.models.sklearn.inspection import branches, fitted_parts, named_columns, selections
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._checks import listing, show, suggest
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
+from tidyuq._core.checks import listing, show, suggest
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq.models.lineage import base_names
 
 _BY_HAND = (

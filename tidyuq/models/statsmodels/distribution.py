@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq.models.distribution import (
     Distribution,
     DistributionOfRows,

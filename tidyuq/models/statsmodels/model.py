@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table, backend_named
-from tidyuq._kernels.basis import Coordinates, orthogonalise
-from tidyuq._objects import Floats
-from tidyuq.errors import TidyuqError
+from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet

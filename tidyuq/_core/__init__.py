@@ -1,0 +1,1 @@
+"""What every layer uses: errors, checks, seeds, parallel work and array helpers."""

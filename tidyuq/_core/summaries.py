@@ -1,0 +1,137 @@
+"""Weighted sums and means, of all rows or of their parts, for metrics and tables."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Protocol, Self
+
+import numpy as np
+
+from tidyuq._core.arrays import rows_by_code, spans_of, starts_of
+from tidyuq._core.objects import Bools, Floats, Ints
+
+# Below this, one count over a whole block beats a count for each weight vector.
+_FEW_ROWS = 200
+
+Scorer = Callable[[Floats], Floats]
+"""From a block of weight vectors to one value each; NaN where the value is undefined."""
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """top / bottom, and NaN where bottom is 0."""
+    return np.asarray(top / np.where(bottom != 0, bottom, np.nan))
+
+
+def mean_of_defined(values: Floats, axis: int) -> Floats:
+    """The mean of the values that are not NaN."""
+    return ratio(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))
+
+
+def mean_score(scorers: Sequence[Scorer]) -> Scorer:
+    """The mean of those scores that are defined."""
+    return lambda weights: mean_of_defined(np.array([one(weights) for one in scorers]), axis=0)
+
+
+def sums_by_code(codes: Ints, count: int, weights: Floats) -> Floats:
+    """Each weight vector's total at each code (vectors × codes)."""
+    if len(codes) < _FEW_ROWS:
+        cells = np.add.outer(np.arange(len(weights)) * count, codes).ravel()
+        return np.bincount(cells, weights.ravel(), len(weights) * count).reshape(-1, count)
+    return np.reshape([np.bincount(codes, one, count) for one in weights], (len(weights), count))
+
+
+def mean_and_std_err(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]:
+    """The mean of the values that are not NaN, their number, and sd / sqrt(number)."""
+    n = (~np.isnan(values)).sum(axis=axis)
+    mean = mean_of_defined(values, axis)
+    squares = np.nansum(np.square(values - np.expand_dims(mean, axis)), axis=axis)
+    return mean, n, np.sqrt(ratio(squares, n * (n - 1)))
+
+
+def wilson_interval(events: Floats, total: Floats, conf_level: float) -> tuple[Floats, Floats]:
+    """Wilson's interval for a proportion, with the continuity correction of R's prop.test."""
+    z = NormalDist().inv_cdf((1 + conf_level) / 2)
+    # prop.test never corrects by more than the distance to one half.
+    correction = np.minimum(0.5, np.abs(events - total / 2))
+
+    def bound(sign: int) -> Floats:
+        rate = np.clip(ratio(events + sign * correction, total), 0, 1)
+        spread = z * np.sqrt(total * rate * (1 - rate) + z**2 / 4)
+        return np.asarray(np.clip((total * rate + z**2 / 2 + sign * spread) / (total + z**2), 0, 1))
+
+    return bound(-1), bound(1)
+
+
+_LONG_RUN = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Each row is in one part. A part may be empty."""
+
+    sizes: Ints
+    scattered: Ints | None = None
+    """Each row's part; None where the parts are runs, end to end."""
+
+    @classmethod
+    def whole(cls, n_rows: int) -> Self:
+        return cls(np.array([n_rows]))
+
+    @classmethod
+    def by(cls, codes: Ints, count: int) -> Self:
+        if count == 1:
+            return cls.whole(len(codes))
+        return cls(np.bincount(codes, minlength=count), codes)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def suits_a_loop(self) -> bool:
+        """Whether the parts can be read in place, and each has the rows to repay a call."""
+        return self.scattered is None and (len(self) == 1 or self.sizes.mean() > _LONG_RUN)
+
+    @cached_property
+    def codes(self) -> Ints:
+        """Each row's part."""
+        if self.scattered is not None:
+            return self.scattered
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    @cached_property
+    def rows(self) -> Sequence[Ints | slice]:
+        """Each part's rows."""
+        if self.scattered is not None:
+            return rows_by_code(self.scattered, len(self))
+        return spans_of(self.sizes.tolist())
+
+    def among(self, kept: Bools) -> "Partition":
+        """The same parts of some of the rows."""
+        scattered = None if self.scattered is None else self.scattered[kept]
+        return Partition(self.sums(kept).astype(np.intp), scattered)
+
+    def sums(self, values: Floats) -> Floats:
+        """Each part's sum."""
+        if self.scattered is not None:
+            return np.bincount(self.scattered, values, len(self))
+        sums, has_rows = np.zeros(len(self)), self.sizes > 0
+        sums[has_rows] = np.add.reduceat(values, starts_of(self.sizes)[has_rows], dtype=float)
+        return sums
+
+    def means(self, values: Floats, weights: Floats | None) -> Floats:
+        """Each part's mean; NaN where it has no weight."""
+        if weights is None:
+            return ratio(self.sums(values), self.sizes)
+        return ratio(self.sums(values * weights), self.sums(weights))
+
+    def centres(self, values: Floats, weights: Floats | None) -> Floats:
+        """For each row, its part's mean."""
+        return self.means(values, weights).take(self.codes)
+
+
+class ScoresParts(Protocol):
+    """A scorer that needs no call for each part."""
+
+    def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
+        """The score of each part."""

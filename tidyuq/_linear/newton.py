@@ -1,0 +1,152 @@
+"""Maximum likelihood in an orthonormal basis, by Newton's method on a block of weight vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidyuq._core.arrays import CACHE_CELLS, blocks
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._linear.basis import Basis
+from tidyuq._linear.families import Family
+from tidyuq._linear.grams import solve_each, well_conditioned
+
+# Newton's method squares its error, so a last step that moves the linear predictor by this much
+# (root mean square) leaves about 1e-8.
+_SMALL_STEP = 1e-4
+_SMALL_GAIN = 1e-10
+_BLOCK_ITERATIONS = 9
+_SETTLING_ITERATIONS = 3
+_CAREFUL_ITERATIONS = 60
+# From this rank on, the information costs as much as several scores.
+_WIDE = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The outcomes and design of a generalised linear model."""
+
+    basis: Basis
+    y: Floats
+    family: Family
+
+    def derivatives(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """The score and information of each weight vector at its point, or all at one point."""
+        rank = len(self.basis.vectors)
+        information = np.zeros((len(weights), rank, rank))
+        return self._scores(points, weights, information), information
+
+    def maximise_each(self, start: Floats, weights: Floats) -> tuple[Floats, Bools]:
+        """Full Newton steps from a good start; also which weight vectors converged.
+
+        The likelihood is concave, so a point where the steps vanish is its maximum.
+        """
+        points = np.tile(start, (len(weights), 1))
+        converged = np.zeros(len(weights), bool)
+        active, sizes = np.arange(len(weights)), np.full(len(weights), np.inf)
+        for iteration in range(_BLOCK_ITERATIONS):
+            scores, information = self.derivatives(
+                points[active] if iteration else start[None], _some(weights, active)
+            )
+            solvable = well_conditioned(information)
+            active, information = active[solvable], information[solvable]
+            steps = solve_each(information, scores[solvable])
+            points[active] += steps
+            before, sizes[active] = sizes[active], self._size(steps)
+            converged[active] = sizes[active] < _SMALL_STEP
+            is_left = ~converged[active]
+            if iteration >= _SETTLING_ITERATIONS:  # steps toward infinity do not shrink
+                is_left &= sizes[active] < 0.8 * before
+            active, information = active[is_left], information[is_left]
+            if len(start) >= _WIDE and len(active):
+                points[active], converged[active] = self._coast(
+                    points[active], _some(weights, active), information, sizes[active]
+                )
+                active = active[~converged[active]]
+            if not len(active):
+                break
+        return points, converged
+
+    def maximise(self, weights: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
+        """Newton's method with step halving, for one weight vector; also whether it converged.
+
+        Where the likelihood has no maximum (separation), it stops once nothing more is gained.
+        """
+        vectors = self.basis.vectors
+        point = vectors @ self.family.start(self.y) if start is None else start
+        previous = np.zeros_like(point)
+        for _ in range(_CAREFUL_ITERATIONS):
+            (score,), (information,) = self.derivatives(point[None], weights[None])
+            # Separation takes the information toward singularity, and the ridge stops it short.
+            ridge = 1e-14 * np.trace(information) + np.finfo(float).tiny
+            step = np.linalg.solve(information + ridge * np.eye(len(score)), score)
+            gain = score @ step / (_SMALL_GAIN * weights.mean())
+            # Steps that the ridge has shortened are no sign of a maximum.
+            if gain < 1 and ridge * (step @ step) > 0.3 * (score @ step):
+                break
+            if self._size(step) < _SMALL_STEP:
+                return point + step, True
+            reach = np.abs(step @ vectors).max()
+            # Near a maximum, however flat, steps shrink. Toward infinity they move a row by 1.
+            if gain < 1 and reach > 0.5:
+                break
+            # There each step repeats the last and gains 1/e as much, so all are taken at once.
+            repeats = gain > 1 and np.square(step - previous).sum() < 1e-4 * np.square(step).sum()
+            stretch = np.log(gain) + 1 if repeats else 1
+            previous, step, reach = step, step * stretch, reach * stretch
+            # A step that moves no row's predictor by more than 1 always gains.
+            height = self.height(point, weights) if reach > 1 else 0.0
+            while reach > 1 and not self.height(point + step, weights) >= height:
+                step, reach = step / 2, reach / 2
+            point = point + step
+        return point, False
+
+    def height(self, point: Floats, weights: Floats) -> float:
+        """The log-likelihood, up to a constant."""
+        eta = point @ self.basis.vectors
+        return float(weights @ (self.y * eta - self.family.cumulant(eta)))
+
+    def _coast(
+        self, points: Floats, weights: Floats, information: Floats, sizes: Floats
+    ) -> tuple[Floats, Bools]:
+        """Further steps with the same information, while each is at most a third of the last.
+
+        They shrink by a steady factor, so that the next one is the error that is left.
+        """
+        inverses = np.linalg.inv(information)
+        converged, active = np.zeros(len(points), bool), np.arange(len(points))
+        while len(active):
+            scores = self._scores(points[active], _some(weights, active))
+            steps = (_some(inverses, active) @ scores[..., None])[..., 0]
+            factors = self._size(steps) / sizes[active]
+            shrinks = factors < 1 / 3
+            active, steps, factors = active[shrinks], steps[shrinks], factors[shrinks]
+            points[active] += steps
+            sizes[active] *= factors
+            converged[active] = sizes[active] * np.maximum(factors, 0.01) < _SMALL_STEP**2 / 10
+            active = active[~converged[active]]
+        return points, converged
+
+    def _scores(self, points: Floats, weights: Floats, information: Floats | None = None) -> Floats:
+        """The scores. The same pass adds to `information`, if that is given."""
+        vectors = self.basis.vectors
+        rank, n = vectors.shape
+        scores = np.zeros((len(weights), rank))
+        # Tiles of fits × rows stay in the cache between the many elementwise passes.
+        for fits in blocks(len(weights), min(n, 2048), 4 * CACHE_CELLS):
+            at = points if len(points) == 1 else points[fits]
+            for rows in blocks(n, fits.stop - fits.start, 4 * CACHE_CELLS):
+                tile = weights[fits, rows]
+                mean = self.family.mean(at @ vectors[:, rows])
+                if information is not None:
+                    information[fits] += self.basis.grams(tile * self.family.variance(mean), rows)
+                residuals = np.subtract(self.y[rows], mean, out=mean)
+                scores[fits] += (tile * residuals) @ vectors[:, rows].T
+        return scores
+
+    def _size(self, steps: Floats) -> Floats:
+        """How far each step moves the linear predictor, as a root mean square."""
+        return np.asarray(np.sqrt(np.square(steps).sum(axis=-1) / len(self.y)))
+
+
+def _some(values: Floats, ascending: Ints) -> Floats:
+    return values if len(ascending) == len(values) else values[ascending]

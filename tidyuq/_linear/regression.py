@@ -1,0 +1,241 @@
+"""Least squares, ridge and generalised linear models, for one weight vector or a block."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._core.arrays import blocks, take_rows
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._linear.basis import Basis, is_clearly_definite, linear_predictor, orthogonalise
+from tidyuq._linear.families import GAUSSIAN, Binomial, Family, Gaussian
+from tidyuq._linear.least_squares import SumOfSquares
+from tidyuq._linear.newton import Likelihood
+from tidyuq._linear.solutions import Solution, Solutions, std_errors_of
+from tidyuq._linear.wide import IndependentRows
+
+# With more rows than this, Newton's method starts from a fit to a sample of them.
+_ROWS_TO_START_FROM = 10_000
+_CERTAIN = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A model with its data. Weights are frequencies. `ridge` penalises a Gaussian's slopes."""
+
+    x: Floats
+    y: Floats
+    family: Family = GAUSSIAN
+    intercept: bool = True
+    ridge: float = 0.0
+
+    @cached_property
+    def basis(self) -> Basis:
+        # Among the rows an intercept has no coordinate of its own, so a penalty would swamp it.
+        wide = None if self.ridge else self.independent_rows
+        return (wide and wide.basis()) or orthogonalise(self.x, self.intercept)
+
+    @cached_property
+    def independent_rows(self) -> IndependentRows | None:
+        """The design in the form that suits it best, if it is wide and has full rank."""
+        return IndependentRows.of(self.x, self.intercept)
+
+    def on(self, rows: Ints) -> "Regression":
+        """The same model with some of the rows."""
+        return replace(self, x=take_rows(self.x, rows), y=self.y[rows])
+
+    def solve(self, weights: Floats | None = None) -> Solution:
+        """The plain route: one fit, in a basis of the rows that have weight."""
+        weights = np.ones(len(self.y)) if weights is None else weights
+        if not weights.all():
+            kept = np.flatnonzero(weights)
+            return self.on(kept).solve(weights[kept])
+        coordinates = self.basis.coordinates
+        residual_df = float(weights.sum() - coordinates.rank)
+        if isinstance(self.family, Gaussian):
+            point, information = self._squares.minimise(weights)
+            dispersion = float(
+                self._squares.dispersions(point[None], weights[None], coordinates.rank)[0]
+            )
+            converged = True
+        else:
+            if coordinates.rank == len(self.y):  # each row is fitted by itself
+                point = self.basis.vectors @ self.family.saturated(self.y)
+                converged = not self._is_at_an_end.any()
+            else:
+                point, converged = (
+                    self._full_fit
+                    if (weights == 1).all()
+                    else self._likelihood.maximise(weights, self._start)
+                )
+                if not converged and (found := self._without_certain_rows(point, weights)):
+                    return replace(found, residual_df=residual_df)
+            information = self._likelihood.derivatives(point[None], weights[None])[1][0]
+            dispersion = 1.0
+        coefficients = coordinates.to_coefficients @ point
+        return Solution(coefficients, coordinates, information, dispersion, residual_df, converged)
+
+    def solution_at(self, coefficients: Floats, rows: Ints, weights: Floats) -> Solution | None:
+        """The rest of a fit whose coefficients are known; None if its rows lose a dimension."""
+        coordinates, vectors = self.basis.coordinates, self.basis.vectors.take(rows, axis=1)
+        mean = self.family.mean(
+            linear_predictor(take_rows(self.x, rows), coefficients, self.intercept)
+        )
+        information = (vectors * (weights * self.family.variance(mean))) @ vectors.T
+        if not is_clearly_definite(information):
+            return None
+        residual_df, dispersion = float(weights.sum() - coordinates.rank), 1.0
+        if isinstance(self.family, Gaussian):
+            squares = float(weights @ np.square(self.y[rows] - mean))
+            dispersion = squares / residual_df if residual_df > 0 else np.nan
+        return Solution(coefficients, coordinates, information, dispersion, residual_df, True)
+
+    def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
+        """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""
+        wide = self.independent_rows
+        if not wide and len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
+            fits = self._solve_together(weights, with_std_errors)
+        else:
+            width = self.intercept + self.x.shape[1]
+            fits = Solutions.unsolved(len(weights), width, with_std_errors)
+        is_done = fits.converged
+        if wide:
+            targets = self.family.saturated(self.y)
+            fits.coefficients[:], is_done = wide.fit_each(targets, weights, self.ridge)
+            fits.converged[:] = is_done & ~weights[:, self._is_at_an_end].any(axis=1)
+        for fit in np.flatnonzero(~is_done).tolist():
+            if weights[fit].any():
+                fits.put(fit, self.solve(weights[fit]))
+            else:
+                fits.coefficients[fit], fits.estimable[fit] = np.nan, False
+        return fits
+
+    def _solve_together(self, weights: Floats, with_std_errors: bool) -> Solutions:
+        coordinates = self.basis.for_block(len(weights)).coordinates
+        lost: dict[int, Floats] = {}
+        if isinstance(self.family, Gaussian):
+            information, solved, lost = self._squares.invertible_grams(weights)
+            points = self._squares.minimise_each(information, weights)
+        else:
+            points, solved = self._likelihood.maximise_each(self._full_fit[0], weights)
+
+        std_errors = None
+        if with_std_errors:
+            std_errors = np.full((len(weights), len(coordinates.estimable)), np.nan)
+            if isinstance(self.family, Gaussian):
+                ranks = [coordinates.rank - len(lost.get(fit, ())) for fit in range(len(weights))]
+                information = information[solved]
+                dispersions = self._squares.dispersions(points, weights, np.array(ranks))[solved]
+            else:
+                information = self._likelihood.derivatives(points[solved], weights[solved])[1]
+                dispersions = np.ones(len(information))
+            std_errors[solved] = std_errors_of(coordinates, np.linalg.inv(information), dispersions)
+
+        coefficients = points @ coordinates.to_coefficients.T
+        estimable = np.tile(coordinates.estimable, (len(weights), 1))
+        for fit, directions in lost.items():
+            coefficients[fit], estimable[fit] = coordinates.without(directions, coefficients[fit])
+        return Solutions(coefficients, estimable, solved, std_errors)
+
+    def solve_outcomes(
+        self, full: Solution, outcomes: Floats, weights: Floats | None, with_std_errors: bool
+    ) -> Solutions:
+        """The Gaussian fit to each row of `outcomes`, given the `full` fit to this model's own."""
+        vectors, coordinates = self.basis.vectors, full.coordinates
+        weights = np.ones(len(self.y)) if weights is None else weights
+        # The fit is linear in the outcomes, and solving for the change keeps more digits.
+        shifts = ((outcomes - self.y) * weights) @ vectors.T @ full.covariance
+        std_errors = None
+        if with_std_errors:
+            fitted = linear_predictor(self.x, full.coefficients, self.intercept) + shifts @ vectors
+            squares = np.square(outcomes - fitted) @ weights
+            dispersions = squares / (full.residual_df if full.residual_df > 0 else np.nan)
+            std_errors = std_errors_of(coordinates, full.covariance, dispersions)
+        return Solutions(
+            full.coefficients + shifts @ coordinates.to_coefficients.T,
+            np.tile(coordinates.estimable, (len(outcomes), 1)),
+            np.ones(len(outcomes), bool),
+            std_errors,
+        )
+
+    def leave_one_out(self, rows: Ints, weights: Floats | None = None) -> Solutions:
+        """The Gaussian fit without each of `rows` (-1 for none), in closed form from leverages."""
+        weights = np.ones(len(self.y)) if weights is None else weights
+        full = self.solve(weights)
+        projected = full.coordinates.project(self.x[rows])
+        pulls = (projected @ full.covariance) * (weights[rows] * (rows >= 0))[:, None]
+        slack = 1 - np.einsum("ij,ij->i", pulls, projected)
+        # A row of leverage 1 takes a dimension with it, which the formula cannot express.
+        closed = slack > 1e-6
+        residuals = (self.y - linear_predictor(self.x, full.coefficients, self.intercept))[rows]
+        shifts = pulls * (residuals / np.where(closed, slack, 1))[:, None]
+        fits = Solutions(
+            full.coefficients - shifts @ full.coordinates.to_coefficients.T,
+            np.tile(full.coordinates.estimable, (len(rows), 1)),
+            closed,
+        )
+        others = np.flatnonzero(~closed)
+        for block in blocks(len(others), len(weights) + len(full.covariance) ** 2):
+            some = others[block]
+            refits = self.solve_each(weights * (np.arange(len(weights)) != rows[some, None]))
+            fits.coefficients[some], fits.estimable[some] = refits.coefficients, refits.estimable
+            fits.converged[some] = refits.converged
+        return fits
+
+    def _without_certain_rows(self, point: Floats, weights: Floats) -> Solution | None:
+        """The maximum that an outlier hides; None if there truly is none.
+
+        A row far out, such as one with a code for "unknown", leaves the others no digits in the
+        basis. If it is fitted exactly it has no say, and the maximum is that of the other rows.
+        """
+        is_certain = self._is_certain(point @ self.basis.vectors)
+        if not 0 < is_certain.sum() <= len(self.y) / 2:
+            return None
+        others = self.on(np.flatnonzero(~is_certain))
+        if others.basis.coordinates.rank < self.basis.coordinates.rank:
+            return None
+        found = others.solve(weights[~is_certain])
+        eta = linear_predictor(self.x, found.coefficients, self.intercept)
+        return found if found.converged and self._is_certain(eta)[is_certain].all() else None
+
+    def _is_certain(self, eta: Floats) -> Bools:
+        return np.asarray(self._is_at_an_end & (np.abs(self.y - self.family.mean(eta)) < _CERTAIN))
+
+    @property
+    def _is_at_an_end(self) -> Bools:
+        """The outcomes that only an infinite linear predictor fits."""
+        return np.asarray(self.family.variance(self.y) == 0)
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self.basis, self.y, self.family)
+
+    @cached_property
+    def _squares(self) -> SumOfSquares:
+        return SumOfSquares(self.basis, self.y, self.ridge, self._start)
+
+    @cached_property
+    def _start(self) -> Floats:
+        """A first fit to all rows. Solving for the change from it keeps more digits."""
+        vectors = self.basis.vectors
+        stride = len(self.y) // _ROWS_TO_START_FROM
+        if stride > 1 and not isinstance(self.family, Gaussian):
+            sample = replace(self, x=self.x[::stride], y=self.y[::stride]).solve()
+            if sample.converged and sample.coordinates.rank == len(vectors):
+                return vectors @ linear_predictor(self.x, sample.coefficients, self.intercept)
+        return vectors @ self.family.start(self.y)
+
+    @cached_property
+    def _has_maximum(self) -> bool:
+        """If all the rows together have none, then any of them have none or lose rank."""
+        # More columns than rows, or a level with one outcome, show that without a fit.
+        x, is_binary = self.x, isinstance(self.family, Binomial)
+        outcomes = np.array([self.y, 1 - self.y] if is_binary else [self.y])
+        if len(x) <= x.shape[1] or x[:, (outcomes @ x == 0).any(axis=0)].any():
+            return False
+        return self._full_fit[1]
+
+    @cached_property
+    def _full_fit(self) -> tuple[Floats, bool]:
+        """The fit to all rows, which every resample's fit is near, and whether it converged."""
+        return self._likelihood.maximise(np.ones(len(self.y)), self._start)

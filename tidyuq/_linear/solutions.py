@@ -1,0 +1,102 @@
+"""What a regression kernel gives: one fit, or a block of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._linear.basis import Coordinates, inverse_root, is_clearly_definite
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One fit. Coefficients that are not `estimable` serve for prediction only."""
+
+    coefficients: Floats
+    coordinates: Coordinates
+    information: Floats
+    """Of the basis coordinates, for a dispersion of 1."""
+    dispersion: float
+    residual_df: float
+    converged: bool
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The inverse of the information, which separation can make singular."""
+        if self.converged:
+            return np.linalg.inv(self.information)
+        return self._root @ self._root.T
+
+    @cached_property
+    def to_standard(self) -> Coordinates:
+        """Coordinates in which the covariance is the identity, so that a leverage is a norm."""
+        if np.abs(self.information - np.eye(len(self.information))).max(initial=0) < 1e-12:
+            return self.coordinates  # as in least squares without weights
+        mapping = self.coordinates.to_coefficients @ self._root
+        return replace(self.coordinates, to_coefficients=mapping)
+
+    @property
+    def std_errors(self) -> Floats:
+        if self.converged:
+            return std_errors_of(self.coordinates, self.covariance, self.dispersion)
+        # The covariance's huge entries would take the digits of the other terms.
+        return np.asarray(np.linalg.norm(self.to_standard.to_coefficients, axis=1))
+
+    @cached_property
+    def _root(self) -> Floats:
+        """Of the covariance. A direction with no information gets a huge variance, and not none."""
+        if self.converged and is_clearly_definite(self.information):
+            return inverse_root(self.information)
+        sizes, directions = np.linalg.eigh(self.information)
+        return np.asarray(directions / np.sqrt(np.maximum(sizes, max(1e-15 * sizes.max(), 1e-100))))
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """A block of fits, one per row of each array. One that had no rows is all NaN."""
+
+    coefficients: Floats
+    estimable: Bools
+    converged: Bools
+    std_errors: Floats | None = None
+
+    @classmethod
+    def unsolved(cls, count: int, width: int, with_std_errors: bool) -> Self:
+        """A block for `put` to fill."""
+        errors = np.full((count, width), np.nan) if with_std_errors else None
+        blank = np.full((count, width), np.nan)
+        return cls(blank, np.zeros((count, width), bool), np.zeros(count, bool), errors)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Solutions"]) -> Self:
+        """Blocks one after the other."""
+        errors = [part.std_errors for part in parts if part.std_errors is not None]
+        return cls(
+            np.concatenate([part.coefficients for part in parts]),
+            np.concatenate([part.estimable for part in parts]),
+            np.concatenate([part.converged for part in parts]),
+            np.concatenate(errors) if errors else None,
+        )
+
+    def take(self, fits: Ints) -> Self:
+        errors = None if self.std_errors is None else self.std_errors[fits]
+        return type(self)(
+            self.coefficients[fits], self.estimable[fits], self.converged[fits], errors
+        )
+
+    def put(self, fit: int, one: Solution) -> None:
+        self.coefficients[fit], self.converged[fit] = one.coefficients, one.converged
+        self.estimable[fit] = one.coordinates.estimable
+        if self.std_errors is not None:
+            self.std_errors[fit] = one.std_errors
+
+
+def std_errors_of(
+    coordinates: Coordinates, covariance: Floats, dispersion: Floats | float
+) -> Floats:
+    mapping = coordinates.to_coefficients
+    variances = ((mapping @ covariance) * mapping).sum(axis=-1)
+    return np.asarray(np.sqrt(np.maximum(variances, 0) * np.asarray(dispersion)[..., None]))

@@ -1,1 +1,0 @@
-"""Confidence intervals from bootstrap resamples."""

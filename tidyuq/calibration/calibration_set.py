@@ -1,0 +1,134 @@
+"""The rows that a calibrator learns from, and what is peculiar about each weighting of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tidyuq._core.checks import show
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._linear.clipping import ClipLimits, Ends, extremes
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationSet:
+    """Scores with their outcomes.
+
+    For numbers and for two classes, the scores are a vector, ascending if the method needs that,
+    and `y` is the number, or 1 for an event and 0 for the other class. For more classes, they are
+    rows × classes, and `y` holds class codes.
+    """
+
+    scores: Floats
+    y: Floats
+    classes: tuple[str, ...]
+    """The class that each value of `y` stands for; none for numbers."""
+    where: str = ""
+    """The group, as the end of a sentence."""
+
+    @property
+    def is_multiclass(self) -> bool:
+        return len(self.classes) > 2
+
+    @cached_property
+    def members(self) -> Bools:
+        """Which rows are of each class (classes × rows)."""
+        return np.asarray(self.y == np.arange(len(self.classes))[:, None])
+
+    @cached_property
+    def indicators(self) -> Floats:
+        return self.members.astype(float)
+
+    @cached_property
+    def ends(self) -> Ends:
+        return Ends.of(self.scores)
+
+    @cached_property
+    def against_rest(self) -> list[tuple["CalibrationSet", Ints]]:
+        """For each of several classes, its two-class sample and the order of rows in that."""
+        parts = []
+        for name, scores, y in zip(self.classes, self.scores.T, self.indicators, strict=True):
+            order = np.argsort(scores)
+            where = f"{self.where} (class {show(name)} against the rest)"
+            parts.append(
+                (CalibrationSet(scores[order], y[order], (f"not {name}", name), where), order)
+            )
+        return parts
+
+
+@dataclass(frozen=True, eq=False)
+class Weightings:
+    """A block of weight vectors over a sample."""
+
+    sample: CalibrationSet
+    weights: Floats
+    counts: Floats
+    """The weight of each class (vectors × classes) or, for numbers, of all rows."""
+    constant: Bools
+    separated: Bools
+    """Whether a threshold on the score parts two classes."""
+    falling: Bools
+    """Whether a class gets rarer as its score rises."""
+
+    @classmethod
+    def of(cls, sample: CalibrationSet, weights: Floats) -> Self:
+        present, scores = weights > 0, sample.scores
+        never = np.zeros(len(weights), bool)
+        if not sample.classes:
+            constant = _all_equal(scores[:, None], present)
+            return cls(sample, weights, weights.sum(axis=1)[:, None], constant, never, never)
+        counts = weights @ sample.indicators.T
+        if sample.is_multiclass:
+            constant, separated = _all_equal(scores, present), never
+            own = weights @ (scores.T * sample.indicators).sum(axis=0)
+            by_chance = ((weights @ scores) * counts).sum(axis=1)
+        else:
+            (low_other, high_other), (low_event, high_event) = (
+                extremes(scores, present & is_class) for is_class in sample.members
+            )
+            # Maps clip or pool scores that are this close, so an overlap among them is none.
+            constant = np.fmax(high_other, high_event) - np.fmin(low_other, low_event) < TIE
+            overlap = np.minimum(high_other - low_event, high_event - low_other)
+            separated = ~constant & (overlap < TIE)
+            own, by_chance = weights @ (scores * sample.y), (weights @ scores) * counts[:, 1]
+        falling = ~constant & (own * counts.sum(axis=1) - by_chance < -1e-12 * np.abs(by_chance))
+        return cls(sample, weights, counts, constant, separated, falling)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def limits(self) -> dict[ClipLimits, Ints]:
+        """For the probabilities of two classes: the weight vectors, by how they are clipped."""
+        return self.sample.ends.limits(self.weights)
+
+    def take(self, vectors: Ints) -> "Weightings":
+        """Some of the weight vectors, in ascending order."""
+        if len(vectors) == len(self):
+            return self
+        arrays = (self.weights, self.counts, self.constant, self.separated, self.falling)
+        return Weightings(self.sample, *(values[vectors] for values in arrays))
+
+    def smoothed_targets(self, at: int) -> Floats:
+        """Platt's (1999) targets (classes × rows), which keep a fit to separated classes finite.
+
+        A row gives up 1 / (its class's count + 2), in equal parts to the other classes.
+        """
+        members = self.sample.members
+        doubt = (1 / (self.counts[at] + 2)) @ members
+        return np.asarray(np.where(members, 1 - doubt, doubt / (len(members) - 1)))
+
+    def targets(self, at: int) -> Floats:
+        """For two classes: the outcomes, or the smoothed targets if they are separated."""
+        return np.asarray(self.smoothed_targets(at)[1] if self.separated[at] else self.sample.y)
+
+
+def _all_equal(scores: Floats, present: Bools) -> Bools:
+    """For each row of `present`, whether all the rows of `scores` that it marks are alike."""
+    differs = ((scores != scores[rows.argmax()]).any(axis=1) & rows for rows in present)
+    return np.array([not rows.any() for rows in differs])
+
+
+# Scores closer than this are one score, as in scikit-learn; slopes between them would overflow.
+TIE = 1e-15

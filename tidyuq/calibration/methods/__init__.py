@@ -1,0 +1,1 @@
+"""One file for each calibration method, with the map that it fits."""

@@ -1,0 +1,162 @@
+"""Multinomial calibration: Platt scaling for any number of classes."""
+
+from dataclasses import dataclass, replace
+from typing import Self, get_args
+
+import numpy as np
+
+from tidyuq._core.arrays import take_rows
+from tidyuq._core.checks import check_choice
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._linear.clipping import floor_of, log_probabilities
+from tidyuq._linear.softmax import fit_multinomial, softmax
+from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.method import Learner, Method, Separated
+from tidyuq.calibration.methods.logistic import Platt, Scale, score_scale
+from tidyuq.calibration.raw_scores import CalibrationArguments
+from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.resampling.table.resamples import Resamples
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax:
+    """Each class's logit is linear in all the scores or, with a floor, in their logarithms."""
+
+    intercepts: Floats
+    slopes: Floats
+    floor: float | None
+
+    def __call__(self, scores: Floats) -> Floats:
+        features = scores.T if self.floor is None else log_probabilities(scores, self.floor)
+        terms = (np.outer(slopes, one) for slopes, one in zip(self.slopes.T, features, strict=True))
+        return softmax(sum(terms, self.intercepts[:, None])).T
+
+
+# The coefficients grow with the square of the classes, and each step's work with the sixth power.
+_MOST_CLASSES = 40
+
+
+@dataclass(frozen=True)
+class Multinomial(Method):
+    scale: Scale = "logit"
+    family = "multinomial"
+    serves = ("two classes", "several classes")
+    is_joint = True
+
+    def __post_init__(self) -> None:
+        check_choice(self.scale, "scale", get_args(Scale))
+
+    @property
+    def reads_scores(self) -> bool:
+        return self.scale == "score"
+
+    def prepare(self, sample: CalibrationSet) -> Learner:
+        if not sample.is_multiclass:
+            return Platt(self.scale).prepare(sample)
+        if len(sample.classes) > _MOST_CLASSES:
+            raise TidyuqError(
+                f"Multinomial calibration takes at most {_MOST_CLASSES} classes, not "
+                f'{len(sample.classes)}. Use "temperature", which has one parameter.'
+            )
+        return self._fit_each
+
+    def on_scores(self) -> Self:
+        return replace(self, scale=score_scale(self.scale))
+
+    def _fit_each(self, weightings: Weightings) -> list[Softmax | Separated]:
+        contrasts = self._contrasts(len(weightings.sample.classes))
+        maps: list[Softmax | Separated] = []
+        start = None
+        for at in range(len(weightings)):
+            kept = np.flatnonzero(weightings.weights[at])
+            scores, weights = (
+                take_rows(weightings.sample.scores, kept),
+                weightings.weights[at, kept],
+            )
+            floor = floor_of(scores) if self.scale == "logit" else None
+            x = (contrasts @ (scores.T if floor is None else log_probabilities(scores, floor))).T
+            targets = weightings.sample.indicators.take(kept, axis=1)
+            start, exists = fit_multinomial(x, targets, weights, start)
+            if not exists:
+                smoothed = weightings.smoothed_targets(at).take(kept, axis=1)
+                start, _ = fit_multinomial(x, smoothed, weights)
+            fitted = Softmax(start[:, 0], start[:, 1:] @ contrasts, floor)
+            maps.append(fitted if exists else Separated(fitted))
+        return maps
+
+    def _contrasts(self, n_classes: int) -> Floats:
+        """The combinations of the scores that are predictors. Probabilities have one too many."""
+        identity = np.eye(n_classes)
+        if self.scale == "score":
+            return identity
+        return identity[:-1] - identity[-1] if self.scale == "logit" else identity[:-1]
+
+
+def cal_estimate_multinomial(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    scale: Scale = "logit",
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Calibrator:
+    """Calibrate the probabilities of several classes with an unpenalised multinomial regression.
+
+    Every class's new probability depends on all the old ones. With k classes it has k(k - 1)
+    coefficients, so with few rows prefer `cal_estimate_temperature`. With two, it is Platt scaling.
+
+    Parameters
+    ----------
+    scale : {"logit", "probability", "score"}
+        The predictors: the logs of the probabilities' ratios, which leaves a calibrated model
+        alone; the probabilities; or unbounded scores, in ``.score_<class>`` by default.
+    data, truth, estimate, by, weights, event
+        As in `cal_estimate_logistic`.
+
+    Returns
+    -------
+    Calibrator
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> folds = tq.vfold_cv(tq.datasets.hpc(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB()))
+    >>> tq.cal_estimate_multinomial(fits)
+    <calibrator: multinomial, for ".pred_VF", ".pred_F", ".pred_M", ".pred_L", from 4,331 rows>
+    """
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return estimate_calibrator(Multinomial(scale), data, arguments)
+
+
+def cal_validate_multinomial(
+    resamples: Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    metrics: object = None,
+    scale: Scale = "logit",
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Resamples:
+    """Judge multinomial maps on held-out rows, as `cal_validate_logistic` does Platt scaling.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> folds = tq.vfold_cv(tq.datasets.hpc(), seed=1)
+    >>> fits = tq.fit_resamples(folds, tq.workflow("class ~ .", GaussianNB()))
+    >>> before, after = tq.collect_metrics(tq.cal_validate_multinomial(fits))["mean"]
+    >>> after < before
+    True
+    """
+    arguments = CalibrationArguments(truth, estimate, by, weights, event)
+    return validate_calibrators([Multinomial(scale)], resamples, arguments, metrics)

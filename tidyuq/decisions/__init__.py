@@ -1,0 +1,1 @@
+"""From probabilities to decisions, and the diagnostics that inform them."""

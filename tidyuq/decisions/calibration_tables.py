@@ -1,0 +1,239 @@
+"""Observed event rates against predicted probabilities: in bins, in windows or along a curve."""
+
+from dataclasses import dataclass
+from functools import partial
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+
+from tidyuq._core.checks import check_choice, check_count, check_proportion
+from tidyuq._core.objects import Floats
+from tidyuq._frames import Frame, Name, Names
+from tidyuq._linear.clipping import limits_of, logit
+from tidyuq._linear.families import BINOMIAL, GAUSSIAN, Family
+from tidyuq._linear.regression import Regression
+from tidyuq._linear.splines import fit_spline, robust_scatter
+from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, SameRanges, Summary
+from tidyuq.resampling.table.resamples import Resamples
+
+
+def cal_table_breaks(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    num_breaks: int = 10,
+    binning: Literal["width", "count"] = "width",
+    conf_level: float = 0.9,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """The observed event rate in bins of the predicted probability.
+
+    Parameters
+    ----------
+    data : DataFrame or Resamples
+        Predictions, or the result of `fit_resamples` or of a validation.
+    truth, estimate, by, weights
+        As in `brier_class`. A result knows `truth` itself.
+    num_breaks : int
+        The number of bins. Each includes its upper edge.
+    binning : {"width", "count"}
+        What the bins have alike. Equal probabilities share a bin, so ties can make fewer bins.
+    conf_level : float
+        The level of the Wilson intervals around the rates.
+    event : optional
+        The class to show. By default the event of two classes; of more, each in turn.
+
+    Returns
+    -------
+    DataFrame
+        For each bin that has rows: ``.event``, ``predicted_midpoint``, ``predicted_mean``,
+        ``event_rate``, ``events``, ``total``, the rate's ``lower`` and ``upper`` bound, and the
+        edges ``bin_lower`` and ``bin_upper``.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 1, 1, 1], ".pred_1": [0.1, 0.3, 0.7, 0.9]})
+    >>> tq.cal_table_breaks(rows, "y", num_breaks=2)[["predicted_mean", "event_rate", "total"]]
+       predicted_mean  event_rate  total
+    0             0.2         0.5    2.0
+    1             0.8         1.0    2.0
+    """
+    summary = in_bins(num_breaks, binning, conf_level)
+    return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
+
+
+def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
+    """The summary that `cal_table_breaks` makes."""
+    summary = partial(
+        _binned,
+        check_count(num_breaks, "num_breaks"),
+        check_choice(binning, "binning", ("width", "count")),
+        check_proportion(conf_level, "conf_level"),
+    )
+    return SameRanges(summary) if binning == "width" else summary
+
+
+def _binned(count: int, binning: str, conf_level: float, rows: Forecasts) -> dict[str, Floats]:
+    inner = np.arange(1, count) / count
+    if binning == "count":
+        order = np.argsort(rows.probabilities)
+        running = np.cumsum(rows.row_weights[order])
+        # The margin keeps a share that is reached exactly, such as 3 rows in 10, in its own bin.
+        reached = np.searchsorted(running, inner * running[-1] * (1 - 1e-12))
+        inner = np.unique(rows.probabilities[order[reached]])
+    return rows.between(inner, conf_level, is_rounded=binning == "width")
+
+
+def cal_table_windowed(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    window_size: float = 0.1,
+    step_size: float | None = None,
+    conf_level: float = 0.9,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """The observed event rate in overlapping windows of the predicted probability.
+
+    Parameters
+    ----------
+    data, truth, estimate, conf_level, by, weights, event
+        As in `cal_table_breaks`.
+    window_size : float
+        The width of a window. It includes both edges, and is cut short at 0 and 1.
+    step_size : float, optional
+        The distance between centres, which start at 0; half a window by default.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `cal_table_breaks`, for each window that has rows.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 1, 1], ".pred_1": [0.1, 0.3, 0.6]})
+    >>> tq.cal_table_windowed(rows, "y", window_size=0.5)[["bin_lower", "bin_upper", "event_rate"]]
+       bin_lower  bin_upper  event_rate
+    0       0.00       0.25         0.0
+    1       0.00       0.50         0.5
+    2       0.25       0.75         1.0
+    3       0.50       1.00         1.0
+    """
+    summary = in_windows(window_size, step_size, conf_level)
+    return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
+
+
+def in_windows(window_size: float, step_size: float | None, conf_level: float) -> Summary:
+    """The summary that `cal_table_windowed` makes."""
+    half = check_proportion(window_size, "window_size") / 2
+    step = half if step_size is None else check_proportion(step_size, "step_size")
+    # The last centre is 1 whatever the step, so that the highest probabilities are in a window.
+    centres = np.unique(np.r_[np.arange(0, 1, step).round(12), 1])
+    low, high = np.clip([centres - half, centres + half], 0, 1).round(12)
+    conf_level = check_proportion(conf_level, "conf_level")
+    return SameRanges(lambda rows: rows.within(low, high, conf_level))
+
+
+_GRID_POINTS = 101
+
+
+def cal_table_logistic(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    smooth: bool = True,
+    conf_level: float = 0.9,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """The event rate along the predicted probability, from a logistic regression on its logit.
+
+    Parameters
+    ----------
+    data, truth, estimate, by, weights, event
+        As in `cal_table_breaks`.
+    smooth : bool
+        Whether to fit a penalised spline, whose smoothness the data choose, or a line.
+    conf_level : float
+        The level of the pointwise band around the curve. A spline's band allows for doubt about
+        its smoothness, and has this level on average along the curve.
+
+    Returns
+    -------
+    DataFrame
+        ``.event``, ``estimate`` (101 points across the probabilities that occur), the fitted rate
+        ``prob``, and its ``lower`` and ``upper`` bound.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 0, 0, 1, 0, 1, 1, 1], ".pred_1": [0.1] * 4 + [0.9] * 4})
+    >>> tq.cal_table_logistic(rows, "y").iloc[::50].round(2)
+        .event  estimate  prob  lower  upper
+    0        1       0.1  0.25   0.05   0.69
+    50       1       0.5  0.50   0.21   0.79
+    100      1       0.9  0.75   0.31   0.95
+    """
+    summary = along_a_curve(smooth, conf_level)
+    return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
+
+
+def along_a_curve(smooth: bool, conf_level: float) -> Summary:
+    """The summary that `cal_table_logistic` makes."""
+    return partial(_curve, Smoother(smooth, conf_level))
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """A penalised spline or a line, with a pointwise band."""
+
+    smooth: bool
+    conf_level: float
+
+    def __post_init__(self) -> None:
+        check_choice(self.smooth, "smooth", (True, False))
+        check_proportion(self.conf_level, "conf_level")
+
+    def band(self, x: Floats, y: Floats, weights: Floats, family: Family, at: Floats) -> Floats:
+        """The mean of `y` at some values of `x`, and its lower and upper bound."""
+        if self.smooth:
+            spline = fit_spline(x, y, family, weights)
+            centre, errors = spline.curve(at), spline.std_errors(at)
+        else:
+            line = Regression(x[:, None], y, family).solve(weights)
+            centre = np.polyval(line.coefficients[::-1], at)
+            design = line.coordinates.project(at[:, None])
+            covariance = line.covariance
+            if family is GAUSSIAN:
+                squares = weights * (y - np.polyval(line.coefficients[::-1], x)) ** 2
+                noise = robust_scatter(line.coordinates.project(x[:, None]), covariance, squares)
+                covariance = covariance @ noise @ covariance
+            variances = np.vecdot(design @ covariance, design)
+            errors = np.sqrt(np.maximum(variances, 0))
+        z = NormalDist().inv_cdf((1 + self.conf_level) / 2)
+        return family.mean(centre + np.outer([0, -z, z], errors))
+
+
+def grid_across(values: Floats) -> Floats:
+    """Even steps from the least value to the greatest."""
+    return np.unique(np.linspace(values.min(), values.max(), _GRID_POINTS))
+
+
+def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
+    limits, grid = limits_of(rows.probabilities), grid_across(rows.probabilities)
+    x, at = logit(rows.probabilities, limits), logit(grid, limits)
+    prob, lower, upper = smoother.band(
+        x, rows.occurred.astype(float), rows.row_weights, BINOMIAL, at
+    )
+    return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}

@@ -1,0 +1,252 @@
+"""From predictions to decisions: thresholds, equivocal zones and limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Self
+
+import numpy as np
+
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.summaries import ratio
+from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names, complete_rows, group_rows
+from tidyuq.decisions.thresholds import check_thresholds
+from tidyuq.metrics.reliability import slack
+from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
+from tidyuq.predictions.classes import conventional_event
+from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER, ClassColumns
+from tidyuq.predictions.finding import one_column
+from tidyuq.predictions.reading import (
+    equivocal_rows,
+    read_new_predictions,
+    with_equivocal,
+)
+from tidyuq.workflows.step import FittedStep, Step
+
+
+@dataclass(frozen=True)
+class Threshold(Step, FittedStep):
+    """Turns probabilities into classes. It has nothing to learn, and so is its own fit."""
+
+    threshold: float | None = None
+    buffer: float | Sequence[float] | None = None
+    min_prob: float | None = None
+
+    def fit(self, held_out: Predictions) -> Self:
+        return self
+
+    def apply(self, predictions: Predictions) -> Predictions:
+        classes, probabilities = predictions.classes, predictions.estimates["prob"]
+        if len(classes) == 2:
+            is_event, equivocal = self._of_two(probabilities, classes.event)
+            codes: Ints = (is_event == bool(classes.event)).view(np.int8)
+        elif self.threshold is None and self.buffer is None:
+            codes, equivocal = probabilities.argmax(axis=1), np.zeros(len(predictions), bool)
+        else:
+            raise TidyuqError(
+                f"`threshold` and `buffer` need two classes, but there are "
+                f"{listing(classes.names)}. Use `min_prob`."
+            )
+        if self.min_prob is not None:
+            least, own = (
+                _probability(self.min_prob, "min_prob"),
+                probabilities[np.arange(len(codes)), codes],
+            )
+            equivocal |= own < least - slack(least, probabilities)
+        codes[equivocal | is_missing(probabilities)] = -1
+        decided: Estimates = {"class": codes}
+        if (
+            self.buffer is not None
+            or self.min_prob is not None
+            or "equivocal" in predictions.estimates
+        ):
+            decided["equivocal"] = equivocal
+        # A decision between two classes depends on the event, and so always says which that is.
+        outcome = replace(classes, event_was_given=len(classes) == 2)
+        return replace(predictions.with_estimates(decided), outcome=outcome)
+
+    def _of_two(self, probabilities: Floats, event: int) -> tuple[Bools, Bools]:
+        """Which rows reach the threshold, and which are too near it."""
+        cut = _probability(0.5 if self.threshold is None else self.threshold, "threshold")
+        scores = probabilities[:, event]
+        reached = scores >= cut - slack(cut, probabilities)
+        if self.buffer is None:
+            return reached, np.zeros(len(scores), bool)
+        sides = as_names(self.buffer)
+        if len(sides) not in (1, 2):
+            raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(self.buffer)}.")
+        zone = np.clip(
+            [cut - _probability(sides[0], "buffer"), cut + _probability(sides[-1], "buffer")], 0, 1
+        )
+        low, high = zone + np.array([-1, 1]) * slack(zone, probabilities)
+        return reached, (low <= scores) & (scores <= high)
+
+
+def make_class_pred(
+    data: Frame,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    threshold: float | None = None,
+    buffer: float | Sequence[float] | None = None,
+    min_prob: float | None = None,
+    event: object = None,
+) -> Frame:
+    """Predict classes from probabilities, with a threshold and perhaps an equivocal zone.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame of predictions.
+    truth : str, optional
+        A column of observed classes, for their names, order and dtype. By default these come from
+        ``.pred_class`` if there is one, and else from the names of the probability columns.
+    estimate, event
+        As in `brier_class`.
+    threshold : float, optional
+        Of two classes, the event is predicted from this probability up; 0.5 by default. Of more,
+        the likeliest class is predicted.
+    buffer : float or pair of float, optional
+        Probabilities within this distance of the threshold are equivocal. A pair gives the
+        distances below and above.
+    min_prob : float, optional
+        Rows whose predicted class has less than this probability are equivocal.
+
+    Returns
+    -------
+    DataFrame
+        `data` with ``.pred_class``, and ``.event`` for two classes. With an equivocal zone, also
+        ``.equivocal``; such rows have no class, so metrics leave them out and say so.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({".pred_yes": [0.1, 0.28, 0.4]})
+    >>> tq.make_class_pred(rows, threshold=0.3, buffer=0.05).fillna("?")
+       .pred_yes .pred_class .event  .equivocal
+    0       0.10          no    yes       False
+    1       0.28           ?    yes        True
+    2       0.40         yes    yes       False
+    """
+    table = Table.of(data, allow_empty=True)
+    read = with_equivocal(read_new_predictions(table, truth, estimate, "prob", event))
+    decided = Threshold(threshold, buffer, min_prob).apply(read)
+    is_lopsided = threshold not in (None, 0.5) or len(set(as_names(buffer))) > 1
+    if is_lopsided and isinstance(read.columns, ClassColumns):
+        _warn_of_lost_order(table, read.columns)
+    return decided.only("class", "equivocal").to_frame()
+
+
+def reportable_rate(data: Frame, *, by: Names | None = None, weights: Name | None = None) -> Frame:
+    """The share of predictions that are not equivocal.
+
+    Parameters
+    ----------
+    data : DataFrame
+        The result of `make_class_pred`.
+    by, weights
+        As in `accuracy`.
+
+    Returns
+    -------
+    DataFrame
+        ``.metric``, ``.estimator`` and ``.estimate``, with one row per group.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({".pred_yes": [0.1, 0.45, 0.7, 0.9]})
+    >>> rows.pipe(tq.make_class_pred, buffer=0.1).pipe(tq.reportable_rate)
+               .metric .estimator  .estimate
+    0  reportable_rate   standard       0.75
+    """
+    table = Table.of(data)
+    if CLASS not in table:
+        raise TidyuqError(f"`data` has no column {show(CLASS)}. Add it with `make_class_pred`.")
+    equivocal, weighting = equivocal_rows(table), Weights.of(weights)
+    missing: dict[Name, Bools] = {CLASS: table.missing(CLASS) & ~equivocal}
+    counts = None if weighting is None else weighting.read(table)
+    if counts is not None:
+        missing[weights] = np.isnan(counts)
+    usable = complete_rows(missing, len(table))
+    groups = group_rows(table, by, with_result_keys=True)
+    # Each group has three cells: rows that are left out, reported and equivocal.
+    cells = usable * (1 + equivocal.view(np.int8))
+    if len(groups) == 1 and counts is None:
+        totals = np.array([np.count_nonzero(cells == cell) for cell in range(3)])
+    else:
+        totals = np.bincount(3 * groups.codes + cells, counts, 3 * len(groups))
+    _, reported, unsure = totals.reshape(-1, 3).T
+    columns = {
+        ".metric": Labels.constant("reportable_rate", len(groups)),
+        ".estimator": Labels.constant("standard", len(groups)),
+        ".estimate": ratio(reported, reported + unsure),
+    }
+    return groups.frame(np.arange(len(groups)), columns)
+
+
+def bound_prediction(
+    data: Frame,
+    estimate: Name | None = None,
+    *,
+    lower_limit: float | None = None,
+    upper_limit: float | None = None,
+) -> Frame:
+    """Keep numeric predictions, and their intervals, within the range that the outcome can take.
+
+    An interval loses no coverage by this, as long as no outcome lies beyond the limits.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame of predictions.
+    estimate : str, optional
+        The column to bound. By default ``.pred``, with any ``.pred_lower`` and ``.pred_upper``.
+    lower_limit, upper_limit : float, optional
+        Values beyond a limit become the limit.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> tq.bound_prediction(pd.DataFrame({".pred": [1.0], ".pred_lower": [-2.0]}), lower_limit=0)
+       .pred  .pred_lower
+    0    1.0          0.0
+    """
+    table = Table.of(data, allow_empty=True)
+    low, high = (
+        _limit(lower_limit, "lower_limit", -np.inf),
+        _limit(upper_limit, "upper_limit", np.inf),
+    )
+    if low > high:
+        raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
+    usual = [name for name in (NUMBER, *BOUNDS) if name in table]
+    names = usual if usual and estimate in (None, NUMBER) else [one_column(table, estimate, NUMBER)]
+    return table.assign(
+        {name: np.clip(table.numbers(name, allow_infinite=True), low, high) for name in names}
+    )
+
+
+def _warn_of_lost_order(table: Table, found: ClassColumns) -> None:
+    """A fit writes its columns in the declared order, whose first class was its event."""
+    classes = found.classes
+    if classes.event_was_given or classes.template.declared or conventional_event(classes.names):
+        return
+    first = min(found.by_class, key=lambda label: table.names.index(found.by_class[label]))
+    if len(found.by_class) == 2 and first != classes.event_name:
+        warn(
+            f"The event is taken to be {show(classes.event_name)}, which sorts first, but the "
+            f"probability of {show(first)} stands first. Say which class `threshold` and `buffer` "
+            f"are for, as in `event={show(first)}`."
+        )
+
+
+def _probability(value: object, argument: str) -> Floats:
+    return np.asarray(check_thresholds([value], argument)[0])
+
+
+def _limit(value: object, argument: str, default: float) -> float:
+    if value is not None and (not isinstance(value, Real) or np.isnan(float(value))):
+        raise TidyuqError(f"`{argument}` must be a number, not {show(value)}.")
+    return default if value is None else float(value)

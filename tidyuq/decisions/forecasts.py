@@ -1,0 +1,210 @@
+"""Held-out predictions in groups: what calibration tables, thresholds and plots summarise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.summaries import Partition, wilson_interval
+from tidyuq._frames import Frame, Groups, Name, Names, Table, as_names, group_rows
+from tidyuq.metrics.reliability import slack
+from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
+from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.collect import check_truth
+from tidyuq.workflows.result_columns import PREDICTIONS, results_of
+
+
+@dataclass(frozen=True, eq=False)
+class PredictionTable:
+    """A table of predictions with its outcome and weight columns."""
+
+    table: Table
+    truth: Name
+    weights: Name | None
+
+
+def prediction_table(
+    data: Frame | Resamples, truth: Name | None, by: Names | None, weights: Name | None
+) -> PredictionTable:
+    """A frame as it is, or a result's held-out predictions.
+
+    A row that several splits predict keeps all its predictions, each with weight 1/count.
+    """
+    if not isinstance(data, Resamples):
+        table = Table.of(data)
+        if truth is None:
+            raise TidyuqError("`truth` is missing. Name the column of observed outcomes.")
+        return PredictionTable(table, table.require(truth, "truth"), weights)
+    results = results_of(data, PREDICTIONS, "data")
+    read, rows = results.held_out.predictions, results.held_out.rows
+    check_truth(truth, outcome := read.outcome.column)
+    weighting = Weights.of(weights) or read.weighting
+    weights = None if weighting is None else weighting.column
+    table = Table.of(results.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
+    if isinstance(read.outcome, Classes) and (read.truth < 0).any():
+        # A class that only left-out rows have has no probability, and counts as missing.
+        known = read.outcome.labels(np.tile(read.truth, len(results.candidates)))
+        table = Table.of(table.assign({outcome: known}))
+    counts = np.bincount(rows)[rows]
+    if (counts == 1).all():
+        return PredictionTable(table, outcome, weights)
+    shares = np.tile(1 / counts, len(results.candidates)) * (
+        1 if weighting is None else weighting.read(table)
+    )
+    return PredictionTable(Table.of(table.assign({".weight": shares})), outcome, ".weight")
+
+
+_GROUP = "group"
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """The probabilities of one class, and whether it occurred. All have weight."""
+
+    probabilities: Floats
+    occurred: Bools
+    weights: Floats | None
+    given: Floats
+    """The probabilities of all classes, which show how finely they were rounded."""
+    parts: Partition | None = None
+    """Where the rows are of several groups, which; rates then come with their `_GROUP`."""
+
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.occurred)) if self.weights is None else self.weights
+
+    def between(self, inner: Floats, conf_level: float, *, is_rounded: bool) -> dict[str, Floats]:
+        """The rates in the bins that these edges cut. Each bin holds its upper edge."""
+        cuts = inner + is_rounded * slack(inner, self.given)
+        edges = np.stack([np.r_[0, inner], np.r_[inner, 1]])
+        return self._rates(edges, np.stack([np.r_[-1, cuts], np.r_[cuts, 1]]), conf_level)
+
+    def within(self, low: Floats, high: Floats, conf_level: float) -> dict[str, Floats]:
+        """The rates in windows that hold both their edges."""
+        edges = np.stack([low, high])
+        margins = slack(edges, self.given)
+        cuts = np.stack([np.nextafter(low - margins[0], -1), high + margins[1]])
+        return self._rates(edges, cuts, conf_level)
+
+    def _rates(self, edges: Floats, cuts: Floats, conf_level: float) -> dict[str, Floats]:
+        """For each range with rows above its first cut and up to its second."""
+        # Ranges may overlap, so rows are summed between all the cuts, and ranges are differences.
+        ascending = np.unique(cuts)
+        cells = np.searchsorted(ascending, self.probabilities)
+        first, last = np.searchsorted(ascending, cuts)
+        size, weights = len(ascending) + 1, self.weights
+        weighted = self.probabilities if weights is None else weights * self.probabilities
+        count = 1 if self.parts is None else len(self.parts)
+        if self.parts is not None:
+            cells += size * self.parts.codes
+        total_predicted = np.bincount(cells, weighted, count * size)
+        cells *= 2
+        cells += self.occurred
+        counts = np.bincount(cells, weights, 2 * count * size)
+        sums = np.array([counts[1::2], counts[::2], total_predicted])
+        running = np.cumsum(sums.reshape(3, count, size), axis=2)
+        events, others, predicted = running[..., last] - running[..., first]
+        kept = events + others > 0
+        events, total = events[kept], (events + others)[kept]
+        group, at = np.nonzero(kept)
+        low, high = edges[:, at]
+        lower, upper = wilson_interval(events, total, conf_level)
+        return {
+            "predicted_midpoint": (low + high) / 2,
+            "predicted_mean": predicted[kept] / total,
+            "event_rate": events / total,
+            "events": events,
+            "total": total,
+            "lower": lower,
+            "upper": upper,
+            "bin_lower": low,
+            "bin_upper": high,
+        } | ({} if self.parts is None else {_GROUP: group})
+
+
+Summary = Callable[[Forecasts], dict[str, Floats]]
+
+
+@dataclass(frozen=True)
+class SameRanges:
+    """A summary whose ranges do not depend on the rows, so that it can take all groups at once."""
+
+    summarise: Summary
+
+    def __call__(self, rows: Forecasts) -> dict[str, Floats]:
+        return self.summarise(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedPredictions:
+    """The usable predictions of a frame or result, in groups."""
+
+    groups: Groups
+    predictions: Predictions
+    partition: Partition
+    truth: Name
+    every_class: bool
+
+    @classmethod
+    def read(
+        cls,
+        data: Frame | Resamples,
+        truth: Name | None,
+        estimate: Names | None,
+        by: Names | None,
+        weights: Name | None,
+        event: object = None,
+        *,
+        type: Literal["prob", "numeric"] = "prob",
+    ) -> Self:
+        source = prediction_table(data, truth, by, weights)
+        predictions = read_predictions(
+            source.table, source.truth, estimate, [type], event=event, weights=source.weights
+        )
+        usable = predictions.usable()
+        groups = group_rows(source.table, by, with_result_keys=True)
+        if predictions.weights is not None:
+            usable &= predictions.weights > 0
+        if not usable.any():
+            raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
+        kept = predictions.among(usable, Partition.by(groups.codes, len(groups)))
+        return cls(groups, *kept, source.truth, every_class=event is None)
+
+    @cached_property
+    def parts(self) -> dict[int, Predictions]:
+        """By group, for those that have rows with weight."""
+        rows, sizes = self.partition.rows, self.partition.sizes
+        return {at: self.predictions.take(rows[at]) for at in np.flatnonzero(sizes).tolist()}
+
+    def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> Frame:
+        """One block of rows for each group."""
+        blocks = [summarise(part) for part in self.parts.values()]
+        sizes = [len(next(iter(block.values()))) for block in blocks]
+        return self.groups.frame(np.repeat(list(self.parts), sizes), _joined(blocks))
+
+    def table(self, summarise: Summary) -> Frame:
+        """One block of rows for each group and event."""
+
+        def by_event(part: Predictions, parts: Partition | None = None) -> dict[str, Floats]:
+            classes, given, blocks = part.classes, part.estimates["prob"], []
+            for code in classes.events if self.every_class else [classes.event]:
+                block = summarise(
+                    Forecasts(given[:, code], part.truth == code, part.weights, given, parts)
+                )
+                size = len(next(iter(block.values())))
+                blocks.append({".event": np.full(size, classes.names[code]), **block})
+            return _joined(blocks)
+
+        if len(self.groups) == 1 or not isinstance(summarise, SameRanges):
+            return self.frame(by_event)
+        columns = by_event(self.predictions, self.partition)
+        order = np.argsort(groups := columns.pop(_GROUP), kind="stable")
+        return self.groups.frame(groups[order], {name: one[order] for name, one in columns.items()})
+
+
+def _joined(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

@@ -1,0 +1,152 @@
+"""How a two-class decision fares at each threshold."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
+from tidyuq._core.summaries import Scorer
+from tidyuq._frames import Frame, Name, Names
+from tidyuq.decisions.forecasts import GroupedPredictions
+from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
+from tidyuq.metrics.engine import Metric, metrics_of
+from tidyuq.metrics.means import Means
+from tidyuq.metrics.reliability import slack
+from tidyuq.predictions import Predictions
+from tidyuq.resampling.table.resamples import Resamples
+
+EXPECTED_COST = "expected_cost"
+_CELLS = ("tp", "fn", "fp", "tn")
+
+
+def _corner_distance(cells: Predictions) -> Scorer:
+    sens, spec = SENS.prepare(cells), SPEC.prepare(cells)
+    return lambda weights: (1 - sens(weights)) ** 2 + (1 - spec(weights)) ** 2
+
+
+_USUAL = (
+    Metric("sensitivity", "class", SENS.prepare),
+    Metric("specificity", "class", SPEC.prepare),
+    J_INDEX,
+    Metric("distance", "class", _corner_distance),
+)
+
+
+def threshold_perf(
+    data: Frame | Resamples,
+    truth: Name | None = None,
+    estimate: Names | None = None,
+    *,
+    thresholds: float | Sequence[float] | None = None,
+    metrics: object = None,
+    costs: Mapping[str, float] | None = None,
+    by: Names | None = None,
+    weights: Name | None = None,
+    event: object = None,
+) -> Frame:
+    """Metrics of predicting the event wherever its probability is at least a threshold.
+
+    The best value found here is optimistic: judge the chosen threshold on other rows.
+
+    Parameters
+    ----------
+    data : DataFrame or Resamples
+        Predictions of two classes, or the result of `fit_resamples` or of a validation.
+    truth, estimate, by, weights, event
+        As in `brier_class`. A result knows `truth` itself.
+    thresholds : float or list of float, optional
+        By default 0, 0.01, ..., 1.
+    metrics : metric, metric set or list of metrics, optional
+        Metrics of predicted classes. By default ``sensitivity``, ``specificity``, ``j_index`` and
+        ``distance``, which is (1 - sensitivity)² + (1 - specificity)².
+    costs : dict, optional
+        The cost of a false negative and of a false positive, as ``{"fn": 5, "fp": 1}``, and of
+        ``"tp"`` and ``"tn"`` unless 0. Adds ``expected_cost``, the mean cost of a row. For
+        calibrated probabilities and free right answers, it is least at fp / (fp + fn).
+
+    Returns
+    -------
+    DataFrame
+        ``.threshold``, ``.metric``, ``.estimator``, ``.event`` and ``.estimate``, which is missing
+        where a metric is undefined, as precision is above the highest probability.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.3, 0.4, 0.9]})
+    >>> tq.threshold_perf(rows, "y", thresholds=[0.2, 0.5], costs={"fn": 5, "fp": 1}).tail(2)
+       .threshold        .metric .estimator .event  .estimate
+    8         0.2  expected_cost     binary      1       0.25
+    9         0.5  expected_cost     binary      1       1.25
+    """
+    chosen = _USUAL if metrics is None else metrics_of(metrics)
+    others = [one.name for one in chosen if one.reads != "class"]
+    if others:
+        raise TidyuqError(
+            f"`metrics` has {listing(others)}, which no threshold changes. Use metrics of "
+            "predicted classes, such as `tq.sens` and `tq.precision`."
+        )
+    if costs is not None:
+        prices = _check_costs(costs)
+        scorer = Means(len(prices), lambda cells: [prices[cells]])
+        chosen = (*chosen, Metric(EXPECTED_COST, "class", lambda cells: scorer))
+    cuts = (
+        np.arange(101) / 100 if thresholds is None else check_thresholds(thresholds, "thresholds")
+    )
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
+    return held_out.frame(partial(_performance, chosen, cuts))
+
+
+def check_thresholds(value: object, argument: str) -> Floats:
+    """One probability or several, as an ascending array without repeats."""
+    given = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    # Rounding lets through the 1.0000000000000002 that `np.arange` can end on.
+    wrong = [
+        one for one in given if not isinstance(one, Real) or not 0 <= round(float(one), 12) <= 1
+    ]
+    if wrong or not given:
+        raise TidyuqError(
+            f"`{argument}` must be from 0 to 1, not {show(wrong[0] if wrong else value)}. "
+            "If it is a percentage, divide by 100."
+        )
+    return np.unique(np.clip(np.array(given, float), 0, 1))
+
+
+def _check_costs(costs: object) -> Floats:
+    given = costs if isinstance(costs, Mapping) else {}
+    finite = all(isinstance(one, Real) and np.isfinite(float(one)) for one in given.values())
+    if not finite or not {"fn", "fp"} <= set(given) <= set(_CELLS):
+        raise TidyuqError(
+            '`costs` must give numbers for "fn" (a missed event) and "fp" (a false alarm), and '
+            f'may add "tp" and "tn", but is {show(costs)}. For example: {{"fn": 5, "fp": 1}}.'
+        )
+    return np.array([given.get(cell, 0) for cell in _CELLS], float)
+
+
+def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> dict[str, Floats]:
+    classes, given = rows.classes, rows.estimates["prob"]
+    if len(classes) != 2:
+        raise TidyuqError(
+            f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
+            "outcome as one class against the rest, and name that class's column in `estimate`."
+        )
+    passed = np.searchsorted(cuts - slack(cuts, given), given[:, classes.event], "right")
+    sums = np.bincount(2 * passed + ~rows.is_event, rows.weights, 2 * len(cuts) + 2).astype(float)
+    counts = []
+    for side in (sums[::2], sums[1::2]):
+        counts += [np.cumsum(side[:0:-1])[::-1], np.cumsum(side[:-1])]
+    # A threshold is a weight vector on four rows, one for each cell of the confusion matrix.
+    codes = np.array([classes.event, 1 - classes.event])
+    cells = Predictions(classes, np.repeat(codes, 2), {"class": np.tile(codes, 2)})
+    size = len(cuts) * len(metrics)
+    return {
+        ".threshold": np.tile(cuts, len(metrics)),
+        ".metric": np.repeat([one.name for one in metrics], len(cuts)),
+        ".estimator": np.full(size, "binary"),
+        ".event": np.full(size, classes.event_name),
+        ".estimate": np.concatenate([one.prepare(cells)(np.transpose(counts)) for one in metrics]),
+    }

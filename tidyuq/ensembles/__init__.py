@@ -1,1 +1,0 @@
-"""Ensembles, as workflow models with a predictive distribution."""

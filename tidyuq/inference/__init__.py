@@ -1,0 +1,1 @@
+"""Statistics, their bootstrap confidence intervals, and optimism."""

@@ -1,0 +1,157 @@
+"""How much a model flatters itself on the rows that it was fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tidyuq._core.arrays import blocks
+from tidyuq._core.checks import counted, listing
+from tidyuq._core.errors import warn
+from tidyuq._core.objects import Floats
+from tidyuq._core.parallel import progress
+from tidyuq._core.seeds import Purpose, generator
+from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, ratio
+from tidyuq._frames import Frame
+from tidyuq.inference.confidence import check_bootstraps, require_out_of_bag
+from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
+from tidyuq.predictions import Predictions, is_missing
+from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.fits import Fits, succeeded
+from tidyuq.workflows.result_columns import fitted_results
+from tidyuq.workflows.results import Results
+
+# The no-information value pairs outcomes with predictions: every pair, or about this many.
+_MOST_PAIRS = 100_000
+
+
+def optimism(fits: Resamples) -> Frame:
+    """Internal validation: each metric on the training data, and three honest estimates of it.
+
+    The whole workflow is refitted in each resample, so selection and tuning inside it are allowed
+    for. For a model that memorises its rows, such as a forest, ``corrected`` stays too hopeful,
+    and a warning says so.
+
+    Parameters
+    ----------
+    fits : Resamples
+        The result of `fit_resamples` on bootstraps, whose `metrics` and `weights` are used.
+
+    Returns
+    -------
+    DataFrame
+        One row for each metric, with ``.metric``, ``.estimator`` and:
+
+        - ``apparent``: the fit to all rows, scored on those rows;
+        - ``optimism``: the mean of a bootstrap fit's score on its own resample less its score on
+          the original rows (Efron 1983);
+        - ``corrected``: ``apparent - optimism``;
+        - ``out_of_bag``: the mean score on the rows that a fit did not see, which is pessimistic;
+        - ``boot_632_plus``: the blend of ``apparent`` and ``out_of_bag`` that leans on the second
+          as the model overfits (Efron and Tibshirani 1997);
+        - ``n``: the resamples that gave all of their scores.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), times=200, seed=1)
+    >>> least_squares = tq.workflow("compressive_strength ~ .", tq.linear_reg())
+    >>> fits = tq.fit_resamples(boots, least_squares, metrics=tq.rsq)
+    >>> tq.optimism(fits)[[".metric", "apparent", "corrected"]].round(2)
+      .metric  apparent  corrected
+    0     rsq      0.62       0.61
+    """
+    results = fitted_results(fits)
+    require_out_of_bag(check_bootstraps(fits).scheme, "optimism")
+    made = succeeded(results.fits)
+    on_data = Results.of_fits(made.refit(made.splits.apparent()), results.chosen_metrics)
+    # The original data is assessed in order of time, and without the rows that have no time.
+    held_out, metrics = on_data.held_out, on_data.metrics
+    original = held_out.predictions.take(np.flatnonzero(made.frame.usable[held_out.rows]))
+    check_metrics(metrics, original.estimates)
+
+    own, on_original, unseen = _scores(made, original, metrics)
+    apparent = np.hstack([_if_predicted(m, original, original.row_weights[None]) for m in metrics])
+    excess = mean_of_defined(own - on_original, axis=0)
+    out_of_bag, n_unseen, std_err = mean_and_std_err(unseen, axis=0)
+    unrelated = _unrelated(original, made.seed)
+    no_information = np.array([metric.score(unrelated) for metric in metrics])
+    blend = _blend_632_plus(apparent, out_of_bag, no_information)
+    counts = (~np.isnan(own + on_original + unseen)).sum(axis=0)
+
+    names = np.array([metric.name for metric in metrics])
+    if (counts < len(made)).any():
+        warn(
+            f"Up to {len(made) - counts.min():,} of {counted(len(made), 'resample')} give no "
+            f"{listing(names[counts < len(made)])}, because they leave out too few rows or "
+            "predict missing values. `n` counts the rest."
+        )
+    # For smooth models the two corrections agree to well within the spread of the resamples.
+    hopeful = (apparent - excess - blend) * np.sign(apparent - no_information)
+    doubtful = hopeful > std_err * np.sqrt(n_unseen)
+    if doubtful.any():
+        warn(
+            f"The corrected value of {listing(names[doubtful])} does not hold for this model: it "
+            "all but memorises its rows, and 63% of the original rows are in every resample. Rely "
+            "on `boot_632_plus` or `out_of_bag`."
+        )
+    return made.splits.table.backend.build(
+        {
+            **metric_labels(metrics, original),
+            "apparent": apparent,
+            "optimism": excess,
+            "corrected": apparent - excess,
+            "out_of_bag": out_of_bag,
+            "boot_632_plus": blend,
+            "n": counts,
+        }
+    )
+
+
+def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Floats:
+    """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
+    rows, table, frequencies = original.positions, original.own_table, original.row_weights
+    kinds = {metric.reads for metric in metrics}
+    scores = np.empty((3, len(fits), len(metrics)))
+    with progress(len(fits), "Scoring") as advance:
+        for block in blocks(len(fits), max(one.size for one in original.estimates.values())):
+            part = fits.take(np.arange(block.start, block.stop))
+            predicted = {kind: part.models().predictor(table, kind)(slice(None)) for kind in kinds}
+            estimates = original.outcome.converted(predicted, fits.frame.outcome)
+            for at, copies in enumerate(part.splits.scheme.weights(part.splits.numbers, rows)):
+                own = replace(original, estimates={kind: estimates[kind][at] for kind in kinds})
+                weights = np.stack([copies, np.ones(len(rows)), copies == 0]) * frequencies
+                for column, metric in enumerate(metrics):
+                    scores[:, block.start + at, column] = _if_predicted(metric, own, weights)
+            advance(len(part))
+    return scores
+
+
+def _if_predicted(metric: Metric, predictions: Predictions, weights: Floats) -> Floats:
+    """The scores for these weight vectors; NaN if the model's own predictions are."""
+    if is_missing(predictions.estimates[metric.reads]).any():
+        return np.full(len(weights), np.nan)
+    return metric.prepare(predictions)(weights)
+
+
+def _unrelated(original: Predictions, seed: int) -> Predictions:
+    """The outcomes paired with the predictions of other rows, as if those told nothing."""
+    n = len(original)
+    random = generator(seed, Purpose.METHOD)
+    shifts = random.permutation(n)[: -(-_MOST_PAIRS // n)]
+    outcomes = np.tile(np.arange(n), len(shifts))
+    others = random.permutation(n)[(outcomes + np.repeat(shifts, n)) % n]
+    weights = original.weights
+    return replace(
+        original.take(others),
+        truth=original.truth[outcomes],
+        weights=None if weights is None else weights[outcomes] * weights[others],
+    )
+
+
+def _blend_632_plus(apparent: Floats, out_of_bag: Floats, no_information: Floats) -> Floats:
+    """Efron and Tibshirani (1997), equations 31 and 32, for a metric of either direction."""
+    room = no_information - apparent
+    overfitting = np.clip(np.nan_to_num(ratio(out_of_bag - apparent, room)), 0, 1)
+    extra = overfitting * np.nan_to_num(room) * 0.368 * 0.632 * overfitting
+    return np.asarray(0.368 * apparent + 0.632 * out_of_bag + extra / (1 - 0.368 * overfitting))

@@ -1,0 +1,121 @@
+"""Studentised (bootstrap-t) intervals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tidyuq._core.checks import Levels
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats
+from tidyuq._core.ranks import column_quantiles
+from tidyuq._core.summaries import mean_of_defined
+from tidyuq._frames import Frame
+from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
+from tidyuq.inference.jackknife import Influence, unit_draws
+from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.table.resamples import Resamples
+
+# The jackknife inside each resample leaves out this many groups, which costs as many times the
+# work and widens a 95% interval by about 5% (t with 24 degrees of freedom, against the normal).
+_GROUPS = 25
+# The original standard error scales the whole interval, so it is averaged over random groupings.
+_GROUPINGS = 20
+# Stretches of a series must be long enough to be nearly independent of each other.
+_BLOCKS_PER_GROUP = 3
+_FEWEST_STRETCHES = 5
+_ROUNDING = 1e-7
+
+
+class Student:
+    """Efron and Tibshirani (1993), "An Introduction to the Bootstrap", section 12.5."""
+
+    name = "student-t"
+    needs_std_errors = True
+
+    def check(self, scheme: Scheme) -> None:
+        """Any bootstrap will do for a statistic that brings its own standard errors."""
+
+    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
+        error, errors = _std_errors(found)
+        found.warn_if_estimate_is_apart()
+        # A resample of one cluster, or one that is fitted exactly, has only rounding for an error.
+        errors = np.where(errors < _ROUNDING * error, 0, errors)
+        gaps = found.deviations
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pivots = np.where(gaps == 0, 0, gaps / errors)
+            high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
+            lower, upper = (found.original.estimates - one * error for one in (low, high))
+        counts = (~np.isnan(pivots)).sum(axis=0)
+
+        values = found.replicates.estimates
+        unusable = ~np.isfinite([lower, upper]).all(axis=(0, 1)) | (error == 0)
+        if (unusable & found.varies).any():
+            warn(
+                f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "
+                "in the data or in many resamples, so the bootstrap-t falls back to the percentile "
+                "interval. Use `int_pctl` or `int_bca` for such a statistic."
+            )
+        plain = np.split(column_quantiles(values, tails_of(levels)), 2)
+        lower, upper = np.where(unusable, plain, [lower, upper])
+        return Bounds(lower, upper, np.where(unusable, (~np.isnan(values)).sum(axis=0), counts))
+
+
+def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
+    """On the data and on each resample: the statistic's own, or else the jackknife's."""
+    original, replicates, splits = found.original, found.replicates, found.splits
+    if original.std_errors is not None and replicates.std_errors is not None:
+        return original.std_errors[0], replicates.std_errors
+    if splits.scheme.unit == "model":
+        raise TidyuqError(
+            "`int_t` has no standard errors that hold for these resamples "
+            f"({splits.scheme.title}). Use `int_pctl`, or a statistic whose frame has a "
+            '"std.error" column that does; parametric draws also take `linear_reg`\'s own.'
+        )
+    n_units = unit_draws(splits.scheme).n_rows
+    if n_units < 2:
+        return np.full(len(found.keys), np.nan), np.full_like(replicates.estimates, np.nan)
+    n_groups = min(n_units, _GROUPS)
+    groupings = 1 if n_groups == n_units else _GROUPINGS
+    if splits.scheme.block_length is not None:
+        # The same rule in the data and in the resamples lets the bootstrap make up for the
+        # standard error's own noise (Gonçalves and Vogelsang 2011).
+        stretches = int(n_units / (_BLOCKS_PER_GROUP * splits.scheme.block_length))
+        n_groups, groupings = min(n_groups, max(stretches, _FEWEST_STRETCHES)), 1
+    on_data = Influence.in_data(found, n_groups, groupings).variance
+    on_resamples = Influence.in_resamples(found, n_groups).variance
+    return np.sqrt(mean_of_defined(on_data, axis=0)), np.sqrt(on_resamples)
+
+
+def int_t(
+    resamples: Resamples,
+    statistics: str | Callable[..., Any] | None = None,
+    *,
+    level: Levels = 0.95,
+    n_jobs: int | None = None,
+    **kwargs: Any,
+) -> Frame:
+    """Bootstrap-t confidence intervals, from each replicate's error in its own standard errors.
+
+    They are the most accurate kind for means and coefficients in small samples, but can reach
+    outside a statistic's range. The arguments and result are those of `int_pctl`.
+
+    Notes
+    -----
+    The standard errors are, in this order:
+
+    - the ``std.error`` column of a function's or list column's frame, as it is;
+    - after `fit_resamples`, the model's own, and after `group_bootstraps`, cluster-robust ones;
+    - those of a jackknife inside each resample, over rows, clusters or stretches of time. It
+      computes the statistic up to 25 more times for each, and is refused for parametric draws.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> line = tq.workflow("compressive_strength ~ cement", tq.linear_reg())
+    >>> fits = tq.bootstraps(tq.datasets.concrete(), seed=1).pipe(tq.fit_resamples, line)
+    >>> tq.int_t(fits).tail(1).round(2)
+         term  .lower  .estimate  .upper  .level    .method    .n
+    1  cement    0.07       0.08    0.09    0.95  student-t  1000
+    """
+    return confidence_intervals(Student(), resamples, statistics, level, n_jobs, kwargs)

@@ -1,0 +1,184 @@
+"""The values of a statistic by key, read from whatever it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Number
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
+from tidyuq._frames import Name, Table, named_numbers
+from tidyuq._frames.backend import library_of
+from tidyuq.models.coefficients import Coefficients
+from tidyuq.models.prefit import wrap_fitted
+from tidyuq.models.protocol import FittedModel
+from tidyuq.workflows.fit import Fit, check_fit
+
+Key = tuple[tuple[Name, Any], ...]
+"""What a value is: its term, and then any other key columns, as (column, value) pairs."""
+
+NAME_THEM = (
+    "They cannot be matched between resamples. Name the values: return a dict, or a frame with a "
+    'column of groups and one named "estimate".'
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Values by key: one for each key, or one row of them for each split."""
+
+    keys: list[Key]
+    estimates: Floats
+    std_errors: Floats | None = None
+    by_position: bool = False
+    """Whether they came as a list with no names."""
+
+    @classmethod
+    def of_coefficients(cls, found: Coefficients) -> Self:
+        columns = {name: [one.levels[at] for at in one.codes] for name, one in found.keys().items()}
+        return cls(keys_of(columns), found.estimates, found.std_errors)
+
+    @classmethod
+    def stacked(cls, rows: Sequence["Values | None"]) -> Self:
+        """One row for each item, with NaN where it lacks a key."""
+        present = [row for row in rows if row is not None]
+        lengths = {len(row.keys) for row in present if row.by_position}
+        if len(lengths) > 1:
+            raise TidyuqError(
+                f"The statistic gives from {min(lengths)} to {max(lengths)} values with no names, "
+                f"as happens when a resample lacks a group. {NAME_THEM}"
+            )
+        lists = list({id(row.keys): row.keys for row in present}.values())
+        fullest = max(lists, key=len, default=[])
+        keys = list(dict.fromkeys([*fullest, *(key for one in lists for key in one)]))
+        is_whole = {id(one): one == keys for one in lists}
+        places = {key: at for at, key in enumerate(keys)}
+        estimates, errors = np.full((2, len(rows), len(keys)), np.nan)
+        for at, row in enumerate(rows):
+            if row is not None:
+                columns = (
+                    slice(None) if is_whole[id(row.keys)] else [places[key] for key in row.keys]
+                )
+                estimates[at, columns] = row.estimates
+                if row.std_errors is not None:
+                    errors[at, columns] = row.std_errors
+        has_errors = any(row.std_errors is not None for row in present)
+        return cls(keys, estimates, errors if has_errors else None)
+
+    def aligned(self, keys: list[Key]) -> "Values":
+        """The rows of values for exactly these keys."""
+        places = {key: at for at, key in enumerate(self.keys)}
+        columns = [places.get(key, -1) for key in keys]
+
+        def chosen(values: Floats) -> Floats:
+            return np.column_stack([values, np.full(len(values), np.nan)])[:, columns]
+
+        errors = None if self.std_errors is None else chosen(self.std_errors)
+        return Values(keys, chosen(self.estimates), errors)
+
+
+def keys_of(columns: Mapping[Any, list[Any]]) -> list[Key]:
+    """A key for each row of these columns."""
+    return [tuple(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+_TERM_COLUMNS = ("term", ".metric")
+_ESTIMATE_COLUMNS = ("estimate", ".estimate")
+_ERROR_COLUMNS = ("std.error", "std_err")
+# Dot-named columns that hold results, and so are no keys.
+_NOT_KEYS = (*_TERM_COLUMNS, *_ESTIMATE_COLUMNS, ".lower", ".upper", ".n")
+
+
+@dataclass(eq=False)
+class ValueReader:
+    """Reads one statistic's results. Most have the keys of the last, and then share that list."""
+
+    name: str
+    """The term of a value that has none."""
+    _last: tuple[Mapping[Any, list[Any]], list[Key]] | None = None
+    _numbered: list[Key] = field(default_factory=list)
+
+    def __call__(self, value: Any) -> Values | None:
+        """A number, a list, a dict, a Series, a tidy frame or a model; None for None."""
+        if value is None:
+            return None
+        if isinstance(value, Number | np.bool_):
+            return Values(self._keys({"term": [self.name]}), np.array([value], float))
+        if (named := named_numbers(value)) is not None:
+            return Values(self._keys({"term": named[0]}), named[1])
+        if (table := Table.of_result(value)) is not None:
+            return self._of_table(table)
+        if library_of(value, "Series") == "polars" and len(value) > 1:
+            raise TidyuqError(
+                f"The statistic gives a polars Series of {len(value):,} values with no names, "
+                f"whose order can change, as it does after `group_by`. {NAME_THEM}"
+            )
+        if hasattr(value, "predict"):
+            model = check_fit(value).fitted if isinstance(value, Fit) else value
+            trained = model if isinstance(model, FittedModel) else wrap_fitted(model)
+            return Values.of_coefficients(trained.coefficients())
+        return self._of_collection(value)
+
+    def _of_collection(self, value: Any) -> Values:
+        try:
+            numbers = np.array(list(value.values()) if isinstance(value, Mapping) else value, float)
+        except (TypeError, ValueError):
+            numbers = np.empty((0, 0))
+        if numbers.ndim > 1:
+            raise TidyuqError(
+                f"A statistic must be a number, a dict, a Series, a tidy frame or a fitted model, "
+                f"not {show(value)}. Return one number for each name, as in `{{'mean': 1.5}}`."
+            )
+        names = value if isinstance(value, Mapping) else getattr(value, "_fields", None)
+        if names is not None or not numbers.ndim:
+            terms = [self.name] if names is None else list(map(str, names))
+            return Values(self._keys({"term": terms}), numbers.reshape(-1))
+        if len(numbered := self._numbered) != len(numbers):
+            terms = [f"{self.name}[{at}]" for at in range(len(numbers))]
+            numbered = self._numbered = keys_of({"term": terms})
+        return Values(numbered, numbers, by_position=len(numbers) > 0)
+
+    def _of_table(self, table: Table) -> Values:
+        term, estimate, error = (
+            next((column for column in candidates if column in table), None)
+            for candidates in (_TERM_COLUMNS, _ESTIMATE_COLUMNS, _ERROR_COLUMNS)
+        )
+        if estimate is None:
+            if len(table) != 1:
+                raise TidyuqError(
+                    'A statistic\'s frame must have the columns "term" and "estimate", or one row '
+                    f"of numbers, but it has {listing(table.names)}."
+                )
+            return Values(
+                self._keys({"term": [str(one) for one in table.names]}),
+                table.matrix(table.names, allow_infinite=True)[0],
+            )
+        # A metric's `by` columns come before ".metric", as a grouped summary's do before its value.
+        leading = [] if term == "term" else table.names[: table.names.index(term or estimate)]
+        dotted = [one for one in table.names if str(one).startswith(".") and one not in _NOT_KEYS]
+        columns: dict[Name, list[Any]] = {
+            "term": table.values(term) if term else [self.name] * len(table)
+        }
+        # A number may be a group's or another result. If rows need it, the first is a group's.
+        labels = [one for one in leading if term or table.kind(one) != "number"]
+        for chosen in (labels, list(dict.fromkeys([*leading[:1], *labels]))):
+            keys = self._keys(columns | {one: table.values(one) for one in [*chosen, *dotted]})
+            if len(set(keys)) == len(keys):
+                break
+        if len(set(keys)) < len(keys):
+            raise TidyuqError(
+                "A statistic's frame has several rows for one of "
+                f'{listing(dict.fromkeys(columns["term"]))}. Give each its own "term", or tell '
+                "them apart with a column whose name starts with a dot."
+            )
+        errors = None if error is None else table.numbers(error, allow_infinite=True)
+        return Values(keys, table.numbers(estimate, allow_infinite=True), errors)
+
+    def _keys(self, columns: Mapping[Any, list[Any]]) -> list[Key]:
+        last = self._last
+        if last is None or list(last[0].items()) != list(columns.items()):
+            last = self._last = columns, keys_of(columns)
+        return last[1]

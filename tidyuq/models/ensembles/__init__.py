@@ -1,0 +1,1 @@
+"""Ensembles, as models with a predictive distribution."""

@@ -1,0 +1,130 @@
+"""The bootstrap of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidyuq._core.arrays import CACHE_CELLS, blocks
+from tidyuq._core.checks import check_count
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.seeds import Purpose, generator
+from tidyuq._frames import Frame, Names, Table
+from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
+from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.table.resamples import Resamples, split_table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bootstraps(Scheme):
+    """Split i takes the i-th run of `n_rows` uniform numbers from one stream."""
+
+    seed: int
+    layers: Strata
+    is_shuffled = True
+
+    @property
+    def drawn_within(self) -> Strata:
+        return self.layers
+
+    def analysis(self, number: int) -> Ints:
+        # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
+        stream = self._stream.pop(number) or generator(
+            self.seed, Purpose.RESAMPLES, skip=int(number) * self.n_rows
+        )
+        drawn = self._draw(stream)
+        self._stream.put(number + 1, stream)
+        return drawn
+
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        drawn = self.analysis(number)
+        return drawn, self.others(drawn)
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        block = np.zeros((len(numbers), self.n_rows))
+        for at, drawn in enumerate(map(self.analysis, numbers.tolist())):
+            if self.n_rows < 2 * CACHE_CELLS:
+                np.add.at(block[at], drawn, 1.0)
+            else:  # as bytes, the counts of a long table still fit the cache
+                counts = np.zeros(self.n_rows, np.uint8)
+                np.add.at(counts, drawn, np.uint8(1))
+                block[at] = counts
+        return block if rows is None else block.take(rows, axis=1)
+
+    def _draw(self, stream: np.random.Generator) -> Ints:
+        if self.layers.codes is None:
+            uniforms = stream.random(self.n_rows)
+            uniforms *= self.n_rows
+            return uniforms.astype(np.intp)
+        listed, starts, sizes = self._by_stratum
+        drawn = np.empty(self.n_rows, np.intp)
+        for part in blocks(self.n_rows, 1, CACHE_CELLS):
+            uniforms = stream.random(part.stop - part.start)
+            uniforms *= sizes[part]
+            places = uniforms.astype(np.intp)
+            places += starts[part]
+            drawn[part] = listed.take(places)
+        return drawn
+
+    @cached_property
+    def _stream(self) -> LastValueCache[np.random.Generator]:
+        return LastValueCache()
+
+    @cached_property
+    def _by_stratum(self) -> tuple[Ints, Ints, Ints]:
+        """The rows listed by stratum, and the start and size of each row's stratum in that list."""
+        layers = self.layers
+        starts, sizes = (
+            one.astype(np.int32)[layers.codes] for one in (layers.starts, layers.sizes)
+        )
+        return layers.members, starts, sizes
+
+
+def bootstraps(
+    data: Frame,
+    times: int = 1000,
+    *,
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Resamples:
+    """Draw samples of the rows with replacement. The rows not drawn are the assessment set.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    times : int
+        The number of resamples.
+    strata : str or list of str, optional
+        Columns within whose values rows are drawn. Stratifying on the outcome freezes its
+        prevalence, which makes intervals that depend on it too narrow.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> boots = tq.bootstraps(tq.datasets.concrete(), times=2000, seed=1)
+    >>> len(boots), boots["id"][0]
+    (2000, 'Bootstrap0001')
+    """
+    table = Table.of(data, keep=True)
+    layers = Strata.of(table, strata, breaks)
+    scheme = Bootstraps(
+        title="Bootstrap sampling" + layers.suffix,
+        kind="bootstrap",
+        n_rows=len(table),
+        n_splits=check_count(times, "times"),
+        prefix="Bootstrap",
+        seed=scheme_seed(seed),
+        strata=layers.names,
+        layers=layers,
+    )
+    return split_table(table, scheme)

@@ -1,0 +1,192 @@
+"""Cross-validation: schemes that hold out every row once in each repeat."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tidyuq._core.checks import check_count
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.seeds import Purpose, generator
+from tidyuq._frames import Frame, Names, Table
+from tidyuq.resampling.scheme import LastValueCache, Scheme, SchemeKind, scheme_seed
+from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.table.resamples import Resamples, split_table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Folds(Scheme):
+    """A scheme that is defined by each row's fold."""
+
+    kind: SchemeKind = "folds"
+    prefix: str = "Fold"
+    _latest: LastValueCache[Ints] = field(default_factory=LastValueCache, init=False)
+
+    @abstractmethod
+    def assign(self, repeat: int) -> Ints:
+        """Each row's fold, from 0, in one repeat."""
+
+    def analysis(self, number: int) -> Ints:
+        folds, fold = self._locate(number)
+        return np.flatnonzero(folds != fold)
+
+    def assessment(self, number: int) -> Ints:
+        folds, fold = self._locate(number)
+        return np.flatnonzero(folds == fold)
+
+    def count_analysed(self, numbers: Ints) -> int:
+        located = map(self._locate, numbers)
+        return int(sum(np.count_nonzero(folds != fold) for folds, fold in located))
+
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        return self.analysis(number), self.assessment(number)
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        block = np.empty((len(numbers), self.n_rows if rows is None else len(rows)))
+        repeats = self.repeat_of(numbers)
+        for at, number in enumerate(numbers):
+            every_fold, fold = self._locate(number)
+            if at == 0 or repeats[at] != repeats[at - 1]:
+                folds = every_fold if rows is None else every_fold.take(rows)
+            block[at] = folds != fold
+        return block
+
+    def _locate(self, number: int) -> tuple[Ints, int]:
+        """Each row's fold in a split's repeat, and the fold that the split holds out."""
+        repeat, fold = divmod(int(number), self.n_splits // self.repeats)
+        return self._latest.get(repeat, self._compact), fold
+
+    def _compact(self, repeat: int) -> Ints:
+        return self.assign(repeat).astype(np.min_scalar_type(self.n_splits // self.repeats))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RandomFolds(Folds):
+    """Rows are dealt to the folds in turn, stratum by stratum."""
+
+    seed: int
+    layers: Strata
+
+    def assign(self, repeat: int) -> Ints:
+        rows = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, repeat))
+        return deal(rows, self.n_splits // self.repeats)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeaveOneOut(Folds):
+    """Split i holds out row i."""
+
+    prefix: str = "Resample"
+
+    def assign(self, repeat: int) -> Ints:
+        return np.arange(self.n_rows)
+
+    def assessments(self, numbers: Ints) -> tuple[Ints, Ints]:
+        return numbers, np.ones(len(numbers), np.intp)
+
+
+def deal(order: Ints, v: int) -> Ints:
+    """Each item's fold, when the items are dealt to `v` folds in this order."""
+    turns = np.arange(v, dtype=np.min_scalar_type(v))
+    folds = np.empty(len(order), turns.dtype)
+    folds[order] = np.tile(turns, -(-len(order) // v))[: len(order)]
+    return folds
+
+
+def repeated(repeats: int) -> str:
+    """What repeats add to a scheme's title."""
+    return f" repeated {repeats} times" if repeats > 1 else ""
+
+
+def vfold_cv(
+    data: Frame,
+    v: int = 10,
+    *,
+    repeats: int = 1,
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Resamples:
+    """Split the rows at random into `v` folds, and hold out each in turn.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    v : int
+        The number of folds.
+    repeats : int
+        How many times to do so. With repeats, ``id`` is the repeat and ``id2`` the fold.
+    strata : str or list of str, optional
+        Columns whose values are spread evenly over the folds, however rare.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> tq.vfold_cv(tq.datasets.cells(), v=3, strata="class", seed=1)
+    # 3-fold cross-validation using stratification
+    # A split table: 3 × 2
+      splits             id
+      <list>             <str>
+    1 <split [1346/673]> Fold1
+    2 <split [1346/673]> Fold2
+    3 <split [1346/673]> Fold3
+    """
+    table = two_rows_or_more(data)
+    v = check_count(v, "v", least=2, most=len(table))
+    repeats = check_count(repeats, "repeats")
+    layers = Strata.of(table, strata, breaks)
+    scheme = RandomFolds(
+        title=f"{v}-fold cross-validation{repeated(repeats)}{layers.suffix}",
+        n_rows=len(table),
+        n_splits=v * repeats,
+        repeats=repeats,
+        seed=scheme_seed(seed),
+        strata=layers.names,
+        layers=layers,
+    )
+    return split_table(table, scheme)
+
+
+def loo_cv(data: Frame) -> Resamples:
+    """Hold out each row in turn.
+
+    Least squares and ridge models get all of these fits from one, in closed form.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> tq.loo_cv(tq.datasets.concrete())["splits"][0]
+    <split [1029/1]>
+    """
+    table = two_rows_or_more(data)
+    scheme = LeaveOneOut(
+        title="Leave-one-out cross-validation", n_rows=len(table), n_splits=len(table)
+    )
+    return split_table(table, scheme)
+
+
+def two_rows_or_more(data: Frame) -> Table:
+    """A copy of the data, if it can be cut into folds."""
+    table = Table.of(data, keep=True)
+    if len(table) < 2:
+        raise TidyuqError("`data` has 1 row, and cross-validation needs at least 2.")
+    return table

@@ -1,0 +1,125 @@
+"""Monte Carlo cross-validation: the same kind of random split, made several times."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+
+from tidyuq._core.checks import check_count, check_proportion, counted
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.ranks import exact, share_of
+from tidyuq._core.seeds import Purpose, generator
+from tidyuq._frames import Frame, Names, Table
+from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
+from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.table.resamples import Resamples, split_table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Marked(Scheme):
+    """A scheme that analyses the rows it marks, once each, and assesses the rest."""
+
+    _latest: LastValueCache[Bools] = field(default_factory=LastValueCache, init=False)
+
+    @abstractmethod
+    def mark(self, number: int) -> Bools:
+        """Whether each row is analysed."""
+
+    def analysis(self, number: int) -> Ints:
+        return np.flatnonzero(self._latest.get(number, self.mark))
+
+    def assessment(self, number: int) -> Ints:
+        return np.flatnonzero(~self._latest.get(number, self.mark))
+
+    def count_analysed(self, numbers: Ints) -> int:
+        return int(sum(np.count_nonzero(self.mark(number)) for number in numbers))
+
+    def pair(self, number: int) -> tuple[Ints, Ints]:
+        return self.analysis(number), self.assessment(number)
+
+    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
+        marks = np.array([self.mark(number) for number in numbers]).reshape(-1, self.n_rows)
+        return (marks if rows is None else marks.take(rows, axis=1)).astype(float)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Holdout(Marked):
+    """A random share of the rows is analysed, and the rest assessed."""
+
+    seed: int
+    purpose: Purpose
+    share: Fraction
+    layers: Strata
+
+    @classmethod
+    def of(
+        cls, title: str, purpose: Purpose, layers: Strata, prop: float, times: int, seed: int | None
+    ) -> Self:
+        """Check the settings."""
+        n_rows, prop = int(layers.sizes.sum()), check_proportion(prop, "prop")
+        if not 0 < share_of(n_rows, prop) < n_rows:
+            raise TidyuqError(
+                f"`prop={prop}` of {counted(n_rows, 'row')} leaves one of the two sets empty. "
+                "Use more rows, or a `prop` nearer 0.5."
+            )
+        return cls(
+            title=title + layers.suffix,
+            kind="other",
+            n_rows=n_rows,
+            n_splits=check_count(times, "times"),
+            seed=scheme_seed(seed),
+            strata=layers.names,
+            purpose=purpose,
+            share=exact(prop),
+            layers=layers,
+        )
+
+    def mark(self, number: int) -> Bools:
+        return self.layers.sample(self.share, generator(self.seed, self.purpose, number))
+
+
+def mc_cv(
+    data: Frame,
+    times: int = 25,
+    *,
+    prop: float = 0.75,
+    strata: Names | None = None,
+    breaks: int = 4,
+    seed: int | None = None,
+) -> Resamples:
+    """Split the rows at random into an analysis and an assessment set, several times.
+
+    Unlike folds, the assessment sets overlap, and their size does not depend on their number.
+
+    Parameters
+    ----------
+    data : DataFrame
+        A pandas or polars frame.
+    times : int
+        The number of splits.
+    prop : float
+        The share of rows to analyse, rounded down.
+    strata : str or list of str, optional
+        Columns whose distribution both sets keep.
+    breaks : int
+        The number of quantile bins for a numeric stratum.
+    seed : int, optional
+        Drawn once if not given.
+
+    Returns
+    -------
+    Resamples
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> tq.mc_cv(tq.datasets.concrete(), times=2, prop=0.9, seed=1)["splits"]
+    [<split [927/103]>, <split [927/103]>]
+    """
+    table = Table.of(data, keep=True)
+    layers = Strata.of(table, strata, breaks)
+    title = "Monte Carlo cross-validation"
+    return split_table(table, Holdout.of(title, Purpose.RESAMPLES, layers, prop, times, seed))

@@ -1,0 +1,1 @@
+"""The split table: its columns, and what users do with it."""
