@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-# The aliases tell the reader what an array holds. NumPy's stubs cannot follow dtypes through
-# arithmetic, so they do not tell the type checker.
-Floats: TypeAlias = NDArray[Any]
-Ints: TypeAlias = NDArray[Any]
-Bools: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 """For values whose dtype depends on the outcome: floats for numbers, and codes for classes."""
 

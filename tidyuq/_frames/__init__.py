@@ -5,6 +5,7 @@ builds results through it. A `Table` passes each operation to the `Backend` of t
 """
 
 from tidyuq._frames.backend import (
+    AnyFrame,
     Backend,
     Frame,
     Kind,
@@ -20,6 +21,7 @@ from tidyuq._frames.screening import complete_rows, refuse_misread
 from tidyuq._frames.table import Table, as_names
 
 __all__ = [
+    "AnyFrame",
     "Backend",
     "Frame",
     "Groups",

@@ -9,8 +9,21 @@ from tidyuq._core.checks import check_choice
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames.labels import Labels
 
-Frame: TypeAlias = Any
-"""A pandas or polars data frame. Results are of the same library as the input."""
+
+class Frame(Protocol):
+    """A pandas or polars data frame, as a user passes it."""
+
+    @property
+    def columns(self) -> Any: ...
+
+    @property
+    def dtypes(self) -> Any: ...
+
+    def head(self) -> Any: ...
+
+
+AnyFrame: TypeAlias = Any
+"""A frame that tidyuq holds or returns. Its library is the input's, which a split table hides."""
 
 Name: TypeAlias = Hashable
 Names: TypeAlias = Name | Sequence[Name]
@@ -27,13 +40,13 @@ class Backend(Protocol):
     group_by_types: tuple[type, ...]
     """The classes of what grouping a frame returns."""
 
-    def snapshot(self, frame: Frame) -> Frame:
+    def snapshot(self, frame: AnyFrame) -> AnyFrame:
         """A copy that later edits of `frame` do not reach."""
 
-    def get(self, frame: Frame, name: Name) -> Any:
+    def get(self, frame: AnyFrame, name: Name) -> Any:
         """One column, as a series."""
 
-    def names(self, frame: Frame) -> list[Name]:
+    def names(self, frame: AnyFrame) -> list[Name]:
         """The column names, in order."""
 
     def kind_of(self, dtype: Any) -> Kind | None:
@@ -42,7 +55,7 @@ class Backend(Protocol):
     def kind_of_values(self, series: Any) -> Kind:
         """What a column holds, where its dtype does not tell."""
 
-    def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
+    def floats(self, frame: AnyFrame, names: Sequence[Name], *, copy: bool = True) -> Floats:
         """Columns of numbers or booleans as a matrix, with NaN for missing values."""
 
     def own_array(self, series: Any) -> Floats | None:
@@ -57,40 +70,40 @@ class Backend(Protocol):
     def lists(self, series: Any) -> Labels | None:
         """A column of lists as categories whose levels are tuples; None for any other column."""
 
-    def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
+    def as_plain_numbers(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         """A copy with floats for whichever of these numeric columns hold Decimals or objects."""
 
     def missing(self, series: Any) -> Bools:
         """Where a column is null or NaN."""
 
-    def columns_with_missing(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+    def columns_with_missing(self, frame: AnyFrame, names: Sequence[Name]) -> list[Name]:
         """Which of these columns have missing values."""
 
-    def take(self, frame: Frame, rows: Ints) -> Frame:
+    def take(self, frame: AnyFrame, rows: Ints) -> AnyFrame:
         """Rows of a frame or series, by position."""
 
-    def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
+    def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         """Columns, by exact name."""
 
-    def build(self, columns: Mapping[Any, Any]) -> Frame:
+    def build(self, columns: Mapping[Any, Any]) -> AnyFrame:
         """A new frame. NaN becomes the library's missing value."""
 
-    def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
+    def assign(self, frame: AnyFrame, columns: Mapping[Any, Any], *, copy: bool = True) -> AnyFrame:
         """A copy with columns added or replaced. Without `copy`, it may keep the given arrays."""
 
-    def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
+    def stack(self, frames: Sequence[AnyFrame], *, keep_index: bool = False) -> AnyFrame:
         """Frames one below the other, with columns matched by name."""
 
-    def adopt(self, frame: Frame) -> Frame:
+    def adopt(self, frame: AnyFrame) -> AnyFrame:
         """A frame of either library as one of this library."""
 
-    def as_tidy(self, value: Any) -> Frame | None:
+    def as_tidy(self, value: Any) -> AnyFrame | None:
         """A named series as `term` and `estimate`; a frame with its index as a column."""
 
     def named_numbers(self, series: Any) -> tuple[list[str], Floats] | None:
         """A series' index as text, and its values; None unless numeric, with a unique index."""
 
-    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
+    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> AnyFrame:
         """One of the data sets that come with the package, in which no value is missing."""
 
 

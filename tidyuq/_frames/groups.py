@@ -11,7 +11,7 @@ from tidyuq._core.arrays import combine_codes, first_rows, rows_by_code
 from tidyuq._core.checks import listing, refuse_clashes, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
-from tidyuq._frames.backend import Frame, Name, Names
+from tidyuq._frames.backend import AnyFrame, Name, Names
 from tidyuq._frames.labels import Labels
 from tidyuq._frames.table import Table, as_names
 
@@ -54,7 +54,7 @@ class Groups:
         values = ("missing" if text is None else show(text) for text in self.keys[group])
         return ", ".join(f"{name} = {text}" for name, text in zip(self.names, values, strict=True))
 
-    def frame(self, groups: Ints, columns: Mapping[Any, Any]) -> Frame:
+    def frame(self, groups: Ints, columns: Mapping[Any, Any]) -> AnyFrame:
         """A result whose rows belong to these groups, with the grouping columns first."""
         refuse_clashes(self.names, columns)
         return self.table.backend.build({**self.columns(groups), **columns})

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames.backend import Frame, Kind, Name
+from tidyuq._frames.backend import AnyFrame, Kind, Name
 from tidyuq._frames.labels import Labels, label_text
 
 _FEW_COLUMNS = 16
@@ -43,13 +43,13 @@ class PandasBackend:
     name = "pandas"
     group_by_types: tuple[type, ...] = (DataFrameGroupBy, SeriesGroupBy)
 
-    def snapshot(self, frame: Frame) -> Frame:
+    def snapshot(self, frame: AnyFrame) -> AnyFrame:
         return frame.copy(deep=True)
 
-    def get(self, frame: Frame, name: Name) -> Any:
+    def get(self, frame: AnyFrame, name: Name) -> Any:
         return frame[name]
 
-    def names(self, frame: Frame) -> list[Name]:
+    def names(self, frame: AnyFrame) -> list[Name]:
         return list(frame.columns.tolist())
 
     def kind_of(self, dtype: Any) -> Kind | None:
@@ -60,7 +60,7 @@ class PandasBackend:
             return "category"
         return _KIND_OF_OBJECTS.get(pd.api.types.infer_dtype(series, skipna=True), "other")
 
-    def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
+    def floats(self, frame: AnyFrame, names: Sequence[Name], *, copy: bool = True) -> Floats:
         chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
         try:
             values = chosen.to_numpy(dtype=float, copy=copy)
@@ -106,7 +106,7 @@ class PandasBackend:
         codes, uniques = pd.factorize(cells.map(tuple, na_action="ignore").to_numpy())
         return Labels(codes, tuple(uniques))
 
-    def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
+    def as_plain_numbers(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         dtypes = dict(zip(self.names(frame), frame.dtypes, strict=True))
         boxed = [name for name in names if dtypes[name].kind == "O"]
         return self.assign(frame, {name: self.floats(frame, [name])[:, 0] for name in boxed})
@@ -116,7 +116,7 @@ class PandasBackend:
             return np.asarray(np.isnan(series.to_numpy(float, na_value=np.nan)))
         return np.array(pd.isna(series.array))
 
-    def columns_with_missing(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+    def columns_with_missing(self, frame: AnyFrame, names: Sequence[Name]) -> list[Name]:
         chosen = self.select(frame, names)
         found = zip(names, chosen.isna().to_numpy().any(axis=0), chosen.dtypes, strict=True)
         return [
@@ -126,18 +126,18 @@ class PandasBackend:
             if has_null or (_is_extension_float(dtype) and self.missing(frame[name]).any())
         ]
 
-    def take(self, frame: Frame, rows: Ints) -> Frame:
+    def take(self, frame: AnyFrame, rows: Ints) -> AnyFrame:
         if isinstance(frame, pd.Series):  # a column is placed by position, and needs no index
             return pd.Series(frame.array.take(rows), dtype=frame.dtype, copy=False)
         return _with_own_columns(frame.take(rows), frame)
 
-    def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
+    def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         return frame.iloc[:, list(map(frame.columns.get_loc, names))]
 
-    def build(self, columns: Mapping[Any, Any]) -> Frame:
+    def build(self, columns: Mapping[Any, Any]) -> AnyFrame:
         return pd.DataFrame({name: _array(values) for name, values in columns.items()})
 
-    def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
+    def assign(self, frame: AnyFrame, columns: Mapping[Any, Any], *, copy: bool = True) -> AnyFrame:
         result = frame.assign()  # a copy, which is lazy under copy-on-write
         new: dict[Name, Any] = {}
         for name, values in columns.items():
@@ -158,10 +158,10 @@ class PandasBackend:
         result.attrs = frame.attrs
         return result
 
-    def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
+    def stack(self, frames: Sequence[AnyFrame], *, keep_index: bool = False) -> AnyFrame:
         return pd.concat(frames, ignore_index=not keep_index)
 
-    def adopt(self, frame: Frame) -> Frame:
+    def adopt(self, frame: AnyFrame) -> AnyFrame:
         if isinstance(frame, pd.DataFrame):
             return frame
         import polars as pl
@@ -171,7 +171,7 @@ class PandasBackend:
             return pd.DataFrame(frame.to_numpy(writable=True), columns=frame.columns, copy=False)
         return frame.to_pandas()
 
-    def as_tidy(self, value: Any) -> Frame | None:
+    def as_tidy(self, value: Any) -> AnyFrame | None:
         if isinstance(value, pd.Series):
             return self.build({"term": [str(term) for term in value.index], "estimate": value})
         if any(name is not None and name not in value.columns for name in value.index.names):
@@ -187,7 +187,7 @@ class PandasBackend:
         is_named = len(set(labels)) == len(labels)
         return (labels, np.array(series.to_numpy(), float)) if is_named else None
 
-    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
+    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> AnyFrame:
         dtypes = {
             name: pd.CategoricalDtype(declared["levels"], declared["ordered"])
             for name, declared in categories.items()
@@ -195,7 +195,7 @@ class PandasBackend:
         return pd.read_csv(path, dtype=dtypes, parse_dates=list(dates), keep_default_na=False)
 
 
-def _with_own_columns(part: Frame, whole: Frame) -> Frame:
+def _with_own_columns(part: AnyFrame, whole: AnyFrame) -> AnyFrame:
     """pandas 2 shares the axis, so naming one resample's would name all the others'."""
     if part.columns is whole.columns:
         part.columns = whole.columns.view()

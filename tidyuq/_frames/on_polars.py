@@ -13,7 +13,7 @@ from polars.dataframe.group_by import DynamicGroupBy, GroupBy, RollingGroupBy
 from polars.lazyframe.group_by import LazyGroupBy
 
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames.backend import SECONDS_PER_DAY, Frame, Kind, Name
+from tidyuq._frames.backend import SECONDS_PER_DAY, AnyFrame, Kind, Name
 from tidyuq._frames.labels import Labels
 
 
@@ -23,14 +23,14 @@ class PolarsBackend:
     name = "polars"
     group_by_types: tuple[type, ...] = (GroupBy, DynamicGroupBy, RollingGroupBy, LazyGroupBy)
 
-    def snapshot(self, frame: Frame) -> Frame:
+    def snapshot(self, frame: AnyFrame) -> AnyFrame:
         # A polars column can share its memory with the NumPy array that it was made from.
         return self.take(frame, np.arange(len(frame)))
 
-    def get(self, frame: Frame, name: Name) -> Any:
+    def get(self, frame: AnyFrame, name: Name) -> Any:
         return frame.get_column(name).alias("")
 
-    def names(self, frame: Frame) -> list[Name]:
+    def names(self, frame: AnyFrame) -> list[Name]:
         return list(frame.columns)
 
     def kind_of(self, dtype: Any) -> Kind:
@@ -39,7 +39,7 @@ class PolarsBackend:
     def kind_of_values(self, series: Any) -> Kind:
         return self.kind_of(series.dtype)
 
-    def floats(self, frame: Frame, names: Sequence[Name], *, copy: bool = True) -> Floats:
+    def floats(self, frame: AnyFrame, names: Sequence[Name], *, copy: bool = True) -> Floats:
         chosen = self.select(frame, list(dict.fromkeys(names)))
         # These dtypes convert all at once, which is many times quicker for a wide frame.
         is_plain = set(map(type, chosen.dtypes)) <= {pl.Float64, pl.Int64, pl.Int32}
@@ -93,7 +93,7 @@ class PolarsBackend:
             np.where(self.missing(series), -1, _codes(codes)), tuple(map(tuple, examples.to_list()))
         )
 
-    def as_plain_numbers(self, frame: Frame, names: Sequence[Name]) -> Frame:
+    def as_plain_numbers(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         dtypes = dict(zip(frame.columns, map(type, frame.dtypes), strict=True))
         boxed = [name for name in names if dtypes[name] in {pl.Decimal, pl.Null}]
         return self.assign(frame, {name: self.floats(frame, [name])[:, 0] for name in boxed})
@@ -102,19 +102,19 @@ class PolarsBackend:
         series = series.fill_nan(None) if series.dtype.is_float() else series
         return np.asarray(series.is_null().to_numpy())
 
-    def columns_with_missing(self, frame: Frame, names: Sequence[Name]) -> list[Name]:
+    def columns_with_missing(self, frame: AnyFrame, names: Sequence[Name]) -> list[Name]:
         return [name for name in names if _has_missing(frame.get_column(name))]
 
-    def take(self, frame: Frame, rows: Ints) -> Frame:
+    def take(self, frame: AnyFrame, rows: Ints) -> AnyFrame:
         return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
 
-    def select(self, frame: Frame, names: Sequence[Name]) -> Frame:
+    def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         return frame[list(names)] if names else pl.DataFrame()
 
-    def build(self, columns: Mapping[Any, Any]) -> Frame:
+    def build(self, columns: Mapping[Any, Any]) -> AnyFrame:
         return pl.DataFrame([_series(values).alias(str(name)) for name, values in columns.items()])
 
-    def assign(self, frame: Frame, columns: Mapping[Any, Any], *, copy: bool = True) -> Frame:
+    def assign(self, frame: AnyFrame, columns: Mapping[Any, Any], *, copy: bool = True) -> AnyFrame:
         new = [_series(values, copy).alias(str(name)) for name, values in columns.items()]
         if not frame.width:
             return pl.DataFrame(new)
@@ -126,20 +126,20 @@ class PolarsBackend:
                 result.hstack([series], in_place=True)
         return result
 
-    def stack(self, frames: Sequence[Frame], *, keep_index: bool = False) -> Frame:
+    def stack(self, frames: Sequence[AnyFrame], *, keep_index: bool = False) -> AnyFrame:
         alike = all(frame.schema == frames[0].schema for frame in frames)
         return pl.concat(frames, how="vertical" if alike else "diagonal_relaxed")
 
-    def adopt(self, frame: Frame) -> Frame:
+    def adopt(self, frame: AnyFrame) -> AnyFrame:
         return frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
 
-    def as_tidy(self, value: Any) -> Frame | None:
+    def as_tidy(self, value: Any) -> AnyFrame | None:
         return None if isinstance(value, pl.Series) else value
 
     def named_numbers(self, series: Any) -> None:
         return None
 
-    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> Frame:
+    def read_csv(self, path: Path, categories: Mapping[str, Any], dates: Sequence[str]) -> AnyFrame:
         dtypes: dict[str, Any] = {name: pl.Enum(one["levels"]) for name, one in categories.items()}
         dtypes |= dict.fromkeys(dates, pl.Date)
         return pl.read_csv(path, schema_overrides=dtypes, infer_schema_length=None)

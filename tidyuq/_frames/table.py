@@ -14,8 +14,8 @@ from tidyuq._core.checks import listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames.backend import (
+    AnyFrame,
     Backend,
-    Frame,
     Kind,
     Name,
     backend_named,
@@ -47,7 +47,7 @@ def _is_read_only(values: Any) -> bool:
 class Table:
     """A pandas or polars frame behind one interface. No method changes it."""
 
-    frame: Frame
+    frame: AnyFrame
     backend: Backend
     argument: str = "data"
     _label_cache: dict[Name, Labels] | None = field(default=None, init=False)
@@ -55,7 +55,12 @@ class Table:
 
     @classmethod
     def of(
-        cls, data: Frame, argument: str = "data", *, keep: bool = False, allow_empty: bool = False
+        cls,
+        data: AnyFrame,
+        argument: str = "data",
+        *,
+        keep: bool = False,
+        allow_empty: bool = False,
     ) -> Self:
         """Check a user's frame. With `keep`, copy it, so that it can be stored after the call."""
         library = library_of(data, "DataFrame", "LazyFrame")
@@ -229,20 +234,20 @@ class Table:
         frame = self.backend.select(self.frame, [self.require(name) for name in names])
         return Table(frame, self.backend, self.argument)._with_cache(self._label_cache)
 
-    def assign(self, columns: Mapping[Any, Any]) -> Frame:
+    def assign(self, columns: Mapping[Any, Any]) -> AnyFrame:
         """The frame with columns added or replaced."""
         return self.backend.assign(self.frame, columns)
 
-    def take_over(self, columns: Mapping[Any, Any]) -> Frame:
+    def take_over(self, columns: Mapping[Any, Any]) -> AnyFrame:
         """As `assign`, but the frame keeps the arrays themselves, unless they are read-only."""
         own = {name: one.copy() if _is_read_only(one) else one for name, one in columns.items()}
         return self.backend.assign(self.frame, own, copy=False)
 
-    def beside(self, columns: Mapping[Any, Any]) -> Frame:
+    def beside(self, columns: Mapping[Any, Any]) -> AnyFrame:
         """Only these columns, with this frame's pandas index."""
         return self.select([]).assign(columns)
 
-    def in_blocks(self, frames: Sequence[Frame]) -> Frame:
+    def in_blocks(self, frames: Sequence[AnyFrame]) -> AnyFrame:
         """Several results for these rows, one below the other, each with the pandas index."""
         return frames[0] if len(frames) == 1 else self.backend.stack(frames, keep_index=True)
 
@@ -319,7 +324,7 @@ def _frame_remedy(value: Any) -> str:
     return "Check the order of the arguments: the table comes first."
 
 
-def _column_remedy(name: Name, frame: Frame, names: Sequence[Name]) -> str:
+def _column_remedy(name: Name, frame: AnyFrame, names: Sequence[Name]) -> str:
     """Advice for a column that is absent: where it may be, or how to make it."""
     if name in getattr(getattr(frame, "index", None), "names", ()):
         return "It is the index: call `reset_index()`."

@@ -11,7 +11,7 @@ from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import check_instance, counted, listing
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints, Pipeable
-from tidyuq._frames import Frame, Name, Names, Table, group_rows
+from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq.calibration.calibration_set import Weightings
 from tidyuq.calibration.method import Bounded, Map, Method, guarded
 from tidyuq.calibration.raw_scores import (
@@ -170,12 +170,12 @@ class Calibrator(Pipeable):
 
     _step: FittedCalibration
 
-    def predict(self, new_data: Frame) -> Frame:
+    def predict(self, new_data: Frame) -> AnyFrame:
         """The calibrated columns alone."""
         table = Table.of(new_data, "new_data", allow_empty=True)
         return table.beside(self._calibrated(table, keeps_table=False))
 
-    def augment(self, new_data: Frame) -> Frame:
+    def augment(self, new_data: Frame) -> AnyFrame:
         """`new_data` with its predictions replaced, as `cal_apply` gives it."""
         table = Table.of(new_data, "new_data", allow_empty=True)
         return table.assign(self._calibrated(table, keeps_table=True))
@@ -232,7 +232,7 @@ def estimate_calibrator(
     return Calibrator(Calibration(method, arguments.by).fit_scores(raw))
 
 
-def cal_apply(data: Frame, calibrator: Calibrator) -> Frame:
+def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:
     """Replace a frame's predictions with calibrated ones.
 
     Parameters

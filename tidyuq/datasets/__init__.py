@@ -7,14 +7,14 @@ import json
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from tidyuq._frames import Frame, backend_named
+from tidyuq._frames import AnyFrame, Frame, backend_named
 
 __all__ = ["ames", "attrition", "cells", "chicago", "concrete", "hpc"]
 
 _Library: TypeAlias = Literal["pandas", "polars"]
 
 
-def ames(*, backend: _Library = "pandas") -> Frame:
+def ames(*, backend: _Library = "pandas") -> AnyFrame:
     """2,930 house sales in Ames, Iowa, with the outcome ``Sale_Price`` (De Cock 2011).
 
     ``None`` is a real level here, not a missing value.
@@ -25,7 +25,7 @@ def ames(*, backend: _Library = "pandas") -> Frame:
     return _read("ames", backend)
 
 
-def attrition(*, backend: _Library = "pandas") -> Frame:
+def attrition(*, backend: _Library = "pandas") -> AnyFrame:
     """1,470 fictional employees, and whether they left: ``Attrition`` (IBM Watson Analytics).
 
     >>> attrition().shape
@@ -34,7 +34,7 @@ def attrition(*, backend: _Library = "pandas") -> Frame:
     return _read("attrition", backend)
 
 
-def cells(*, backend: _Library = "pandas") -> Frame:
+def cells(*, backend: _Library = "pandas") -> AnyFrame:
     """2,019 imaged cells whose ``class`` is poorly (PS) or well (WS) segmented (Hill et al. 2007).
 
     >>> cells().shape
@@ -43,7 +43,7 @@ def cells(*, backend: _Library = "pandas") -> Frame:
     return _read("cells", backend)
 
 
-def chicago(*, backend: _Library = "pandas") -> Frame:
+def chicago(*, backend: _Library = "pandas") -> AnyFrame:
     """Daily ``ridership`` of Chicago's Clark/Lake station, in thousands (Kuhn and Johnson 2020).
 
     The station columns hold the ridership of 14 days before.
@@ -54,7 +54,7 @@ def chicago(*, backend: _Library = "pandas") -> Frame:
     return _read("chicago", backend, dates=("date",))
 
 
-def concrete(*, backend: _Library = "pandas") -> Frame:
+def concrete(*, backend: _Library = "pandas") -> AnyFrame:
     """1,030 concrete mixtures and their ``compressive_strength`` (Yeh 2006).
 
     >>> concrete().shape
@@ -63,7 +63,7 @@ def concrete(*, backend: _Library = "pandas") -> Frame:
     return _read("concrete", backend)
 
 
-def hpc(*, backend: _Library = "pandas") -> Frame:
+def hpc(*, backend: _Library = "pandas") -> AnyFrame:
     """4,331 computing jobs, whose ``class`` runs from very fast to long (Kuhn and Johnson 2013).
 
     >>> hpc()["class"].cat.categories.tolist()
@@ -72,7 +72,7 @@ def hpc(*, backend: _Library = "pandas") -> Frame:
     return _read("hpc", backend)
 
 
-def _read(name: str, backend: str, dates: tuple[str, ...] = ()) -> Frame:
+def _read(name: str, backend: str, dates: tuple[str, ...] = ()) -> AnyFrame:
     folder = Path(__file__).parent
     categories = json.loads((folder / "levels.json").read_text(encoding="utf-8")).get(name, {})
     return backend_named(backend).read_csv(folder / f"{name}.csv.gz", categories, dates)

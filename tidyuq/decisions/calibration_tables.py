@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_choice, check_count, check_proportion
 from tidyuq._core.objects import Floats
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq._linear.clipping import limits_of, logit
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, Family
 from tidyuq._linear.regression import Regression
@@ -29,7 +29,7 @@ def cal_table_breaks(
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
-) -> Frame:
+) -> AnyFrame:
     """The observed event rate in bins of the predicted probability.
 
     Parameters
@@ -100,7 +100,7 @@ def cal_table_windowed(
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
-) -> Frame:
+) -> AnyFrame:
     """The observed event rate in overlapping windows of the predicted probability.
 
     Parameters
@@ -156,7 +156,7 @@ def cal_table_logistic(
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
-) -> Frame:
+) -> AnyFrame:
     """The event rate along the predicted probability, from a logistic regression on its logit.
 
     Parameters

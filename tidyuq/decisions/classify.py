@@ -11,7 +11,17 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import ratio
-from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names, complete_rows, group_rows
+from tidyuq._frames import (
+    AnyFrame,
+    Frame,
+    Labels,
+    Name,
+    Names,
+    Table,
+    as_names,
+    complete_rows,
+    group_rows,
+)
 from tidyuq.decisions.thresholds import check_thresholds
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
@@ -93,7 +103,7 @@ def make_class_pred(
     buffer: float | Sequence[float] | None = None,
     min_prob: float | None = None,
     event: object = None,
-) -> Frame:
+) -> AnyFrame:
     """Predict classes from probabilities, with a threshold and perhaps an equivocal zone.
 
     Parameters
@@ -139,7 +149,9 @@ def make_class_pred(
     return decided.only("class", "equivocal").to_frame()
 
 
-def reportable_rate(data: Frame, *, by: Names | None = None, weights: Name | None = None) -> Frame:
+def reportable_rate(
+    data: Frame, *, by: Names | None = None, weights: Name | None = None
+) -> AnyFrame:
     """The share of predictions that are not equivocal.
 
     Parameters
@@ -193,7 +205,7 @@ def bound_prediction(
     *,
     lower_limit: float | None = None,
     upper_limit: float | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Keep numeric predictions, and their intervals, within the range that the outcome can take.
 
     An interval loses no coverage by this, as long as no outcome lies beyond the limits.

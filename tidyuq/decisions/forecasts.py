@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import Partition, wilson_interval
-from tidyuq._frames import Frame, Groups, Name, Names, Table, as_names, group_rows
+from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, as_names, group_rows
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
 from tidyuq.resampling.table.resamples import Resamples
@@ -180,13 +180,13 @@ class GroupedPredictions:
         rows, sizes = self.partition.rows, self.partition.sizes
         return {at: self.predictions.take(rows[at]) for at in np.flatnonzero(sizes).tolist()}
 
-    def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> Frame:
+    def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> AnyFrame:
         """One block of rows for each group."""
         blocks = [summarise(part) for part in self.parts.values()]
         sizes = [len(next(iter(block.values()))) for block in blocks]
         return self.groups.frame(np.repeat(list(self.parts), sizes), _joined(blocks))
 
-    def table(self, summarise: Summary) -> Frame:
+    def table(self, summarise: Summary) -> AnyFrame:
         """One block of rows for each group and event."""
 
         def by_event(part: Predictions, parts: Partition | None = None) -> dict[str, Floats]:

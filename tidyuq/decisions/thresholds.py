@@ -10,7 +10,7 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Scorer
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.decisions.forecasts import GroupedPredictions
 from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
@@ -47,7 +47,7 @@ def threshold_perf(
     by: Names | None = None,
     weights: Name | None = None,
     event: object = None,
-) -> Frame:
+) -> AnyFrame:
     """Metrics of predicting the event wherever its probability is at least a threshold.
 
     The best value found here is optimistic: judge the chosen threshold on other rows.

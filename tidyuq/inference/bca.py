@@ -10,7 +10,7 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles, resamples_needed
 from tidyuq._core.summaries import ratio
-from tidyuq._frames import Frame
+from tidyuq._frames import AnyFrame
 from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
 from tidyuq.inference.jackknife import Influence, unit_draws
 from tidyuq.resampling.scheme import Scheme
@@ -87,7 +87,7 @@ def int_bca(
     level: Levels = 0.95,
     n_jobs: int | None = None,
     **kwargs: Any,
-) -> Frame:
+) -> AnyFrame:
     """Bias-corrected and accelerated (BCa) confidence intervals.
 
     These are quantiles of the replicates, moved to allow for a statistic's bias and skewness.

@@ -11,7 +11,7 @@ from tidyuq._core.checks import Levels, check_levels, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.ranks import resamples_needed
-from tidyuq._frames import Frame, Labels
+from tidyuq._frames import AnyFrame, Labels
 from tidyuq.inference.statistics import Statistic, statistic_of
 from tidyuq.inference.values import Key, Values
 from tidyuq.resampling.scheme import Scheme
@@ -98,7 +98,7 @@ def confidence_intervals(
     level: Levels,
     n_jobs: int | None,
     kwargs: Mapping[str, Any],
-) -> Frame:
+) -> AnyFrame:
     """One row for each key and level."""
     levels = check_levels(level)
     splits = check_bootstraps(resamples, kwargs.get("truth"))

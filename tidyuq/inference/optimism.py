@@ -12,7 +12,7 @@ from tidyuq._core.objects import Floats
 from tidyuq._core.parallel import progress
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, ratio
-from tidyuq._frames import Frame
+from tidyuq._frames import AnyFrame
 from tidyuq.inference.confidence import check_bootstraps, require_out_of_bag
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
 from tidyuq.predictions import Predictions, is_missing
@@ -25,7 +25,7 @@ from tidyuq.workflows.results import Results
 _MOST_PAIRS = 100_000
 
 
-def optimism(fits: Resamples) -> Frame:
+def optimism(fits: Resamples) -> AnyFrame:
     """Internal validation: each metric on the training data, and three honest estimates of it.
 
     The whole workflow is refitted in each resample, so selection and tuning inside it are allowed

@@ -10,7 +10,7 @@ from tidyuq._core.checks import Levels
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles
-from tidyuq._frames import Frame
+from tidyuq._frames import AnyFrame
 from tidyuq.inference.block_correction import BlockCorrection, warn_if_beyond_replicates
 from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
 from tidyuq.resampling.scheme import Scheme
@@ -71,7 +71,7 @@ def int_pctl(
     level: Levels = 0.95,
     n_jobs: int | None = None,
     **kwargs: Any,
-) -> Frame:
+) -> AnyFrame:
     """Confidence intervals from the quantiles of a statistic's bootstrap replicates.
 
     After `parametric_bootstraps`, the replicates are first centred on the estimate. After

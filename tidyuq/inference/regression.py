@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from tidyuq._core.checks import Levels, check_choice, check_levels
-from tidyuq._frames import Frame, Name
+from tidyuq._frames import AnyFrame, Frame, Name
 from tidyuq.inference.bca import int_bca
 from tidyuq.inference.percentile import int_pctl
 from tidyuq.inference.student import int_t
@@ -28,7 +28,7 @@ def reg_intervals(
     group: Name | None = None,
     event: object = None,
     seed: int | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Bootstrap confidence intervals for a model's coefficients.
 
     This is `bootstraps`, `fit_resamples` and one of `int_t`, `int_pctl` and `int_bca` in a row.

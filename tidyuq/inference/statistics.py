@@ -15,7 +15,7 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import on_threads, progress, run_each, wants_workers
 from tidyuq._core.summaries import Scorer
-from tidyuq._frames import Frame, group_rows
+from tidyuq._frames import AnyFrame, group_rows
 from tidyuq._linear.sandwich import cluster_std_errors
 from tidyuq.inference.contrasts import stacked_contrasts
 from tidyuq.inference.values import Key, ValueReader, Values
@@ -257,7 +257,7 @@ class OfMetrics:
     """See `Statistic`. It gives what calling the metric on each analysis frame would."""
 
     splits: Splits
-    function: Callable[..., Frame]
+    function: Callable[..., AnyFrame]
     kwargs: Mapping[str, Any]
     n_jobs: int | None
 

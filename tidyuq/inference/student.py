@@ -10,7 +10,7 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles
 from tidyuq._core.summaries import mean_of_defined
-from tidyuq._frames import Frame
+from tidyuq._frames import AnyFrame
 from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
 from tidyuq.inference.jackknife import Influence, unit_draws
 from tidyuq.resampling.scheme import Scheme
@@ -94,7 +94,7 @@ def int_t(
     level: Levels = 0.95,
     n_jobs: int | None = None,
     **kwargs: Any,
-) -> Frame:
+) -> AnyFrame:
     """Bootstrap-t confidence intervals, from each replicate's error in its own standard errors.
 
     They are the most accurate kind for means and coefficients in small samples, but can reach

@@ -10,7 +10,7 @@ from tidyuq._core.checks import Levels, check_count, check_levels, counted, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import conformal_rows_needed
-from tidyuq._frames import Frame, Groups, Name, Names, Table, group_rows
+from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_rows
 from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
 from tidyuq.predictions import prediction_columns, read_predictions
 
@@ -110,7 +110,7 @@ def int_conformal_adaptive(
     rate: float = 0.005,
     memory: int | None = 30,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Intervals over time that widen after misses and narrow after hits.
 
     Each absolute error is divided by the running mean error at the time of its forecast. A row's

@@ -9,7 +9,7 @@ from tidyuq._core.checks import Levels, check_levels, counted, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._core.ranks import conformal_rows_needed
-from tidyuq._frames import Frame, Name, Table
+from tidyuq._frames import AnyFrame, Frame, Name, Table
 from tidyuq.intervals.rounding import snapped
 from tidyuq.predictions import Numeric, Outcome, Predictions, prediction_columns
 from tidyuq.predictions.writing import warn_of_earlier_predictions
@@ -87,7 +87,7 @@ class _ByLevel(Pipeable):
 
     _predictor: LevelPredictor
 
-    def predict(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
+    def predict(self, new_data: Frame, *, level: Levels | None = None) -> AnyFrame:
         """The result columns and ``.level``, for each row of `new_data`.
 
         `level` is 0.95 by default, or whatever a quantile method was built for. A list gives one
@@ -96,12 +96,12 @@ class _ByLevel(Pipeable):
         table = Table.of(new_data, "new_data", allow_empty=True)
         return self._frame(table, table.select([]), level)
 
-    def augment(self, new_data: Frame, *, level: Levels | None = None) -> Frame:
+    def augment(self, new_data: Frame, *, level: Levels | None = None) -> AnyFrame:
         """`new_data` with the columns of `predict` added."""
         table = Table.of(new_data, "new_data", allow_empty=True)
         return self._frame(table, table, level)
 
-    def _frame(self, table: Table, kept: Table, level: Levels | None) -> Frame:
+    def _frame(self, table: Table, kept: Table, level: Levels | None) -> AnyFrame:
         levels = check_levels(self._predictor.default_level if level is None else level)
         blocks = [self._columns(one) for one in self._predictor.at_levels(table, levels)]
         self._check_kept(kept, blocks[0])

@@ -11,6 +11,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import Partition, Scorer, ratio, wilson_interval
 from tidyuq._frames import (
+    AnyFrame,
     Frame,
     Groups,
     Labels,
@@ -103,7 +104,7 @@ INTERVAL_METRICS = (
 
 def int_metrics(
     data: Frame, truth: Name, *, by: Names | None = None, conf_level: float = 0.95
-) -> Frame:
+) -> AnyFrame:
     """Coverage and width of prediction intervals.
 
     Parameters
@@ -152,7 +153,7 @@ def int_metrics(
 
 def set_metrics(
     data: Frame, truth: Name, *, by: Names | None = None, conf_level: float = 0.95
-) -> Frame:
+) -> AnyFrame:
     """Coverage and size of prediction sets.
 
     Parameters
@@ -214,7 +215,7 @@ def _tally(table: Table, by: Names | None, missing: Mapping[Name, Bools]) -> tup
     return groups, Tally(groups.codes, len(groups), complete_rows(missing, len(table)))
 
 
-def _frame(groups: Groups, tally: Tally, conf_level: float, figures: dict[str, Floats]) -> Frame:
+def _frame(groups: Groups, tally: Tally, conf_level: float, figures: dict[str, Floats]) -> AnyFrame:
     n, coverage = tally.n, figures["coverage"]
     conf_level = check_proportion(conf_level, "conf_level")
     lower, upper = wilson_interval(np.round(coverage * n), n, conf_level)

@@ -14,7 +14,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
-from tidyuq._frames import Frame, Table
+from tidyuq._frames import AnyFrame, Table
 from tidyuq.intervals.analytic import int_analytic
 from tidyuq.intervals.base import DEFAULT_LEVEL, Intervals, predictor_of, require_numeric
 from tidyuq.intervals.cv import int_conformal_cv
@@ -69,7 +69,7 @@ class Trial:
         return generator(self.seed, Purpose.METHOD).permutation(codes.max() + 1)[codes]
 
     @cached_property
-    def parts(self) -> tuple[Frame, Frame, Fit]:
+    def parts(self) -> tuple[AnyFrame, AnyFrame, Fit]:
         """Rows to fit on, rows to calibrate on, and the fit."""
         calibrates = self.turns % _SHARE_TO_CALIBRATE == 1
         train, cal = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import Scorer, mean_of_defined, mean_score
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.reliability import binned_error, calibration_intercept, calibration_slope, slack
 from tidyuq.predictions import Predictions
@@ -68,7 +68,7 @@ def ece(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Expected calibration error: the mean gap between probability and event rate, in ten bins.
 
     The bins have equal width, and count by their size. With more than two classes, the probability
@@ -95,7 +95,7 @@ def cal_slope(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """The slope of a logistic regression of the outcome on logit(p): 1 if calibrated.
 
     Below 1 the probabilities are too extreme, and above 1 too timid. An exact 0 or 1 counts as half
@@ -122,7 +122,7 @@ def cal_intercept(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Calibration in the large: the shift of logit(p) that fits best; 0 if calibrated.
 
     The slope is held at 1. Above 0, the event is more frequent than predicted. An exact 0 or 1

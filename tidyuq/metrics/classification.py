@@ -4,7 +4,7 @@ import numpy as np
 
 from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Scorer, ratio
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.confusion import Confusion, OfCounts, class_rate
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.means import Means
@@ -54,7 +54,7 @@ def accuracy(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """The share of predicted classes that are right.
 
     Parameters
@@ -99,7 +99,7 @@ def sens(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Sensitivity, or recall: the share of events that are predicted as events.
 
     The arguments and result are those of `accuracy`.
@@ -124,7 +124,7 @@ def spec(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Specificity: the share of non-events that are predicted as non-events.
 
     The arguments and result are those of `accuracy`.
@@ -149,7 +149,7 @@ def precision(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """The share of predicted events that are events.
 
     The arguments and result are those of `accuracy`.
@@ -174,7 +174,7 @@ def f_meas(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """The F1 score: the harmonic mean of precision and sensitivity.
 
     The arguments and result are those of `accuracy`.
@@ -199,7 +199,7 @@ def j_index(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Youden's J: sensitivity plus specificity, minus 1.
 
     The arguments and result are those of `accuracy`.
@@ -269,7 +269,7 @@ def mcc(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Matthews' correlation of predicted and observed classes.
 
     The arguments and result are those of `accuracy`.
@@ -294,7 +294,7 @@ def kap(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Cohen's kappa: the share of the errors expected by chance that are avoided.
 
     The arguments and result are those of `accuracy`.

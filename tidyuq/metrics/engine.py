@@ -11,7 +11,7 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts
-from tidyuq._frames import Frame, Name, Names, Table, group_rows
+from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq.metrics.means import Means
 from tidyuq.predictions import Classes, Predictions, PredictionType, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
@@ -167,7 +167,7 @@ def evaluate(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """One row per metric and group."""
     table = Table.of(data)
     types = {metric.reads for metric in metrics}
@@ -202,14 +202,14 @@ class MetricSet(Pipeable):
         event: object = None,
         weights: Name | None = None,
         by: Names | None = None,
-    ) -> Frame:
+    ) -> AnyFrame:
         return evaluate(self.metrics, data, truth, estimate, event=event, weights=weights, by=by)
 
     def __repr__(self) -> str:
         return f"<metric set: {', '.join(metric.name for metric in self.metrics)}>"
 
 
-def metric_set(*metrics: Callable[..., Frame]) -> MetricSet:
+def metric_set(*metrics: Callable[..., AnyFrame]) -> MetricSet:
     """Combine metrics into one function.
 
     Parameters

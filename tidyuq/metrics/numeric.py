@@ -4,7 +4,7 @@ import numpy as np
 
 from tidyuq._core.objects import Bools
 from tidyuq._core.summaries import Partition, Scorer
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.means import Means, explained_variation, squared_correlation
 from tidyuq.predictions import Predictions
@@ -70,7 +70,7 @@ def rmse(
     *,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Root mean squared error.
 
     Parameters
@@ -109,7 +109,7 @@ def mae(
     *,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Mean absolute error. The arguments and result are those of `rmse`.
 
     Examples
@@ -130,7 +130,7 @@ def rsq(
     *,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Squared correlation of outcomes and predictions.
 
     In resampling results it is missing where it says nothing of the model: for an assessment set of
@@ -155,7 +155,7 @@ def rsq_trad(
     *,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """One minus the residual over the total sum of squares; below 0 if the mean predicts better.
 
     The arguments and result are those of `rmse`.

@@ -6,7 +6,7 @@ import numpy as np
 
 from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Scorer, mean_score
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
 from tidyuq.metrics.ranking import area_under_precision_recall, area_under_roc
@@ -96,7 +96,7 @@ def brier_class(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Brier score: half the mean squared distance from the probabilities to the outcome.
 
     Parameters
@@ -141,7 +141,7 @@ def mn_log_loss(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Mean negative log probability of the observed class, clipped at machine epsilon.
 
     The arguments and result are those of `brier_class`.
@@ -165,7 +165,7 @@ def roc_auc(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Area under the ROC curve; for more than two classes, Hand and Till's mean over pairs.
 
     The arguments and result are those of `brier_class`.
@@ -189,7 +189,7 @@ def pr_auc(
     event: object = None,
     weights: Name | None = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Area under the precision-recall curve, by the trapezoid rule.
 
     With more than two classes it is the mean over those that occur, each against the rest.

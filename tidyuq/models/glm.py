@@ -47,10 +47,6 @@ class Glm(Model, Pipeable):
     def weights_are_repeats(self) -> bool:
         return True
 
-    @property
-    def only_reads(self) -> bool:
-        return True
-
     def __repr__(self) -> str:
         return self.name
 
@@ -89,10 +85,6 @@ class FittedGlm(FittedModel, Pipeable):
     @property
     def family(self) -> OutcomeFamily:
         return "poisson" if isinstance(self.specification.likelihood, Poisson) else "normal"
-
-    @property
-    def may_overwrite(self) -> bool:
-        return False
 
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         return outcome.types

@@ -91,7 +91,7 @@ class FittedModel(ABC):
     def predict(self, x: Any) -> Floats:
         """A number for each row of `x`, or a probability for each row and class.
 
-        `x` has the form of `TrainingSet.x`, and at least one row.
+        `x` has the form of `TrainingSet.x`, and at least one row. It may be overwritten.
         """
 
     @property
@@ -103,11 +103,6 @@ class FittedModel(ABC):
     def family(self) -> OutcomeFamily | None:
         """How it takes numeric outcomes to scatter around its predictions; None for another way."""
         return "normal"
-
-    @property
-    def may_overwrite(self) -> bool:
-        """Whether `predict` needs its own copy of the input."""
-        return True
 
     @property
     def detail_types(self) -> tuple[str, ...]:
@@ -205,11 +200,6 @@ class Model(ABC):
     @property
     def weights_are_repeats(self) -> bool:
         """Whether a weight of 2 is known to give the same fit as a second copy of the row."""
-        return False
-
-    @property
-    def only_reads(self) -> bool:
-        """Whether `fit` neither changes nor keeps its input, and so needs no copy of it."""
         return False
 
     def for_outcome(self, table: Table, name: Name) -> Self:

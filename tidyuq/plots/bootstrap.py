@@ -21,7 +21,7 @@ from tidyuq._core.checks import check_choice, check_proportion, counted
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import column_quantiles
-from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names, label_text
+from tidyuq._frames import AnyFrame, Frame, Labels, Name, Names, Table, as_names, label_text
 from tidyuq.inference.statistics import statistic_of
 from tidyuq.inference.values import Values
 from tidyuq.plots.canvas import (
@@ -275,7 +275,7 @@ class Replicates:
         ]
         return ggplot(self._frame(self.values, panels), aes("term", ".value")) + layers
 
-    def _frame(self, values: Floats, panels: Panels) -> Frame:
+    def _frame(self, values: Floats, panels: Panels) -> AnyFrame:
         """The finite ones of some rows of values."""
         groups, rows = np.nonzero(np.isfinite(values.T))
         return self.canvas.frame(

@@ -24,7 +24,7 @@ from plotnine import (
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._frames import Frame, Labels, Name, Table, backend_named, group_rows
+from tidyuq._frames import AnyFrame, Labels, Name, Table, backend_named, group_rows
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart, less its yellow.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -123,7 +123,7 @@ class Canvas:
 
     def frame(
         self, groups: Ints, columns: Mapping[str, Any], labels: Mapping[str, Labels]
-    ) -> Frame:
+    ) -> AnyFrame:
         """A layer's frame, for rows of these groups. `labels` have one value for each group."""
         own = {
             str(name): in_order([_or_missing(one) for one in self._texts(name)])
@@ -202,12 +202,12 @@ def group_numbers(blocks: Sequence[Any]) -> Ints:
     return np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
 
 
-def joined_rows(frame: Frame) -> Frame:
+def joined_rows(frame: AnyFrame) -> AnyFrame:
     """The rows of a layer's frame that a line can join, since their group has others."""
     return frame[frame[".group"].duplicated(keep=False)]
 
 
-def lone_rows(frame: Frame) -> Frame:
+def lone_rows(frame: AnyFrame) -> AnyFrame:
     """The rows of a layer's frame that are alone in their group."""
     return frame[~frame[".group"].duplicated(keep=False)]
 
@@ -254,7 +254,7 @@ def drawable(values: Floats, axes: Ints | None = None) -> Floats:
     return moved
 
 
-def arrowheads(frame: Frame, bounds: Floats, axis: str, **look: Any) -> list[Any]:
+def arrowheads(frame: AnyFrame, bounds: Floats, axis: str, **look: Any) -> list[Any]:
     """Layers that mark where `bounds` are infinite, at the frame's ``.lower`` and ``.upper``."""
     shapes = {"x": "<>", "y": "v^"}[axis]
     return [

@@ -21,7 +21,7 @@ from plotnine import (
 
 from tidyuq._core.checks import counted
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames import Frame, Groups, Labels, Name, Names, Table, complete_rows, group_rows
+from tidyuq._frames import AnyFrame, Groups, Labels, Name, Names, Table, complete_rows, group_rows
 from tidyuq.plots.canvas import (
     BLUE,
     INFINITE_NOTE,
@@ -173,14 +173,14 @@ class PredictedRows:
         ]
         return ggplot(frame, aes(x=".x", group=".group")) + layers
 
-    def _against_outcome(self, frame: Frame, rows: Ints) -> list[Any]:
+    def _against_outcome(self, frame: AnyFrame, rows: Ints) -> list[Any]:
         return [
             *self._bars(frame, rows),
             _points(frame, ".pred"),
             labs(x=f"Observed {self.subject}", y=f"Predicted {self.subject}"),
         ]
 
-    def _along_x(self, frame: Frame, rows: Ints) -> list[Any]:
+    def _along_x(self, frame: AnyFrame, rows: Ints) -> list[Any]:
         known = ~np.isnan(self.values[rows])
         predicted, centre = frame[known[:, 0]], aes(y=".pred")
         if self._is_curve(rows):
@@ -204,7 +204,7 @@ class PredictedRows:
         span = np.fmax.reduce(values, axis=None) - np.fmin.reduce(values, axis=None)
         return not (np.abs(np.diff(values, axis=0)[is_tied]) > _INVISIBLE * span).any()
 
-    def _bars(self, frame: Frame, rows: Ints) -> list[Any]:
+    def _bars(self, frame: AnyFrame, rows: Ints) -> list[Any]:
         """A bar for each interval, with the misses on top."""
         bounded = frame[~np.isnan(self.values[rows, 1:3]).any(axis=1)]
         if not len(bounded):
@@ -248,7 +248,7 @@ class PredictedRows:
         return [np.datetime64(one, "s") if type(one) is date else one for one in times]
 
 
-def _points(frame: Frame, column: str) -> Any:
+def _points(frame: AnyFrame, column: str) -> Any:
     """Points, with the misses on top."""
     mapping = aes(y=column, colour=".verdict", shape=".verdict", size=".verdict")
     ordered = frame.sort_values(".verdict", kind="stable")

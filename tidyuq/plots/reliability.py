@@ -18,7 +18,7 @@ from plotnine import (
 )
 
 from tidyuq._core.objects import Floats
-from tidyuq._frames import Frame, Table, group_rows
+from tidyuq._frames import AnyFrame, Table, group_rows
 from tidyuq._linear.families import GAUSSIAN
 from tidyuq.decisions.calibration_tables import Smoother, grid_across
 from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, Summary
@@ -69,7 +69,7 @@ def _ticks(count: int) -> dict[str, Any]:
     return {"breaks": breaks, "labels": [f"{one:g}" for one in breaks]}
 
 
-def _frame(table: Table, canvas: Canvas, panels: Panels) -> Frame:
+def _frame(table: Table, canvas: Canvas, panels: Panels) -> AnyFrame:
     groups = group_rows(table, list(canvas.names))
     places = {key: at for at, key in enumerate(canvas.keys)}
     codes = np.array([places[key] for key in groups.keys], np.intp)[groups.codes]
@@ -105,7 +105,7 @@ def regression_plot(
     low, high = min(one.min() for one in arrays), max(one.max() for one in arrays)
     limits = (low, high) if low < high else (low - 1, high + 1)
 
-    def frame(blocks: list[dict[str, Floats]]) -> Frame:
+    def frame(blocks: list[dict[str, Floats]]) -> AnyFrame:
         columns = {name: np.concatenate([one[name] for one in blocks]) for name in blocks[0]}
         groups = group_numbers([one[".pred"] for one in blocks])
         return canvas.frame(groups, columns, {".panel": panels.titles})

@@ -10,7 +10,7 @@ from tidyuq._core.arrays import take_rows
 from tidyuq._core.checks import counted
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._core.summaries import Partition
-from tidyuq._frames import Frame, Name, Names, Table, complete_rows
+from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows
 from tidyuq.predictions.classes import Classes, as_classes, stand_in
 from tidyuq.predictions.outcome import Estimates, Outcome, PredictionType, is_missing
 from tidyuq.predictions.weights import Weights
@@ -90,7 +90,7 @@ class Predictions(Pipeable):
         unknown = np.broadcast_to(outcome.missing_value, len(table))
         return cls(outcome, unknown, estimates, table=table)
 
-    def to_frame(self) -> Frame:
+    def to_frame(self) -> AnyFrame:
         """The rows of the data, with these predictions in their columns."""
         from tidyuq.predictions.writing import prediction_columns
 

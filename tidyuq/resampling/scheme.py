@@ -12,7 +12,7 @@ import numpy as np
 
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import resolve_seed
-from tidyuq._frames import Frame, Labels, Name, Table
+from tidyuq._frames import AnyFrame, Labels, Name, Table
 
 if TYPE_CHECKING:
     from tidyuq.resampling.schemes.strata import Strata
@@ -96,7 +96,7 @@ class Scheme(ABC):
         """The analysis rows as a table."""
         return replace(table, frame=self.analysis_frame(table, number))
 
-    def analysis_frame(self, table: Table, number: int) -> Frame:
+    def analysis_frame(self, table: Table, number: int) -> AnyFrame:
         """The analysis rows as a new frame."""
         rows = table.take(self.analysis(number))
         if self.clusters is not None and self.marks_clusters:
@@ -170,7 +170,7 @@ class Altering(Scheme):
     def analysis(self, number: int) -> Ints:
         return np.arange(self.n_rows)
 
-    def analysis_frame(self, table: Table, number: int) -> Frame:
+    def analysis_frame(self, table: Table, number: int) -> AnyFrame:
         return table.take_over(self.replacements(table, int(number)))
 
 

@@ -11,7 +11,7 @@ from tidyuq._core.arrays import blocks
 from tidyuq._core.checks import check_instance
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints, Pipeable
-from tidyuq._frames import Frame, Labels, Table
+from tidyuq._frames import AnyFrame, Labels, Table
 from tidyuq.resampling.scheme import Apparent, Scheme
 
 
@@ -136,7 +136,7 @@ class Splits:
             yield self.scheme.weights(self.numbers[block], rows)
 
 
-def analysis(split: Split) -> Frame:
+def analysis(split: Split) -> AnyFrame:
     """The rows of a split that a model is fitted on.
 
     Copies of a row share its pandas label, so call ``reset_index(drop=True)`` before any ``join``.
@@ -157,7 +157,7 @@ def analysis(split: Split) -> Frame:
     return one.scheme.analysis_frame(one.table, one.number)
 
 
-def assessment(split: Split) -> Frame:
+def assessment(split: Split) -> AnyFrame:
     """The rows of a split that are held out.
 
     Parameters

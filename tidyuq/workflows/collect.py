@@ -2,13 +2,13 @@
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._frames import Frame, Name, Names
+from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, NOTES, PREDICTIONS, results_of
 
 
-def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = None) -> Frame:
+def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = None) -> AnyFrame:
     """The held-out metrics of a result.
 
     One-row assessment sets, as from `loo_cv`, are pooled and scored once.
@@ -42,7 +42,7 @@ def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = 
     return MetricTable.of(results_of(x, METRICS), by).frame(summarize=summarize)
 
 
-def collect_predictions(x: Resamples, *, by: Names | None = None) -> Frame:
+def collect_predictions(x: Resamples, *, by: Names | None = None) -> AnyFrame:
     """The held-out predictions of a result, in the outcome's own units.
 
     Parameters
@@ -68,7 +68,7 @@ def collect_predictions(x: Resamples, *, by: Names | None = None) -> Frame:
     return results_of(x, PREDICTIONS).prediction_frame(by)
 
 
-def collect_notes(x: Resamples) -> Frame:
+def collect_notes(x: Resamples) -> AnyFrame:
     """The errors and warnings of each split.
 
     Parameters

@@ -11,7 +11,7 @@ from tidyuq._core.checks import Levels, check_choice, check_levels, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import mean_and_std_err, ratio
-from tidyuq._frames import Frame, Names
+from tidyuq._frames import AnyFrame, Names
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.models.coefficients import event_of
 from tidyuq.predictions import Predictions
@@ -29,7 +29,7 @@ def compare_metrics(
     level: Levels = 0.95,
     metrics: object = None,
     by: Names | None = None,
-) -> Frame:
+) -> AnyFrame:
     """Confidence intervals for differences in held-out metrics, paired by split.
 
     Splits share their analysis rows, so their metrics are correlated. The t interval allows for
@@ -82,7 +82,7 @@ def compare_metrics(
 
 def _frame(
     scores: MetricTable, reference: str | None, levels: Floats, interval_level: float | None
-) -> Frame:
+) -> AnyFrame:
     from scipy.special import stdtrit
 
     metrics = [one.name for one in scores.results.metrics]

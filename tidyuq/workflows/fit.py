@@ -9,7 +9,7 @@ import numpy as np
 from tidyuq._core.checks import check_instance, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints, Pipeable
-from tidyuq._frames import Backend, Frame, Table
+from tidyuq._frames import AnyFrame, Backend, Frame, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import event_of
@@ -70,8 +70,7 @@ class FittedWorkflow:
         """Predictions on the model's scale for all rows, or for `rows`."""
         possible = encoded.predictable(self.accepts_missing)
         if rows is None and len(encoded) and possible.all():
-            x = encoded.rows() if self.fitted.may_overwrite else encoded.in_place
-            return self._predicted(x, types)
+            return self._predicted(encoded.rows(), types)
         rows = np.arange(len(encoded)) if rows is None else rows
         possible = possible[rows]
         if not possible.any():
@@ -103,7 +102,7 @@ class FittedWorkflow:
             values[:, rows] = compute(encoded.rows(rows))
         return values
 
-    def details(self, table: Table, kind: str) -> Frame:
+    def details(self, table: Table, kind: str) -> AnyFrame:
         """One of the model's further types of prediction."""
         encoded = self.encode(table)
         possible = encoded.predictable(self.accepts_missing)
@@ -146,7 +145,7 @@ class Fit(Pipeable):
         """The model library's own fitted object."""
         return self._workflow.fitted.native
 
-    def predict(self, new_data: Frame, *, type: str | None = None) -> Frame:
+    def predict(self, new_data: Frame, *, type: str | None = None) -> AnyFrame:
         """The predictions alone, one row for each row of `new_data`.
 
         `type` is ``"numeric"`` (``.pred``), ``"class"`` (``.pred_class``), ``"prob"``
@@ -167,7 +166,7 @@ class Fit(Pipeable):
             )
         return table.beside(prediction_columns(workflow.predictions(table, types)))
 
-    def augment(self, new_data: Frame) -> Frame:
+    def augment(self, new_data: Frame) -> AnyFrame:
         """`new_data` with the predictions added: for a classifier, class and probabilities both.
 
         Columns of an earlier prediction are replaced, or else stay with a warning.

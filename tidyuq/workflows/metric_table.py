@@ -11,7 +11,7 @@ from tidyuq._core.checks import counted, refuse_clashes
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import Partition, mean_and_std_err
-from tidyuq._frames import Frame, Groups, Labels, Names, group_rows
+from tidyuq._frames import AnyFrame, Groups, Labels, Names, group_rows
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
 from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.results import Results
@@ -44,7 +44,7 @@ class MetricTable:
             _report_missing(values, results.metrics, causes, pooled)
         return cls(results, groups, pooled, cells, splits, cell_groups, values)
 
-    def frame(self, *, summarize: bool, with_ids: bool = True) -> Frame:
+    def frame(self, *, summarize: bool, with_ids: bool = True) -> AnyFrame:
         """The values of each cell, or their means over the splits."""
         results, values = self.results, self.values
         n_candidates, _, n_metrics = values.shape

@@ -101,8 +101,6 @@ class PreparedWorkflow:
             analysed = frame.predictors(rows)
             encoder = encoder.learn(analysed)
             x = encoder.encode(analysed).x
-        elif len(rows) == len(frame.table) and (rows[1:] > rows[:-1]).all():
-            x = frame.encoded.in_place if self.model.only_reads else frame.encoded.rows()
         else:
             x = frame.encoded.rows(rows)
         training = replace(TrainingSet.of(frame, rows, x, seed), weights=weights, clusters=clusters)

@@ -12,7 +12,7 @@ from tidyuq._core.attempts import attempt
 from tidyuq._core.checks import show, text_table
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
-from tidyuq._frames import Frame, Table
+from tidyuq._frames import AnyFrame, Table
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn
 from tidyuq.resampling.table.resamples import Resamples, check_resamples, splits_of, with_columns
@@ -36,7 +36,7 @@ class _Cells:
     results: Results
     column: str
 
-    def __call__(self, position: int) -> Fit | Frame | None:
+    def __call__(self, position: int) -> Fit | AnyFrame | None:
         if self.column != NOTES and self.results.attempts[position].error is not None:
             return None
         if self.column == FIT:

@@ -11,7 +11,7 @@ from tidyuq._core.attempts import Attempt, replay_warnings
 from tidyuq._core.checks import counted, refuse_clashes
 from tidyuq._core.errors import warn
 from tidyuq._core.objects import Bools, Ints
-from tidyuq._frames import Frame, Labels, Name, Names, as_names
+from tidyuq._frames import AnyFrame, Labels, Name, Names, as_names
 from tidyuq.metrics.classification import ACCURACY
 from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.numeric import RMSE, RSQ
@@ -110,7 +110,7 @@ class Results:
         candidates = [Candidate(one.keys, one.held_out.emptied(skipped)) for one in self.candidates]
         return replace(self, candidates=candidates)
 
-    def prediction_frame(self, by: Names | None = None, *, with_ids: bool = True) -> Frame:
+    def prediction_frame(self, by: Names | None = None, *, with_ids: bool = True) -> AnyFrame:
         """A block of rows for each candidate, with the ids, ``.row`` and the data's columns."""
         table, held_out = self.splits.table, self.held_out
         weighting = held_out.predictions.weighting
@@ -127,7 +127,7 @@ class Results:
         frames = [table.backend.build({**shared, **block}) for block in blocks]
         return frames[0] if len(frames) == 1 else table.backend.stack(frames)
 
-    def note_frame(self, *, with_ids: bool = True) -> Frame:
+    def note_frame(self, *, with_ids: bool = True) -> AnyFrame:
         notes = [
             (position, kind, text)
             for position, one in enumerate(self.attempts)

@@ -8,7 +8,7 @@ import numpy as np
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.summaries import ratio
-from tidyuq._frames import Backend, Frame, Labels, backend_named
+from tidyuq._frames import AnyFrame, Backend, Labels, backend_named
 from tidyuq.models.coefficients import Coefficients
 from tidyuq.models.distribution import no_noise_left
 from tidyuq.models.prefit import wrap_fitted
@@ -19,7 +19,7 @@ from tidyuq.workflows.fit import Fit, check_fit
 
 
 @singledispatch
-def tidy(x: Any) -> Frame:
+def tidy(x: Any) -> AnyFrame:
     """Turn a model or a split table into a frame. Add types with ``tidy.register``.
 
     Parameters
@@ -52,18 +52,18 @@ def tidy(x: Any) -> Frame:
 
 
 @tidy.register
-def _tidy_fit(x: Fit) -> Frame:
+def _tidy_fit(x: Fit) -> AnyFrame:
     fit = check_fit(x)
     return _coefficient_frame(fit.fitted.coefficients(), fit.backend or backend_named("pandas"))
 
 
 @tidy.register
-def _tidy_resamples(x: Resamples) -> Frame:
+def _tidy_resamples(x: Resamples) -> AnyFrame:
     return _membership_frame(any_splits_of(x), with_ids=True)
 
 
 @tidy.register
-def _tidy_split(x: Split) -> Frame:
+def _tidy_split(x: Split) -> AnyFrame:
     return _membership_frame(check_split(x).alone(), with_ids=False)
 
 
@@ -81,7 +81,7 @@ def _figures(found: Coefficients) -> dict[str, Any]:
     }
 
 
-def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
+def _coefficient_frame(found: Coefficients, backend: Backend) -> AnyFrame:
     if found.std_errors is not None and found.residual_df <= 0:
         warn(f"The standard errors are missing. {no_noise_left(float(found.residual_df))}")
     lost = [
@@ -95,7 +95,7 @@ def _coefficient_frame(found: Coefficients, backend: Backend) -> Frame:
     return backend.build(found.keys() | _figures(found))
 
 
-def _membership_frame(splits: Splits, *, with_ids: bool) -> Frame:
+def _membership_frame(splits: Splits, *, with_ids: bool) -> AnyFrame:
     parts = [
         (position, name, rows if (rows[1:] >= rows[:-1]).all() else np.sort(rows))
         for position, number in enumerate(splits.numbers.tolist())

@@ -3,12 +3,12 @@
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
-from tidyuq._frames import Frame, Labels, backend_named
+from tidyuq._frames import AnyFrame, Labels, backend_named
 from tidyuq.models.ensembles.networks import History
 from tidyuq.workflows.fit import Fit, check_fit
 
 
-def training_history(fit: Fit) -> Frame:
+def training_history(fit: Fit) -> AnyFrame:
     """The error of each network after each epoch, on its training and held-out rows.
 
     Parameters

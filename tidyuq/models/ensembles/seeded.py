@@ -36,8 +36,7 @@ class FittedEstimators(FittedEnsemble):
 
     def outputs(self, x: Any) -> Iterator[Floats]:
         for member in self.members:
-            own = _copy(x) if member.may_overwrite else x
-            values = member.predict(own)
+            values = member.predict(_copy(x))
             is_numeric = values.ndim == 1
             yield np.column_stack([values, np.full(len(x), self.noise)]) if is_numeric else values
 

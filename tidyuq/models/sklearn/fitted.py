@@ -16,7 +16,7 @@ from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.models.protocol import FittedModel, OutcomeFamily, one_for_each_row, with_a_column
 from tidyuq.models.sklearn.distribution import sklearn_distributions
-from tidyuq.models.sklearn.inspection import only_reads, reads_texts, unwrap
+from tidyuq.models.sklearn.inspection import reads_texts, unwrap
 from tidyuq.models.sklearn.terms import terms_after
 from tidyuq.predictions import Classes, Estimates, Outcome, PredictionType
 
@@ -79,10 +79,6 @@ class FittedSklearn(FittedModel):
         }
         return tuple(kind for kind, is_offered in offered.items() if is_offered)
 
-    @cached_property
-    def may_overwrite(self) -> bool:
-        return not only_reads(self.model)
-
     def as_input(self, x: Any) -> Any:
         """`x` in the form that the model takes."""
         if self._reads_texts:
@@ -100,7 +96,7 @@ class FittedSklearn(FittedModel):
     def predict(self, x: Any) -> Floats:
         if self.classes is None:
             # A user's own model may keep the array that it returns.
-            return np.array(self._own_predictions(x), float, copy=self.may_overwrite or None)
+            return np.array(self._own_predictions(x), float)
         probabilities = np.zeros((len(x), len(self.classes)), order="F")
         probabilities[:, self._codes] = self._call("predict_proba", x)
         return probabilities
@@ -108,7 +104,7 @@ class FittedSklearn(FittedModel):
     def estimates(self, x: Any, outcome: Outcome, types: Collection[PredictionType]) -> Estimates:
         def own() -> Any:
             is_needed_again = isinstance(x, np.ndarray) and len(types) > 1
-            return x.copy() if is_needed_again and self.may_overwrite else x
+            return x.copy() if is_needed_again else x
 
         estimates: Estimates = {}
         if outcome.main_type in types:

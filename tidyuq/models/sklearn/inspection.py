@@ -5,17 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._frames import Frame, Name, backend_named
-
-# These wrap no other model, keep no rows, and overwrite only when told not to copy.
-_ONLY_READ = tuple(
-    f"sklearn.{module}"
-    for module in (
-        *("linear_model._base", "linear_model._ridge", "linear_model._logistic", "naive_bayes"),
-        *("linear_model._coordinate_descent", "linear_model._stochastic_gradient"),
-        *("preprocessing._data", "tree", "ensemble._forest"),
-    )
-)
+from tidyuq._frames import AnyFrame, Frame, Name, backend_named
 
 
 def nested(value: Any) -> Iterator[Any]:
@@ -108,28 +98,17 @@ def fitted_parts(model: Any) -> Iterator[Any]:
             yield from fitted_parts(part)
 
 
-def only_reads(model: Any) -> bool:
-    """Whether it is a plain chain of steps known neither to change nor to keep an input."""
-    is_chain = (type(model).__module__, type(model).__name__) == ("sklearn.pipeline", "Pipeline")
-    steps = [step for _, step in model.steps] if is_chain else [model]
-    return all(
-        type(step).__module__.startswith(_ONLY_READ)
-        and all(getattr(step, name, True) is True for name in ("copy", "copy_X"))
-        for step in steps
-    )
-
-
 def column_choices(model: Any) -> list[Any]:
     """How each branch of every ColumnTransformer inside picks its columns."""
     return [one[2] for part in nested(model) for one in getattr(part, "transformers", ())]
 
 
-def named_columns(names: Collection[Name]) -> Frame:
+def named_columns(names: Collection[Name]) -> AnyFrame:
     """A frame with these names and no rows, for `selections`."""
     return backend_named("pandas").build(dict.fromkeys(names, np.empty(0)))
 
 
-def selections(model: Any, x: Frame) -> list[tuple[Any, Frame]] | None:
+def selections(model: Any, x: Frame) -> list[tuple[Any, AnyFrame]] | None:
     """A ColumnTransformer's steps, each with its part of `x`; None if that cannot be told."""
     found, rest = [], getattr(model, "remainder", "drop")
     for name, step, chosen in getattr(model, "transformers_", model.transformers):
@@ -168,7 +147,7 @@ def reads_texts(model: Any) -> bool:
     return bool(tags.string and not tags.two_d_array)
 
 
-def _select(x: Frame, chosen: Any) -> Frame:
+def _select(x: Frame, chosen: Any) -> AnyFrame:
     from sklearn.utils import _safe_indexing  # public, despite its name
 
     chosen = [chosen] if np.isscalar(chosen) else chosen

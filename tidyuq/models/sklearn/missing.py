@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._frames import Frame, Name
+from tidyuq._frames import AnyFrame, Frame, Name
 from tidyuq.models.sklearn.inspection import (
     branches,
     inner_model,
@@ -126,7 +126,7 @@ def _having(
     return gaps if any(found) else set()
 
 
-def _routes(model: Any, x: Frame | None) -> list[tuple[Any, Frame | None]]:
+def _routes(model: Any, x: Frame | None) -> list[tuple[Any, AnyFrame | None]]:
     """The parts that work side by side, each with the columns that it gets."""
     if hasattr(model, "transformers") and x is not None:
         chosen = selections(model, x)

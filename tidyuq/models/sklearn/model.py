@@ -21,7 +21,6 @@ from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inner_cv import keep_copies_together, tunes_itself
 from tidyuq.models.sklearn.inspection import (
     nested,
-    only_reads,
     reads_texts,
     unwrap,
     weight_parameters,
@@ -67,10 +66,6 @@ class SklearnModel(Model):
     @cached_property
     def accepts_missing(self) -> bool:
         return accepts_missing(self.estimator)
-
-    @cached_property
-    def only_reads(self) -> bool:
-        return only_reads(self.estimator)
 
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
         return raw_columns(self.estimator, table, columns)

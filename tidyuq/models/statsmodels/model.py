@@ -72,11 +72,6 @@ class StatsmodelsModel(Model):
     def weights_are_repeats(self) -> bool:
         return True
 
-    @property
-    def only_reads(self) -> bool:
-        """statsmodels gets a frame that is built afresh."""
-        return True
-
     def fit(self, training: TrainingSet) -> "FittedStatsmodels":
         pandas = backend_named("pandas")
         is_binary = training.classes is not None and self.name != "MNLogit"

@@ -12,7 +12,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._core.ranks import exact, share_of
 from tidyuq._core.seeds import Purpose, generator
-from tidyuq._frames import Frame, Labels, Names, Table
+from tidyuq._frames import AnyFrame, Frame, Labels, Names, Table
 from tidyuq.resampling.scheme import Scheme, scheme_seed
 from tidyuq.resampling.schemes.monte_carlo import Holdout
 from tidyuq.resampling.schemes.strata import Strata
@@ -167,7 +167,7 @@ def initial_validation_split(
     return Split(OneSplit(table, scheme))
 
 
-def training(split: Split) -> Frame:
+def training(split: Split) -> AnyFrame:
     """The training rows of an initial split.
 
     Parameters
@@ -184,7 +184,7 @@ def training(split: Split) -> Frame:
     return analysis(split)
 
 
-def testing(split: Split) -> Frame:
+def testing(split: Split) -> AnyFrame:
     """The test rows of an initial split.
 
     Parameters
@@ -203,7 +203,7 @@ def testing(split: Split) -> Frame:
     return assessment(split)
 
 
-def validation(split: Split) -> Frame:
+def validation(split: Split) -> AnyFrame:
     """The validation rows of a three-way split.
 
     Parameters

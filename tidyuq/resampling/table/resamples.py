@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.checks import check_count, check_instance, counted, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints, Pipeable
-from tidyuq._frames import Frame, Table, as_names, is_frame
+from tidyuq._frames import AnyFrame, Table, as_names, is_frame
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ConstantColumn, IdColumn, ListColumn, split_column
@@ -121,7 +121,7 @@ class Resamples(Pipeable):
         """The first `n` splits."""
         return self._take(np.arange(min(check_count(n, "n", least=0), len(self))))
 
-    def unnest(self, column: str) -> Frame:
+    def unnest(self, column: str) -> AnyFrame:
         """Stack a column's cells into one frame, beside the id columns."""
         return unnest_cells(self._splits, column, self[column])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import refuse_clashes, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._frames import Backend, Frame, Table
+from tidyuq._frames import AnyFrame, Backend, Table
 from tidyuq.resampling.split import Splits
 
 _SCALARS = (Number, str, bytes, np.generic, date, time, timedelta)
@@ -20,7 +20,7 @@ def is_scalar(value: object) -> bool:
     return value is None or isinstance(value, _SCALARS)
 
 
-def unnest_cells(splits: Splits, name: str, cells: Sequence[Any]) -> Frame:
+def unnest_cells(splits: Splits, name: str, cells: Sequence[Any]) -> AnyFrame:
     """The cells one below the other, each beside its split's ids. None gives no rows."""
     backend = splits.table.backend
     kept = {
@@ -45,7 +45,7 @@ def unnest_cells(splits: Splits, name: str, cells: Sequence[Any]) -> Frame:
     return backend.build({**ids, **{column: body.series(column) for column in body.names}})
 
 
-def _as_frame(backend: Backend, name: str, cell: Any) -> Frame:
+def _as_frame(backend: Backend, name: str, cell: Any) -> AnyFrame:
     table = Table.of_result(cell)
     if table is not None:
         return backend.adopt(table.frame)
