@@ -26,9 +26,9 @@ myst_heading_anchors = 3
 
 autodoc_typehints = "none"
 templates_path = ["_templates"]
-# The other members of the public classes serve tidyuq's own layers.
+# The protocols have further members, which serve tidyuq's own models and metrics.
 MEMBERS = """columns shape seed mutate filter select head unnest split get_n_splits in_id out_id
-fit model predict augment pipe"""
+fit model predict augment pipe apply read to_frame with_estimates take complete"""
 autosummary_context = {"for_users": MEMBERS.split()}
 # These would collide on a file system that ignores case.
 autosummary_filename_map = {"tidyuq.Workflow": "tidyuq.Workflow-class"}

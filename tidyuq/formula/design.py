@@ -135,8 +135,8 @@ class Design(Encoder):
     def encode(self, table: Table) -> Encoded:
         _refuse_other_units(self.is_time, table)
         plain = self._plain_columns
-        x, gaps = table.matrix_in_place(list(plain.values()))
-        encoded = Encoded(x, gaps)
+        x, missing = table.matrix_in_place(list(plain.values()))
+        encoded = Encoded(x, missing)
         if len(plain) == len(self.layout):
             return encoded
 

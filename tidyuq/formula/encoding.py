@@ -22,7 +22,7 @@ class Encoded:
     missing: dict[Name, Bools]
     """For each column that has missing values, where.
 
-    If a model takes the gaps of some columns only, those are left out.
+    If a model takes missing values in some columns only, those are left out.
     """
     unseen: dict[Name, tuple[Bools, list[Any]]] = field(default_factory=dict)
     """For each column that has unseen levels, where and which."""
@@ -98,7 +98,7 @@ class RawColumns(Encoder):
     backend: Backend | None
     intercept: bool = True
     takes_missing: frozenset[Name] = frozenset()
-    """The columns whose gaps the model takes."""
+    """The columns in which the model takes missing values."""
 
     @property
     def takes_all_missing(self) -> bool:
@@ -110,13 +110,15 @@ class RawColumns(Encoder):
         chosen, kinds = table.select(self.columns), table.kinds(self.columns)
         is_numeric = dict(zip(self.columns, (kind == "number" for kind in kinds), strict=True))
         numeric = list(compress(self.columns, is_numeric.values()))
-        gaps = table.missing_in_numbers(numeric)
-        gaps |= table.missing_by_column([name for name in self.columns if not is_numeric[name]])
+        missing = table.missing_in_numbers(numeric)
+        missing |= table.missing_by_column([name for name in self.columns if not is_numeric[name]])
         frame = table.backend.as_plain_numbers(chosen.frame, numeric)
         x = Table(self.backend.adopt(frame), self.backend)
         if not self.takes_all_missing:
-            gaps = {name: mask for name, mask in gaps.items() if name not in self.takes_missing}
-        return Encoded(x, gaps)
+            missing = {
+                name: mask for name, mask in missing.items() if name not in self.takes_missing
+            }
+        return Encoded(x, missing)
 
 
 def warn_of_unseen(encoded: Encoded) -> None:

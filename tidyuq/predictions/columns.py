@@ -230,7 +230,9 @@ def _check_range(names: Sequence[Name], values: Floats) -> None:
         name, low, high = names[at], np.nanmin(values[:, at]), np.nanmax(values[:, at])
         remedy = "If these are percentages, divide by 100."
         if low < -_ROUNDING_OF_ONE:
-            remedy = 'If these are margins, use `cal_estimate_logistic(scale="score")` first.'
+            remedy = (
+                'If they are unbounded scores, use `cal_estimate_logistic(scale="score")` first.'
+            )
         raise TidyuqError(
             f"Column {show(name)} must hold probabilities, but runs from {low:g} to {high:g}. "
             + remedy

@@ -70,8 +70,8 @@ def find_probabilities(
     names = names or [name for name in [NUMBER] if name in table]
     if not names and SCORE in table:
         raise TidyuqError(
-            f'`{table.argument}` has the margins ".score", which are no probabilities. Calibrate '
-            "them first, with `cal_estimate_logistic` and `cal_apply`."
+            f'`{table.argument}` has unbounded scores in ".score", and no probabilities. '
+            "Calibrate them first, with `cal_estimate_logistic` and `cal_apply`."
         )
     if not names:
         raise TidyuqError(

@@ -156,7 +156,7 @@ def with_event(
         owners = stated or {label for label, name in scores.items() if name == SCORE}
         if others := owners - {event}:
             warn(
-                f"Column {show(SCORE)} is a margin for {show(min(others))}, so `.event` cannot "
+                f"Column {show(SCORE)} is a score for {show(min(others))}, so `.event` cannot "
                 f"hand on the calibrator's event. Give `event={show(event)}` to later steps, or "
                 "to the workflow."
             )

@@ -86,7 +86,7 @@ def _frame(
     from scipy.special import stdtrit
 
     metrics = [one.name for one in scores.results.metrics]
-    names = [str(one.keys[".method"]) for one in scores.results.candidates]
+    names = list(map(str, scores.results.keys[".method"]))
     base = 0 if reference is None else names.index(check_choice(reference, "reference", names))
     groups = np.unique(scores.cell_groups)
     estimate, error, df = differences(scores, groups, base)
@@ -94,7 +94,7 @@ def _frame(
     places = np.indices((len(groups), len(levels), len(metrics), len(names))).reshape(4, -1)
     group, at_level, metric, method = places[:, places[3] != base]
     cell = group, method, metric
-    margin = stdtrit(df[cell], (1 + levels[at_level]) / 2) * error[cell]
+    half_width = stdtrit(df[cell], (1 + levels[at_level]) / 2) * error[cell]
     keys = (
         {} if interval_level is None else {".interval_level": np.full(len(group), interval_level)}
     )
@@ -105,9 +105,9 @@ def _frame(
             ".metric": np.array(metrics)[metric],
             ".method": np.array(names)[method],
             ".reference": np.full(len(method), names[base]),
-            ".lower": estimate[cell] - margin,
+            ".lower": estimate[cell] - half_width,
             ".estimate": estimate[cell],
-            ".upper": estimate[cell] + margin,
+            ".upper": estimate[cell] + half_width,
             ".level": levels[at_level],
         },
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_instance, listing, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Bools, Floats, Ints, Pipeable
+from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._frames import AnyFrame, Backend, Frame, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
@@ -149,7 +149,7 @@ class Fit(Pipeable):
         """The predictions alone, one row for each row of `new_data`.
 
         `type` is ``"numeric"`` (``.pred``), ``"class"`` (``.pred_class``), ``"prob"``
-        (``.pred_<class>``) or ``"score"`` (``.score``, a margin for the event). The default is the
+        (``.pred_<class>``) or ``"score"`` (``.score``, unbounded, for the event). The default is the
         first that applies.
 
         Ensembles add ``"variance"`` (the prediction with its uncertainty, split into model and
@@ -193,9 +193,9 @@ def check_fit(value: object) -> FittedWorkflow:
     return check_instance(value, Fit, "fit", expected)._workflow
 
 
-def _padded(values: Floats, present: Bools) -> Floats:
+def _padded(values: Array, present: Bools) -> Array:
     """`values` in the rows that are present, and missing (for class codes, -1) in the others."""
-    gap = np.nan if values.dtype.kind == "f" else -1
-    spread = np.full((len(present), *values.shape[1:]), gap)
-    spread[present] = values
-    return spread
+    missing = np.nan if values.dtype.kind == "f" else -1
+    padded = np.full((len(present), *values.shape[1:]), missing)
+    padded[present] = values
+    return padded

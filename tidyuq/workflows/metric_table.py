@@ -66,16 +66,13 @@ class MetricTable:
             pooled_id = {"id": Labels.constant("Pooled", len(outer))}
             ids = pooled_id if self.pooled else results.splits.id_columns(self.cell_splits[outer])
         labels = metric_labels(results.metrics, results.held_out.predictions)
-        keys = {
-            key: [one.keys[key] for one in results.candidates] for key in results.candidates[0].keys
-        }
         refuse_clashes(self.groups.names, [*ids, *figures])
         return results.splits.table.backend.build(
             {
                 **ids,
                 **self.groups.columns(groups[outer]),
                 **{name: texts[metric] for name, texts in labels.items()},
-                **{name: Labels.of(texts)[candidate] for name, texts in keys.items()},
+                **{name: Labels.of(texts)[candidate] for name, texts in results.keys.items()},
                 **figures,
             }
         )

@@ -12,7 +12,8 @@ from tidyuq._core.attempts import attempt
 from tidyuq._core.checks import show, text_table
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
-from tidyuq._frames import AnyFrame, Table
+from tidyuq._core.summaries import mean_of_defined
+from tidyuq._frames import AnyFrame
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn
 from tidyuq.resampling.table.resamples import Resamples, check_resamples, splits_of, with_columns
@@ -26,7 +27,7 @@ FIT, PREDICTIONS, METRICS, NOTES = ".fit", ".predictions", ".metrics", ".notes"
 
 # Scoring thousands of bootstraps can take far longer than fitting them did.
 _BOOTSTRAPS_PRINTED = 25
-_SCORES_PRINTED = 10
+_CANDIDATES_PRINTED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +60,19 @@ class _Cells:
         return "<Fit>" if self.column == FIT else "<DataFrame>"
 
     def footer(self, positions: Ints) -> list[str]:
-        """The mean scores, which print below the table."""
-        scheme = self.results.splits.scheme
-        shown = positions[:_BOOTSTRAPS_PRINTED] if scheme.kind == "bootstrap" else positions
-        scores = attempt(
-            lambda some: MetricTable.of(self.some(some)).frame(summarize=True), shown
-        ).value
+        """Each candidate's mean scores, which print below the table."""
+        is_bootstrap = self.results.splits.scheme.kind == "bootstrap"
+        shown = positions[:_BOOTSTRAPS_PRINTED] if is_bootstrap else positions
+        scores = attempt(lambda some: MetricTable.of(self.some(some)), shown).value
         if scores is None:  # `collect_metrics` says why
             return []
-        table = Table.of(scores)
-        columns = {str(name): table.values(name) for name in table.names if name != ".estimator"}
+        names = (metric.name for metric in scores.results.metrics)
+        means = dict(zip(names, mean_of_defined(scores.values, axis=1).T, strict=True))
         share = f" of the first {len(shown)} splits" if len(shown) < len(positions) else ""
-        return [f"Held-out scores{share}:", *text_table(columns, _SCORES_PRINTED)]
+        return [
+            f"Mean held-out scores{share}:",
+            *text_table(scores.results.keys | means, _CANDIDATES_PRINTED),
+        ]
 
     def on(self, splits: Splits) -> ListColumn:
         """The column for other splits of the data, such as the original data."""

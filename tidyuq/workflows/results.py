@@ -88,6 +88,11 @@ class Results:
         return np.array([one.error is not None for one in self.attempts], bool)
 
     @property
+    def keys(self) -> dict[str, list[object]]:
+        """For each column that tells the candidates apart, its value for each of them."""
+        return {key: [one.keys[key] for one in self.candidates] for key in self.candidates[0].keys}
+
+    @property
     def types(self) -> set[PredictionType]:
         """What every candidate predicts."""
         return set.intersection(*(set(one.predictions.estimates) for one in self.candidates))
