@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from tidyuq._frames import AnyFrame, Frame, backend_named
+from tidyuq._frames import AnyFrame, backend_named
 
 __all__ = ["ames", "attrition", "cells", "chicago", "concrete", "hpc"]
 

@@ -149,8 +149,8 @@ class Fit(Pipeable):
         """The predictions alone, one row for each row of `new_data`.
 
         `type` is ``"numeric"`` (``.pred``), ``"class"`` (``.pred_class``), ``"prob"``
-        (``.pred_<class>``) or ``"score"`` (``.score``, unbounded, for the event). The default is the
-        first that applies.
+        (``.pred_<class>``) or ``"score"`` (``.score``, unbounded, for the event). The default is
+        the first that applies.
 
         Ensembles add ``"variance"`` (the prediction with its uncertainty, split into model and
         noise parts) and ``"members"`` (a block of rows for each ``.member``).
