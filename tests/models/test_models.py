@@ -71,10 +71,10 @@ def test_logistic_coefficients_are_log_odds_of_the_event(frame, model, event, si
     )
 
 
-def test_a_score_is_the_margin_of_the_event(frame):
-    margin = LinearSVC().fit(X, DATA["event"]).decision_function(X)
+def test_a_score_is_the_decision_function_for_the_event(frame):
+    scores = LinearSVC().fit(X, DATA["event"]).decision_function(X)
     fit = tq.workflow("event ~ x1 + x2", LinearSVC(), event="no").fit(frame(DATA))
-    np.testing.assert_allclose(values(fit.augment(frame(DATA)), ".score"), -margin, atol=1e-6)
+    np.testing.assert_allclose(values(fit.augment(frame(DATA)), ".score"), -scores, atol=1e-6)
     with pytest.raises(tq.TidyuqError, match='Choose from "class", "score"'):
         fit.predict(frame(DATA), type="prob")
 
@@ -321,7 +321,7 @@ def test_mistakes_name_their_remedy(call, message):
         call()
 
 
-def test_an_imputer_for_the_remaining_columns_keeps_rows_with_gaps(frame):
+def test_an_imputer_for_the_remaining_columns_keeps_rows_with_missing_values(frame):
     data = frame(DATA.assign(x1=DATA["x1"].mask(DATA.index == 0)))
     steps = make_column_transformer((OneHotEncoder(), ["g"]), remainder=SimpleImputer())
     fit = tq.workflow(tq.variables("y", ["g", "x1"]), make_pipeline(steps, Ridge())).fit(data)

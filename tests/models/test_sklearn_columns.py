@@ -1,4 +1,4 @@
-"""Raw columns and their gaps reach a pipeline as they would from plain pandas."""
+"""Raw columns and their missing values reach a pipeline as they would from plain pandas."""
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from support import linear_columns, values
 import tidyuq as tq
 
 WHOLE = pd.DataFrame(linear_columns(60))[["x1", "x2", "g", "y"]]
-GAPS = WHOLE.assign(g=WHOLE["g"].mask(WHOLE.index % 10 == 1))
+MISSING = WHOLE.assign(g=WHOLE["g"].mask(WHOLE.index % 10 == 1))
 TEXTS = pd.DataFrame({"text": ["good fine", "bad poor", "good", "poor"] * 5, "y": [1, 0] * 10})
 NAMES = ["x1", "g"]
 
@@ -45,7 +45,7 @@ def _ours(model, train, new):
     return values(tq.workflow(tq.variables("y", NAMES), model).fit(train).predict(new), ".pred")
 
 
-TAKE_TEXT_GAPS = [
+TAKE_TEXT_MISSING = [
     _pipeline((_imputing(), ["g"]), (StandardScaler(), ["x1"])),
     _pipeline((_imputing(), make_column_selector(dtype_exclude="number")), remainder="passthrough"),
     _pipeline((OneHotEncoder(), [1]), (StandardScaler(), slice(0, 1))),
@@ -58,47 +58,49 @@ TAKE_TEXT_GAPS = [
 ]
 
 
-@pytest.mark.parametrize("model", TAKE_TEXT_GAPS)
-def test_gaps_in_text_give_the_pipelines_own_predictions(frame, model):
-    expected = _own(model, GAPS, GAPS)
-    np.testing.assert_allclose(_ours(model, frame(GAPS), frame(GAPS)), expected)
-    fitted = tq.prefit(clone(model).fit(GAPS[NAMES], GAPS["y"]), "y")
-    np.testing.assert_allclose(values(fitted.predict(frame(GAPS)), ".pred"), expected)
+@pytest.mark.parametrize("model", TAKE_TEXT_MISSING)
+def test_missing_values_in_text_give_the_pipelines_own_predictions(frame, model):
+    expected = _own(model, MISSING, MISSING)
+    np.testing.assert_allclose(_ours(model, frame(MISSING), frame(MISSING)), expected)
+    fitted = tq.prefit(clone(model).fit(MISSING[NAMES], MISSING["y"]), "y")
+    np.testing.assert_allclose(values(fitted.predict(frame(MISSING)), ".pred"), expected)
 
 
-@pytest.mark.parametrize("model", TAKE_TEXT_GAPS[:3])
+@pytest.mark.parametrize("model", TAKE_TEXT_MISSING[:3])
 @pytest.mark.parametrize("dtypes", ["numpy_nullable", "pyarrow"])
 def test_nullable_dtypes_give_the_same_predictions(model, dtypes):
-    data = GAPS.convert_dtypes(dtype_backend=dtypes)
-    np.testing.assert_allclose(_ours(model, data, data), _own(model, GAPS, GAPS))
+    data = MISSING.convert_dtypes(dtype_backend=dtypes)
+    np.testing.assert_allclose(_ours(model, data, data), _own(model, MISSING, MISSING))
 
 
 def test_an_ensemble_gets_the_columns_that_its_members_need(frame):
     steps = make_pipeline(SimpleImputer(strategy="constant", fill_value="b"), OneHotEncoder())
     model = tq.ensemble(_pipeline((steps, ["g"])), members=2, bootstrap=True, seed=1)
-    filled = GAPS.assign(g=GAPS["g"].fillna("b"))
-    found, expected = (_ours(model, frame(one), frame(one)) for one in (GAPS, filled))
+    filled = MISSING.assign(g=MISSING["g"].fillna("b"))
+    found, expected = (_ours(model, frame(one), frame(one)) for one in (MISSING, filled))
     np.testing.assert_allclose(found, expected)
 
 
-def test_a_gap_that_first_comes_in_new_data_is_imputed(frame):
-    model = TAKE_TEXT_GAPS[0]
-    np.testing.assert_allclose(_ours(model, frame(WHOLE), frame(GAPS)), _own(model, WHOLE, GAPS))
+def test_a_missing_value_that_first_comes_in_new_data_is_imputed(frame):
+    model = TAKE_TEXT_MISSING[0]
+    np.testing.assert_allclose(
+        _ours(model, frame(WHOLE), frame(MISSING)), _own(model, WHOLE, MISSING)
+    )
 
 
 @pytest.mark.parametrize("model", [Ridge(), HistGradientBoostingRegressor(max_iter=2)])
-def test_a_gap_that_a_strict_encoder_has_not_seen_gets_a_missing_prediction(frame, model):
+def test_a_missing_value_that_a_strict_encoder_has_not_seen_gets_a_missing_prediction(frame, model):
     model = _pipeline((OneHotEncoder(sparse_output=False), ["g"]), model=model)
-    expected = np.where(GAPS["g"].isna(), np.nan, _own(model, WHOLE, WHOLE))
-    np.testing.assert_allclose(_ours(model, frame(WHOLE), frame(GAPS)), expected)
+    expected = np.where(MISSING["g"].isna(), np.nan, _own(model, WHOLE, WHOLE))
+    np.testing.assert_allclose(_ours(model, frame(WHOLE), frame(MISSING)), expected)
     fitted = tq.prefit(clone(model).fit(WHOLE[NAMES], WHOLE["y"]), "y")
-    np.testing.assert_allclose(values(fitted.predict(frame(GAPS)), ".pred"), expected)
+    np.testing.assert_allclose(values(fitted.predict(frame(MISSING)), ".pred"), expected)
 
 
 @pytest.mark.parametrize("other", [StandardScaler(), PolynomialFeatures(), "passthrough"])
-def test_an_imputer_does_not_let_in_the_gaps_of_another_branch(frame, other):
+def test_an_imputer_does_not_let_in_the_missing_values_of_another_branch(frame, other):
     model = _pipeline((_imputing(), ["g"]), (other, ["x1"]))
-    data = GAPS.assign(x1=GAPS["x1"].mask(GAPS.index == 0))
+    data = MISSING.assign(x1=MISSING["x1"].mask(MISSING.index == 0))
     expected = np.r_[np.nan, _own(model, data[1:], data[1:])]
     with pytest.warns(tq.TidyuqWarning, match='Left out 1 row of 60 .* in "x1"\\.'):
         np.testing.assert_allclose(_ours(model, frame(data), frame(data)), expected)
@@ -109,7 +111,7 @@ def test_an_imputer_does_not_let_in_the_gaps_of_another_branch(frame, other):
 def test_a_users_own_step_keeps_the_library_that_it_was_written_for():
     lower = FunctionTransformer(lambda x: x.with_columns(pl.col("g").str.to_lowercase()))
     model = _pipeline((_imputing(missing_values=None), ["g"]), (StandardScaler(), ["x1"]))
-    expected, data = _own(TAKE_TEXT_GAPS[0], GAPS, GAPS), pl.from_pandas(GAPS)
+    expected, data = _own(TAKE_TEXT_MISSING[0], MISSING, MISSING), pl.from_pandas(MISSING)
     np.testing.assert_allclose(_ours(make_pipeline(lower, model), data, data), expected)
     np.testing.assert_allclose(_ours(model, data, data), expected)
     strict = _pipeline((OneHotEncoder(), ["g"]))

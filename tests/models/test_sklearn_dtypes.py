@@ -1,4 +1,4 @@
-"""A pipeline keeps its columns, rows and levels, whatever their dtypes and gaps."""
+"""A pipeline keeps its columns, rows and levels, whatever their dtypes and missing values."""
 
 import numpy as np
 import pandas as pd
@@ -57,13 +57,13 @@ def test_a_prefitted_model_keeps_the_level_none(frame, make, column, step):
         _assert_predicts(fit, data[2:3], expected[2:3])
 
 
-def test_a_prefitted_model_keeps_each_columns_own_gap(frame):
+def test_a_prefitted_model_keeps_each_columns_own_missing_value(frame):
     own = _objects(g=TEXT, h=["a", np.nan, "b", "b"] * 15)
     model = _pipeline((LENIENT, ["g", "h"])).fit(own, Y + X)
     _assert_predicts(tq.prefit(model, "y"), frame(own), model.predict(own))
 
 
-def test_a_prefitted_model_takes_a_lone_gap_that_it_has_not_seen(frame):
+def test_a_prefitted_model_takes_a_lone_missing_value_that_it_has_not_seen(frame):
     model = _pipeline((LENIENT, ["g"])).fit(_objects(g=["a", "b", "c"] * 20), Y)
     new = _objects(g=[None])
     _assert_predicts(tq.prefit(model, "y"), frame(new), model.predict(new))
@@ -91,7 +91,7 @@ def test_selectors_pick_what_they_pick_from_the_users_frame(column, selector):
     _assert_predicts(_fit(model, own.assign(y=Y)), own, clone(model).fit(own, Y).predict(own))
 
 
-def test_booleans_with_gaps_are_selected_as_booleans(frame):
+def test_booleans_with_missing_values_are_selected_as_booleans(frame):
     own = pd.DataFrame({"k": pd.Series(FLAGS, dtype="boolean"), "x": X})
     model = _pipeline((OneHotEncoder(), make_column_selector(dtype_include=bool)))
     fit, expected = _fit(model, frame(own.assign(y=Y))), clone(model).fit(own, Y).predict(own)
@@ -99,7 +99,7 @@ def test_booleans_with_gaps_are_selected_as_booleans(frame):
     _assert_predicts(fit, frame(own[:2]), expected[:2])
 
 
-def test_gaps_of_text_that_must_stay_nullable_are_left_out_with_a_warning():
+def test_missing_values_of_text_that_must_stay_nullable_are_left_out_with_a_warning():
     own = pd.DataFrame({"g": pd.Series(TEXT, dtype="string")})
     model, whole = _pipeline((OneHotEncoder(), lambda x: x.dtypes == "string")), Y < 10
     with pytest.warns(tq.TidyuqWarning, match="Left out 20 rows"):
@@ -108,10 +108,15 @@ def test_gaps_of_text_that_must_stay_nullable_are_left_out_with_a_warning():
     _assert_predicts(fit, own[:3], [*expected, np.nan])
 
 
-@pytest.mark.parametrize("trains_on_gaps", [False, True])
-def test_booleans_are_converted_alike_with_and_without_gaps(frame, trains_on_gaps):
+@pytest.mark.parametrize("trains_on_missing_values", [False, True])
+def test_booleans_are_converted_alike_with_and_without_missing_values(
+    frame, trains_on_missing_values
+):
     data = _objects(k=[True, False, np.nan] * 20).assign(y=Y)
-    train, model = data if trains_on_gaps else data.dropna(), make_pipeline(LENIENT, Ridge())
+    train, model = (
+        data if trains_on_missing_values else data.dropna(),
+        make_pipeline(LENIENT, Ridge()),
+    )
     expected = clone(model).fit(train[["k"]], train["y"]).predict(data[["k"]])
     fit, new = _fit(model, frame(train)), _objects(k=FLAGS)
     for rows in (slice(0, 3), slice(0, 2), slice(2, 3)):
@@ -128,7 +133,7 @@ def test_booleans_are_converted_alike_with_and_without_gaps(frame, trains_on_gap
         ),
     ],
 )
-def test_a_branch_that_absorbs_gaps_beside_an_imputer_keeps_the_rows(frame, model):
+def test_a_branch_that_absorbs_missing_values_beside_an_imputer_keeps_the_rows(frame, model):
     own = pd.DataFrame({"x": np.where(Y == 10, np.nan, X), "z": np.where(Y == 1, np.nan, X**2)})
     fitted = clone(model).fit(own, Y)
     for fit in (_fit(model, frame(own.assign(y=Y))), tq.prefit(fitted, "y")):

@@ -1,6 +1,5 @@
 """Quantile learners, fitted on the input that a workflow's own model gets."""
 
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,9 +11,9 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.parallel import progress
 from tidyuq._frames import Table, complete_rows
 from tidyuq.models.protocol import with_a_column
-from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.fitted import FittedSklearn, predicts_quantiles
 from tidyuq.models.sklearn.inspection import nested, unwrap
-from tidyuq.models.sklearn.missing import accepts_missing
+from tidyuq.models.sklearn.missing import accepts_missing, has_imputer
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.fit import FittedWorkflow
 
@@ -40,12 +39,12 @@ class QuantileModels:
             model = HistGradientBoostingRegressor(max_depth=4)
         if isinstance(model, type) or not hasattr(model, "get_params"):
             raise _not_a_quantile_learner(show(model))
-        if "quantiles" in inspect.signature(unwrap(model)[1].predict).parameters:
+        if predicts_quantiles(unwrap(model)[1]):
             models = [clone(model)]
         else:
             models = [_aimed_at(clone(model), one) for one in _quantiles(levels)]
         y, encoded = fit.outcome.read(train), fit.encode(train)
-        if not accepts_missing(model) and not _fills_gaps(fit):
+        if not accepts_missing(model) and not _imputes(fit):
             fit = replace(fit, accepts_missing=False)
         missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
         missing |= {fit.outcome.column: np.isnan(y)}
@@ -83,9 +82,9 @@ def _inputs(fit: FittedWorkflow, x: Any) -> Any:
     return with_a_column(fit.fitted.preprocess(x))
 
 
-def _fills_gaps(fit: FittedWorkflow) -> bool:
+def _imputes(fit: FittedWorkflow) -> bool:
     steps = unwrap(fit.fitted.native)[0] if isinstance(fit.fitted, FittedSklearn) else []
-    return any("Imputer" in type(part).__name__ for part in nested(steps))
+    return has_imputer(steps)
 
 
 def _quantiles(levels: Sequence[float]) -> list[float]:

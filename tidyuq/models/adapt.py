@@ -11,17 +11,22 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq.models.protocol import Model
 from tidyuq.models.sklearn.inspection import nested
 from tidyuq.models.sklearn.model import SklearnModel
-from tidyuq.models.statsmodels.model import StatsmodelsModel, from_statsmodels
+from tidyuq.models.statsmodels.classes import derives_from, families, from_statsmodels
+from tidyuq.models.statsmodels.model import StatsmodelsModel
 
 
 def adapt(model: Any) -> Model:
-    """The model behind the engine's contract. A fitted estimator is taken back to its settings."""
+    """Any supported model as a `Model`. A fitted estimator is taken back to its settings."""
     if isinstance(model, Model):
         return model
-    if from_statsmodels(model.func if isinstance(model, partial) else model):
+    kind = model.func if isinstance(model, partial) else model
+    if derives_from(kind, "Model") or (
+        isinstance(kind, type) and issubclass(kind, families("Family"))
+    ):
         _refuse_bound_rows(partial(model))
         return StatsmodelsModel(partial(model))
-    if from_statsmodels(type(model)) or getattr(model, "__name__", "") == "from_formula":
+    # `smf.ols` and its like are methods of a model class.
+    if from_statsmodels(model) or derives_from(getattr(model, "__self__", None), "Model"):
         raise TidyuqError(
             "Give `model` a statsmodels class such as `sm.OLS`, or `functools.partial(sm.GLM, "
             "family=...)`. For results that are already fitted, use `tq.prefit`."

@@ -27,7 +27,7 @@ class Coefficients:
     std_errors: Floats | None = None
     residual_df: Floats | float = np.inf
     event: str | None = None
-    """The class whose log-odds or margin they give."""
+    """The class whose log-odds or score they give."""
     classes: list[str] | None = None
     """With several classes, the one that each coefficient belongs to."""
     baselines: dict[str, Baseline] = field(default_factory=dict)

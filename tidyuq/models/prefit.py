@@ -1,4 +1,4 @@
-"""Which columns a model that was fitted elsewhere reads, and in what form."""
+"""Models that were fitted elsewhere: what they predict, and which columns they read."""
 
 import copy
 import re
@@ -17,8 +17,14 @@ from tidyuq.models.protocol import FittedModel
 from tidyuq.models.sklearn.columns import fitted_columns
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.missing import accepts_missing
-from tidyuq.models.statsmodels.classes import are_proportions, predicts_classes, require_row_by_row
-from tidyuq.models.statsmodels.model import FittedStatsmodels, from_statsmodels
+from tidyuq.models.statsmodels.classes import (
+    are_proportions,
+    derives_from,
+    from_statsmodels,
+    predicts_classes,
+    require_row_by_row,
+)
+from tidyuq.models.statsmodels.model import FittedStatsmodels
 from tidyuq.predictions import Classes, Numeric, Outcome
 
 CONSTANTS = ("const", "Intercept", INTERCEPT)
@@ -63,7 +69,47 @@ class _FormulaColumns(RawColumns):
         return replace(super().encode(table), unseen=unseen)
 
 
-def sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
+def adapt_fitted(
+    model: Any, outcome: Name, predictors: list[Name] | None, event: object
+) -> tuple[FittedModel, Outcome, Encoder, bool]:
+    """A copy of a fitted model, its outcome and inputs, and whether it takes missing values."""
+    fitted = wrap_fitted(model, event)
+    predicted = (
+        Numeric(column=outcome)
+        if fitted.classes is None
+        else replace(fitted.classes, column=outcome)
+    )
+    if isinstance(fitted, FittedStatsmodels):
+        require_row_by_row(type(model.model))
+        fitted = replace(fitted, model=_copy_of_results(model))
+        return fitted, predicted, _statsmodels_inputs(model, outcome, predictors), False
+    model = copy.deepcopy(model)  # so that refitting the original does not change this
+    encoder = _sklearn_inputs(model, outcome, predictors)
+    fitted = FittedSklearn(model, encoder.terms or fitted.terms, fitted.classes)
+    return fitted, predicted, encoder, accepts_missing(model)
+
+
+def wrap_fitted(model: Any, event: object = None) -> FittedSklearn | FittedStatsmodels:
+    """The adapter for a library's own fitted object."""
+    if from_statsmodels(model):
+        return _wrap_statsmodels(model, event)
+    if hasattr(model, "__sklearn_tags__"):
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            raise TidyuqError(
+                f"This {type(model).__name__} is not fitted. Fit it, or use `tq.workflow`."
+            ) from None
+    labels = np.asarray(getattr(model, "classes_", [])).tolist()
+    count = getattr(model, "n_features_in_", 0)
+    terms = getattr(model, "feature_names_in_", [f"x{at}" for at in range(count)])
+    return FittedSklearn(model, tuple(map(str, terms)), _classes(labels, event) if labels else None)
+
+
+def _sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
     """The inputs of anything with scikit-learn's interface."""
     known = getattr(model, "feature_names_in_", None)
     count = getattr(model, "n_features_in_", None)
@@ -77,7 +123,7 @@ def sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> 
     return RawColumns(tuple(predictors), tuple(map(str, predictors)), backend_named("pandas"))
 
 
-def statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
+def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
     """The inputs of statsmodels results."""
     model = results.model
     for extra in ("offset", "exposure"):
@@ -145,26 +191,6 @@ def _formula_columns(model: Any, outcome: Name, predictors: list[Name] | None) -
     return _FormulaColumns(tuple(used), tuple(map(str, used)), pandas, levels=levels)
 
 
-def wrap_fitted(model: Any, event: object = None) -> FittedSklearn | FittedStatsmodels:
-    """The adapter for a library's own fitted object."""
-    if from_statsmodels(type(model)):
-        return _wrap_statsmodels(model, event)
-    if hasattr(model, "__sklearn_tags__"):
-        from sklearn.exceptions import NotFittedError
-        from sklearn.utils.validation import check_is_fitted
-
-        try:
-            check_is_fitted(model)
-        except NotFittedError:
-            raise TidyuqError(
-                f"This {type(model).__name__} is not fitted. Fit it, or use `tq.workflow`."
-            ) from None
-    labels = np.asarray(getattr(model, "classes_", [])).tolist()
-    count = getattr(model, "n_features_in_", 0)
-    terms = getattr(model, "feature_names_in_", [f"x{at}" for at in range(count)])
-    return FittedSklearn(model, tuple(map(str, terms)), _classes(labels, event) if labels else None)
-
-
 def _copy_of_results(results: Any) -> Any:
     """A deep copy that shares the parsed formula, which holds the variables of its author.
 
@@ -196,10 +222,12 @@ def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
     if event is None and are_proportions(np.asarray(model.endog, float)):
         return FittedStatsmodels(results, None, constant_at)
     # A text outcome is spelt "y[level]"; of two, a GLM models the first.
-    spelt = getattr(model, "_ynames_map", None)
-    spelt = list(spelt.values()) if spelt else np.atleast_1d(model.endog_names).tolist()
+    is_multinomial = derives_from(type(model), "MNLogit")
+    spelt = (
+        _multinomial_levels(model) if is_multinomial else np.atleast_1d(model.endog_names).tolist()
+    )
     levels = [re.sub(r"^.*?\[(.*)\]$", r"\1", str(name)) for name in spelt]
-    if type(model).__name__ == "MNLogit":
+    if is_multinomial:
         classes = _classes(levels, event)
         codes = [classes.names.index(level) for level in levels]
         return FittedStatsmodels(results, classes, constant_at, codes)
@@ -209,21 +237,13 @@ def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
     return FittedStatsmodels(results, classes, constant_at, None, modelled)
 
 
-def adapt_fitted(
-    model: Any, outcome: Name, predictors: list[Name] | None, event: object
-) -> tuple[FittedModel, Outcome, Encoder, bool]:
-    """A copy of a fitted model, its outcome and inputs, and whether it takes missing values."""
-    fitted = wrap_fitted(model, event)
-    predicted = (
-        Numeric(column=outcome)
-        if fitted.classes is None
-        else replace(fitted.classes, column=outcome)
-    )
-    if isinstance(fitted, FittedStatsmodels):
-        require_row_by_row(type(model.model))
-        fitted = replace(fitted, model=_copy_of_results(model))
-        return fitted, predicted, statsmodels_inputs(model, outcome, predictors), False
-    model = copy.deepcopy(model)  # so that refitting the original does not change this
-    encoder = sklearn_inputs(model, outcome, predictors)
-    fitted = FittedSklearn(model, encoder.terms or fitted.terms, fitted.classes)
-    return fitted, predicted, encoder, accepts_missing(model)
+def _multinomial_levels(model: Any) -> list[str]:
+    """The classes of an MNLogit, in the order of its probabilities."""
+    given = model.data.orig_endog
+    if np.ndim(given) == 2 and np.shape(given)[1] > 1:  # a column for each class
+        levels = list(getattr(given, "columns", range(np.shape(given)[1])))
+    elif hasattr(given, "astype") and not isinstance(given, np.ndarray):
+        levels = given.squeeze().astype("category").cat.categories.tolist()
+    else:
+        levels = np.unique(given).tolist()
+    return [str(int(one) if isinstance(one, float) and one.is_integer() else one) for one in levels]

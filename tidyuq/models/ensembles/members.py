@@ -21,7 +21,7 @@ class FittedEnsemble(FittedModel):
     model: Any
     classes: Classes | None
     numbers: tuple[int, ...]
-    """The members' numbers, from 1. A member that was left out leaves a gap."""
+    """The members' numbers, from 1. That of a member that was left out is skipped."""
     bootstrapped: bool = field(default=False, kw_only=True)
 
     @property

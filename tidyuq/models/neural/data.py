@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator, model_seed
 from tidyuq.models.ensembles.holdout import distinct_rows, held_out_sets, held_out_size
 from tidyuq.models.protocol import TrainingSet, with_a_column
@@ -48,7 +48,7 @@ class StandardisedData:
     """
 
     x: Floats
-    y: Floats
+    y: Array
     """A standardised numeric outcome, or each row's class as a position in `present`."""
     weights: Floats
     """Scaled to a mean of 1."""
@@ -58,13 +58,13 @@ class StandardisedData:
     """The codes of the classes that occur in these rows; None for a numeric outcome."""
 
     @classmethod
-    def of(cls, task: TrainingSet) -> Self:
-        first, owner = distinct_rows(task)
-        weights = np.bincount(owner, task.weights).astype(float)
+    def of(cls, training: TrainingSet) -> Self:
+        first, owner = distinct_rows(training)
+        weights = np.bincount(owner, training.weights).astype(float)
         weights /= weights.mean()
-        x, y = with_a_column(task.x)[first], task.y[first]
+        x, y = with_a_column(training.x)[first], training.y[first]
         x_scaling = Scaling.of(x, weights)
-        if task.classes is None:
+        if training.classes is None:
             y_scaling = Scaling.of(y, weights)
             return cls(x_scaling.apply(x), y_scaling.apply(y), weights, x_scaling, y_scaling, None)
         present, positions = np.unique(y, return_inverse=True)

@@ -1,5 +1,6 @@
 """The distributions that models with scikit-learn's interface offer."""
 
+import copy
 import inspect
 from functools import partial
 from typing import Any
@@ -28,11 +29,9 @@ def sklearn_distributions(
     if "return_std" not in inspect.signature(final.predict).parameters:
         return None
     if hasattr(final, "kernel_"):
-        return (
-            partial(_from_gaussian_process, final, of_mean)
-            if _knows_noise(final, of_mean)
-            else None
-        )
+        # Noise that was given row by row says nothing of a new row's.
+        is_known = of_mean or np.size(final.alpha) == 1
+        return partial(_from_gaussian_process, final, of_mean) if is_known else None
     if not of_mean:
         return partial(_from_return_std, final, 0.0)
     if not hasattr(final, "alpha_") or not hasattr(final, "sigma_") or n_rows is None:
@@ -52,14 +51,9 @@ def _from_return_std(model: Any, less_variance: float, x: Any) -> Distribution:
     return symmetric(np.ravel(mean), np.ravel(sd) ** 2 - less_variance)
 
 
-def _knows_noise(process: Any, of_mean: bool) -> bool:
-    """Noise that was given row by row says nothing of a new row's."""
-    return of_mean or np.size(process.alpha) == 1
-
-
 def _from_gaussian_process(process: Any, of_mean: bool, x: Any) -> Distribution:
     """Its sd includes the noise of a white kernel, but not the noise that `alpha` stands for."""
-    scale = np.square(process._y_train_std).item()
+    scale = _outcome_variance(process, x[:1])
     parts = []
     for rows in blocks(len(x), max(len(process.X_train_), 2**13)):
         mean, sd = process.predict(x[rows], return_std=True)
@@ -71,3 +65,12 @@ def _from_gaussian_process(process: Any, of_mean: bool, x: Any) -> Distribution:
         parts.append([mean, sd**2 + scale * change])
     mean, variance = np.concatenate(parts, axis=1)
     return symmetric(mean, variance)
+
+
+def _outcome_variance(process: Any, row: Any) -> float:
+    """The factor by which `normalize_y` scales variances: what a kernel of unit noise predicts."""
+    from sklearn.gaussian_process.kernels import WhiteKernel
+
+    white = copy.copy(process)
+    white.kernel_ = WhiteKernel(1.0)
+    return float(white.predict(row, return_std=True)[1].item() ** 2)

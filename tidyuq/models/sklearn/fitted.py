@@ -1,5 +1,6 @@
 """Fitted scikit-learn estimators: predictions and coefficients, with classes matched by name."""
 
+import inspect
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,29 +10,24 @@ import numpy as np
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._frames import Labels, Table, backend_named
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
+from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import FittedModel, OutcomeFamily, one_for_each_row, with_a_column
 from tidyuq.models.sklearn.distribution import sklearn_distributions
 from tidyuq.models.sklearn.inspection import reads_texts, unwrap
+from tidyuq.models.sklearn.least_squares import is_least_squares
 from tidyuq.models.sklearn.terms import terms_after
 from tidyuq.predictions import Classes, Estimates, Outcome, PredictionType
 
-# The classifiers of these modules predict their likeliest class, so one call gives both answers.
-_PREDICT_THE_LIKELIEST = tuple(
-    f"sklearn.{module}"
-    for module in (
-        *("ensemble._forest", "ensemble._hist_gradient_boosting"),
-        *("linear_model._logistic", "naive_bayes", "neighbors", "tree"),
-    )
-)
-
-_FAMILIES: dict[str, OutcomeFamily] = {
-    **dict.fromkeys(["poisson", "poissonregressor", "count:poisson"], "poisson"),
-    **dict.fromkeys(["gamma", "gammaregressor", "reg:gamma"], "gamma"),
+_FAMILY_OF_LOSS: dict[str, OutcomeFamily] = {
+    "poisson": "poisson",
+    "count:poisson": "poisson",
+    "gamma": "gamma",
+    "reg:gamma": "gamma",
 }
 _TWEEDIE_POWERS: dict[int, OutcomeFamily] = {0: "normal", 1: "poisson", 2: "gamma"}
 
@@ -59,23 +55,22 @@ class FittedSklearn(FittedModel):
     @property
     def family(self) -> OutcomeFamily | None:
         final = unwrap(self.model)[1]
-        if type(final).__name__ == "TweedieRegressor":
-            return _TWEEDIE_POWERS.get(final.power)
-        settings = (getattr(final, name, None) for name in ("loss", "criterion", "objective"))
-        names = [str(name).lower() for name in (type(final).__name__, *settings)]
-        if any("quantile" in name or "tweedie" in name for name in names):
+        if isinstance(final, loaded("sklearn.linear_model", "TweedieRegressor")):
+            return _TWEEDIE_POWERS.get(final.get_params()["power"])
+        loss = _loss(final)
+        if "quantile" in loss or "tweedie" in loss:
             return None
-        return next((_FAMILIES[name] for name in names if name in _FAMILIES), "normal")
+        return _FAMILY_OF_LOSS.get(loss, "normal")
 
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
             return ("numeric",)
-        has_margin = len(self.classes) == 2 and hasattr(self.model, "decision_function")
+        has_score = len(self.classes) == 2 and hasattr(self.model, "decision_function")
         has_probabilities = hasattr(self.model, "predict_proba")
         offered: dict[PredictionType, bool] = {
             "class": True,
             "prob": has_probabilities,
-            "score": has_margin,
+            "score": has_score,
         }
         return tuple(kind for kind, is_offered in offered.items() if is_offered)
 
@@ -110,15 +105,13 @@ class FittedSklearn(FittedModel):
         if outcome.main_type in types:
             estimates[outcome.main_type] = self.predict(own())
         if "class" in types:
-            final = unwrap(self.model)[1]
-            if "prob" in types and type(final).__module__.startswith(_PREDICT_THE_LIKELIEST):
+            if "prob" in types and _predicts_the_likeliest(unwrap(self.model)[1]):
                 estimates["class"] = self._codes[estimates["prob"][:, self._codes].argmax(axis=1)]
             else:
                 estimates["class"] = self._recode(self._own_predictions(own()))
         if "score" in types:
-            estimates["score"] = self._event_sign * self._call("decision_function", own()).astype(
-                float
-            )
+            scores = self._call("decision_function", own()).astype(float)
+            estimates["score"] = self._event_sign * scores
         return estimates
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
@@ -130,7 +123,7 @@ class FittedSklearn(FittedModel):
 
     @property
     def distribution_remedy(self) -> str:
-        if type(unwrap(self.model)[1]).__name__ != "LinearRegression":
+        if not is_least_squares(unwrap(self.model)[1]):
             return ""
         return ", or fit `tq.linear_reg()` in a workflow, which keeps what exact intervals need"
 
@@ -159,7 +152,7 @@ class FittedSklearn(FittedModel):
             return found if exact is None else found.only(exact.coordinates.estimable[: len(terms)])
         lacks_a_class = len(self._codes) < len(self.classes)
         is_pairwise = len(slopes) != len(self._codes) and not lacks_a_class
-        if is_pairwise or type(final).__name__ in ("SVC", "NuSVC"):
+        if is_pairwise or isinstance(final, loaded("sklearn.svm", "SVC", "NuSVC")):
             raise TidyuqError(
                 f"The coefficients of {type(final).__name__} belong to pairs of classes here, not "
                 "to classes. Read them from `fit.model`."
@@ -195,10 +188,10 @@ class FittedSklearn(FittedModel):
 
     @property
     def _event_sign(self) -> int:
-        """Margins and coefficients are about the model's last class."""
+        """Scores and coefficients are about the model's last class."""
         return 1 if self.classes is not None and self._codes[-1] == self.classes.event else -1
 
-    def _recode(self, values: Floats) -> Ints:
+    def _recode(self, values: Array) -> Ints:
         assert self.classes is not None
         levels, positions = np.unique(values, return_inverse=True)
         codes = Labels(positions, tuple(levels.tolist())).recode(self.classes.names)
@@ -208,6 +201,40 @@ class FittedSklearn(FittedModel):
                 "outcome's classes. Use a regression model for a numeric outcome."
             )
         return codes
+
+
+def _loss(model: Any) -> str:
+    """What a regressor minimises, in the words of scikit-learn, XGBoost or LightGBM."""
+    losses = {
+        "PoissonRegressor": "poisson",
+        "GammaRegressor": "gamma",
+        "QuantileRegressor": "quantile",
+    }
+    for kind, loss in losses.items():
+        if isinstance(model, loaded("sklearn.linear_model", kind)):
+            return loss
+    if predicts_quantiles(model):
+        return "quantile"
+    settings = (getattr(model, name, None) for name in ("loss", "criterion", "objective"))
+    return next((one.lower() for one in settings if isinstance(one, str)), "")
+
+
+def predicts_quantiles(model: Any) -> bool:
+    """Whether `predict` is told which quantiles to give, as that of a quantile forest is."""
+    return "quantiles" in inspect.signature(model.predict).parameters
+
+
+def _predicts_the_likeliest(model: Any) -> bool:
+    """Whether its class follows from its probabilities, which spares predicting twice.
+
+    The types are exact, because a subclass may decide otherwise.
+    """
+    forests = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
+    return type(model) in (
+        *loaded("sklearn.ensemble", *forests),
+        *loaded("sklearn.linear_model", "LogisticRegression"),
+        *loaded("sklearn.neighbors", "KNeighborsClassifier"),
+    )
 
 
 def _documents(x: Any) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._frames import Table, is_frame
-from tidyuq.models.lineage import base_names
+from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.models.sklearn.inspection import nested
 
@@ -74,8 +74,12 @@ def tunes_itself(part: Any) -> bool:
     is_general = (
         hasattr(cv, "get_n_splits") and not hasattr(cv, "test_fold") and not hasattr(cv, "columns")
     )
-    allowed = getattr(part, "_parameter_constraints", {}).get("cv", ["cv_object"])
-    return (cv is None or isinstance(cv, Integral) or is_general) and "cv_object" in list(allowed)
+    if isinstance(part, loaded("sklearn.preprocessing", "TargetEncoder")):
+        from sklearn import __version__
+
+        if __version__.startswith("1.8."):  # it takes a splitter from 1.9
+            return False
+    return cv is None or isinstance(cv, Integral) or is_general
 
 
 def keep_copies_together(estimator: Any, training: TrainingSet, y: Any) -> None:
@@ -91,7 +95,8 @@ def keep_copies_together(estimator: Any, training: TrainingSet, y: Any) -> None:
             continue
         if not has_copies:
             continue
-        if cv is None and type(part).__name__ in ("RidgeCV", "RidgeClassifierCV"):
+        is_ridge = isinstance(part, loaded("sklearn.linear_model", "RidgeCV", "RidgeClassifierCV"))
+        if cv is None and is_ridge:
             cv = min(_FOLDS_FOR_RIDGE, len(np.unique(rows)))
             part.store_cv_results = False
             part.scoring = part.scoring or (None if is_classifier else "neg_mean_squared_error")
@@ -103,7 +108,8 @@ def keep_copies_together(estimator: Any, training: TrainingSet, y: Any) -> None:
 
 def _needs_groups(cv: Any) -> bool:
     """Whether this is a splitter such as GroupKFold."""
-    return "GroupsConsumerMixin" in base_names(type(cv))
+    routing = getattr(cv, "get_metadata_routing", None)
+    return routing is not None and bool(routing().consumes("split", ["groups"]))
 
 
 def _groups_for(cv: Any, training: TrainingSet) -> Ints:

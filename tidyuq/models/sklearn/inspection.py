@@ -1,15 +1,35 @@
-"""What can be told of a scikit-learn estimator by looking at it."""
+"""The parts of a scikit-learn estimator, and the routes that columns take through them."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tidyuq._frames import AnyFrame, Frame, Name, backend_named
+from tidyuq._frames import AnyFrame, Name, backend_named
+from tidyuq.models.libraries import loaded
+
+
+class Route(NamedTuple):
+    """Some columns, and the plain transformers and models that they pass through, in order."""
+
+    columns: list[Name]
+    steps: list[Any]
+
+
+def tags_of(model: Any) -> Any:
+    """What a model declares of itself; None if it has only scikit-learn's methods."""
+    if not hasattr(model, "__sklearn_tags__"):
+        return None
+    from sklearn.utils import get_tags
+
+    try:
+        return get_tags(model)
+    except AttributeError:  # it, or one of its steps, does not derive from BaseEstimator
+        return None
 
 
 def nested(value: Any) -> Iterator[Any]:
-    """An estimator and all the estimators and splitters inside it, parameter grids included."""
+    """An estimator and all the estimators and splitters in its parameters, grids included."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
@@ -26,17 +46,20 @@ def nested(value: Any) -> Iterator[Any]:
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:
     """The preprocessing steps and the final model, through pipelines and finished searches."""
-    steps: list[Any] = []
-    while True:
-        if hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        elif type(model).__name__ == "FrozenEstimator":
-            model = model.estimator
-        elif hasattr(model, "steps"):
-            steps += [step for _, step in model.steps[:-1] if not is_placeholder(step)]
-            model = model.steps[-1][1]
-        else:
-            return steps, model
+    if hasattr(model, "best_estimator_") or is_frozen(model):
+        return unwrap(_wrapped(model))
+    if not hasattr(model, "steps"):
+        return [], model
+    steps, final = unwrap(model.steps[-1][1])
+    return [step for _, step in model.steps[:-1] if not _is_placeholder(step)] + steps, final
+
+
+def is_frozen(model: Any) -> bool:
+    return isinstance(model, loaded("sklearn.frozen", "FrozenEstimator"))
+
+
+def is_column_transformer(model: Any) -> bool:
+    return isinstance(model, loaded("sklearn.compose", "ColumnTransformer"))
 
 
 def weight_parameters(model: Any) -> list[str]:
@@ -45,112 +68,143 @@ def weight_parameters(model: Any) -> list[str]:
 
     if hasattr(model, "steps"):
         by_step = [
-            [] if is_placeholder(step) else [f"{name}__{one}" for one in weight_parameters(step)]
+            [] if _is_placeholder(step) else [f"{name}__{one}" for one in weight_parameters(step)]
             for name, step in model.steps
         ]
         return [one for names in by_step for one in names] if by_step[-1] else []
     if has_fit_parameter(model, "sample_weight"):
         return ["sample_weight"]
     # A vote or a stack hands the weights to each of its models under that very name.
-    if parts := members(model):
+    if parts := _members(model):
         parts += [last] if (last := getattr(model, "final_estimator", None)) is not None else []
         takes = all(weight_parameters(part) == ["sample_weight"] for part in parts)
         return ["sample_weight"] if takes else []
-    inner = inner_model(model)
+    inner = getattr(model, "estimator", getattr(model, "regressor", None))
     return [] if inner is None else weight_parameters(inner)
 
 
-def is_placeholder(step: Any) -> bool:
-    """Whether a step is "passthrough", "drop" or None."""
-    return step is None or isinstance(step, str)
+def reads_texts(model: Any) -> bool:
+    """Whether the model takes one column of documents, and not a table."""
+    inner = [step for _, step in getattr(model, "steps", ()) if not _is_placeholder(step)][:1]
+    inner = inner or side_by_side(model) or [getattr(model, "estimator", None)]
+    if inner := [one for one in inner if not _is_placeholder(one)]:
+        return all(map(reads_texts, inner))
+    tags = tags_of(model)
+    return bool(tags and tags.input_tags.string and not tags.input_tags.two_d_array)
 
 
-def inner_model(model: Any) -> Any:
-    """The model that a search or another wrapper holds, if any."""
-    return getattr(model, "estimator", getattr(model, "regressor", None))
+def routes(model: Any, columns: list[Name], x: AnyFrame | None) -> list[Route]:
+    """Every way that these columns take through a model. A dropped column is on none.
+
+    `x` is a frame of the columns, or None where an earlier step has changed them. A
+    ColumnTransformer cannot then be followed, so every column counts as going down every branch.
+    """
+    if _is_placeholder(model):
+        return [] if model == "drop" else [Route(columns, [])]
+    if is_frozen(model):
+        return routes(model.estimator, columns, x)
+    if hasattr(model, "steps"):
+        found = [Route(columns, [])]
+        for _, step in model.steps:
+            found = [
+                Route(onward.columns, route.steps + onward.steps)
+                for route in found
+                for onward in routes(step, route.columns, x)
+            ]
+            x = x if _is_placeholder(step) else None
+        return found
+    if is_column_transformer(model):
+        if x is not None and (chosen := selections(model, x)) is not None:
+            return [one for step, own in chosen for one in routes(step, own, x[own])]
+        given = getattr(model, "transformers_", [*model.transformers, ("", model.remainder)])
+        found = [one for branch in given for one in routes(branch[1], columns, None)]
+        return [Route(columns, [model, *one.steps]) for one in found]
+    parts = side_by_side(model)
+    if parts and getattr(model, "passthrough", False):
+        # A stack's last model gets the columns too. The default one takes no missing values.
+        parts.append(object() if model.final_estimator is None else model.final_estimator)
+    return [one for part in parts for one in routes(part, columns, x)] or [Route(columns, [model])]
 
 
-def members(model: Any) -> list[Any]:
-    """The models of a vote or a stack, fitted if it is."""
-    named = getattr(model, "estimators", None)
-    if not isinstance(named, list) or not hasattr(model, "named_estimators"):
-        return []
-    return list(getattr(model, "estimators_", (one for _, one in named if not is_placeholder(one))))
-
-
-def branches(model: Any) -> list[Any]:
-    """The steps of a ColumnTransformer or FeatureUnion, fitted if it is."""
-    if hasattr(model, "transformers_"):
-        return [one[1] for one in model.transformers_]
-    if hasattr(model, "transformers"):
-        return [*(one[1] for one in model.transformers), getattr(model, "remainder", "drop")]
-    return [one[1] for one in getattr(model, "transformer_list", ())]
-
-
-def fitted_parts(model: Any) -> Iterator[Any]:
-    """A fitted estimator and those inside it, where `nested` finds their unfitted patterns."""
-    yield model
-    steps = [step for _, step in getattr(model, "steps", ())]
-    inner = getattr(model, "best_estimator_", getattr(model, "regressor_", inner_model(model)))
-    copies = getattr(model, "calibrated_classifiers_", ())
-    for part in (*steps, *branches(model), *members(model), *copies, inner):
-        if not is_placeholder(part):
-            yield from fitted_parts(part)
+def side_by_side(model: Any) -> list[Any]:
+    """The parts of a union, vote, stack or wrapper, which each get its whole input."""
+    if (inner := _wrapped(model)) is not None:
+        return [inner]
+    return [step for _, step in getattr(model, "transformer_list", ())] or _members(model)
 
 
 def column_choices(model: Any) -> list[Any]:
     """How each branch of every ColumnTransformer inside picks its columns."""
-    return [one[2] for part in nested(model) for one in getattr(part, "transformers", ())]
+    found = filter(is_column_transformer, nested(model))
+    return [chosen for part in found for _, _, chosen in part.transformers]
 
 
 def named_columns(names: Collection[Name]) -> AnyFrame:
-    """A frame with these names and no rows, for `selections`."""
+    """A frame with these names and no rows."""
     return backend_named("pandas").build(dict.fromkeys(names, np.empty(0)))
 
 
-def selections(model: Any, x: Frame) -> list[tuple[Any, AnyFrame]] | None:
-    """A ColumnTransformer's steps, each with its part of `x`; None if that cannot be told."""
-    found, rest = [], getattr(model, "remainder", "drop")
+def selections(model: Any, x: AnyFrame) -> list[tuple[Any, list[Name]]] | None:
+    """The branches of a ColumnTransformer that get columns of `x`; None if that cannot be told."""
+    found, remainder = [], model.remainder
     for name, step, chosen in getattr(model, "transformers_", model.transformers):
         if name == "remainder":
-            rest = step
-            continue
-        if callable(chosen) and not len(x):
+            remainder = step
+        elif (own := selected(chosen, x)) is None:
             return None
-        try:
-            found.append((step, _select(x, chosen(x) if callable(chosen) else chosen)))
-        except (LookupError, TypeError, ValueError):  # the fit reports it
-            return None
-    used = {name for _, own in found for name in own.columns}
-    return [*found, (rest, _select(x, [name not in used for name in x.columns]))]
+        else:
+            found.append((step, own))
+    used = {name for _, own in found for name in own}
+    found.append((remainder, [name for name in x.columns if name not in used]))
+    return [(step, own) for step, own in found if own]
 
 
-def selected_by(selector: Any, x: Frame) -> set[Name]:
-    """The columns that a callable picks from `x`; none if it is meant for another frame."""
+def selected(chosen: Any, x: AnyFrame) -> list[Name] | None:
+    """The columns that a branch picks from `x`; None if its choice is meant for another frame."""
+    names = list(x.columns)
+    if callable(chosen) and not len(x):
+        return None
     try:
-        return set(_select(x, selector(x)).columns)
+        chosen = chosen(x) if callable(chosen) else chosen
+        if isinstance(chosen, slice):
+            start = names.index(chosen.start) if isinstance(chosen.start, str) else chosen.start
+            stop = names.index(chosen.stop) + 1 if isinstance(chosen.stop, str) else chosen.stop
+            return names[start : stop : chosen.step]
+        keys = [chosen] if np.isscalar(chosen) else list(chosen)
+        positions = [names.index(key) if isinstance(key, str) else key for key in keys]
+        return [names[at] for at in np.arange(len(names))[positions]]
     except (AttributeError, LookupError, TypeError, ValueError):
-        return set()
+        return None
 
 
-def reads_texts(model: Any) -> bool:
-    """Whether the first step takes one column of documents, and not a table."""
-    inner = [step for _, step in getattr(model, "steps", ()) if not is_placeholder(step)][:1]
-    if not inner and not hasattr(model, "transformers"):
-        inner = [*branches(model), *members(model), inner_model(model)]
-    if inner := [one for one in inner if not is_placeholder(one)]:
-        return all(map(reads_texts, inner))
-    try:
-        tags = model.__sklearn_tags__().input_tags
-    except AttributeError:
-        return False
-    return bool(tags.string and not tags.two_d_array)
+def _is_placeholder(step: Any) -> bool:
+    """Whether a step is "passthrough", "drop" or None."""
+    return step is None or isinstance(step, str)
 
 
-def _select(x: Frame, chosen: Any) -> AnyFrame:
-    from sklearn.utils import _safe_indexing  # public, despite its name
+def _wrapped(model: Any) -> Any:
+    """The model to which a search or another wrapper hands its input unchecked, fitted if it is."""
+    if is_frozen(model):
+        return model.estimator
+    if copies := getattr(model, "calibrated_classifiers_", None):
+        return copies[0].estimator
+    wrappers = (
+        *loaded("sklearn.model_selection", "FixedThresholdClassifier"),
+        *loaded("sklearn.compose", "TransformedTargetRegressor"),
+        *loaded("sklearn.multiclass", "OneVsRestClassifier"),
+    )
+    if not (
+        isinstance(model, wrappers) or hasattr(model, "cv") or hasattr(model, "best_estimator_")
+    ):
+        return None
+    names = ("best_estimator_", "estimator_", "regressor_", "estimator", "regressor")
+    return next((getattr(model, name) for name in names if hasattr(model, name)), None)
 
-    chosen = [chosen] if np.isscalar(chosen) else chosen
-    if not isinstance(chosen, slice):
-        chosen = np.asarray(list(chosen), object).tolist()
-    return _safe_indexing(x, chosen, axis=1) if chosen else x[[]]
+
+def _members(model: Any) -> list[Any]:
+    """The models of a vote or a stack, fitted if it is."""
+    named = getattr(model, "estimators", None)
+    if not isinstance(named, list) or not hasattr(model, "named_estimators"):
+        return []
+    unfitted = (one for _, one in named if not _is_placeholder(one))
+    return list(getattr(model, "estimators_", unfitted))

@@ -1,10 +1,9 @@
 """What LinearRegression does not keep: the rank, the estimable terms and the covariance."""
 
 import copy
+import inspect
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,53 +13,59 @@ from tidyuq._core.errors import warn
 from tidyuq._core.objects import Floats
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution
-from tidyuq.models.sklearn.inspection import unwrap
+from tidyuq.models.libraries import loaded
 
 _MOST_DENSE_CELLS = 50_000_000
 
 
-@dataclass(eq=False)
-class Watched:
-    """A LinearRegression, and the inputs, outcomes and weights that it was fitted on."""
-
-    final: Any
-    given: tuple[Any, Floats, Floats | None] | None = None
-
-    def solution(self, terms: Sequence[str]) -> Solution | None:
-        """The same fit with its covariance. A frozen model, fitted on other rows, has none."""
-        if self.given is None:
-            return None
-        final, (x, y, weights) = self.final, self.given
-        if hasattr(x, "toarray"):
-            if math.prod(x.shape) > _MOST_DENSE_CELLS:
-                return None
-            x = x.toarray()
-        solution = Regression(np.asarray(x, float), y, intercept=final.fit_intercept).solve(weights)
-        if getattr(final, "rank_", math.inf) < solution.coordinates.rank - final.fit_intercept:
-            warn(
-                f"LinearRegression ignored part of {listing(terms)} because the columns' scales "
-                "differ too much. Use tq.linear_reg(), or put a StandardScaler first."
-            )
-        return solution
+def is_least_squares(model: Any) -> bool:
+    """Whether a model is an unconstrained LinearRegression, or a pipeline that ends in one."""
+    if _behaves_as(model, loaded("sklearn.pipeline", "Pipeline")):
+        return is_least_squares(model[-1])
+    is_line = _behaves_as(model, loaded("sklearn.linear_model", "LinearRegression"))
+    return is_line and not model.positive
 
 
-@contextmanager
-def watching_least_squares(estimator: Any) -> Iterator[Watched]:
-    """Note what reaches the last step while `estimator`, which must be our own copy, is fitted.
+def fit_least_squares(
+    model: Any, x: Any, y: Floats, weights: dict[str, Any], terms: Sequence[str]
+) -> Solution | None:
+    """Fit such a model, and solve its last step again with the covariance, unless that is too big.
 
-    That cannot be worked out afterwards: a step such as TargetEncoder cross-fits, and gives its
-    training rows other values than `transform` does.
+    The steps are fitted one after the other, because what reached the last cannot be worked out
+    afterwards: TargetEncoder gives its training rows other values than `transform` does.
+    `weights` holds the arguments of `model.fit` that carry them.
     """
-    watched = Watched(final := unwrap(estimator)[1])
-    fit = final.fit
+    if hasattr(model, "steps"):
+        prefix = f"{model.steps[-1][0]}__"
+        last = {key.removeprefix(prefix): w for key, w in weights.items() if key.startswith(prefix)}
+        if len(model) > 1:
+            earlier = model[:-1]
+            others = {key: w for key, w in weights.items() if not key.startswith(prefix)}
+            x = earlier.fit_transform(x, y, **others)
+            model.steps = [*earlier.steps, model.steps[-1]]  # with `memory`, it fits copies
+        return fit_least_squares(model[-1], x, y, last, terms)
 
-    def noting_fit(x: Any, y: Floats, sample_weight: Floats | None = None) -> Any:
-        # Only a fit that makes no copy of its own overwrites its input.
-        watched.given = (x if final.copy_X else copy.deepcopy(x), y, sample_weight)
-        return fit(x, y, sample_weight=sample_weight)
+    model.fit(x if model.copy_X else copy.deepcopy(x), y, **weights)
+    if hasattr(x, "toarray"):
+        if math.prod(x.shape) > _MOST_DENSE_CELLS:
+            return None
+        x = x.toarray()
+    regression = Regression(np.asarray(x, float), y, intercept=model.fit_intercept)
+    solution = regression.solve(weights.get("sample_weight"))
+    if getattr(model, "rank_", math.inf) < solution.coordinates.rank - model.fit_intercept:
+        warn(
+            f"LinearRegression ignored part of {listing(terms)} because the columns' scales "
+            "differ too much. Use tq.linear_reg(), or put a StandardScaler first."
+        )
+    return solution
 
-    final.fit = noting_fit
-    try:
-        yield watched
-    finally:
-        del final.fit
+
+def _behaves_as(model: Any, kinds: tuple[Any, ...]) -> bool:
+    """Whether a model is one of these, and fits and predicts with that class's own methods."""
+    # A Pipeline's `predict` is made anew at each look-up, so compare the classes' own entries.
+    find = inspect.getattr_static
+    return any(
+        isinstance(model, kind)
+        and all(find(type(model), name) is find(kind, name) for name in ("fit", "predict"))
+        for kind in kinds
+    )

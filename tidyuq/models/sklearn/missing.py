@@ -1,144 +1,123 @@
-"""Where a missing value goes in a scikit-learn estimator."""
+"""Which columns of a scikit-learn estimator may have missing values.
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from itertools import compress
+A column may have them if, on each of its routes, every step allows them until one fills them in.
+"""
+
+from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tidyuq._frames import AnyFrame, Frame, Name
+from tidyuq._frames import AnyFrame, Name
+from tidyuq.models.libraries import loaded
 from tidyuq.models.sklearn.inspection import (
-    branches,
-    inner_model,
-    is_placeholder,
-    members,
+    Route,
+    is_column_transformer,
     named_columns,
     nested,
-    selections,
+    routes,
+    tags_of,
 )
 
 
 def accepts_missing(model: Any) -> bool:
-    """Whether any predictor may be missing. Only a fitted model can say so column by column."""
+    """Whether every predictor may be missing."""
     names = getattr(model, "feature_names_in_", None)
     if names is None:
-        return not refused_gaps(model, [""], None)
-    return not refused_gaps(model, names, named_columns(names))
+        return bool(columns_taking_missing(model, [""], None))
+    return len(columns_taking_missing(model, names, named_columns(names))) == len(names)
 
 
-def refused_gaps(
-    model: Any, columns: Collection[Name], x: Frame | None, seen: Collection[Name] | None = None
-) -> set[Name]:
-    """The columns whose gaps some step refuses. `x` and `seen` are as for `_Tracer`."""
-    return _Tracer(seen, _has_imputer(model)).follow(model, set(columns), x)[0]
+def columns_taking_missing(
+    model: Any, columns: Collection[Name], x: AnyFrame | None, seen: Collection[Name] | None = None
+) -> frozenset[Name]:
+    """The columns whose missing values no step refuses.
 
-
-def is_encoder(part: Any) -> bool:
-    return type(part).__name__ in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
-
-
-def is_imputer(part: Any) -> bool:
-    return "Imputer" in type(part).__name__
-
-
-def is_own_code(part: Any) -> bool:
-    """Whether a step is the user's function, or a transformer from outside scikit-learn."""
-    if type(part).__name__ == "FunctionTransformer":
-        return part.func is not None and not isinstance(part.func, np.ufunc)
-    return hasattr(part, "transform") and not type(part).__module__.startswith("sklearn.")
-
-
-@dataclass(frozen=True)
-class _Tracer:
-    """Follows each column's gaps through the steps.
-
-    `x` is a frame of the columns that a step gets, or None once an earlier step has changed them.
+    `x` is as for `routes`. `seen` are those with missing values in the training data, if known.
     """
-
-    seen: Collection[Name] | None
-    """The columns that have gaps in the training data, where that is at hand."""
-    imputes: bool
-    """Whether the model has an imputer. Its author then knew of gaps, so own code is trusted."""
-
-    def follow(self, model: Any, gaps: set[Name], x: Frame | None) -> tuple[set[Name], set[Name]]:
-        """Which of these columns' gaps the model refuses, and which it hands on."""
-        kind = type(model).__name__
-        if not gaps or (isinstance(model, str) and model == "drop"):
-            return set(), set()
-        if is_imputer(model) or kind == "MissingIndicator" or (self.imputes and is_own_code(model)):
-            return set(), set()
-        if is_placeholder(model) or kind == "FunctionTransformer":
-            return set(), gaps
-        if is_encoder(model):
-            return self._encode(model, gaps, x)
-        # A composite's own tags do not tell what its steps do.
-        if kind == "FrozenEstimator":
-            return self.follow(model.estimator, gaps, x)
-        if hasattr(model, "steps"):
-            refused: set[Name] = set()
-            for _, step in model.steps:
-                lost, gaps = self.follow(step, gaps, x)
-                refused, x = refused | lost, x if is_placeholder(step) else None
-            return refused, gaps
-        if routes := _routes(model, x):
-            # Where the columns cannot be told apart, an imputer is trusted to have the right ones.
-            if x is None and any(map(_has_imputer, branches(model))):
-                return set(), set()
-            found = [
-                self.follow(step, gaps if own is None else gaps & set(own.columns), own)
-                for step, own in routes
-            ]
-            refused = set().union(*(lost for lost, _ in found))
-            return refused, set().union(*(kept for _, kept in found)) - refused
-        inner = inner_model(model)
-        if inner is not None and (hasattr(model, "cv") or hasattr(model, "regressor")):
-            fitted = getattr(model, "best_estimator_", getattr(model, "regressor_", inner))
-            return self.follow(fitted, gaps, x)
-        try:
-            return (set(), gaps) if model.__sklearn_tags__().input_tags.allow_nan else (gaps, set())
-        except AttributeError:
-            return gaps, set()
-
-    def _encode(self, model: Any, gaps: set[Name], x: Frame | None) -> tuple[set[Name], set[Name]]:
-        """To an encoder a gap is a level, which a strict one refuses unless it has seen it."""
-        if getattr(model, "handle_unknown", None) != "error":
-            known = gaps
-        elif not isinstance(levels := getattr(model, "categories_", model.categories), str):
-            known = _having(levels, lambda one: one is None or one != one, gaps, x)
-        elif self.seen is None:
-            return set(), gaps
-        else:
-            known = set(self.seen)
-        stays_missing = np.isnan(getattr(model, "encoded_missing_value", 0))
-        # Only NaN stays missing: a level None gets a code like any other.
-        coded = _having(getattr(model, "categories_", ()), lambda one: one is None, gaps, x)
-        return gaps - known, (gaps & known) - coded if stays_missing else set()
+    imputes = has_imputer(model)
+    refused = {
+        name
+        for route in routes(model, list(columns), x)
+        for at, name in enumerate(route.columns)
+        if not _takes_missing(route, at, imputes, seen)
+    }
+    return frozenset(columns) - refused
 
 
-def _having(
-    levels: Any, test: Callable[[Any], bool], gaps: set[Name], x: Frame | None
-) -> set[Name]:
-    """The columns of an encoder that have such a level; all, if they cannot be told apart."""
-    found = [any(map(test, own)) for own in levels]
-    if x is not None and len(x.columns) == len(found):
-        return set(compress(x.columns, found))
-    return gaps if any(found) else set()
+def has_imputer(model: Any) -> bool:
+    return any(map(_is_imputer, nested(model)))
 
 
-def _routes(model: Any, x: Frame | None) -> list[tuple[Any, AnyFrame | None]]:
-    """The parts that work side by side, each with the columns that it gets."""
-    if hasattr(model, "transformers") and x is not None:
-        chosen = selections(model, x)
-        if chosen is not None:
-            return list(chosen)
-        return [("drop", None)] if _has_imputer(model) else _routes(model, None)
-    steps = [*branches(model), *members(model)]
-    if steps and getattr(model, "passthrough", False):
-        # A stack's last model gets the columns too, and the default one takes no gaps.
-        steps.append(object() if model.final_estimator is None else model.final_estimator)
-    return [(step, x) for step in steps]
+def is_encoder(step: Any) -> bool:
+    encoders = loaded("sklearn.preprocessing", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder")
+    return isinstance(step, encoders)
 
 
-def _has_imputer(model: Any) -> bool:
-    return any(map(is_imputer, nested(model)))
+def is_own_code(step: Any) -> bool:
+    """Whether a step is the user's function, or a transformer from outside scikit-learn."""
+    if _is_function(step):
+        return step.func is not None and not isinstance(step.func, np.ufunc)
+    if not hasattr(step, "transform") or _is_imputer(step):
+        return False
+    return not isinstance(step, _scikit_learns_estimators())
+
+
+def missing_levels(levels: Any) -> list[Any]:
+    """Those of an encoder's levels that are None or NaN."""
+    return [one for one in levels if one is None or one != one]
+
+
+def _takes_missing(route: Route, at: int, imputes: bool, seen: Collection[Name] | None) -> bool:
+    """Whether a missing value in the route's column `at` is filled in, or allowed to the end."""
+    for step in route.steps:
+        if _is_imputer(step) or isinstance(step, loaded("sklearn.impute", "MissingIndicator")):
+            return True
+        if is_column_transformer(step):  # one that cannot be followed
+            if has_imputer(step):
+                return True
+        elif is_encoder(step):
+            # To an encoder a missing value is a level, which a strict one must have seen.
+            levels = _missing_levels_of(step, route, at, seen)
+            if levels is None:
+                continue
+            if not levels and getattr(step, "handle_unknown", None) == "error":
+                return False
+            # OrdinalEncoder hands NaN on by default, but codes None like any other level.
+            if None in levels or not np.isnan(getattr(step, "encoded_missing_value", 0)):
+                return True
+        elif imputes and is_own_code(step):  # its author knew that values can be missing
+            return True
+        elif not (_is_function(step) or ((tags := tags_of(step)) and tags.input_tags.allow_nan)):
+            return False
+    return True
+
+
+def _missing_levels_of(
+    encoder: Any, route: Route, at: int, seen: Collection[Name] | None
+) -> list[Any] | None:
+    """The missing levels that an encoder knows, or will learn, for a column; None if unknown."""
+    levels = getattr(encoder, "categories_", encoder.categories)
+    if not isinstance(levels, str):
+        own = [levels[at]] if len(levels) == len(route.columns) else levels
+        return [level for one in own for level in missing_levels(one)]
+    if seen is None:
+        return None if getattr(encoder, "handle_unknown", None) == "error" else []
+    return [np.nan] if route.columns[at] in seen else []
+
+
+def _is_imputer(step: Any) -> bool:
+    # These are the parameters of all scikit-learn's imputers, which have no public base class.
+    return hasattr(step, "missing_values") and hasattr(step, "add_indicator")
+
+
+def _is_function(step: Any) -> bool:
+    return isinstance(step, loaded("sklearn.preprocessing", "FunctionTransformer"))
+
+
+@cache
+def _scikit_learns_estimators() -> tuple[type, ...]:
+    from sklearn.utils import all_estimators
+
+    return tuple(kind for _, kind in all_estimators())

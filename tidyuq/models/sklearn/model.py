@@ -14,30 +14,34 @@ from tidyuq._frames import Name, Table
 from tidyuq._linear.regression import Regression
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import Model, TrainingSet
 from tidyuq.models.sklearn.columns import raw_columns
 from tidyuq.models.sklearn.failures import explain
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inner_cv import keep_copies_together, tunes_itself
 from tidyuq.models.sklearn.inspection import (
+    is_column_transformer,
+    is_frozen,
     nested,
     reads_texts,
+    tags_of,
     unwrap,
     weight_parameters,
 )
-from tidyuq.models.sklearn.least_squares import watching_least_squares
+from tidyuq.models.sklearn.least_squares import fit_least_squares, is_least_squares
 from tidyuq.models.sklearn.missing import accepts_missing
 from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import Classes, Mode
 
-# LinearRegression drops singular values below 1e-6 of the largest. This leaves resamples a margin.
+# LinearRegression drops singular values below 1e-6 of the largest. This leaves room for resamples.
 _SAFE_CONDITION = 1e5
 
 # These minimise a weighted sum over the rows, and count rows nowhere else.
-_WEIGH_AS_REPEATS = {
+_WEIGH_AS_REPEATS = (
     *("LinearRegression", "Ridge", "RidgeClassifier", "Lasso", "ElasticNet", "LogisticRegression"),
     *("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "QuantileRegressor"),
-}
+)
 
 
 @dataclass(eq=False)
@@ -54,10 +58,8 @@ class SklearnModel(Model):
 
     @property
     def mode(self) -> Mode | None:
-        try:
-            kind = self.estimator.__sklearn_tags__().estimator_type
-        except AttributeError:
-            kind = getattr(self.estimator, "_estimator_type", None)
+        tags = tags_of(self.estimator)
+        kind = tags and tags.estimator_type
         if kind == "regressor":
             return "regression"
         is_classifier = kind == "classifier" or hasattr(self.estimator, "predict_proba")
@@ -73,15 +75,17 @@ class SklearnModel(Model):
     @property
     def weights_are_repeats(self) -> bool:
         steps, final = unwrap(self.estimator)
-        scales_only = all(type(step).__name__ == "StandardScaler" for step in steps)
-        return scales_only and type(final).__name__ in _WEIGH_AS_REPEATS
+        scaler = loaded("sklearn.preprocessing", "StandardScaler")
+        linear = loaded("sklearn.linear_model", *_WEIGH_AS_REPEATS)
+        # Exact types, because a subclass may count rows.
+        return all(type(step) in scaler for step in steps) and type(final) in linear
 
     @property
     def accepts_weights(self) -> bool:
         return bool(self._weight_parameters)
 
     def check_refits(self) -> None:
-        if any(type(part).__name__ == "FrozenEstimator" for part in self._parts):
+        if any(map(is_frozen, self._parts)):
             raise TidyuqError(
                 "The model holds a FrozenEstimator, which never refits, so it may have seen the "
                 "rows that it is assessed on. Pass the estimator itself or, to use it as it is, "
@@ -115,21 +119,19 @@ class SklearnModel(Model):
         names = [] if training.weights is None else self._weight_parameters
         # Checking the same settings again takes a sixth of a small fit. A search has new ones.
         checked = self._has_fitted and not self._tunes_itself
-        with (
-            config_context(skip_parameter_validation=True) if checked else nullcontext(),
-            watching_least_squares(estimator) if self._is_least_squares else nullcontext() as seen,
-        ):
+        x, weights = fitted.as_input(training.x), dict.fromkeys(names, training.weights)
+        solution = None
+        with config_context(skip_parameter_validation=True) if checked else nullcontext():
             try:
-                estimator.fit(
-                    fitted.as_input(training.x), y, **dict.fromkeys(names, training.weights)
-                )
+                if self._is_least_squares:
+                    solution = fit_least_squares(estimator, x, y, weights, training.terms)
+                else:
+                    estimator.fit(x, y, **weights)
             except (KeyError, TypeError, ValueError) as error:
                 explain(error, self.estimator, training)
                 raise
         self._has_fitted = True
-        if seen is None:
-            return fitted
-        return replace(fitted, least_squares=seen.solution(training.terms))
+        return fitted if solution is None else replace(fitted, least_squares=solution)
 
     def solver(self, frame: ModelFrame) -> LinearSolver | None:
         return LinearSolver.of(frame, self._regression)
@@ -173,15 +175,15 @@ class SklearnModel(Model):
 
     @cached_property
     def _selects_by_name(self) -> bool:
-        return any(type(part).__name__ == "ColumnTransformer" for part in self._parts)
+        return any(map(is_column_transformer, self._parts))
 
     @cached_property
     def _is_least_squares(self) -> bool:
-        final = unwrap(self.estimator)[1]
-        return type(final).__name__ == "LinearRegression" and not final.positive
+        return is_least_squares(self.estimator)
 
 
 def _keeps_every_direction(regression: Regression) -> bool:
+    """Whether LinearRegression would drop none of the design's singular values."""
     if regression.independent_rows:
         return True
     skipped = int(regression.intercept)

@@ -6,19 +6,26 @@ from typing import Any
 
 from tidyuq._core.errors import TidyuqError
 from tidyuq.models.coefficients import INTERCEPT, Baseline
-from tidyuq.models.sklearn.inspection import branches, fitted_parts, named_columns, selections
+from tidyuq.models.sklearn.inspection import (
+    is_column_transformer,
+    named_columns,
+    nested,
+    routes,
+    selections,
+    side_by_side,
+)
 
 _MADE_UP = re.compile(r"(?<![^\W_])x\d+(?![^\W_])")
 
 
 def terms_after(steps: list[Any], inputs: Sequence[str]) -> tuple[list[str], dict[str, Baseline]]:
     """The terms, and for each that is measured from levels that an encoder dropped, those."""
-    parts = [part for step in steps for part in fitted_parts(step)]
     # With `set_output`, a step that got a matrix calls its columns x0, x1 and so on.
+    parts = (part for step in steps for route in routes(step, [], None) for part in route.steps)
     is_made_up = any(map(_has_names, parts)) and _got_a_matrix(steps[0])
     given = [f"x{at}" for at in range(len(inputs))] if is_made_up else list(inputs)
     terms = _names_after(steps, given)
-    drops = any(getattr(part, "drop_idx_", None) is not None for part in parts)
+    drops = any(getattr(part, "drop", None) is not None for part in nested(steps))
     baselines = _baselines(terms, list(_dropped(steps, given))) if drops else {}
     if not is_made_up:
         return terms, baselines
@@ -31,7 +38,7 @@ def terms_after(steps: list[Any], inputs: Sequence[str]) -> tuple[list[str], dic
 
 
 def _names_after(steps: list[Any], names: list[str]) -> list[str]:
-    """A step that gives no names keeps them."""
+    """The names of the columns that leave these steps. A step that gives none keeps them."""
     for step in steps:
         if hasattr(step, "get_feature_names_out"):
             given = names if _got_a_matrix(step) else None
@@ -59,17 +66,16 @@ def _dropped(steps: list[Any], names: list[str]) -> Iterator[tuple[str, str, lis
         names = list(getattr(step, "feature_names_in_", names))
         if hasattr(step, "steps"):
             yield from _dropped([one for _, one in step.steps], names)
-        elif hasattr(step, "transformers"):
+        elif is_column_transformer(step):
             for branch, own in selections(step, named_columns(names)) or ():
-                if len(own.columns):
-                    yield from _dropped([branch], list(own.columns))
+                yield from _dropped([branch], list(map(str, own)))
         elif getattr(step, "drop_idx_", None) is not None:
             for name, levels, at in zip(names, step.categories_, step.drop_idx_, strict=False):
                 if at is not None:
                     dummies = [f"{name}_{one}" for one in [*levels, "infrequent_sklearn"]]
                     yield name, str(levels[at]), dummies
         else:
-            for branch in branches(step):
+            for branch in side_by_side(step):
                 yield from _dropped([branch], names)
         if step is not steps[-1]:
             names = _names_after([step], names)

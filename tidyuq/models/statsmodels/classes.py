@@ -10,22 +10,34 @@ import numpy as np
 from tidyuq._core.checks import listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
-from tidyuq.models.lineage import base_names
+from tidyuq.models.libraries import loaded
 
 _BY_HAND = (
     "Fit it yourself: `tq.tidy` and `int_pctl` read its coefficients, and `int_conformal_split` "
     'takes a frame with its predictions in ".pred".'
 )
+_SEVERAL_CLASSES = "models several classes (as MNLogit does, which is supported)"
+# By module of statsmodels: its classes that cannot predict a new row, and why.
 _NOT_ROW_BY_ROW = {
-    "TimeSeriesModel": "forecasts a series",
-    "PHReg": "models survival times",
-    "GLMGam": "has a smoother that is tied to its rows",
-    "_ConditionalModel": "conditions on its groups",
-    **dict.fromkeys(
-        ("OrderedModel", "OrdinalGEE", "NominalGEE"),
-        "models several classes (as MNLogit does, which is supported)",
+    "tsa.base.tsa_model": (["TimeSeriesModel"], "forecasts a series"),
+    "duration.hazard_regression": (["PHReg"], "models survival times"),
+    "gam.generalized_additive_model": (["GLMGam"], "has a smoother that is tied to its rows"),
+    "discrete.conditional_models": (
+        ["ConditionalLogit", "ConditionalMNLogit", "ConditionalPoisson"],
+        "conditions on its groups",
     ),
-    **dict.fromkeys(("_MultivariateOLS", "MANOVA", "Factor"), "models several outcomes"),
+    "miscmodels.ordinal_model": (["OrderedModel"], _SEVERAL_CLASSES),
+    "genmod.generalized_estimating_equations": (["OrdinalGEE", "NominalGEE"], _SEVERAL_CLASSES),
+    "multivariate.manova": (["MANOVA"], "models several outcomes"),
+    "multivariate.factor": (["Factor"], "models several outcomes"),
+}
+_MODULE_OF = {
+    "Model": "base.model",
+    "Results": "base.model",
+    "ResultsWrapper": "base.wrapper",
+    "GLM": "genmod.generalized_linear_model",
+    **dict.fromkeys(["OLS", "WLS"], "regression.linear_model"),
+    **dict.fromkeys(["BinaryModel", "MNLogit", "Poisson"], "discrete.discrete_model"),
 }
 # Constructors, and the `fit` of a model with an optimiser, take these through **kwargs.
 _UNNAMED_IN_CONSTRUCTOR = ("missing", "hasconst")
@@ -38,9 +50,26 @@ _UNNAMED_IN_FIT = (
 _UNNAMED_IN_GLM_FIT = ("atol", "rtol", "tol_criterion", "wls_method", "attach_wls", "optim_hessian")
 
 
+def derives_from(kind: object, *names: str) -> bool:
+    """Whether `kind` is one of these classes of statsmodels, or a subclass of one."""
+    return isinstance(kind, type) and any(
+        issubclass(kind, loaded(f"statsmodels.{_MODULE_OF[name]}", name)) for name in names
+    )
+
+
+def families(name: str) -> tuple[type, ...]:
+    """A GLM family, for `isinstance`."""
+    return loaded("statsmodels.genmod.families.family", name)
+
+
+def from_statsmodels(value: object) -> bool:
+    """Whether a value is a statsmodels model, or the results of fitting one."""
+    return derives_from(type(value), "Model", "Results", "ResultsWrapper")
+
+
 def predicts_classes(kind: type, family: object) -> bool:
     """Whether a model class, with this GLM family if any, gives class probabilities."""
-    return "BinaryModel" in base_names(kind) or type(family).__name__ == "Binomial"
+    return derives_from(kind, "BinaryModel") or isinstance(family, families("Binomial"))
 
 
 def are_proportions(y: Floats) -> bool:
@@ -50,11 +79,10 @@ def are_proportions(y: Floats) -> bool:
 
 def require_row_by_row(kind: type) -> None:
     """Raise unless the model predicts each row's outcome from that row's predictors."""
-    for base in kind.__mro__:
-        if base.__name__ in _NOT_ROW_BY_ROW:
+    for module, (names, reason) in _NOT_ROW_BY_ROW.items():
+        if issubclass(kind, loaded(f"statsmodels.{module}", *names)):
             raise TidyuqError(
-                f"{kind.__name__} {_NOT_ROW_BY_ROW[base.__name__]}, so tidyuq cannot predict new "
-                f"rows with it. {_BY_HAND}"
+                f"{kind.__name__} {reason}, so tidyuq cannot predict new rows with it. {_BY_HAND}"
             )
 
 
@@ -62,19 +90,18 @@ def split_arguments(bound: partial[Any]) -> tuple[partial[Any], dict[str, Any]]:
     """The class with its own arguments, and those of its `fit`, if a workflow can fit it."""
     kind: Any = bound.func
     require_row_by_row(kind)
-    if "Model" not in base_names(kind):
+    if not derives_from(kind, "Model"):
         raise TidyuqError(f"{kind.__name__} is not a model. Give `model` a class such as `sm.OLS`.")
     _require_no_more_data(bound)
     own = [name for base in kind.__mro__ for name in _named(base.__init__)]
     own += _UNNAMED_IN_CONSTRUCTOR
     of_fit = _named(kind.fit)
     quiet = {"disp": False} if "disp" in of_fit else {}
-    is_glm = "GLM" in base_names(kind)
+    is_glm = derives_from(kind, "GLM")
     of_fit += _UNNAMED_IN_FIT if quiet or is_glm else ()
     of_fit += _UNNAMED_IN_GLM_FIT if is_glm else ()
     unknown = [name for name in bound.keywords if name not in own + of_fit]
-    # statsmodels would ignore them, but a user's own subclass may read any keyword.
-    if unknown and kind.__module__.startswith("statsmodels."):
+    if unknown:  # statsmodels would ignore them
         raise TidyuqError(
             f"`model` binds {show(unknown[0])}, which neither {kind.__name__} nor its `fit` takes. "
             f"{suggest(unknown[0], list(dict.fromkeys(of_fit + own)))}"

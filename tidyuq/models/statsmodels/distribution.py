@@ -14,27 +14,29 @@ from tidyuq.models.distribution import (
     symmetric,
     undetermined,
 )
-from tidyuq.models.lineage import base_names
+from tidyuq.models.statsmodels.classes import derives_from
 from tidyuq.models.statsmodels.model import FittedStatsmodels, with_constant
 
 
-def statsmodels_reader(fitted: FittedStatsmodels, of_mean: bool) -> DistributionOfRows | None:
-    results, kinds = fitted.model, base_names(type(fitted.model.model))
+def statsmodels_distributions(
+    fitted: FittedStatsmodels, of_mean: bool
+) -> DistributionOfRows | None:
+    results, kind = fitted.model, type(fitted.model.model)
     if not hasattr(results, "get_prediction"):  # a penalised fit
         return None
-    if "WLS" in kinds:
+    if derives_from(kind, "WLS"):
         require_residual_df(results.df_resid)
-        noise = 0.0 if of_mean else results.scale / _precision(fitted, kinds)
-        return partial(_from_statsmodels_least_squares, fitted, noise)
-    if of_mean and kinds & {"GLM", "BinaryModel", "Poisson"}:
+        noise = 0.0 if of_mean else results.scale / _precision(fitted)
+        return partial(_from_least_squares, fitted, noise)
+    if of_mean and derives_from(kind, "GLM", "BinaryModel", "Poisson"):
         require_residual_df(fitted.residual_df)
-        return partial(_from_statsmodels_mean, fitted)
+        return partial(_from_mean, fitted)
     return None
 
 
-def _precision(fitted: FittedStatsmodels, kinds: set[str]) -> float:
+def _precision(fitted: FittedStatsmodels) -> float:
     """The weight of a new row. `scale` is the noise of a row of weight 1."""
-    if fitted.has_frequencies or "OLS" in kinds:
+    if fitted.has_frequencies or derives_from(type(fitted.model.model), "OLS"):
         return 1.0
     weights = np.asarray(fitted.model.model.weights, float)
     if weights.min() != weights.max():
@@ -45,27 +47,25 @@ def _precision(fitted: FittedStatsmodels, kinds: set[str]) -> float:
     return float(weights.max())
 
 
-def _statsmodels_prediction(fitted: FittedStatsmodels, x: Any) -> tuple[Any, Floats]:
+def _prediction(fitted: FittedStatsmodels, x: Any) -> tuple[Any, Floats]:
     """The library's prediction, and 0 for each row that it determines and NaN for any other."""
-    gaps = np.zeros(len(x))
+    zero_or_nan = np.zeros(len(x))
     if not isinstance(x, np.ndarray):
-        return fitted.model.get_prediction(x.reset_index(drop=True)), gaps
+        return fitted.model.get_prediction(x.reset_index(drop=True)), zero_or_nan
     x = with_constant(x, fitted.constant_at)
     if (coordinates := fitted.coordinates) is not None:
-        gaps[undetermined(coordinates, x)] = np.nan
-    return fitted.model.get_prediction(x), gaps
+        zero_or_nan[undetermined(coordinates, x)] = np.nan
+    return fitted.model.get_prediction(x), zero_or_nan
 
 
-def _from_statsmodels_least_squares(
-    fitted: FittedStatsmodels, noise: float, x: Any
-) -> Distribution:
-    found, gaps = _statsmodels_prediction(fitted, x)
-    variance = gaps + np.asarray(found.var_pred_mean) + noise
+def _from_least_squares(fitted: FittedStatsmodels, noise: float, x: Any) -> Distribution:
+    found, zero_or_nan = _prediction(fitted, x)
+    variance = zero_or_nan + np.asarray(found.var_pred_mean) + noise
     return symmetric(np.asarray(found.predicted_mean), variance, fitted.residual_df)
 
 
-def _from_statsmodels_mean(fitted: FittedStatsmodels, x: Any) -> Distribution:
-    found, gaps = _statsmodels_prediction(fitted, x)
+def _from_mean(fitted: FittedStatsmodels, x: Any) -> Distribution:
+    found, zero_or_nan = _prediction(fitted, x)
 
     def of_event(values: Floats) -> Floats:
         return np.asarray(values if fitted.models_event else 1 - values)
@@ -73,6 +73,6 @@ def _from_statsmodels_mean(fitted: FittedStatsmodels, x: Any) -> Distribution:
     def quantile(p: float) -> Floats:
         # A falling link, or the other class, turns the two ends round.
         ends = np.sort(of_event(found.conf_int(alpha=2 * min(p, 1 - p))), axis=1)
-        return np.asarray(gaps + ends[:, int(p > 0.5)])
+        return np.asarray(zero_or_nan + ends[:, int(p > 0.5)])
 
-    return Distribution(of_event(found.predicted), gaps + found.se, quantile)
+    return Distribution(of_event(found.predicted), zero_or_nan + found.se, quantile)

@@ -14,23 +14,18 @@ from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
-from tidyuq.models.statsmodels.classes import are_proportions, predicts_classes, split_arguments
+from tidyuq.models.statsmodels.classes import (
+    are_proportions,
+    derives_from,
+    families,
+    predicts_classes,
+    split_arguments,
+)
 from tidyuq.predictions import Classes, Mode
 
-_FAMILIES: dict[str, OutcomeFamily] = {
-    "Gaussian": "normal",
-    "OLS": "normal",
-    "Poisson": "poisson",
-    "Gamma": "gamma",
-}
-_WEIGHT_ARGUMENTS = {"GLM": "freq_weights", "WLS": "weights"}
+_FAMILIES: dict[str, OutcomeFamily] = {"Gaussian": "normal", "Poisson": "poisson", "Gamma": "gamma"}
 # Scaling p columns worsens this ratio by at most √p, which leaves it above `orthogonalise`'s limit.
 _CLEAR_RANK = 1e-5
-
-
-def from_statsmodels(kind: object) -> bool:
-    """Whether a class is, or derives from, one of statsmodels'."""
-    return any(base.__module__.startswith("statsmodels.") for base in getattr(kind, "__mro__", ()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +42,21 @@ class StatsmodelsModel(Model):
     def _arguments(self) -> tuple[partial[Any], dict[str, Any]]:
         return split_arguments(self.constructor)
 
+    @property
+    def _is_multinomial(self) -> bool:
+        return derives_from(self.constructor.func, "MNLogit")
+
+    @property
+    def _weight_argument(self) -> str | None:
+        kind = self.constructor.func
+        if derives_from(kind, "GLM"):
+            return "freq_weights"
+        # OLS derives from WLS, but ignores weights.
+        return "weights" if derives_from(kind, "WLS") and not derives_from(kind, "OLS") else None
+
     def for_outcome(self, table: Table, name: Name) -> Self:
         """This model, as a regression if it is binomial and the outcome holds proportions."""
-        is_binomial = self.mode == "classification" and self.name != "MNLogit"
+        is_binomial = self.mode == "classification" and not self._is_multinomial
         if is_binomial and table.kind(name) == "number" and are_proportions(table.numbers(name)):
             return replace(self, of_proportions=True)
         return self
@@ -66,7 +73,7 @@ class StatsmodelsModel(Model):
 
     @property
     def accepts_weights(self) -> bool:
-        return self.name in _WEIGHT_ARGUMENTS
+        return self._weight_argument is not None
 
     @property
     def weights_are_repeats(self) -> bool:
@@ -74,13 +81,13 @@ class StatsmodelsModel(Model):
 
     def fit(self, training: TrainingSet) -> "FittedStatsmodels":
         pandas = backend_named("pandas")
-        is_binary = training.classes is not None and self.name != "MNLogit"
+        is_binary = training.classes is not None and not self._is_multinomial
         y = training.events(self.name) if is_binary else training.y
         columns = with_constant(training.x, 0 if training.intercept else None).T
         exog = pandas.build(dict(zip(training.coefficient_names, columns, strict=True)))
-        weights = (
-            {} if training.weights is None else {_WEIGHT_ARGUMENTS[self.name]: training.weights}
-        )
+        weights = {}
+        if training.weights is not None and self._weight_argument is not None:
+            weights[self._weight_argument] = training.weights
         construct, of_fit = self._arguments
         model = construct(y, exog, **weights)
         if "weights" in weights:  # WLS would count each row once, whatever its frequency
@@ -115,12 +122,19 @@ class FittedStatsmodels(FittedModel):
     @property
     def family(self) -> OutcomeFamily | None:
         model = self.model.model
-        return _FAMILIES.get(type(getattr(model, "family", model)).__name__)
+        if derives_from(type(model), "OLS"):
+            return "normal"
+        if derives_from(type(model), "Poisson"):
+            return "poisson"
+        own = getattr(model, "family", None)
+        return next(
+            (one for name, one in _FAMILIES.items() if isinstance(own, families(name))), None
+        )
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
-        from tidyuq.models.statsmodels.distribution import statsmodels_reader
+        from tidyuq.models.statsmodels.distribution import statsmodels_distributions
 
-        return statsmodels_reader(self, of_mean)
+        return statsmodels_distributions(self, of_mean)
 
     def predict(self, x: Any) -> Floats:
         if isinstance(x, np.ndarray):
@@ -156,7 +170,7 @@ class FittedStatsmodels(FittedModel):
         if self.classes is None or self.multinomial_codes is None:
             # Only a symmetric link turns one class's coefficients into the other's by their sign.
             link = getattr(getattr(results.model, "family", None), "link", None)
-            flips = not self.models_event and "LogLog" not in type(link).__name__
+            flips = not self.models_event and (link is None or _is_symmetric(link))
             about = None if flips else self.modelled
             event = None
             if self.classes is not None:
@@ -206,6 +220,12 @@ class FittedStatsmodels(FittedModel):
     def models_event(self) -> bool:
         """Whether a probability that it gives is the event's."""
         return self.classes is None or self.modelled in (None, self.classes.event)
+
+
+def _is_symmetric(link: Any) -> bool:
+    """Whether the link of 1 - p is minus that of p, as for the logit and the probit."""
+    p = np.array([0.1, 0.3])
+    return bool(np.allclose(link(1 - p), -link(p)))
 
 
 def with_constant(x: Floats, position: int | None) -> Floats:
