@@ -2,9 +2,10 @@
 
 import sys
 from importlib import import_module
+from typing import Any
 
 
-def loaded(module: str, *names: str) -> tuple[type, ...]:
+def loaded(module: str, *names: str) -> tuple[type[Any], ...]:
     """These public classes of a module, or none if it is not imported, so that none is in use."""
     if module not in sys.modules:
         return ()

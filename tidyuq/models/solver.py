@@ -25,6 +25,7 @@ from tidyuq.resampling.split import OneSplit, Splits
 WeightBlocks: TypeAlias = Iterator[tuple[Regression, Floats]]
 """Blocks of weight vectors, each with the rows that they weigh."""
 
+# From this many columns, orthogonalising a design costs as much as this many plain ridge fits.
 _WIDE = 50
 _FITS_FOR_A_BASIS = 4
 
@@ -66,13 +67,13 @@ class LinearSolver:
         if isinstance(scheme, LeaveOneOut) and self.is_least_squares and not with_std_errors:
             # Leaving out a row that was never usable changes nothing, and -1 says so.
             return regression.leave_one_out(self._places[splits.numbers], self._weights)
-        runs = SplitBatches.if_quicker(splits)
-        if self.as_model is None and self._suits_a_loop(runs, len(splits)):
+        batches = SplitBatches.if_quicker(splits)
+        if self.as_model is None and self._suits_a_loop(batches, len(splits)):
             return None
         parts = []
         with progress(len(splits), "Fitting") as advance:
             for own, weights in (
-                self._on_all_rows(splits) if runs is None else self._on_own_rows(runs)
+                self._on_all_rows(splits) if batches is None else self._on_own_rows(batches)
             ):
                 parts.append(own.solve_each(weights, with_std_errors=with_std_errors))
                 advance(len(weights))
@@ -108,11 +109,11 @@ class LinearSolver:
     def _weights(self) -> Floats | None:
         return None if self.frame.weights is None else self.frame.weights[self.frame.usable]
 
-    def _suits_a_loop(self, runs: SplitBatches | None, count: int) -> bool:
+    def _suits_a_loop(self, batches: SplitBatches | None, count: int) -> bool:
         """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""
         is_wide = self.regression.ridge > 0 and self.regression.x.shape[1] >= _WIDE
-        if runs is not None:
-            return is_wide and runs.length <= _FITS_FOR_A_BASIS
+        if batches is not None:
+            return is_wide and batches.length <= _FITS_FOR_A_BASIS
         return is_wide and count <= _FITS_FOR_A_BASIS and not self.regression.independent_rows
 
     def _on_all_rows(self, splits: Splits) -> WeightBlocks:
@@ -128,8 +129,8 @@ class LinearSolver:
             yield regression, weights
             del weights
 
-    def _on_own_rows(self, runs: SplitBatches) -> WeightBlocks:
-        for rows, weights in runs:
+    def _on_own_rows(self, batches: SplitBatches) -> WeightBlocks:
+        for rows, weights in batches:
             if not (usable := self.frame.usable[rows]).all():
                 rows, weights = rows[usable], weights[:, usable]
             if self.frame.weights is not None:

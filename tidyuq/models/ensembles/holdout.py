@@ -13,7 +13,8 @@ from tidyuq.models.protocol import TrainingSet
 Residuals: TypeAlias = tuple[Ints, Floats, Floats]
 """One member's held-out rows, its residuals on them, and the noise variance that it claims."""
 
-# As multiples of the mean claim. The largest leaves the noise all but constant.
+# Candidate floors under the noise variance, as multiples of the mean that the members claim.
+# The largest leaves the noise all but constant.
 _FLOORS = np.geomspace(1e-5, 100, 29)
 
 

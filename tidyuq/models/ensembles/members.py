@@ -21,7 +21,7 @@ class FittedEnsemble(FittedModel):
     model: Any
     classes: Classes | None
     numbers: tuple[int, ...]
-    """The members' numbers, from 1. That of a member that was left out is skipped."""
+    """The members' numbers, from 1, without those of members that were left out."""
     bootstrapped: bool = field(default=False, kw_only=True)
 
     @property

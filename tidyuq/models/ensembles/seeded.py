@@ -224,7 +224,7 @@ def _take(x: Any, rows: Ints) -> Any:
 
 
 def _copy(x: Any) -> Any:
-    return x.copy(order="K") if isinstance(x, np.ndarray) else _take(x, np.arange(len(x)))
+    return x.copy(order="K") if isinstance(x, np.ndarray) else Table.of(x).backend.snapshot(x)
 
 
 def _shuffled(x: Any, random: np.random.Generator) -> Any:

@@ -77,7 +77,7 @@ class TrainedNetworks(HoldsUserCode, FittedEnsemble):
 
 def fit_networks(
     settings: NetworkModel,
-    task: TrainingSet,
+    training: TrainingSet,
     factory: Factory,
     *,
     members: int = 1,
@@ -86,14 +86,14 @@ def fit_networks(
 ) -> TrainedNetworks:
     """Train `members` networks, leave out any that diverge, and measure the noise."""
     device = resolve_device(settings.device)
-    seed = task.seed if settings.seed is None else settings.seed
-    data = StandardisedData.of(task)
+    seed = training.seed if settings.seed is None else settings.seed
+    data = StandardisedData.of(training)
     count = networks_needed(data, members, settings.validation)
     group_size = min(members, 2)
     plans = plan_members(data, count, settings.validation, bootstrap, seed, group_size)
     loss: Loss = MeanAndVariance() if settings.loss == "gaussian" else SquaredError()
-    if task.classes is not None and data.present is not None:
-        loss = CrossEntropy(data.present, len(task.classes))
+    if training.classes is not None and data.present is not None:
+        loss = CrossEntropy(data.present, len(training.classes))
     networks = []
     for plan in plans:
         with seeded(plan.seed, device):
@@ -108,7 +108,7 @@ def fit_networks(
     trained = TrainedNetworks(
         model=tuple(networks[at] for at in kept),
         bootstrapped=bootstrap,
-        classes=task.classes,
+        classes=training.classes,
         numbers=tuple(at + 1 for at in (kept if passes is None else range(passes))),
         seeds=tuple(plans[at].seed for at in kept),
         passes=passes,
@@ -117,7 +117,7 @@ def fit_networks(
         y_scaling=data.y_scaling,
         history=_history(curves, failed[:members], data.y_scaling),
     )
-    if task.classes is not None:
+    if training.classes is not None:
         return trained
     residuals = _residuals(trained, [(networks[at], plans[at]) for at in converged], data)
     noise = noise_scale(residuals, data.weights, len(trained.numbers))

@@ -43,6 +43,7 @@ def _selected_names(estimator: Any) -> list[str]:
 
 
 def _unreadable(message: str, table: Table) -> list[Any]:
+    """The columns of text or dates that this error of NumPy's is about."""
     kinds = dict(zip(table.names, table.kinds(table.names), strict=True))
     if found := _NOT_A_FLOAT.search(message):
         texts = [name for name, kind in kinds.items() if kind in ("text", "category")]

@@ -56,7 +56,7 @@ class FittedSklearn(FittedModel):
     def family(self) -> OutcomeFamily | None:
         final = unwrap(self.model)[1]
         if isinstance(final, loaded("sklearn.linear_model", "TweedieRegressor")):
-            return _TWEEDIE_POWERS.get(final.get_params()["power"])
+            return _TWEEDIE_POWERS.get(final.power)
         loss = _loss(final)
         if "quantile" in loss or "tweedie" in loss:
             return None

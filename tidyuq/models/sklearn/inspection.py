@@ -170,7 +170,7 @@ def selected(chosen: Any, x: AnyFrame) -> list[Name] | None:
             start = names.index(chosen.start) if isinstance(chosen.start, str) else chosen.start
             stop = names.index(chosen.stop) + 1 if isinstance(chosen.stop, str) else chosen.stop
             return names[start : stop : chosen.step]
-        keys = [chosen] if np.isscalar(chosen) else list(chosen)
+        keys: list[Any] = [chosen] if np.isscalar(chosen) else list(chosen)
         positions = [names.index(key) if isinstance(key, str) else key for key in keys]
         return [names[at] for at in np.arange(len(names))[positions]]
     except (AttributeError, LookupError, TypeError, ValueError):

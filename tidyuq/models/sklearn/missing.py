@@ -3,8 +3,8 @@
 A column may have them if, on each of its routes, every step allows them until one fills them in.
 """
 
+import sys
 from collections.abc import Collection
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -59,9 +59,7 @@ def is_own_code(step: Any) -> bool:
     """Whether a step is the user's function, or a transformer from outside scikit-learn."""
     if _is_function(step):
         return step.func is not None and not isinstance(step.func, np.ufunc)
-    if not hasattr(step, "transform") or _is_imputer(step):
-        return False
-    return not isinstance(step, _scikit_learns_estimators())
+    return hasattr(step, "transform") and not _is_imputer(step) and not _is_scikit_learns(step)
 
 
 def missing_levels(levels: Any) -> list[Any]:
@@ -116,8 +114,17 @@ def _is_function(step: Any) -> bool:
     return isinstance(step, loaded("sklearn.preprocessing", "FunctionTransformer"))
 
 
-@cache
-def _scikit_learns_estimators() -> tuple[type, ...]:
-    from sklearn.utils import all_estimators
+def _is_scikit_learns(step: Any) -> bool:
+    """Whether a step derives from an estimator that scikit-learn exports.
 
-    return tuple(kind for _, kind in all_estimators())
+    `all_estimators` would take over a second to import the modules that nothing uses.
+    """
+    import sklearn
+
+    for name in [*sklearn.__all__, "feature_extraction.text"]:
+        module = sys.modules.get(f"sklearn.{name}")
+        for export in getattr(module, "__all__", ()):
+            kind = vars(module).get(export)
+            if kind in type(step).__mro__ and hasattr(kind, "fit"):
+                return True
+    return False
