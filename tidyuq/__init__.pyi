@@ -88,7 +88,7 @@ from .plots.calibration import cal_plot_breaks as cal_plot_breaks
 from .plots.calibration import cal_plot_logistic as cal_plot_logistic
 from .plots.calibration import cal_plot_regression as cal_plot_regression
 from .plots.calibration import cal_plot_windowed as cal_plot_windowed
-from .plots.predictions import plot_coverage as plot_coverage
+from .plots.coverage import plot_coverage as plot_coverage
 from .plots.predictions import plot_predictions as plot_predictions
 from .plots.splits import plot_splits as plot_splits
 from .plots.thresholds import plot_thresholds as plot_thresholds

@@ -1,4 +1,4 @@
-"""Calibration of `fit_resamples` results, and of margins."""
+"""Calibration of `fit_resamples` results, and of scores."""
 
 from contextlib import nullcontext
 
@@ -200,19 +200,19 @@ def test_a_fold_without_a_class_is_skipped_for_every_method(frame):
 def test_margins_are_calibrated_straight_from_fits(model, event, frame):
     data = rows()
     fits = fitted(tq.vfold_cv(frame(data), 4, seed=1), model, event)
-    margins = np.empty(len(data))
+    scores = np.empty(len(data))
     for split, fit in zip(fits["splits"], fits[".fit"], strict=True):
-        margins[split.out_id] = values(fit.predict(tq.assessment(split), type="score"), ".score")
-    peer = sm.Logit((data["event"] == "yes") * 1, sm.add_constant(margins)).fit(disp=0).predict()
+        scores[split.out_id] = values(fit.predict(tq.assessment(split), type="score"), ".score")
+    peer = sm.Logit((data["event"] == "yes") * 1, sm.add_constant(scores)).fit(disp=0).predict()
     for chosen in (None, "yes", "no"):
         calibrator = tq.cal_estimate_logistic(fits, scale="score", event=chosen)
-        is_against_margin = (chosen, event) == ("no", None)
-        with pytest.warns(match="margin for") if is_against_margin else nullcontext():
-            after = tq.cal_apply(frame({".score": margins}), calibrator)
+        is_against_score = (chosen, event) == ("no", None)
+        with pytest.warns(match="margin for") if is_against_score else nullcontext():
+            after = tq.cal_apply(frame({".score": scores}), calibrator)
         assert_allclose(values(after, ".pred_yes"), peer, atol=1e-6)
-        assert_allclose(values(after, ".score"), margins)
+        assert_allclose(values(after, ".score"), scores)
 
-    by_hand = tq.vfold_cv(frame(data.assign(m=margins)), 4, seed=1)
+    by_hand = tq.vfold_cv(frame(data.assign(m=scores)), 4, seed=1)
     by_hand = tq.cal_validate_logistic(by_hand, "event", "m", scale="score", event=event)
     straight = tq.cal_validate_logistic(fits, scale="score")
     assert_allclose(*(values(tq.collect_metrics(one), "mean") for one in (straight, by_hand)))
@@ -232,14 +232,14 @@ def test_methods_are_compared_on_a_model_that_gives_only_margins(frame):
 @pytest.mark.parametrize("family", ["logistic", "isotonic", "isotonic_boot", "venn_abers"])
 def test_margins_calibrate_as_the_probabilities_that_they_are_logits_of(family, frame, tmp_path):
     data = predictions(TWO)[["y", ".pred_yes"]]
-    margins = frame({"y": data["y"], ".score": logit(data[".pred_yes"])})
+    scores = frame({"y": data["y"], ".score": logit(data[".pred_yes"])})
     options = {"seed": 1} if family == "isotonic_boot" else {}
-    tq.save(estimator(family)(margins, "y", **options), tmp_path / "saved.json")
-    ours = values(tq.load(tmp_path / "saved.json").predict(margins), ".pred_yes")
+    tq.save(estimator(family)(scores, "y", **options), tmp_path / "saved.json")
+    ours = values(tq.load(tmp_path / "saved.json").predict(scores), ".pred_yes")
     expected = estimator(family)(data, "y", **options).predict(data)[".pred_yes"]
     # A bootstrap sample lacks some rows, and a line between two knots depends on the scale.
     assert_allclose(ours, expected, atol=0.02 if options else 1e-7)
-    assert list(tq.cal_estimate_none(margins, "y").predict(margins).columns) == [".score"]
+    assert list(tq.cal_estimate_none(scores, "y").predict(scores).columns) == [".score"]
 
 
 def test_the_event_column_says_whose_margin_a_score_is(frame):
@@ -295,8 +295,10 @@ def test_misuse_of_results_is_explained(frame):
         r'"\.type".*mixture': lambda: tq.cal_estimate_beta(
             tq.collect_predictions(validated), "event"
         ),
-        "these predictions are margins": lambda: tq.cal_validate_beta(fitted(folds, LinearSVC())),
-        "needs the margin": lambda: tq.cal_estimate_logistic(fits, scale="score"),
+        "these predictions are unbounded scores": lambda: tq.cal_validate_beta(
+            fitted(folds, LinearSVC())
+        ),
+        "needs the score": lambda: tq.cal_estimate_logistic(fits, scale="score"),
         "`truth` is missing": lambda: tq.cal_validate_beta(folds),
         '`truth` is "g"': lambda: tq.cal_validate_beta(fits, "g"),
         '`estimate` has "x1"': lambda: tq.cal_validate_beta(fits, estimate="x1"),

@@ -264,15 +264,17 @@ def test_a_band_for_one_mean_is_the_symmetric_bootstrap_t_interval(frame, size):
 def test_spreads_at_many_points_equal_those_at_each_alone(has_stray):
     random = np.random.default_rng(1)
     copies = random.multinomial(50, np.full(50, 0.02), 300).astype(float)
-    gaps = (copies - copies.mean(axis=0)) @ random.exponential(size=(50, 3))
-    gaps = gaps @ random.normal(size=(3, 400))
-    gaps[:, 6] = 0
+    deviations = (copies - copies.mean(axis=0)) @ random.exponential(size=(50, 3))
+    deviations = deviations @ random.normal(size=(3, 400))
+    deviations[:, 6] = 0
     if has_stray:  # a direction that one point has, as a rare level does
-        gaps[:, 7] = copies[:, 0] - copies[:, 0].mean()
-    expected = np.hstack([OwnVariances(copies).shares(one[:, None]) for one in gaps.T])
+        deviations[:, 7] = copies[:, 0] - copies[:, 0].mean()
+    expected = np.hstack([OwnVariances(copies).shares(one[:, None]) for one in deviations.T])
     variances = OwnVariances(copies)
     for half in (slice(200, None), slice(200), slice(200, None)):
-        np.testing.assert_allclose(variances.shares(gaps[:, half]), expected[:, half], rtol=1e-9)
+        np.testing.assert_allclose(
+            variances.shares(deviations[:, half]), expected[:, half], rtol=1e-9
+        )
 
 
 @pytest.mark.parametrize("level", [0.5, 0.8, 0.95])

@@ -13,7 +13,7 @@ def drifting(n=300, seed=0):
     return pd.DataFrame({"t": np.arange(n), "y": noise * np.linspace(1, 6, n), ".pred": 0.0})
 
 
-def margins(data, **options):
+def half_widths(data, **options):
     return values(tq.int_conformal_adaptive(data, "y", **{"level": 0.8, **options}), ".pred_upper")
 
 
@@ -44,7 +44,7 @@ def test_margins_follow_the_recursion(frame, horizon, window, rate, memory):
         rank = math.ceil(round((len(recent) + 1) * (1 - alpha), 8))
         is_bounded = max(rank, 4) <= len(recent)
         expected.append(sizes[ripe + 1] * recent[rank - 1] if is_bounded else np.inf)
-    found = margins(frame(data), horizon=horizon, window=window, rate=rate, memory=memory)
+    found = half_widths(frame(data), horizon=horizon, window=window, rate=rate, memory=memory)
     np.testing.assert_allclose(found, expected)
 
 
@@ -52,7 +52,7 @@ def test_a_short_series_of_growing_errors_is_covered_with_finite_bounds():
     series = [drifting(200, seed).assign(g=seed) for seed in range(40)]
     data = pd.concat(series, ignore_index=True)
     later, errors = data["t"] >= 20, abs(data["y"])
-    following, lagging = (margins(data, by="g", memory=memory)[later] for memory in (30, None))
+    following, lagging = (half_widths(data, by="g", memory=memory)[later] for memory in (30, None))
     assert np.isfinite(following).all()
     assert np.mean(errors[later] <= following) == pytest.approx(0.8, abs=0.015)
     assert np.mean(errors[later] <= lagging) < 0.73
@@ -61,22 +61,22 @@ def test_a_short_series_of_growing_errors_is_covered_with_finite_bounds():
 def test_one_wild_outcome_hardly_moves_later_margins():
     data = drifting()
     wild = data.assign(y=data["y"].where(data["t"] != 100, 1e9))
-    np.testing.assert_allclose(margins(wild)[101:], margins(data)[101:], rtol=0.35)
+    np.testing.assert_allclose(half_widths(wild)[101:], half_widths(data)[101:], rtol=0.35)
 
 
 @pytest.mark.parametrize("before", [0, 600])
 def test_margins_stay_sensible_after_a_long_run_of_exact_forecasts(before):
     random = np.random.default_rng(1)
     y = np.r_[random.normal(size=before), np.zeros(400), random.normal(size=900)]
-    found = margins(pd.DataFrame({"y": y, ".pred": 0.0}), level=0.95)[-850:]
+    found = half_widths(pd.DataFrame({"y": y, ".pred": 0.0}), level=0.95)[-850:]
     assert np.median(found) == pytest.approx(1.96, rel=0.15)
     assert np.quantile(found, 0.9) < 3.5
 
 
 def test_margins_scale_with_the_outcome_and_start_from_errors_of_zero():
     data = drifting().assign(y=lambda rows: rows["y"].where(rows["t"] >= 30, 0))
-    found = margins(data)
-    np.testing.assert_allclose(margins(data.assign(y=data["y"] * 1e6)), found * 1e6)
+    found = half_widths(data)
+    np.testing.assert_allclose(half_widths(data.assign(y=data["y"] * 1e6)), found * 1e6)
     assert (found[4:31] == 0).all()
     assert np.mean(abs(data["y"])[100:] <= found[100:]) == pytest.approx(0.8, abs=0.08)
     assert np.isfinite(found[100:]).all()
@@ -85,7 +85,7 @@ def test_margins_scale_with_the_outcome_and_start_from_errors_of_zero():
 def test_no_outcome_is_used_before_its_horizon(frame):
     data = drifting()
     unknown = data.assign(y=data["y"].where(data["t"] < 200))
-    whole, live = (margins(frame(one), horizon=14, rate=0.02) for one in (data, unknown))
+    whole, live = (half_widths(frame(one), horizon=14, rate=0.02) for one in (data, unknown))
     np.testing.assert_equal(whole[:214], live[:214])
     assert whole[214] != live[214]
     assert np.isfinite(live[-1])
@@ -97,25 +97,27 @@ def test_index_orders_the_rows_and_the_frame_keeps_its_order(frame):
         t=lambda rows: pd.Timestamp("2020-01-01") + pd.to_timedelta(rows["t"] ** 2, "h")
     )
     shuffled = data.sample(frac=1, random_state=1)
-    np.testing.assert_equal(margins(frame(shuffled), index="t"), margins(data)[shuffled.index])
+    np.testing.assert_equal(
+        half_widths(frame(shuffled), index="t"), half_widths(data)[shuffled.index]
+    )
     assert tq.int_conformal_adaptive(shuffled, "y", index="t").index.equals(shuffled.index)
 
 
 def test_rows_of_one_time_share_a_margin_and_do_not_see_each_other(frame):
     data = frame({"t": np.repeat([1, 2], 4), "y": [1, 2, 3, 4, 9, 9, 9, 9], ".pred": 0})
-    assert margins(data, index="t").tolist() == [np.inf] * 4 + [4] * 4
+    assert half_widths(data, index="t").tolist() == [np.inf] * 4 + [4] * 4
 
 
 def test_series_are_kept_apart(frame):
     first, second = drifting(seed=1).assign(g="a"), drifting(seed=2).assign(g="b")
     mixed = pd.concat([first, second]).sort_values("t", kind="stable")
-    np.testing.assert_equal(margins(frame(mixed), by="g")[1::2], margins(second))
+    np.testing.assert_equal(half_widths(frame(mixed), by="g")[1::2], half_widths(second))
 
 
 def test_long_run_coverage_holds_when_errors_only_grow():
     data = pd.DataFrame({"y": np.arange(2000.0), ".pred": 0})
     fixed, moving = (
-        np.mean(data["y"] <= margins(data, rate=rate, memory=None)) for rate in (0, 0.05)
+        np.mean(data["y"] <= half_widths(data, rate=rate, memory=None)) for rate in (0, 0.05)
     )
     assert fixed < 0.01
     assert moving == pytest.approx(0.8, abs=1.05 / (0.05 * 2000))
@@ -136,9 +138,9 @@ def test_chicago_is_covered_year_after_year(backend):
 
 def test_short_series_and_missing_times_are_announced(frame):
     with pytest.warns(tq.TidyuqWarning, match="needs 4 known outcomes"):
-        assert np.isinf(margins(frame(drifting(4)))).all()
+        assert np.isinf(half_widths(frame(drifting(4)))).all()
     with pytest.warns(tq.TidyuqWarning, match='1 row with a missing "t"'):
-        found = margins(frame(drifting(9).assign(t=[*range(8), np.nan])), index="t")
+        found = half_widths(frame(drifting(9).assign(t=[*range(8), np.nan])), index="t")
     assert np.isnan(found).tolist() == [False] * 8 + [True]
 
 
@@ -154,7 +156,7 @@ def test_short_series_and_missing_times_are_announced(frame):
 )
 def test_bad_arguments_are_named(frame, options, message):
     with pytest.raises(tq.TidyuqError, match=message):
-        margins(frame(drifting().assign(day="1/2/2020")), **options)
+        half_widths(frame(drifting().assign(day="1/2/2020")), **options)
 
 
 def test_an_error_equal_to_its_margin_is_a_hit():
@@ -180,12 +182,12 @@ def test_a_step_moves_the_level_by_its_share_of_misses():
 
 def test_margins_do_not_fall_to_nothing_in_a_calm_spell():
     y = np.r_[np.tile([1.0, 2, 3], 200), np.full(200, 1e-6), 0]
-    found = margins(pd.DataFrame({"y": y, ".pred": 0.0}), rate=0)
+    found = half_widths(pd.DataFrame({"y": y, ".pred": 0.0}), rate=0)
     # The mean of all errors is then 1.5, half of which is 3/8 of the size before.
     assert found[-1] == pytest.approx(3 / 8 * found[599], rel=0.05)
 
 
 def test_a_step_counts_by_its_mean_error_however_many_rows_it_has():
     days = np.repeat(np.arange(60), [1] * 30 + [5] * 30)
-    found = margins(pd.DataFrame({"t": days, "y": 0.7, ".pred": 0.0}), index="t", rate=0)
+    found = half_widths(pd.DataFrame({"t": days, "y": 0.7, ".pred": 0.0}), index="t", rate=0)
     np.testing.assert_allclose(found[4:], 0.7)

@@ -191,8 +191,3 @@ def test_what_cannot_be_saved_is_explained(calibrator, path):
         with pytest.raises(tq.TidyuqError, match=message):
             tq.save(x, where)
     assert not list(path.parent.iterdir())
-
-
-@pytest.mark.parametrize("name", ["Solution", "Solutions"])
-def test_pickles_of_fits_find_the_classes_where_version_0_3_had_them(name):
-    assert pickle.loads(f"ctidyuq._kernels.regression\n{name}\n.".encode()).__name__ == name

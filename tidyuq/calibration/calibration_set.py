@@ -1,4 +1,4 @@
-"""The rows that a calibrator learns from, and what is peculiar about each weighting of them."""
+"""The rows that a calibrator learns from, and blocks of weight vectors over them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,9 @@ import numpy as np
 from tidyuq._core.checks import show
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.clipping import ClipLimits, Ends, extremes
+
+# Scores closer than this are one score, as in scikit-learn; slopes between them would overflow.
+TIE = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class CalibrationSet:
     classes: tuple[str, ...]
     """The class that each value of `y` stands for; none for numbers."""
     where: str = ""
-    """The group, as the end of a sentence."""
+    """Names the group in messages, as in ` where site = "north"`."""
 
     @property
     def is_multiclass(self) -> bool:
@@ -47,13 +50,12 @@ class CalibrationSet:
     @cached_property
     def against_rest(self) -> list[tuple["CalibrationSet", Ints]]:
         """For each of several classes, its two-class sample and the order of rows in that."""
-        parts = []
+        parts: list[tuple[CalibrationSet, Ints]] = []
         for name, scores, y in zip(self.classes, self.scores.T, self.indicators, strict=True):
             order = np.argsort(scores)
             where = f"{self.where} (class {show(name)} against the rest)"
-            parts.append(
-                (CalibrationSet(scores[order], y[order], (f"not {name}", name), where), order)
-            )
+            binary = CalibrationSet(scores[order], y[order], (f"not {name}", name), where)
+            parts.append((binary, order))
         return parts
 
 
@@ -66,8 +68,9 @@ class Weightings:
     counts: Floats
     """The weight of each class (vectors × classes) or, for numbers, of all rows."""
     constant: Bools
+    """Whether all the scores that have weight are equal."""
     separated: Bools
-    """Whether a threshold on the score parts two classes."""
+    """Whether a threshold on the score separates two classes."""
     falling: Bools
     """Whether a class gets rarer as its score rises."""
 
@@ -87,7 +90,7 @@ class Weightings:
             (low_other, high_other), (low_event, high_event) = (
                 extremes(scores, present & is_class) for is_class in sample.members
             )
-            # Maps clip or pool scores that are this close, so an overlap among them is none.
+            # Maps treat scores within `TIE` as equal, so a smaller overlap does not count.
             constant = np.fmax(high_other, high_event) - np.fmin(low_other, low_event) < TIE
             overlap = np.minimum(high_other - low_event, high_event - low_other)
             separated = ~constant & (overlap < TIE)
@@ -100,15 +103,15 @@ class Weightings:
 
     @cached_property
     def limits(self) -> dict[ClipLimits, Ints]:
-        """For the probabilities of two classes: the weight vectors, by how they are clipped."""
+        """For the probabilities of two classes: the weight vectors that share clip limits."""
         return self.sample.ends.limits(self.weights)
 
     def take(self, vectors: Ints) -> "Weightings":
         """Some of the weight vectors, in ascending order."""
         if len(vectors) == len(self):
             return self
-        arrays = (self.weights, self.counts, self.constant, self.separated, self.falling)
-        return Weightings(self.sample, *(values[vectors] for values in arrays))
+        flags = (one[vectors] for one in (self.constant, self.separated, self.falling))
+        return Weightings(self.sample, self.weights[vectors], self.counts[vectors], *flags)
 
     def smoothed_targets(self, at: int) -> Floats:
         """Platt's (1999) targets (classes × rows), which keep a fit to separated classes finite.
@@ -128,7 +131,3 @@ def _all_equal(scores: Floats, present: Bools) -> Bools:
     """For each row of `present`, whether all the rows of `scores` that it marks are alike."""
     differs = ((scores != scores[rows.argmax()]).any(axis=1) & rows for rows in present)
     return np.array([not rows.any() for rows in differs])
-
-
-# Scores closer than this are one score, as in scikit-learn; slopes between them would overflow.
-TIE = 1e-15

@@ -1,27 +1,27 @@
-"""A fitted calibrator, and how it is applied to a frame."""
+"""Calibration as a step, and `Calibrator`, which applies that step to frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tidyuq._core.arrays import rows_by_code, take_rows
+from tidyuq._core.arrays import take_rows
 from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import check_instance, counted, listing
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats, Ints, Pipeable
+from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq.calibration.calibration_set import Weightings
-from tidyuq.calibration.method import Bounded, Map, Method, guarded
-from tidyuq.calibration.raw_scores import (
+from tidyuq.calibration.inputs import (
     CalibrationArguments,
-    RawScores,
+    CalibrationInputs,
+    inputs_from_frame,
+    inputs_from_results,
     results_to_calibrate,
-    scores_in_frame,
-    scores_in_results,
     scores_of,
 )
+from tidyuq.calibration.method import Bounded, Map, Method, guarded
 from tidyuq.predictions import Classes, Predictions, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
@@ -32,8 +32,7 @@ from tidyuq.workflows.step import FittedStep, Step
 
 GroupKey = tuple[str | None, ...]
 
-
-# A monotone map needs only the two ends of an interval. One that turns has its extremes between.
+# Points at which an interval is mapped, since a map that is not monotone can peak inside it.
 _POINTS_ACROSS = 9
 
 
@@ -45,39 +44,29 @@ class Calibration(Step):
     by: Names | None = None
 
     def fit(self, held_out: Predictions) -> "FittedCalibration":
-        return self.fit_scores(RawScores.of(held_out, [self.method]))
+        return self.fit_inputs(CalibrationInputs.of(held_out, [self.method]))
 
-    def fit_scores(self, raw: RawScores) -> "FittedCalibration":
-        read = raw.predictions
-        is_usable = read.usable() & (read.weights is None or read.weights > 0)
-        method, groups, usable = (
-            raw.suited(self.method),
-            group_rows(read.data, self.by),
-            np.flatnonzero(is_usable),
-        )
+    def fit_inputs(self, inputs: CalibrationInputs) -> "FittedCalibration":
+        method, read = inputs.suited(self.method), inputs.predictions
+        groups = group_rows(read.data, self.by)
+        usable = np.flatnonzero(read.usable() & (read.row_weights > 0))
         if not len(usable):
             raise TidyuqError("Every complete row has a weight of 0. Check `weights`.")
         maps: dict[GroupKey, Map] = {}
-        by_group = [usable]
-        if groups.names:
-            parts = rows_by_code(groups.codes[raw.rows[usable]], len(groups))
-            by_group = [usable[within] for within in parts]
-        for group, members in enumerate(by_group):
+        for group, members in enumerate(inputs.by_group(usable, groups)):
             if not len(members) or not method.learns:
                 continue
-            sample, rows, weights = raw.sample(members, groups, group, [method])
+            sample, rows, weights = inputs.sample(members, groups, group, [method])
             weights = np.ones(len(rows)) if weights is None else weights
             attempts = guarded(method, sample)(Weightings.of(sample, weights[None]))
             raise_if_all_failed(attempts)
             replay_warnings(attempts)
             assert attempts[0].value is not None
             maps[groups.keys[group]] = attempts[0].value
-        columns = (
-            raw.columns.in_class_order() if isinstance(raw.columns, ClassColumns) else raw.columns
-        )
-        return FittedCalibration(
-            method.name, columns, groups.names if maps else (), maps, raw.n_distinct(usable)
-        )
+        columns, by = inputs.columns, groups.names if maps else ()
+        if isinstance(columns, ClassColumns):
+            columns = columns.in_class_order()
+        return FittedCalibration(method.name, columns, by, maps, inputs.n_distinct(usable))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +123,7 @@ class FittedCalibration(FittedStep):
         """Each row's calibrated values and then, if the maps have them, its two bounds."""
         groups = group_rows(table, self.by)
         results = np.full((3 if self._has_bounds else 1, *scores.shape), np.nan)
-        # A missing group that has no map of its own is a missing input like any other.
+        # Rows whose group is missing, and has no map, get missing values instead of an error.
         unseen = [
             groups.describe(at)
             for at, key in enumerate(groups.keys)
@@ -145,13 +134,12 @@ class FittedCalibration(FittedStep):
                 f"The calibrator has no map for {'; '.join(unseen[:5])}. Estimate it with rows of "
                 "every group, or without `by`."
             )
-        parts: Sequence[Ints | slice] = groups.rows if self.by else [slice(None)]
-        for key, where in zip(groups.keys, parts, strict=False):
+        for key, rows in zip(groups.keys, groups.rows, strict=True):
             if (one := self.maps.get(key)) is not None:
-                own = take_rows(scores, where)
-                results[0, where] = one(own)
+                own = take_rows(scores, rows)
+                results[0, rows] = one(own)
                 if isinstance(one, Bounded):
-                    results[1:, where] = one.bounds(own)
+                    results[1:, rows] = one.bounds(own)
         results[:, np.flatnonzero(is_missing(scores))] = np.nan
         return results
 
@@ -181,27 +169,24 @@ class Calibrator(Pipeable):
         return table.assign(self._calibrated(table, keeps_table=True))
 
     def __repr__(self) -> str:
-        step, classes = self._step, self._step.columns.outcome
-        event = (
-            f" (event {classes.event_name})"
-            if isinstance(classes, Classes) and len(classes) == 2
-            else ""
-        )
+        step, outcome = self._step, self._step.columns.outcome
+        subject = listing(step.columns.names)
+        if isinstance(outcome, Classes) and len(outcome) == 2:
+            subject += f" (event {outcome.event_name})"
         groups = f" in {counted(len(step.maps), 'group')} of {listing(step.by)}" if step.by else ""
         rows = counted(step.n_rows, "row")
-        subject = listing(step.columns.names) + event
         return f"<calibrator: {step.method}, for {subject}, from {rows}{groups}>"
 
     def _calibrated(self, table: Table, *, keeps_table: bool) -> dict[Name, Any]:
         step = self._step
         old = with_decisions(step.columns.predictions(table))
-        if not step.maps:  # the columns keep their dtypes too
+        if not step.maps:  # copy the columns, so that even their dtypes stay
             names = [*step.columns.within(table).names, *[CLASS] * ("class" in old.estimates)]
             new = {name: table.series(name) for name in names}
         elif keeps_table:
             old = with_bounds(old)
             new, are_mapped = prediction_columns(step.apply(old)), step.maps_bounds_of(old)
-            if are_mapped:  # one of the two classes may have had none
+            if are_mapped:  # add no bounds for a class that had none
                 new = {name: values for name, values in new.items() if name in table}
             warn_of_earlier_bounds(table, new, are_mapped=are_mapped)
         else:
@@ -219,9 +204,9 @@ def estimate_calibrator(
 ) -> Calibrator:
     """What the `cal_estimate_*` functions share."""
     if not isinstance(data, Resamples):
-        raw = scores_in_frame(Table.of(data), arguments, [method])
+        inputs = inputs_from_frame(Table.of(data), arguments, [method])
     elif results := results_to_calibrate(data):
-        raw = scores_in_results(results, arguments, [method])
+        inputs = inputs_from_results(results, arguments, [method])
     else:
         results_of(data, PREDICTIONS, "data")  # raises for a table with no results at all
         raise TidyuqError(
@@ -229,7 +214,7 @@ def estimate_calibrator(
             "predictions of the same rows, and one calibrator cannot serve a mixture. Pass the "
             "`fit_resamples` result or the frame that it came from."
         )
-    return Calibrator(Calibration(method, arguments.by).fit_scores(raw))
+    return Calibrator(Calibration(method, arguments.by).fit_inputs(inputs))
 
 
 def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:
@@ -240,7 +225,7 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:
     data : DataFrame
         Rows with the prediction columns, and any `by` columns. ``.pred_class``, where present,
         becomes the likeliest class after calibration, so apply `make_class_pred` afterwards.
-        Margins stay, and probabilities are added beside them; so are the bounds of a Venn-Abers
+        Scores stay, and probabilities are added beside them; so are the bounds of a Venn-Abers
         calibrator. With two classes, bounds such as ``.pred_yes_lower`` and ``.pred_yes_upper`` go
         through the map too. Any others stay, with a warning: a prediction interval that was mapped
         would lose its coverage, so calibrate first and make the intervals afterwards.

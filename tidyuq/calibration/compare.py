@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Names, as_names
+from tidyuq.calibration.inputs import CalibrationArguments, CalibrationInputs
 from tidyuq.calibration.method import Method, Target
 from tidyuq.calibration.methods.beta import Beta
 from tidyuq.calibration.methods.isotonic import Isotonic, IsotonicBoot
@@ -14,7 +15,6 @@ from tidyuq.calibration.methods.multinomial import Multinomial
 from tidyuq.calibration.methods.none import NoCalibration
 from tidyuq.calibration.methods.temperature import Temperature
 from tidyuq.calibration.methods.venn_abers import VennAbers
-from tidyuq.calibration.raw_scores import CalibrationArguments, RawScores
 from tidyuq.calibration.validate import seed_for, validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -27,7 +27,6 @@ _USUAL_FOR_SCORES: dict[Target, list[str]] = {
     "two classes": ["logistic", "logistic_smooth", "isotonic"],
     "several classes": ["multinomial", "isotonic"],
 }
-
 
 METHODS: dict[str, type[Method]] = {
     kind.family: kind
@@ -66,7 +65,7 @@ def cal_validate(
         The endings of ``cal_estimate_*`` functions, or ``"logistic_smooth"`` and
         ``"linear_smooth"`` for their smooth forms. By default: logistic, isotonic and beta for two
         classes; multinomial, temperature, isotonic and beta for more; and linear, linear_smooth
-        and isotonic for numbers. A model that gives only margins gets logistic, logistic_smooth and
+        and isotonic for numbers. A model that gives only scores gets logistic, logistic_smooth and
         isotonic or, for more classes, multinomial and isotonic.
     seed : int, optional
         For methods that draw at random. By default, the table's seed.
@@ -94,10 +93,9 @@ def cal_validate(
         raise TidyuqError('`methods` is empty. Name at least one, such as "beta".')
     arguments = CalibrationArguments(truth, estimate, by, weights, event)
 
-    def usual(raw: RawScores) -> list[Method]:
-        by_target = _USUAL_FOR_SCORES if raw.columns.type == "score" else _USUAL
-        return [known[name] for name in by_target[raw.target]]
+    def usual(inputs: CalibrationInputs) -> list[Method]:
+        by_target = _USUAL_FOR_SCORES if inputs.columns.type == "score" else _USUAL
+        return [known[name] for name in by_target[inputs.target]]
 
-    return validate_calibrators(
-        [known[name] for name in names] or usual, resamples, arguments, metrics
-    )
+    chosen = [known[name] for name in names]
+    return validate_calibrators(chosen or usual, resamples, arguments, metrics)

@@ -1,4 +1,4 @@
-"""What a calibration method is, and the guards that every method fits behind.
+"""What a calibration method is, and the checks and warnings that all methods share.
 
 A method fits a map from scores to calibrated predictions. Scores are a vector for numbers and for
 two classes (those of the event), and rows × classes for more. A map need not care for missing
@@ -16,6 +16,9 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, TidyuqWarning
 from tidyuq._core.objects import Floats
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+
+Target = Literal["two classes", "several classes", "numbers"]
+SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
 
 
 class Map(Protocol):
@@ -54,10 +57,6 @@ class AgainstRest:
         return np.asarray((values / sum(values)).T)
 
 
-Target = Literal["two classes", "several classes", "numbers"]
-SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
-
-
 @dataclass(frozen=True)
 class Separated:
     """A learner's map for several classes, some of which it found to be separated."""
@@ -68,11 +67,14 @@ class Separated:
 Learner = Callable[[Weightings], Sequence[Map | Separated]]
 """Gives one map for each weight vector. Each has the classes it needs, and scores that differ."""
 
+GuardedLearner = Callable[[Weightings], list[Attempt[Map]]]
+"""Takes any weight vectors, and gives each a map with its warnings, or else an error."""
+
 
 class Method:
     """A calibration method prepares once for a sample, and then fits blocks of weights.
 
-    List a new one in `METHODS`. A new kind of map also needs an entry in `tidyuq.storage.maps`.
+    List a new one in `METHODS`. A new kind of map also needs a codec in `storage/calibrators.py`.
     """
 
     family: ClassVar[str]
@@ -88,7 +90,7 @@ class Method:
     needs_order: ClassVar[bool] = True
     """Whether a vector of scores must be ascending, as it must for two classes."""
     needs_probabilities: ClassVar[bool] = True
-    """Whether its maps are undefined for unbounded margins."""
+    """Whether its maps are undefined for unbounded scores."""
 
     @classmethod
     def presets(cls, seed: int) -> Sequence[Self]:
@@ -102,15 +104,15 @@ class Method:
 
     @property
     def reads_scores(self) -> bool:
-        """Whether it asks for unbounded margins, even where there are probabilities too."""
+        """Whether it asks for unbounded scores, even where there are probabilities too."""
         return False
 
     def on_scores(self) -> Self:
-        """Its form for predictions that are unbounded margins."""
+        """Its form for predictions that are unbounded scores."""
         if self.needs_probabilities:
             raise TidyuqError(
                 f"{show(self.name)} calibration needs probabilities, but these predictions are "
-                'margins. Use "logistic", "multinomial" or "isotonic", which take margins.'
+                'unbounded scores. Use "logistic", "multinomial" or "isotonic", which take those.'
             )
         return self
 
@@ -118,8 +120,8 @@ class Method:
         raise NotImplementedError
 
 
-def guarded(method: Method, sample: CalibrationSet) -> Callable[[Weightings], list[Attempt[Map]]]:
-    """A learner that gives each weight vector a map with its warnings, or else an error."""
+def guarded(method: Method, sample: CalibrationSet) -> GuardedLearner:
+    """The method's learner, shielded from missing classes and from constant scores."""
     fit = _against_rest if sample.is_multiclass and not method.is_joint else _directly
     learn = fit(method, sample)
 
@@ -129,14 +131,14 @@ def guarded(method: Method, sample: CalibrationSet) -> Callable[[Weightings], li
         enough = (weightings.counts > 0).sum(axis=1) >= needed
         learnt = iter(learn(weightings.take(np.flatnonzero(enough))) if enough.any() else ())
         return [
-            next(learnt) if fits else Attempt(None, shortage(sample, counts > 0))
+            next(learnt) if fits else Attempt(None, missing_rows_error(sample, counts > 0))
             for fits, counts in zip(enough, weightings.counts, strict=True)
         ]
 
     return attempts
 
 
-def shortage(sample: CalibrationSet, has_rows: Sequence[bool]) -> TidyuqError:
+def missing_rows_error(sample: CalibrationSet, has_rows: Sequence[bool]) -> TidyuqError:
     """The error for weights that leave some classes, or all, with no rows."""
     if not any(has_rows):
         return TidyuqError(
@@ -150,7 +152,7 @@ def shortage(sample: CalibrationSet, has_rows: Sequence[bool]) -> TidyuqError:
     )
 
 
-def _directly(method: Method, sample: CalibrationSet) -> Callable[[Weightings], list[Attempt[Map]]]:
+def _directly(method: Method, sample: CalibrationSet) -> GuardedLearner:
     learner = method.prepare(sample)
 
     def learn(weightings: Weightings) -> list[Attempt[Map]]:
@@ -166,9 +168,7 @@ def _directly(method: Method, sample: CalibrationSet) -> Callable[[Weightings], 
     return learn
 
 
-def _against_rest(
-    method: Method, sample: CalibrationSet
-) -> Callable[[Weightings], list[Attempt[Map]]]:
+def _against_rest(method: Method, sample: CalibrationSet) -> GuardedLearner:
     parts = [(part, order, _directly(method, part)) for part, order in sample.against_rest]
 
     def learn(weightings: Weightings) -> list[Attempt[Map]]:

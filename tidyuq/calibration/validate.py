@@ -17,15 +17,15 @@ from tidyuq._frames import Groups, group_rows
 from tidyuq._linear.families import BINOMIAL
 from tidyuq._linear.softmax import softmax
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
-from tidyuq.calibration.method import Map, Method, guarded, shortage
-from tidyuq.calibration.raw_scores import (
+from tidyuq.calibration.inputs import (
     CalibrationArguments,
-    RawScores,
+    CalibrationInputs,
+    inputs_from_frame,
+    inputs_from_results,
     results_to_calibrate,
-    scores_in_frame,
-    scores_in_results,
     scores_of,
 )
+from tidyuq.calibration.method import Map, Method, guarded, missing_rows_error
 from tidyuq.metrics.engine import Metric, check_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE
 from tidyuq.metrics.probability import BRIER_CLASS
@@ -37,9 +37,12 @@ from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.result_columns import attach
 from tidyuq.workflows.results import Candidate, Results, report_attempts
 
+Weigh = Callable[[Ints], Iterable[Floats]]
+"""Gives the weights of some rows in each split, as blocks of splits × rows."""
+
 
 def validate_calibrators(
-    methods: Sequence[Method] | Callable[[RawScores], Sequence[Method]],
+    methods: Sequence[Method] | Callable[[CalibrationInputs], Sequence[Method]],
     resamples: Resamples,
     arguments: CalibrationArguments,
     metrics: object,
@@ -54,29 +57,28 @@ def validate_calibrators(
             f"These splits ({splits.scheme.title}) change the data and hold out no rows. Validate "
             "on splits such as those of `vfold_cv`."
         )
-    # A frame's predictions serve every split; those of fits serve their own repeat.
+    # Every split may learn from a frame's predictions, but only from its own repeat's fits.
     if fitted := results_to_calibrate(resamples):
-        raw = scores_in_results(fitted, arguments, named)
-        targets, repeats = (
-            HeldOut(raw.predictions, fitted.held_out.sizes),
-            splits.scheme.repeat_of(splits.numbers),
-        )
+        inputs = inputs_from_results(fitted, arguments, named)
+        targets = HeldOut(inputs.predictions, fitted.held_out.sizes)
+        repeats = splits.scheme.repeat_of(splits.numbers)
         entry_repeats = repeats[targets.owners]
     else:
-        raw = scores_in_frame(splits.table, arguments, named, with_class=True)
-        raw.predictions.usable()  # warns of the rows that are left out
+        inputs = inputs_from_frame(splits.table, arguments, named, with_class=True)
+        inputs.predictions.usable()  # warns of the rows that are left out
         rows, sizes = splits.scheme.assessments(splits.numbers)
-        targets = HeldOut(raw.predictions.take(rows), sizes)
-        repeats, entry_repeats = np.zeros(len(splits), np.intp), np.zeros(len(raw.rows), np.intp)
-    suited = [raw.suited(method) for method in (methods(raw) if callable(methods) else methods)]
-    chosen, scores = _metrics(metrics, raw), scores_of(targets.predictions, raw.columns.type)
+        targets = HeldOut(inputs.predictions.take(rows), sizes)
+        repeats = np.zeros(len(splits), np.intp)
+        entry_repeats = np.zeros(len(inputs.rows), np.intp)
+    suited = list(map(inputs.suited, methods(inputs) if callable(methods) else methods))
+    chosen, scores = _metrics(metrics, inputs), scores_of(targets.predictions, inputs.columns.type)
 
     learning = [method for method in suited if method.learns]
     calibrated = {method.name: np.full_like(scores, np.nan) for method in learning}
     notes: list[Attempt[Any]] = [Attempt(None)] * len(splits)
     groups = group_rows(splits.table, arguments.by)
-    for position, entries, attempts in maps_by_split(
-        learning, raw, splits, targets, groups, repeats, entry_repeats
+    for position, entries, attempts in _maps_by_split(
+        learning, inputs, splits, targets, groups, repeats, entry_repeats
     ):
         for values, one in zip(calibrated.values(), attempts, strict=True):
             if one.value is not None:
@@ -88,16 +90,14 @@ def validate_calibrators(
     report_attempts(notes, "calibration")
 
     before = _with_needed_types(targets.predictions, chosen)
-    candidates = [
-        Candidate({".type": "uncalibrated", ".method": "none"}, HeldOut(before, targets.sizes))
-    ]
+    versions = [("uncalibrated", "none", before)]
     for method in suited:
         after = _calibrated(before, calibrated[method.name]) if method.learns else before
-        candidates.append(
-            Candidate(
-                {".type": "calibrated", ".method": method.name}, HeldOut(after, targets.sizes)
-            )
-        )
+        versions.append(("calibrated", method.name, after))
+    candidates = [
+        Candidate({".type": kind, ".method": name}, HeldOut(predictions, targets.sizes))
+        for kind, name, predictions in versions
+    ]
     results = Results(splits, candidates, notes, chosen)
     return attach(resamples, results.emptied(results.failed))
 
@@ -107,47 +107,40 @@ def seed_for(resamples: Resamples, seed: int | None) -> int:
     return resolve_seed(splits_of(resamples).scheme.seed if seed is None else seed)
 
 
-def _metrics(metrics: object, raw: RawScores) -> Sequence[Metric]:
+def _metrics(metrics: object, inputs: CalibrationInputs) -> Sequence[Metric]:
     if metrics is None:
-        return (RMSE if raw.target == "numbers" else BRIER_CLASS,)
+        return (RMSE if inputs.target == "numbers" else BRIER_CLASS,)
     chosen = metrics_of(metrics)
-    check_metrics(chosen, raw.predictions.outcome.types)
+    check_metrics(chosen, inputs.predictions.outcome.types)
     return chosen
 
 
-def _with_needed_types(raw: Predictions, metrics: Sequence[Metric]) -> Predictions:
-    """With probabilities, for which margins are read as logits, and any classes to score."""
-    if not isinstance(raw.outcome, Classes):
-        return raw
-    estimates = dict(raw.estimates)
-    estimates.pop("score", None)
+def _with_needed_types(predictions: Predictions, metrics: Sequence[Metric]) -> Predictions:
+    """With probabilities in place of scores, which are read as logits, and classes if needed."""
+    if not isinstance(predictions.outcome, Classes):
+        return predictions
+    estimates = dict(predictions.estimates)
+    scores = estimates.pop("score", None)
     with_class = "class" not in estimates and any(metric.reads == "class" for metric in metrics)
-    if "prob" in estimates and not with_class:
-        return replace(raw, estimates=estimates)
-    if "prob" in estimates:
-        chances = estimates["prob"]
-    else:
-        margins = raw.estimates["score"]
-        chances = BINOMIAL.mean(margins) if margins.ndim == 1 else softmax(margins.T).T
-    derived = raw.outcome.estimates(chances, with_class=with_class)
-    return replace(raw, estimates=derived | estimates)
+    if scores is not None and "prob" not in estimates:
+        chances = BINOMIAL.mean(scores) if scores.ndim == 1 else softmax(scores.T).T
+        estimates = predictions.outcome.estimates(chances, with_class=with_class) | estimates
+    elif with_class:
+        estimates = predictions.outcome.estimates(estimates["prob"]) | estimates
+    return replace(predictions, estimates=estimates)
 
 
 def _calibrated(before: Predictions, values: Floats) -> Predictions:
-    """The new predictions, missing wherever the old are, so that both are scored on one set."""
+    """The new predictions, missing wherever the old are, so that the same rows are scored."""
     for old in before.estimates.values():
         values[np.flatnonzero(is_missing(old))] = np.nan
     estimates = before.outcome.estimates(values, with_class="class" in before.estimates)
     return replace(before, estimates=estimates)
 
 
-Weigh = Callable[[Ints], Iterable[Floats]]
-"""From rows to their weights, in blocks of splits."""
-
-
-def maps_by_split(
+def _maps_by_split(
     methods: Sequence[Method],
-    raw: RawScores,
+    inputs: CalibrationInputs,
     splits: Splits,
     targets: HeldOut,
     groups: Groups,
@@ -160,35 +153,38 @@ def maps_by_split(
     """
     if not methods:
         return
-    usable = raw.predictions.complete()
+    usable = inputs.predictions.complete()
     with progress(len(repeats) * len(groups), "Calibrating") as advance:
         for repeat in np.unique(repeats):
             positions = np.flatnonzero(repeats == repeat)
             members = np.flatnonzero(usable & (entry_repeats == repeat))
-            for run, analysed, weigh in _runs(splits.take(positions), raw, members):
-                by_group = rows_by_code(groups.codes[raw.rows[analysed]], len(groups))
-                entries = [_entries_by_group(targets, at, groups) for at in positions[run].tolist()]
-                for group, within in enumerate(by_group):
-                    sample = raw.sample(analysed[within], groups, group, methods)
+            for batch, analysed, weigh in _batches(splits.take(positions), inputs, members):
+                entries = [
+                    _entries_by_group(targets, at, groups) for at in positions[batch].tolist()
+                ]
+                for group, within in enumerate(inputs.by_group(analysed, groups)):
+                    sample = inputs.sample(within, groups, group, methods)
                     learnt = _learn(methods, *sample, weigh, len(entries))
-                    for at, own, attempts in zip(positions[run], entries, learnt, strict=True):
+                    for at, own, attempts in zip(positions[batch], entries, learnt, strict=True):
                         if group in own:
                             yield int(at), own[group], attempts
                         advance(1)
 
 
-def _runs(splits: Splits, raw: RawScores, members: Ints) -> Iterator[tuple[slice, Ints, Weigh]]:
-    """Some of the splits, the members that any of them analyses, and the weights of their rows."""
-    runs, done = SplitBatches.if_quicker(splits), 0
-    if runs is None:
+def _batches(
+    splits: Splits, inputs: CalibrationInputs, members: Ints
+) -> Iterator[tuple[slice, Ints, Weigh]]:
+    """Batches of splits, each with the entries that it analyses and their rows' weights."""
+    batches, done = SplitBatches.if_quicker(splits), 0
+    if batches is None:
         yield slice(None), members, splits.weight_blocks
         return
-    member_rows = raw.rows[members]
-    for rows, weights in runs:
+    member_rows = inputs.rows[members]
+    for rows, weights in batches:
         is_analysed = np.zeros(len(splits.table), bool)
         is_analysed[rows] = True
-        run, done = slice(done, done + len(weights)), done + len(weights)
-        yield run, members[is_analysed.take(member_rows)], partial(_of_rows, weights, rows)
+        batch, done = slice(done, done + len(weights)), done + len(weights)
+        yield batch, members[is_analysed.take(member_rows)], partial(_of_rows, weights, rows)
 
 
 def _of_rows(weights: Floats, ascending: Ints, rows: Ints) -> list[Floats]:
@@ -213,7 +209,7 @@ def _learn(
 ) -> Iterator[Sequence[Attempt[Map]]]:
     """For each of `count` splits, each method's map from what it analyses of the sample."""
     if not len(rows):
-        yield from [[Attempt(None, shortage(sample, []))] * len(methods)] * count
+        yield from [[Attempt(None, missing_rows_error(sample, []))] * len(methods)] * count
         return
     learners = [guarded(method, sample) for method in methods]
     for weights in weigh(rows):

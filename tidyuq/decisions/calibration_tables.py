@@ -14,8 +14,10 @@ from tidyuq._linear.clipping import limits_of, logit
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, Family
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.splines import fit_spline, robust_scatter
-from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, SameRanges, Summary
+from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, Summary
 from tidyuq.resampling.table.resamples import Resamples
+
+_GRID_POINTS = 101
 
 
 def cal_table_breaks(
@@ -69,24 +71,21 @@ def cal_table_breaks(
 
 def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
     """The summary that `cal_table_breaks` makes."""
-    summary = partial(
-        _binned,
-        check_count(num_breaks, "num_breaks"),
-        check_choice(binning, "binning", ("width", "count")),
-        check_proportion(conf_level, "conf_level"),
-    )
-    return SameRanges(summary) if binning == "width" else summary
+    count = check_count(num_breaks, "num_breaks")
+    by_width = check_choice(binning, "binning", ("width", "count")) == "width"
+    conf_level = check_proportion(conf_level, "conf_level")
 
+    def summarise(rows: Forecasts) -> dict[str, Floats]:
+        inner = np.arange(1, count) / count
+        if not by_width:
+            order = np.argsort(rows.probabilities)
+            running = np.cumsum(rows.weights[order])
+            # The tolerance keeps a share that is reached exactly, such as 3 in 10, in its own bin.
+            reached = np.searchsorted(running, inner * running[-1] * (1 - 1e-12))
+            inner = np.unique(rows.probabilities[order[reached]])
+        return rows.between(inner, conf_level, is_rounded=by_width)
 
-def _binned(count: int, binning: str, conf_level: float, rows: Forecasts) -> dict[str, Floats]:
-    inner = np.arange(1, count) / count
-    if binning == "count":
-        order = np.argsort(rows.probabilities)
-        running = np.cumsum(rows.row_weights[order])
-        # The margin keeps a share that is reached exactly, such as 3 rows in 10, in its own bin.
-        reached = np.searchsorted(running, inner * running[-1] * (1 - 1e-12))
-        inner = np.unique(rows.probabilities[order[reached]])
-    return rows.between(inner, conf_level, is_rounded=binning == "width")
+    return summarise
 
 
 def cal_table_windowed(
@@ -140,10 +139,7 @@ def in_windows(window_size: float, step_size: float | None, conf_level: float) -
     centres = np.unique(np.r_[np.arange(0, 1, step).round(12), 1])
     low, high = np.clip([centres - half, centres + half], 0, 1).round(12)
     conf_level = check_proportion(conf_level, "conf_level")
-    return SameRanges(lambda rows: rows.within(low, high, conf_level))
-
-
-_GRID_POINTS = 101
+    return lambda rows: rows.within(low, high, conf_level)
 
 
 def cal_table_logistic(
@@ -233,7 +229,5 @@ def grid_across(values: Floats) -> Floats:
 def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
     limits, grid = limits_of(rows.probabilities), grid_across(rows.probabilities)
     x, at = logit(rows.probabilities, limits), logit(grid, limits)
-    prob, lower, upper = smoother.band(
-        x, rows.occurred.astype(float), rows.row_weights, BINOMIAL, at
-    )
+    prob, lower, upper = smoother.band(x, rows.occurred.astype(float), rows.weights, BINOMIAL, at)
     return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}

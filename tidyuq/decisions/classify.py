@@ -28,11 +28,7 @@ from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
 from tidyuq.predictions.classes import conventional_event
 from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER, ClassColumns
 from tidyuq.predictions.finding import one_column
-from tidyuq.predictions.reading import (
-    equivocal_rows,
-    read_new_predictions,
-    with_equivocal,
-)
+from tidyuq.predictions.reading import equivocal_rows, read_new_predictions, with_equivocal
 from tidyuq.workflows.step import FittedStep, Step
 
 
@@ -60,20 +56,15 @@ class Threshold(Step, FittedStep):
                 f"{listing(classes.names)}. Use `min_prob`."
             )
         if self.min_prob is not None:
-            least, own = (
-                _probability(self.min_prob, "min_prob"),
-                probabilities[np.arange(len(codes)), codes],
-            )
+            least = _probability(self.min_prob, "min_prob")
+            own = probabilities[np.arange(len(codes)), codes]
             equivocal |= own < least - slack(least, probabilities)
         codes[equivocal | is_missing(probabilities)] = -1
         decided: Estimates = {"class": codes}
-        if (
-            self.buffer is not None
-            or self.min_prob is not None
-            or "equivocal" in predictions.estimates
-        ):
+        has_zone = self.buffer is not None or self.min_prob is not None
+        if has_zone or "equivocal" in predictions.estimates:
             decided["equivocal"] = equivocal
-        # A decision between two classes depends on the event, and so always says which that is.
+        # A threshold is about the event, so results for two classes always name it in `.event`.
         outcome = replace(classes, event_was_given=len(classes) == 2)
         return replace(predictions.with_estimates(decided), outcome=outcome)
 
@@ -87,9 +78,8 @@ class Threshold(Step, FittedStep):
         sides = as_names(self.buffer)
         if len(sides) not in (1, 2):
             raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(self.buffer)}.")
-        zone = np.clip(
-            [cut - _probability(sides[0], "buffer"), cut + _probability(sides[-1], "buffer")], 0, 1
-        )
+        below, above = _probability(sides[0], "buffer"), _probability(sides[-1], "buffer")
+        zone = np.clip([cut - below, cut + above], 0, 1)
         low, high = zone + np.array([-1, 1]) * slack(zone, probabilities)
         return reached, (low <= scores) & (scores <= high)
 
@@ -186,11 +176,8 @@ def reportable_rate(
     groups = group_rows(table, by, with_result_keys=True)
     # Each group has three cells: rows that are left out, reported and equivocal.
     cells = usable * (1 + equivocal.view(np.int8))
-    if len(groups) == 1 and counts is None:
-        totals = np.array([np.count_nonzero(cells == cell) for cell in range(3)])
-    else:
-        totals = np.bincount(3 * groups.codes + cells, counts, 3 * len(groups))
-    _, reported, unsure = totals.reshape(-1, 3).T
+    totals = np.bincount(3 * groups.codes + cells, counts, 3 * len(groups))
+    _, reported, unsure = totals.astype(float).reshape(-1, 3).T
     columns = {
         ".metric": Labels.constant("reportable_rate", len(groups)),
         ".estimator": Labels.constant("standard", len(groups)),
@@ -227,10 +214,8 @@ def bound_prediction(
     0    1.0          0.0
     """
     table = Table.of(data, allow_empty=True)
-    low, high = (
-        _limit(lower_limit, "lower_limit", -np.inf),
-        _limit(upper_limit, "upper_limit", np.inf),
-    )
+    low = _limit(lower_limit, "lower_limit", -np.inf)
+    high = _limit(upper_limit, "upper_limit", np.inf)
     if low > high:
         raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
     usual = [name for name in (NUMBER, *BOUNDS) if name in table]
@@ -241,7 +226,7 @@ def bound_prediction(
 
 
 def _warn_of_lost_order(table: Table, found: ClassColumns) -> None:
-    """A fit writes its columns in the declared order, whose first class was its event."""
+    """Warn if the first column, which is a fit's own event, is not the one taken as the event."""
     classes = found.classes
     if classes.event_was_given or classes.template.declared or conventional_event(classes.names):
         return

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
-from tidyuq._core.summaries import Partition, wilson_interval
+from tidyuq._core.summaries import wilson_interval
 from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, as_names, group_rows
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
+from tidyuq.predictions.columns import EVENT
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.result_columns import PREDICTIONS, results_of
@@ -58,24 +58,15 @@ def prediction_table(
     return PredictionTable(Table.of(table.assign({".weight": shares})), outcome, ".weight")
 
 
-_GROUP = "group"
-
-
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """The probabilities of one class, and whether it occurred. All have weight."""
+    """The probabilities of one class, and whether it occurred. No row has weight 0."""
 
     probabilities: Floats
     occurred: Bools
-    weights: Floats | None
+    weights: Floats
     given: Floats
     """The probabilities of all classes, which show how finely they were rounded."""
-    parts: Partition | None = None
-    """Where the rows are of several groups, which; rates then come with their `_GROUP`."""
-
-    @property
-    def row_weights(self) -> Floats:
-        return np.ones(len(self.occurred)) if self.weights is None else self.weights
 
     def between(self, inner: Floats, conf_level: float, *, is_rounded: bool) -> dict[str, Floats]:
         """The rates in the bins that these edges cut. Each bin holds its upper edge."""
@@ -86,32 +77,23 @@ class Forecasts:
     def within(self, low: Floats, high: Floats, conf_level: float) -> dict[str, Floats]:
         """The rates in windows that hold both their edges."""
         edges = np.stack([low, high])
-        margins = slack(edges, self.given)
-        cuts = np.stack([np.nextafter(low - margins[0], -1), high + margins[1]])
+        tolerances = slack(edges, self.given)
+        cuts = np.stack([np.nextafter(low - tolerances[0], -1), high + tolerances[1]])
         return self._rates(edges, cuts, conf_level)
 
     def _rates(self, edges: Floats, cuts: Floats, conf_level: float) -> dict[str, Floats]:
-        """For each range with rows above its first cut and up to its second."""
+        """The rates of the ranges that have rows, each from above one cut up to another."""
         # Ranges may overlap, so rows are summed between all the cuts, and ranges are differences.
         ascending = np.unique(cuts)
         cells = np.searchsorted(ascending, self.probabilities)
         first, last = np.searchsorted(ascending, cuts)
         size, weights = len(ascending) + 1, self.weights
-        weighted = self.probabilities if weights is None else weights * self.probabilities
-        count = 1 if self.parts is None else len(self.parts)
-        if self.parts is not None:
-            cells += size * self.parts.codes
-        total_predicted = np.bincount(cells, weighted, count * size)
-        cells *= 2
-        cells += self.occurred
-        counts = np.bincount(cells, weights, 2 * count * size)
-        sums = np.array([counts[1::2], counts[::2], total_predicted])
-        running = np.cumsum(sums.reshape(3, count, size), axis=2)
-        events, others, predicted = running[..., last] - running[..., first]
+        totals = (weights * self.occurred, weights * ~self.occurred, weights * self.probabilities)
+        running = np.cumsum([np.bincount(cells, one, size) for one in totals], axis=1)
+        events, others, predicted = running[:, last] - running[:, first]
         kept = events + others > 0
         events, total = events[kept], (events + others)[kept]
-        group, at = np.nonzero(kept)
-        low, high = edges[:, at]
+        low, high = edges[:, kept]
         lower, upper = wilson_interval(events, total, conf_level)
         return {
             "predicted_midpoint": (low + high) / 2,
@@ -123,20 +105,10 @@ class Forecasts:
             "upper": upper,
             "bin_lower": low,
             "bin_upper": high,
-        } | ({} if self.parts is None else {_GROUP: group})
+        }
 
 
 Summary = Callable[[Forecasts], dict[str, Floats]]
-
-
-@dataclass(frozen=True)
-class SameRanges:
-    """A summary whose ranges do not depend on the rows, so that it can take all groups at once."""
-
-    summarise: Summary
-
-    def __call__(self, rows: Forecasts) -> dict[str, Floats]:
-        return self.summarise(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,10 +116,11 @@ class GroupedPredictions:
     """The usable predictions of a frame or result, in groups."""
 
     groups: Groups
-    predictions: Predictions
-    partition: Partition
+    parts: dict[int, Predictions]
+    """By group, for those that have rows with weight."""
     truth: Name
     every_class: bool
+    """Whether each of several classes takes its turn as the event."""
 
     @classmethod
     def read(
@@ -165,46 +138,35 @@ class GroupedPredictions:
         predictions = read_predictions(
             source.table, source.truth, estimate, [type], event=event, weights=source.weights
         )
-        usable = predictions.usable()
+        usable = predictions.usable() & (predictions.row_weights > 0)
         groups = group_rows(source.table, by, with_result_keys=True)
-        if predictions.weights is not None:
-            usable &= predictions.weights > 0
         if not usable.any():
             raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
-        kept = predictions.among(usable, Partition.by(groups.codes, len(groups)))
-        return cls(groups, *kept, source.truth, every_class=event is None)
-
-    @cached_property
-    def parts(self) -> dict[int, Predictions]:
-        """By group, for those that have rows with weight."""
-        rows, sizes = self.partition.rows, self.partition.sizes
-        return {at: self.predictions.take(rows[at]) for at in np.flatnonzero(sizes).tolist()}
+        kept = (rows[usable[rows]] for rows in groups.rows)
+        parts = {at: predictions.take(rows) for at, rows in enumerate(kept) if len(rows)}
+        return cls(groups, parts, source.truth, every_class=event is None)
 
     def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> AnyFrame:
         """One block of rows for each group."""
         blocks = [summarise(part) for part in self.parts.values()]
         sizes = [len(next(iter(block.values()))) for block in blocks]
-        return self.groups.frame(np.repeat(list(self.parts), sizes), _joined(blocks))
+        return self.groups.frame(np.repeat(list(self.parts), sizes), joined_columns(blocks))
 
     def table(self, summarise: Summary) -> AnyFrame:
         """One block of rows for each group and event."""
 
-        def by_event(part: Predictions, parts: Partition | None = None) -> dict[str, Floats]:
+        def by_event(part: Predictions) -> dict[str, Floats]:
             classes, given, blocks = part.classes, part.estimates["prob"], []
             for code in classes.events if self.every_class else [classes.event]:
-                block = summarise(
-                    Forecasts(given[:, code], part.truth == code, part.weights, given, parts)
-                )
+                rows = Forecasts(given[:, code], part.truth == code, part.row_weights, given)
+                block = summarise(rows)
                 size = len(next(iter(block.values())))
-                blocks.append({".event": np.full(size, classes.names[code]), **block})
-            return _joined(blocks)
+                blocks.append({EVENT: np.full(size, classes.names[code]), **block})
+            return joined_columns(blocks)
 
-        if len(self.groups) == 1 or not isinstance(summarise, SameRanges):
-            return self.frame(by_event)
-        columns = by_event(self.predictions, self.partition)
-        order = np.argsort(groups := columns.pop(_GROUP), kind="stable")
-        return self.groups.frame(groups[order], {name: one[order] for name, one in columns.items()})
+        return self.frame(by_event)
 
 
-def _joined(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:
+def joined_columns(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:
+    """Blocks of rows with the same columns, end to end."""
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}

@@ -21,6 +21,7 @@ from tidyuq.resampling.table.resamples import Resamples
 
 EXPECTED_COST = "expected_cost"
 _CELLS = ("tp", "fn", "fp", "tn")
+_USUAL_THRESHOLDS = tuple(step / 100 for step in range(101))
 
 
 def _corner_distance(cells: Predictions) -> Scorer:
@@ -94,9 +95,8 @@ def threshold_perf(
         prices = _check_costs(costs)
         scorer = Means(len(prices), lambda cells: [prices[cells]])
         chosen = (*chosen, Metric(EXPECTED_COST, "class", lambda cells: scorer))
-    cuts = (
-        np.arange(101) / 100 if thresholds is None else check_thresholds(thresholds, "thresholds")
-    )
+    thresholds = _USUAL_THRESHOLDS if thresholds is None else thresholds
+    cuts = check_thresholds(thresholds, "thresholds")
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     return held_out.frame(partial(_performance, chosen, cuts))
 

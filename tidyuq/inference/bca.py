@@ -11,7 +11,13 @@ from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles, resamples_needed
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame
-from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
+from tidyuq.inference.confidence import (
+    Bootstrapped,
+    Bounds,
+    ConfidenceMethod,
+    confidence_intervals,
+    tails_of,
+)
 from tidyuq.inference.jackknife import Influence, unit_draws
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
@@ -21,55 +27,52 @@ _MOST_SINGLE_UNITS = 1000
 _GROUPS = 200
 
 
-class Bca:
+def _check_scheme(scheme: Scheme) -> None:
+    if scheme.unit not in ("rows", "clusters"):
+        raise TidyuqError(
+            "BCa intervals rest on leaving out independent rows or clusters, which does not "
+            f"describe these resamples ({scheme.title}). Use `int_pctl`."
+        )
+
+
+def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     """Efron (1987), "Better bootstrap confidence intervals"."""
+    from scipy.special import ndtr, ndtri
 
-    name = "BCa"
-    needs_std_errors = False
+    values, deviations = found.replicates.estimates, found.deviations
+    counts = (~np.isnan(values)).sum(axis=0)
+    below = (deviations < 0).sum(axis=0) + (deviations == 0).sum(axis=0) / 2
+    bias = ndtri(ratio(below, counts))
+    acceleration = _acceleration(found)
+    varies = found.varies
+    one_sided, flat = ~np.isfinite(bias), np.isnan(acceleration)
+    if (varies & one_sided).any():
+        warn(
+            f"The estimate of {found.terms(varies & one_sided)} is missing or lies outside all "
+            "of its replicates, so BCa cannot correct for bias and falls back to "
+            "percentiles. The bootstrap may not suit this statistic: see `plot_replicates`."
+        )
+    if (varies & flat & ~one_sided).any():
+        warn(
+            f"The jackknife finds no variation in {found.terms(varies & flat & ~one_sided)}, "
+            "as is usual for a quantile of tied values, so BCa falls back to correcting for "
+            "bias alone. Compare it with `int_pctl`."
+        )
+    bias = np.where(one_sided, 0, bias)
+    acceleration = np.where(one_sided | flat, 0, acceleration)
 
-    def check(self, scheme: Scheme) -> None:
-        if scheme.unit not in ("rows", "clusters"):
-            raise TidyuqError(
-                "BCa intervals rest on leaving out independent rows or clusters, which does not "
-                f"describe these resamples ({scheme.title}). Use `int_pctl`."
-            )
-
-    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
-        from scipy.special import ndtr, ndtri
-
-        values, gaps = found.replicates.estimates, found.deviations
-        counts = (~np.isnan(values)).sum(axis=0)
-        bias = ndtri(ratio((gaps < 0).sum(axis=0) + (gaps == 0).sum(axis=0) / 2, counts))
-        acceleration = _acceleration(found)
-        varies = found.varies
-        one_sided, flat = ~np.isfinite(bias), np.isnan(acceleration)
-        if (varies & one_sided).any():
-            warn(
-                f"The estimate of {found.terms(varies & one_sided)} is missing or lies outside all "
-                "of its replicates, so BCa cannot correct for bias and falls back to "
-                "percentiles. The bootstrap may not suit this statistic: see `plot_replicates`."
-            )
-        if (varies & flat & ~one_sided).any():
-            warn(
-                f"The jackknife finds no variation in {found.terms(varies & flat & ~one_sided)}, "
-                "as is usual for a quantile of tied values, so BCa falls back to correcting for "
-                "bias alone. Compare it with `int_pctl`."
-            )
-        bias = np.where(one_sided, 0, bias)
-        acceleration = np.where(one_sided | flat, 0, acceleration)
-
-        shifted = bias + ndtri(tails_of(levels))
-        # Past its pole the formula would wrap round to the other tail.
-        tails = ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-12))
-        extreme = (np.minimum(tails, 1 - tails) * (counts + 1) < 1 - 1e-9).any(axis=0)
-        extreme &= varies & (counts >= resamples_needed(levels.max()))
-        if extreme.any():
-            warn(
-                f"BCa moves a bound of {found.terms(extreme)} out to the most extreme replicate, "
-                "so the interval may be too short on that side. Raise `times`."
-            )
-        lower, upper = np.split(column_quantiles(values, tails), 2)
-        return Bounds(lower, upper, counts)
+    shifted = bias + ndtri(tails_of(levels))
+    # Past its pole the formula would wrap round to the other tail.
+    tails = ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-12))
+    extreme = (np.minimum(tails, 1 - tails) * (counts + 1) < 1 - 1e-9).any(axis=0)
+    extreme &= varies & (counts >= resamples_needed(levels.max()))
+    if extreme.any():
+        warn(
+            f"BCa moves a bound of {found.terms(extreme)} out to the most extreme replicate, "
+            "so the interval may be too short on that side. Raise `times`."
+        )
+    lower, upper = np.split(column_quantiles(values, tails), 2)
+    return Bounds(lower, upper, counts)
 
 
 def _acceleration(found: Bootstrapped) -> Floats:
@@ -108,4 +111,5 @@ def int_bca(
           term  .lower  .estimate  .upper
     0  roc_auc     0.8        0.8     0.8
     """
-    return confidence_intervals(Bca(), resamples, statistics, level, n_jobs, kwargs)
+    method = ConfidenceMethod("BCa", _bounds, check=_check_scheme)
+    return confidence_intervals(method, resamples, statistics, level, n_jobs, kwargs)

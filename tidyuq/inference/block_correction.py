@@ -61,7 +61,7 @@ class BlockCorrection:
                 for one in (values, shorter_values)
             )
             kept = np.nan_to_num(ratio(shorter, spread) ** 2, nan=1, posinf=1)
-        # A length next to 1 has no half worth the name, and its noise must not be magnified.
+        # Near a length of 1 the two lengths barely differ, and the ratio would magnify noise.
         restored = 1 + (1 - kept) * half / max(length - half, half)
         # Each autocovariance is short by the variance of the mean, and the window takes this many.
         share = max(1 - (length + half) / self.blocks.n_rows, 0.5)

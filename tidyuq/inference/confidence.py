@@ -1,9 +1,9 @@
 """What all bootstrap confidence intervals share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -50,10 +50,10 @@ class Bootstrapped:
         return np.asarray((low < high) & ~_ties(low, high))
 
     def warn_if_estimate_is_apart(self) -> None:
-        """Replicates that all lie on one side of the estimate are not scattered around it."""
-        gaps = self.deviations
-        counts = (~np.isnan(gaps)).sum(axis=0)
-        on_one_side = np.maximum((gaps > 0).sum(axis=0), (gaps < 0).sum(axis=0))
+        """Warn of terms whose replicates all lie on one side of the estimate."""
+        deviations = self.deviations
+        counts = (~np.isnan(deviations)).sum(axis=0)
+        on_one_side = np.maximum((deviations > 0).sum(axis=0), (deviations < 0).sum(axis=0))
         apart = (on_one_side == counts) & (counts >= _ENOUGH_TO_SURROUND)
         if apart.any():
             warn(
@@ -76,19 +76,15 @@ class Bounds:
     counts: Floats
 
 
-class ConfidenceMethod(Protocol):
+@dataclass(frozen=True)
+class ConfidenceMethod:
     """One way to get bounds from replicates."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def needs_std_errors(self) -> bool: ...
-
-    def check(self, scheme: Scheme) -> None:
-        """Raise if the method does not hold for this kind of bootstrap."""
-
-    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds: ...
+    name: str
+    bounds: Callable[[Bootstrapped, Floats], Bounds]
+    needs_std_errors: bool = False
+    check: Callable[[Scheme], None] = lambda scheme: None
+    """Raises if the method does not hold for this kind of bootstrap."""
 
 
 def confidence_intervals(

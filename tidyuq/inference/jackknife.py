@@ -161,10 +161,10 @@ def _moments(values: Floats, ends: Ints) -> Floats:
         count = (~np.isnan(part)).sum(axis=1, keepdims=True)
         centre = ratio(np.nansum(part, axis=1, keepdims=True), count)
         # Equal values must give exactly 0, and not the rounding of their mean.
-        gaps = np.where(np.abs(centre - part) > 1e-13 * np.abs(centre), centre - part, 0)
+        deviations = np.where(np.abs(centre - part) > 1e-13 * np.abs(centre), centre - part, 0)
         share = (1 - 1 / np.maximum(count, 1))[:, 0]
-        variance += share * np.sum(gaps**2, axis=1)
-        squares += share**2 * np.sum(gaps**2, axis=1)
-        cubes += share**3 * np.sum(gaps**3, axis=1)
+        variance += share * np.sum(deviations**2, axis=1)
+        squares += share**2 * np.sum(deviations**2, axis=1)
+        cubes += share**3 * np.sum(deviations**3, axis=1)
     variance[np.isnan(values).all(axis=1)] = np.nan
     return np.stack([variance, ratio(cubes, 6 * squares**1.5)])

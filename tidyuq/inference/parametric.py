@@ -1,15 +1,17 @@
 """Bootstraps that keep the predictors and draw new outcomes from a fitted model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
+from numpy.random import Generator
 
 from tidyuq._core.attempts import replay_warnings
 from tidyuq._core.checks import check_choice, check_count, counted, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed
 from tidyuq._frames import Frame, Name, Table
@@ -21,73 +23,40 @@ from tidyuq.resampling.table.resamples import Resamples, split_table
 from tidyuq.workflows.prepared import PreparedWorkflow
 from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
 
-
-class Noise(Protocol):
-    """One way to draw outcomes."""
-
-    def draw(self, random: np.random.Generator) -> Floats:
-        """An outcome, or a class code, for each row that the model was fitted on."""
-
-
-@dataclass(frozen=True, eq=False)
-class ClassDraws:
-    cumulative: Floats
-    """Each row's probabilities, summed up to every class but the last."""
-
-    def draw(self, random: np.random.Generator) -> Ints:
-        return np.asarray((random.random((len(self.cumulative), 1)) >= self.cumulative).sum(axis=1))
-
-
-@dataclass(frozen=True, eq=False)
-class NormalDraws:
-    means: Floats
-    sd: float
-
-    def draw(self, random: np.random.Generator) -> Floats:
-        return self.means + self.sd * random.standard_normal(len(self.means))
-
-
-@dataclass(frozen=True, eq=False)
-class PoissonDraws:
-    means: Floats
-
-    def draw(self, random: np.random.Generator) -> Floats:
-        return random.poisson(self.means)
-
-
-@dataclass(frozen=True, eq=False)
-class GammaDraws:
-    means: Floats
-    dispersion: float
-
-    def draw(self, random: np.random.Generator) -> Floats:
-        return self.means * random.gamma(1 / self.dispersion, self.dispersion, len(self.means))
-
-
-@dataclass(frozen=True, eq=False)
-class ResidualDraws:
-    """Any row's residual may go to any other (Davison and Hinkley 1997, algorithm 6.1)."""
-
-    means: Floats
-    residuals: Floats
-
-    def draw(self, random: np.random.Generator) -> Floats:
-        return np.asarray(self.means + random.choice(self.residuals, len(self.means)))
-
-
-@dataclass(frozen=True, eq=False)
-class WildDraws:
-    """Each row keeps its own residual, with a random sign (Davidson and Flachaire 2008)."""
-
-    means: Floats
-    residuals: Floats
-
-    def draw(self, random: np.random.Generator) -> Floats:
-        signs = 2 * random.integers(0, 2, len(self.means), np.int8) - 1
-        return np.asarray(self.means + signs * self.residuals)
-
-
 _FOLDS = 10
+# A warning comes if more than this share of the drawn outcomes are impossible.
+_NOTABLE_SHARE = 0.02
+
+Noise = Callable[[Generator], Array]
+"""Draws an outcome, or a class code, for each row that the model was fitted on."""
+
+
+def _draw_classes(cumulative: Floats, random: Generator) -> Ints:
+    """`cumulative` has each row's probabilities, summed up to every class but the last."""
+    return np.asarray((random.random((len(cumulative), 1)) >= cumulative).sum(axis=1))
+
+
+def _draw_normal(means: Floats, sd: float, random: Generator) -> Floats:
+    return means + sd * random.standard_normal(len(means))
+
+
+def _draw_poisson(means: Floats, random: Generator) -> Ints:
+    return random.poisson(means)
+
+
+def _draw_gamma(means: Floats, dispersion: float, random: Generator) -> Floats:
+    return means * random.gamma(1 / dispersion, dispersion, len(means))
+
+
+def _draw_residuals(means: Floats, residuals: Floats, random: Generator) -> Floats:
+    """Any row's residual may go to any other (Davison and Hinkley 1997, algorithm 6.1)."""
+    return np.asarray(means + random.choice(residuals, len(means)))
+
+
+def _draw_wild(means: Floats, residuals: Floats, random: Generator) -> Floats:
+    """Each row keeps its own residual, with a random sign (Davidson and Flachaire 2008)."""
+    signs = 2 * random.integers(0, 2, len(means), np.int8) - 1
+    return np.asarray(means + signs * residuals)
 
 
 def noise_of(prepared: PreparedWorkflow, rows: Ints, method: str, seed: int) -> Noise:
@@ -105,7 +74,8 @@ def noise_of(prepared: PreparedWorkflow, rows: Ints, method: str, seed: int) -> 
             raise TidyuqError(
                 f"{name} gives no probabilities to draw classes from. Use a model that does."
             )
-        return ClassDraws(fit.estimates_in(frame, rows, ["prob"])["prob"].cumsum(axis=1)[:, :-1])
+        probabilities = fit.estimates_in(frame, rows, ["prob"])["prob"]
+        return partial(_draw_classes, probabilities.cumsum(axis=1)[:, :-1])
     if family is None and method == "parametric":
         raise TidyuqError(
             f'`method="parametric"` draws normal, Poisson, gamma or class outcomes, and {name} '
@@ -113,17 +83,17 @@ def noise_of(prepared: PreparedWorkflow, rows: Ints, method: str, seed: int) -> 
         )
     means, y = fit.estimates_in(frame, rows, ["numeric"])["numeric"], frame.y[rows]
     if family == "poisson":
-        return PoissonDraws(means)
+        return partial(_draw_poisson, means)
     if family == "gamma":
         held_out = _held_out_means(prepared, rows, seed)
-        return GammaDraws(means, float(np.mean((y / held_out - 1) ** 2)))
+        return partial(_draw_gamma, means, float(np.mean((y / held_out - 1) ** 2)))
     residuals, freedom = _residuals(prepared, rows, means, seed)
     if method == "wild":
-        return WildDraws(means, residuals)
+        return partial(_draw_wild, means, residuals)
     if method == "residual":
         informative = residuals[freedom > 0]
-        return ResidualDraws(means, informative - informative.mean())
-    return NormalDraws(means, float(np.sqrt(np.average(residuals**2, weights=freedom))))
+        return partial(_draw_residuals, means, informative - informative.mean())
+    return partial(_draw_normal, means, float(np.sqrt(np.average(residuals**2, weights=freedom))))
 
 
 def _residuals(
@@ -173,9 +143,6 @@ def _predict_fold(
     return fit.estimates_in(prepared.frame, rows[folds == fold], ["numeric"])["numeric"]
 
 
-_NOTABLE_SHARE = 0.02
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Simulated(Altering):
     """The rows that the model was fitted on get new outcomes. The others keep theirs."""
@@ -208,9 +175,9 @@ class Simulated(Altering):
         values[self.rows] = drawn
         return values
 
-    def draw(self, number: int) -> Floats:
+    def draw(self, number: int) -> Array:
         """A split's outcomes on the model's scale, or its class codes."""
-        return self.noise.draw(generator(self.seed, Purpose.RESAMPLES, number))
+        return self.noise(generator(self.seed, Purpose.RESAMPLES, number))
 
 
 def parametric_bootstraps(

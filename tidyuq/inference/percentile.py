@@ -12,37 +12,34 @@ from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles
 from tidyuq._frames import AnyFrame
 from tidyuq.inference.block_correction import BlockCorrection, warn_if_beyond_replicates
-from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
-from tidyuq.resampling.scheme import Scheme
+from tidyuq.inference.confidence import (
+    Bootstrapped,
+    Bounds,
+    ConfidenceMethod,
+    confidence_intervals,
+    tails_of,
+)
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples
 
 
-class Percentile:
-    name = "percentile"
-    needs_std_errors = False
-
-    def check(self, scheme: Scheme) -> None:
-        """Any bootstrap will do."""
-
-    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
-        values = found.replicates.estimates
-        if found.splits.scheme.unit == "model":
-            values = centred_on(found.original.estimates, values)
-        else:
-            found.warn_if_estimate_is_apart()
-        tails = tails_of(levels)
-        if (blocks := BlockCorrection.of(found.splits)) is not None:
-            tails = blocks.widened(
-                tails, blocks.widening(values, _on(blocks.shorter(found.splits), found))
-            )
-            warn_if_beyond_replicates(tails[:, found.varies], levels, len(values))
-        lower, upper = np.split(column_quantiles(values, tails), 2)
-        return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))
+def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
+    values = found.replicates.estimates
+    if found.splits.scheme.unit == "model":
+        values = centred_on(found.original.estimates, values)
+    else:
+        found.warn_if_estimate_is_apart()
+    tails = tails_of(levels)
+    if (blocks := BlockCorrection.of(found.splits)) is not None:
+        shorter = _on_shorter_blocks(blocks.shorter(found.splits), found)
+        tails = blocks.widened(tails, blocks.widening(values, shorter))
+        warn_if_beyond_replicates(tails[:, found.varies], levels, len(values))
+    lower, upper = np.split(column_quantiles(values, tails), 2)
+    return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))
 
 
-def _on(shorter: Splits, found: Bootstrapped) -> Floats:
-    """The statistic on shorter blocks. A mapped function may fail on those, and not on its own."""
+def _on_shorter_blocks(shorter: Splits, found: Bootstrapped) -> Floats:
+    """The statistic's values there or, if it fails on them, the replicates themselves."""
     try:
         return quietly(found.statistic.on, shorter).aligned(found.keys).estimates
     except TidyuqError as error:
@@ -114,4 +111,5 @@ def int_pctl(
              term  .lower  .estimate  .upper  .level     .method    .n
     0  median age    28.0       28.0    28.0    0.95  percentile  1000
     """
-    return confidence_intervals(Percentile(), resamples, statistics, level, n_jobs, kwargs)
+    method = ConfidenceMethod("percentile", _bounds)
+    return confidence_intervals(method, resamples, statistics, level, n_jobs, kwargs)

@@ -17,8 +17,7 @@ from tidyuq._core.parallel import on_threads, progress, run_each, wants_workers
 from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, group_rows
 from tidyuq._linear.sandwich import cluster_std_errors
-from tidyuq.inference.contrasts import stacked_contrasts
-from tidyuq.inference.values import Key, ValueReader, Values
+from tidyuq.inference.values import Key, ValueReader, Values, stacked_contrasts
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions, read_predictions
@@ -33,6 +32,8 @@ from tidyuq.workflows.result_columns import FIT, results_in
 # How many cells of a column are computed again, and how often if they differ from the stored ones.
 _CELLS_CHECKED = 10
 _REPEATS = 3
+_METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
+_ROWS_FOR_THREADS = 10_000
 
 
 class Statistic(Protocol):
@@ -59,8 +60,8 @@ def statistic_of(
                 "A metric needs `truth=`, the column of outcomes in a frame of predictions. After "
                 "`fit_resamples`, use `optimism`, or bootstrap the frame of `collect_predictions`."
             )
-        if is_metric and OfMetrics.suits(statistics, kwargs, splits):
-            return OfMetrics(splits, statistics, kwargs, n_jobs)
+        if is_metric and _OfMetrics.suits(statistics, kwargs, splits):
+            return _OfMetrics(splits, statistics, kwargs, n_jobs)
         _check_arguments(statistics, kwargs)
         return _OfFunction(splits, statistics, kwargs, n_jobs)
     if kwargs:
@@ -71,7 +72,7 @@ def statistic_of(
     statistics = FIT if statistics is None and FIT in resamples else statistics
     if isinstance(statistics, str):
         if statistics == FIT and (results := results_in(resamples, FIT)):
-            return OfCoefficients(results.fits)
+            return _OfCoefficients(results.fits)
         return _OfColumn(splits, resamples[statistics], statistics)
     raise TidyuqError(
         f"`statistics` must be a function of the analysis frame or a list column's name, not "
@@ -93,6 +94,8 @@ def _check_arguments(function: Callable[..., Any], kwargs: Mapping[str, Any]) ->
 
 @dataclass(frozen=True, eq=False)
 class _OfColumn:
+    """The cells of a list column, whose recipe makes them for other splits."""
+
     splits: Splits
     column: ListColumn
     name: str
@@ -123,11 +126,7 @@ class _OfColumn:
 
         def numbers(values: Values) -> Floats:
             found = values.aligned(stored.keys)
-            errors = (
-                np.full_like(found.estimates, np.nan)
-                if found.std_errors is None
-                else found.std_errors
-            )
+            errors = found.estimates * np.nan if found.std_errors is None else found.std_errors
             return np.hstack([found.estimates, errors])
 
         def differs(one: Floats, other: Floats) -> Bools:
@@ -152,6 +151,8 @@ class _OfColumn:
 
 @dataclass(frozen=True, eq=False)
 class _OfFunction:
+    """A function of the analysis frame."""
+
     splits: Splits
     function: Callable[..., Any]
     kwargs: Mapping[str, Any]
@@ -187,8 +188,8 @@ def _compute(
 
 
 @dataclass(frozen=True, eq=False)
-class OfCoefficients:
-    """See `Statistic`."""
+class _OfCoefficients:
+    """The coefficients of the fits of `fit_resamples`."""
 
     fits: Fits
 
@@ -205,12 +206,12 @@ class OfCoefficients:
         found = fits.coefficients(with_std_errors=own)
         errors = found.std_errors if own else None
         if with_std_errors and errors is None and scheme.unit in ("rows", "clusters"):
-            errors = _kernel_std_errors(fits, scheme)
+            errors = _solver_std_errors(fits, scheme)
         return Values.of_coefficients(replace(found, std_errors=errors))
 
 
-def _kernel_std_errors(fits: Fits, source: Scheme) -> Floats | None:
-    """Standard errors for any unpenalised model that a kernel can fit, whichever route it took."""
+def _solver_std_errors(fits: Fits, source: Scheme) -> Floats | None:
+    """Standard errors for an unpenalised linear model, even if it was fitted split by split."""
     if fits.solver is None or fits.solver.regression.ridge:
         return None
     frame, regression = fits.frame, fits.solver.regression
@@ -233,10 +234,6 @@ def _kernel_std_errors(fits: Fits, source: Scheme) -> Floats | None:
     return np.concatenate(parts)
 
 
-_METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
-_ROWS_FOR_THREADS = 10_000
-
-
 @dataclass(frozen=True, eq=False)
 class _Group:
     """The usable rows of one `by` group (None for all rows), ready for each metric."""
@@ -253,8 +250,8 @@ class _Group:
 
 
 @dataclass(frozen=True, eq=False)
-class OfMetrics:
-    """See `Statistic`. It gives what calling the metric on each analysis frame would."""
+class _OfMetrics:
+    """Metrics from each split's weights, equal to calling them on its analysis frame."""
 
     splits: Splits
     function: Callable[..., AnyFrame]
@@ -272,7 +269,7 @@ class OfMetrics:
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         keys, groups, n_rows = self._keys, self._groups, len(splits.table)
-        # Each group's share of a block of weights fits the cache, and still repays a call.
+        # Blocks are sized so that each group's weights fit the cache.
         cells = min(2 * CACHE_CELLS * len(groups), BLOCK_CELLS)
 
         def score(run: slice) -> Floats:
@@ -290,7 +287,7 @@ class OfMetrics:
         return Values(keys, np.concatenate(parts))
 
     def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
-        """On threads where rows are many, since NumPy's loops are then long and run unlocked."""
+        """On threads if the table is long, since NumPy then spends most time without the GIL."""
         if len(runs) == 1 or len(self.splits.table) < _ROWS_FOR_THREADS:
             return map(score, runs)
         return on_threads(score, runs, self.n_jobs)
@@ -305,14 +302,8 @@ class OfMetrics:
     def _groups(self) -> list[_Group]:
         table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
         types = {metric.reads for metric in metrics}
-        predictions = read_predictions(
-            table,
-            given("truth"),
-            given("estimate"),
-            types,
-            event=given("event"),
-            weights=given("weights"),
-        )
+        named = {"event": given("event"), "weights": given("weights")}
+        predictions = read_predictions(table, given("truth"), given("estimate"), types, **named)
         usable = predictions.complete()
         groups = group_rows(table, given("by"), with_result_keys=True)
         if len(groups) == 1 and usable.all():

@@ -11,9 +11,14 @@ from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles
 from tidyuq._core.summaries import mean_of_defined
 from tidyuq._frames import AnyFrame
-from tidyuq.inference.confidence import Bootstrapped, Bounds, confidence_intervals, tails_of
+from tidyuq.inference.confidence import (
+    Bootstrapped,
+    Bounds,
+    ConfidenceMethod,
+    confidence_intervals,
+    tails_of,
+)
 from tidyuq.inference.jackknife import Influence, unit_draws
-from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
 
 # The jackknife inside each resample leaves out this many groups, which costs as many times the
@@ -27,38 +32,29 @@ _FEWEST_STRETCHES = 5
 _ROUNDING = 1e-7
 
 
-class Student:
+def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     """Efron and Tibshirani (1993), "An Introduction to the Bootstrap", section 12.5."""
+    error, errors = _std_errors(found)
+    found.warn_if_estimate_is_apart()
+    # A resample of one cluster, or one that is fitted exactly, has only rounding for an error.
+    errors = np.where(errors < _ROUNDING * error, 0, errors)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pivots = np.where(found.deviations == 0, 0, found.deviations / errors)
+        high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
+        lower, upper = (found.original.estimates - one * error for one in (low, high))
+    counts = (~np.isnan(pivots)).sum(axis=0)
 
-    name = "student-t"
-    needs_std_errors = True
-
-    def check(self, scheme: Scheme) -> None:
-        """Any bootstrap will do for a statistic that brings its own standard errors."""
-
-    def bounds(self, found: Bootstrapped, levels: Floats) -> Bounds:
-        error, errors = _std_errors(found)
-        found.warn_if_estimate_is_apart()
-        # A resample of one cluster, or one that is fitted exactly, has only rounding for an error.
-        errors = np.where(errors < _ROUNDING * error, 0, errors)
-        gaps = found.deviations
-        with np.errstate(divide="ignore", invalid="ignore"):
-            pivots = np.where(gaps == 0, 0, gaps / errors)
-            high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
-            lower, upper = (found.original.estimates - one * error for one in (low, high))
-        counts = (~np.isnan(pivots)).sum(axis=0)
-
-        values = found.replicates.estimates
-        unusable = ~np.isfinite([lower, upper]).all(axis=(0, 1)) | (error == 0)
-        if (unusable & found.varies).any():
-            warn(
-                f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "
-                "in the data or in many resamples, so the bootstrap-t falls back to the percentile "
-                "interval. Use `int_pctl` or `int_bca` for such a statistic."
-            )
-        plain = np.split(column_quantiles(values, tails_of(levels)), 2)
-        lower, upper = np.where(unusable, plain, [lower, upper])
-        return Bounds(lower, upper, np.where(unusable, (~np.isnan(values)).sum(axis=0), counts))
+    values = found.replicates.estimates
+    unusable = ~np.isfinite([lower, upper]).all(axis=(0, 1)) | (error == 0)
+    if (unusable & found.varies).any():
+        warn(
+            f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "
+            "in the data or in many resamples, so the bootstrap-t falls back to the percentile "
+            "interval. Use `int_pctl` or `int_bca` for such a statistic."
+        )
+    plain = np.split(column_quantiles(values, tails_of(levels)), 2)
+    lower, upper = np.where(unusable, plain, [lower, upper])
+    return Bounds(lower, upper, np.where(unusable, (~np.isnan(values)).sum(axis=0), counts))
 
 
 def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
@@ -118,4 +114,5 @@ def int_t(
          term  .lower  .estimate  .upper  .level    .method    .n
     1  cement    0.07       0.08    0.09    0.95  student-t  1000
     """
-    return confidence_intervals(Student(), resamples, statistics, level, n_jobs, kwargs)
+    method = ConfidenceMethod("student-t", _bounds, needs_std_errors=True)
+    return confidence_intervals(method, resamples, statistics, level, n_jobs, kwargs)

@@ -1,5 +1,6 @@
-"""The values of a statistic by key, read from whatever it returns."""
+"""The values of a statistic by key: read from whatever it returns, and matched across splits."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
@@ -10,11 +11,14 @@ import numpy as np
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
-from tidyuq._frames import Name, Table, named_numbers
+from tidyuq._frames import Name, Table, label_text, named_numbers
 from tidyuq._frames.backend import library_of
+from tidyuq.formula.evaluate import CATEGORY_MARKERS
 from tidyuq.models.coefficients import Coefficients
-from tidyuq.models.prefit import wrap_fitted
+from tidyuq.models.prefit import CONSTANTS, wrap_fitted
 from tidyuq.models.protocol import FittedModel
+from tidyuq.resampling.absent_levels import absent_levels
+from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fit import Fit, check_fit
 
 Key = tuple[tuple[Name, Any], ...]
@@ -24,6 +28,16 @@ NAME_THEM = (
     "They cannot be matched between resamples. Name the values: return a dict, or a frame with a "
     'column of groups and one named "estimate".'
 )
+_TERM_COLUMNS = ("term", ".metric")
+_ESTIMATE_COLUMNS = ("estimate", ".estimate")
+_ERROR_COLUMNS = ("std.error", "std_err")
+# Dot-named columns that hold results, and so are no keys.
+_NOT_KEYS = (*_TERM_COLUMNS, *_ESTIMATE_COLUMNS, ".lower", ".upper", ".n")
+# How patsy and formulaic name a contrast with the reference level, as in `C(g)[T.b]`.
+_CONTRAST = re.compile(r"([^:]+)\[T\.([^:]*)\]")
+_LEVEL = re.compile(r"\[(?!T\.)")
+_MARKERS = "|".join(CATEGORY_MARKERS).replace("_", "[._]")
+_WRAPPERS = re.compile(rf"""^(?:(?:{_MARKERS}|Q)\()*["'`]?|["'`]?\)*(?:,.*)?$""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +73,8 @@ class Values:
         estimates, errors = np.full((2, len(rows), len(keys)), np.nan)
         for at, row in enumerate(rows):
             if row is not None:
-                columns = (
-                    slice(None) if is_whole[id(row.keys)] else [places[key] for key in row.keys]
-                )
+                is_in_order = is_whole[id(row.keys)]
+                columns = slice(None) if is_in_order else [places[key] for key in row.keys]
                 estimates[at, columns] = row.estimates
                 if row.std_errors is not None:
                     errors[at, columns] = row.std_errors
@@ -85,16 +98,9 @@ def keys_of(columns: Mapping[Any, list[Any]]) -> list[Key]:
     return [tuple(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-_TERM_COLUMNS = ("term", ".metric")
-_ESTIMATE_COLUMNS = ("estimate", ".estimate")
-_ERROR_COLUMNS = ("std.error", "std_err")
-# Dot-named columns that hold results, and so are no keys.
-_NOT_KEYS = (*_TERM_COLUMNS, *_ESTIMATE_COLUMNS, ".lower", ".upper", ".n")
-
-
 @dataclass(eq=False)
 class ValueReader:
-    """Reads one statistic's results. Most have the keys of the last, and then share that list."""
+    """Reads one statistic's results. Successive results with equal keys share one list of them."""
 
     name: str
     """The term of a value that has none."""
@@ -162,7 +168,7 @@ class ValueReader:
         columns: dict[Name, list[Any]] = {
             "term": table.values(term) if term else [self.name] * len(table)
         }
-        # A number may be a group's or another result. If rows need it, the first is a group's.
+        # A leading number may be a group or a result. It is a key only if rows clash without it.
         labels = [one for one in leading if term or table.kind(one) != "number"]
         for chosen in (labels, list(dict.fromkeys([*leading[:1], *labels]))):
             keys = self._keys(columns | {one: table.values(one) for one in [*chosen, *dotted]})
@@ -182,3 +188,50 @@ class ValueReader:
         if last is None or list(last[0].items()) != list(columns.items()):
             last = self._last = columns, keys_of(columns)
         return last[1]
+
+
+def stacked_contrasts(rows: Sequence[Values | None], splits: Splits) -> Values:
+    """The rows as one array, without the coefficients whose meaning a lost level has changed.
+
+    Given text, a formula library takes the first level that it sees as the reference. Given a
+    categorical, it keeps the empty level, and the model makes up a value for it.
+    """
+    stacked = Values.stacked(rows)
+    terms = [str(key[0][1]) for key in stacked.keys]
+    contrasts: dict[str, dict[str, Key]] = {}
+    for key, match in zip(stacked.keys, map(_CONTRAST.fullmatch, terms), strict=True):
+        if match:
+            contrasts.setdefault(match[1], {}).setdefault(match[2], key)
+    for factor, keys in contrasts.items():
+        name = factor if factor in splits.table else _WRAPPERS.sub("", factor)
+        relative = _relative_to_reference(terms, factor)
+        has_rows = {level: np.ones(len(rows), bool) for level in keys}
+        if name in splits.table:
+            labels = splits.table.labels(name)
+            for level, absent in zip(labels.levels, absent_levels(splits, labels).T, strict=True):
+                spelt = str(level) if str(level) in keys else label_text(level)
+                own = [f"{factor}[T.{spelt}]" in term for term in terms]
+                affected = own if spelt in keys else relative
+                stacked.estimates[np.ix_(absent, affected)] = np.nan
+                has_rows[spelt] = ~absent
+        # The factor may have been made on the way, or the model may have dropped rows. Where the
+        # first level that has rows has no contrast, it may have become the reference.
+        for at, row in enumerate(rows):
+            first = next((key for level, key in keys.items() if has_rows[level][at]), None)
+            if row is not None and first is not None and first not in row.keys:
+                stacked.estimates[at, relative] = np.nan
+    return stacked
+
+
+def _relative_to_reference(terms: list[str], factor: str) -> list[bool]:
+    """Which terms mean something else when the factor has another reference level."""
+    others = [
+        ":".join(part for part in term.split(":") if not part.startswith(f"{factor}["))
+        for term in terms
+    ]
+    interacting = {rest for rest, term in zip(others, terms, strict=True) if rest != term}
+    # Where there is no intercept, the levels of another factor stand in for it.
+    return [
+        rest != term or term in interacting or term in CONSTANTS or bool(_LEVEL.search(term))
+        for rest, term in zip(others, terms, strict=True)
+    ]

@@ -13,6 +13,7 @@ from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_rows
 from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
 from tidyuq.predictions import prediction_columns, read_predictions
+from tidyuq.predictions.columns import LEVEL
 
 # A size from fewer steps than this is too noisy to divide by.
 _FIRST_STEPS = 10
@@ -33,12 +34,12 @@ class Adaptation:
     rate: float
     memory: int | None
 
-    def margins(self, errors: Floats, steps: Ints, level: float) -> Floats:
-        """The margin of each row, from absolute errors (NaN if unknown) and each row's step.
+    def half_widths(self, errors: Floats, steps: Ints, level: float) -> Floats:
+        """Each row's half-width, from absolute errors (NaN if unknown) and each row's step.
 
-        A score is an error over the running size of errors when it was forecast. A step's margin
-        is that size times the conformal quantile of the scores of the last `window` known steps,
-        at a working level. Once a step is `horizon` old, its share of misses moves that level.
+        A score is an error over the running size of errors when it was forecast. A half-width is
+        that size times the conformal quantile of the scores of the last `window` known steps, at a
+        working level. Once a step is `horizon` old, its share of misses moves that level.
         """
         distinct, place = np.unique(steps, return_inverse=True)
         known = np.flatnonzero(~np.isnan(errors))
@@ -51,19 +52,18 @@ class Adaptation:
         scores = history / np.repeat(_divisors(sizes, ripe[scored]), counts)
         scored_places, needed = scored.tolist(), conformal_rows_needed(level)
 
-        margins: list[float] = []
+        found: list[float] = []
         # Steps before there are enough errors have NaN here, and teach the working level nothing.
         working, learnt = level, 0
         for available, size in zip(ripe.tolist(), sizes[ripe].tolist(), strict=True):
             for at in range(learnt, available):
-                margin, first, last = margins[scored_places[at]], edges[at], edges[at + 1]
-                if not math.isnan(margin):
-                    missed = np.count_nonzero(history[first:last] > margin)
+                used, first, last = found[scored_places[at]], edges[at], edges[at + 1]
+                if not math.isnan(used):
+                    missed = np.count_nonzero(history[first:last] > used)
                     working += self.rate * (missed / (last - first) - (1 - level))
             learnt = available
             recent = scores[edges[max(available - self.window, 0)] : edges[available]]
-            margins.append(math.nan if len(recent) < needed else _margin(recent, working, size))
-        found = np.array(margins)
+            found.append(math.nan if len(recent) < needed else _half_width(recent, working, size))
         return np.where(np.isnan(found), np.inf, np.maximum(found, 0))[place]
 
     def _running_sizes(self, step_means: Floats) -> Floats:
@@ -73,29 +73,27 @@ class Adaptation:
         sizes, recent, overall, last = [0.0], 0.0, 0.0, 0.0
         for count, mean in enumerate(step_means.tolist(), 1):
             cap = _LARGEST_STEP * max(sizes[-1], last)
-            counted, last = min(mean, cap) if count > _FIRST_STEPS and cap else mean, mean
-            recent += (counted - recent) / min(count, self.memory)
-            overall += (counted - overall) / count
+            capped, last = min(mean, cap) if count > _FIRST_STEPS and cap else mean, mean
+            recent += (capped - recent) / min(count, self.memory)
+            overall += (capped - overall) / count
             sizes.append(max(recent, _LEAST_SHARE * overall))
         return np.array(sizes)
 
 
 def _divisors(sizes: Floats, known_before: Ints) -> Floats:
-    """Each known step's size when it was forecast; failing that, one that it is itself part of."""
+    """The running size at each step's forecast; if that is 0, the size after the step."""
     with_own = np.arange(1, len(sizes))
     divisors = sizes[np.maximum(known_before, np.minimum(with_own, _FIRST_STEPS))]
     divisors = np.where(divisors > 0, divisors, sizes[with_own])
     return np.where(divisors > 0, divisors, 1)
 
 
-def _margin(scores: Floats, level: float, size: float) -> float:
+def _half_width(scores: Floats, level: float, size: float) -> float:
     """At a level of 0 or less the interval is empty, and always misses."""
     rank = math.ceil((len(scores) + 1) * level - 1e-9)
     if not 0 < rank <= len(scores):
         return math.inf if rank > 0 else -math.inf
-    scores = scores.copy()
-    scores.partition(rank - 1)
-    return size * float(scores[rank - 1])
+    return size * float(np.partition(scores, rank - 1)[rank - 1])
 
 
 def int_conformal_adaptive(
@@ -114,7 +112,7 @@ def int_conformal_adaptive(
     """Intervals over time that widen after misses and narrow after hits.
 
     Each absolute error is divided by the running mean error at the time of its forecast. A row's
-    margin is the latest running mean times a quantile of those ratios, at a working level that
+    half-width is the latest running mean times a quantile of those ratios, at a working level that
     every outcome corrects once it is known (adaptive conformal inference; Gibbs and Candès 2021).
     Rows whose outcome is still missing get intervals too.
 
@@ -131,8 +129,8 @@ def int_conformal_adaptive(
     truth, estimate : str
         The columns of outcomes and of predictions (``.pred`` by default).
     index : str, optional
-        Dates or numbers that order the rows. Each distinct value is one step, whatever the gaps,
-        and may have several rows. By default each row is a step, in the frame's order.
+        Dates or numbers that order the rows. Each distinct value is one step, however far apart
+        they are, and may have several rows. By default each row is a step, in the frame's order.
     horizon : int
         How many steps old an outcome must be before it is used.
     window : int
@@ -142,8 +140,8 @@ def int_conformal_adaptive(
         How far each step moves the working level. A higher rate follows changes sooner, and gives
         infinite bounds more often. At 0 the level stays fixed, with no guarantee.
     memory : int or None
-        About how many steps the running mean error spans. It lets margins grow past any error seen
-        so far. With None, margins are quantiles of the errors themselves, which are a little
+        About how many steps the running mean error spans. It lets half-widths grow past any error
+        seen so far. With None, they are quantiles of the errors themselves, which are a little
         steadier and lag behind a drift.
     by : str or list of str, optional
         Columns that mark separate series, besides any ``.type`` and ``.method``.
@@ -172,16 +170,17 @@ def int_conformal_adaptive(
     centre = read.estimates["numeric"]
     errors = np.abs(read.truth - centre)
     groups = group_rows(table, by, with_result_keys=True)
-    if ".level" in table and len(table.labels(".level").present()) > 1:
+    if LEVEL in table and len(table.labels(LEVEL).present()) > 1:
         raise TidyuqError('`predictions` repeats its rows for each ".level". Keep those of one.')
     series = _series(groups, index)
     blocks = []
     for one in levels:
-        margins = np.full(len(table), np.nan)
+        half_widths = np.full(len(table), np.nan)
         for rows, steps in series:
-            margins[rows] = adaptation.margins(errors[rows], steps, one)
-        _warn_if_never_bounded(groups, [margins[rows] for rows, _ in series], one, window)
-        bounded = with_interval(read, centre, centre - margins, centre + margins, one, may_tie=True)
+            half_widths[rows] = adaptation.half_widths(errors[rows], steps, one)
+        _warn_if_never_bounded(groups, [half_widths[rows] for rows, _ in series], one, window)
+        lower, upper = centre - half_widths, centre + half_widths
+        bounded = with_interval(read, centre, lower, upper, one, may_tie=True)
         blocks.append(table.take_over(prediction_columns(bounded.only("lower", "upper"))))
     return table.in_blocks(blocks)
 
@@ -207,9 +206,9 @@ def _series(groups: Groups, index: Name | None) -> list[tuple[Ints, Ints]]:
 
 
 def _warn_if_never_bounded(
-    groups: Groups, margins: list[Floats], level: float, window: int
+    groups: Groups, half_widths: list[Floats], level: float, window: int
 ) -> None:
-    unbounded = [at for at, one in enumerate(margins) if len(one) and np.isinf(one).all()]
+    unbounded = [at for at, one in enumerate(half_widths) if len(one) and np.isinf(one).all()]
     if unbounded:
         where = f" ({'; '.join(map(groups.describe, unbounded[:5]))})" if groups.names else ""
         warn(

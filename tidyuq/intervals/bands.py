@@ -7,22 +7,26 @@ import numpy as np
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import mean_of_defined, ratio
 
-# A curve that rests on a row or two has almost no spread in the resamples that lack them.
+# The least ratio of a resample's variance to the data's. A curve that rests on a row or two has
+# almost no variance in the resamples that lack them.
 _LEAST_SHARE = 0.25
 _MOST_DIRECTIONS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class _Span:
-    """A few directions of the curves, and sums over the units for each pair of them."""
+    """A low-rank basis of the curves, with sums over the units for each pair of directions.
+
+    With it a variance costs a few terms per point, in place of one for each unit.
+    """
 
     directions: Floats
     by_curve: Floats
     whole: Floats
 
-    def loadings(self, gaps: Floats, squares: Floats) -> Floats | None:
-        """By Pythagoras, the directions miss nothing if they account for each point's length."""
-        loadings = self.directions.T @ gaps
+    def loadings(self, deviations: Floats, squares: Floats) -> Floats | None:
+        """The coordinates in this basis; None if it does not span the deviations."""
+        loadings = self.directions.T @ deviations
         is_exact = (np.square(loadings).sum(axis=0) >= (1 - 1e-13) * squares).all()
         return loadings if is_exact else None
 
@@ -38,11 +42,11 @@ class OwnVariances:
         self._copies, self._totals = copies, copies.sum(axis=1, keepdims=True)
         self._span: _Span | None = None
 
-    def shares(self, gaps: Floats) -> Floats:
+    def shares(self, deviations: Floats) -> Floats:
         """Each resample's variance over the data's (curves × points)."""
-        loadings = self._loadings(gaps)
+        loadings = self._loadings(deviations)
         if loadings is None or self._span is None:
-            influence = self._copies.T @ gaps
+            influence = self._copies.T @ deviations
             squares = influence**2
             whole, shares = squares.sum(axis=0), self._copies @ squares
             shares -= (self._copies @ influence) ** 2 / self._totals
@@ -55,17 +59,17 @@ class OwnVariances:
         shares[:, ~(whole > 0)] = 1
         return np.asarray(np.maximum(shares, _LEAST_SHARE, out=shares))
 
-    def _loadings(self, gaps: Floats) -> Floats | None:
-        """The points within `_span`, if the curves have few directions, as a linear model's do."""
-        if min(gaps.shape) < 10 * _MOST_DIRECTIONS:
+    def _loadings(self, deviations: Floats) -> Floats | None:
+        """Coordinates in a low-rank basis, if the curves have one, as a linear model's do."""
+        if min(deviations.shape) < 10 * _MOST_DIRECTIONS:
             return None
-        squares = np.einsum("ij,ij->j", gaps, gaps)
+        squares = np.einsum("ij,ij->j", deviations, deviations)
         if not np.isfinite(squares).all():
             return None
-        if self._span and (loadings := self._span.loadings(gaps, squares)) is not None:
+        if self._span and (loadings := self._span.loadings(deviations, squares)) is not None:
             return loadings
-        self._span = self._span_of(gaps[:, :: gaps.shape[1] // (2 * _MOST_DIRECTIONS)])
-        return self._span.loadings(gaps, squares) if self._span else None
+        self._span = self._span_of(deviations[:, :: deviations.shape[1] // (2 * _MOST_DIRECTIONS)])
+        return self._span.loadings(deviations, squares) if self._span else None
 
     def _span_of(self, sample: Floats) -> _Span | None:
         directions, sizes, _ = np.linalg.svd(sample, full_matrices=False)
@@ -109,15 +113,15 @@ class Band:
             rescaled = np.asarray(~np.isinf(linked).any(axis=0))
             values = np.where(rescaled, linked, values)
         mean, count = values.mean(axis=0), np.full(values.shape[1], len(values))
-        gaps, lacking = values - mean, np.flatnonzero(np.isnan(mean))
+        deviations, lacking = values - mean, np.flatnonzero(np.isnan(mean))
         if len(lacking):
             some = values[:, lacking]
             mean[lacking], count[lacking] = mean_of_defined(some, 0), (~np.isnan(some)).sum(axis=0)
-            gaps[:, lacking] = np.where(np.isnan(some), 0, some - mean[lacking])
-        spread = np.sqrt(ratio(np.einsum("ij,ij->j", gaps, gaps), count))
-        gaps *= 1 / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
-        shares = None if self._variances is None else self._variances.shares(gaps)
-        squares = np.square(gaps, out=gaps)
+            deviations[:, lacking] = np.where(np.isnan(some), 0, some - mean[lacking])
+        spread = np.sqrt(ratio(np.einsum("ij,ij->j", deviations, deviations), count))
+        deviations *= 1 / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
+        shares = None if self._variances is None else self._variances.shares(deviations)
+        squares = np.square(deviations, out=deviations)
         in_own_spread = squares if shares is None else np.divide(squares, shares, out=shares)
         np.maximum(self._furthest, np.sqrt(in_own_spread.max(axis=1)), out=self._furthest)
         self._parts.append((mean, spread * widening, rescaled))
@@ -125,7 +129,7 @@ class Band:
         return np.asarray(squares)
 
     def holds_tails(self, squares: Floats, levels: Floats) -> Bools:
-        """The points at which the band, which more points only widen, holds the percentiles."""
+        """The points whose percentiles lie within the band so far, and so need no sorting."""
         holds, count = np.ones(squares.shape[1], bool), len(squares)
         for level, multiple in zip(levels, np.quantile(self._furthest, levels), strict=True):
             within = (squares < multiple**2).sum(axis=0, dtype=np.min_scalar_type(count))

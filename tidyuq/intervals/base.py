@@ -3,23 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+
+import numpy as np
 
 from tidyuq._core.checks import Levels, check_levels, counted, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Name, Table
-from tidyuq.intervals.rounding import snapped
 from tidyuq.predictions import Numeric, Outcome, Predictions, prediction_columns
 from tidyuq.predictions.writing import warn_of_earlier_predictions
 from tidyuq.workflows.step import FittedStep
 
 DEFAULT_LEVEL = 0.95
 
+# A bound is snapped to a decimal of about this many digits, if it is relatively this close to one.
+_DIGITS, _ROUNDING = 9, 1e-13
+_EXACT_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
-class LevelPredictor(ABC):
-    """A fitted method that gives intervals or sets for new rows."""
+Rows = TypeVar("Rows")
+AnyStep = TypeVar("AnyStep", bound="ConformalStep")
+
+
+class LevelMethod(ABC, Generic[Rows]):
+    """A fitted method that gives intervals or sets at any level."""
 
     @property
     @abstractmethod
@@ -27,12 +35,23 @@ class LevelPredictor(ABC):
         """The method and its data, in one line."""
 
     @abstractmethod
-    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+    def at_levels(self, rows: Rows, levels: Sequence[float], /) -> list[Predictions]:
         """The predictions of every row at each level, in arrays made for this call."""
 
     @property
     def default_level(self) -> Levels:
         return DEFAULT_LEVEL
+
+
+LevelPredictor: TypeAlias = LevelMethod[Table]
+"""One that predicts new rows itself."""
+
+
+class ConformalStep(LevelMethod[Predictions], FittedStep):
+    """One that adds bounds or sets to given predictions."""
+
+    def apply(self, predictions: Predictions) -> Predictions:
+        return self.at_levels(predictions, check_levels(self.default_level))[0]
 
 
 class PredictionSource(Protocol):
@@ -42,32 +61,12 @@ class PredictionSource(Protocol):
         """The predictions of new rows."""
 
 
-class ConformalStep(FittedStep):
-    """A fitted step that can give bounds or sets at any level."""
-
-    @property
-    @abstractmethod
-    def summary(self) -> str:
-        """The method and its data, in one line."""
-
-    @abstractmethod
-    def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
-        """The predictions with their bounds or sets, for each level."""
-
-    @property
-    def default_level(self) -> Levels:
-        return DEFAULT_LEVEL
-
-    def apply(self, predictions: Predictions) -> Predictions:
-        return self.at_levels(predictions, check_levels(self.default_level))[0]
-
-
 @dataclass(frozen=True, eq=False)
-class Conformalised(LevelPredictor):
+class Conformalised(LevelPredictor, Generic[AnyStep]):
     """A conformal step after the source of its predictions."""
 
     source: PredictionSource
-    step: ConformalStep
+    step: AnyStep
 
     @property
     def summary(self) -> str:
@@ -159,7 +158,7 @@ class PredictionSets(_ByLevel):
         return prediction_columns(predictions.only("set"))
 
     def _check_kept(self, kept: Table, new: Collection[Name]) -> None:
-        """Sets are made from the frame's own predictions, and so leave none behind."""
+        """No warning: sets are made from the frame's own predictions, so those stay valid."""
 
 
 def predictor_of(x: Intervals | PredictionSets) -> LevelPredictor:
@@ -176,24 +175,32 @@ def with_interval(
     *,
     may_tie: bool = False,
 ) -> Predictions:
-    """The same rows with an interval that is on their scale, in the outcome's own units.
+    """Give the rows an interval on their scale, and convert all to the outcome's own units.
 
-    Bounds that `may_tie` with outcomes are freed of rounding, so that they hold those outcomes.
+    If a bound `may_tie` with an outcome, its rounding error is removed so that it covers.
     """
     outcome = predictions.outcome
-    bounded = replace(
-        predictions, estimates=outcome.bounded(centre, lower, upper), level=level, columns=None
-    )
+    estimates = outcome.bounded(centre, lower, upper)
+    bounded = replace(predictions, estimates=estimates, level=level, columns=None)
     bounded = bounded.expressed_as(outcome.untransformed)
     if not may_tie:
         return bounded
     found = bounded.estimates
-    return bounded.with_estimates(
-        {
-            "lower": snapped(found["lower"], found["numeric"]),
-            "upper": snapped(found["upper"], found["numeric"]),
-        }
-    )
+    lower, upper = (snapped(ends, found["numeric"]) for ends in (found["lower"], found["upper"]))
+    return bounded.with_estimates({"lower": lower, "upper": upper})
+
+
+def snapped(bounds: Floats, centres: Floats) -> Floats:
+    """The bounds, with any that is a short decimal but for rounding made exactly that decimal.
+
+    Where outcomes and predictions repeat, as ratings do under a tree, a bound is itself an outcome:
+    3.7 - |1 - 3.7| stands for 1. Landing on 1.0000000000000002 would miss every such row.
+    """
+    size = np.abs(bounds) + np.abs(centres)
+    power = _EXACT_POWERS_OF_TEN.take(_DIGITS - np.frexp(size)[1] * 3 // 10, mode="clip")
+    nearest = np.rint(bounds * power) / power + 0.0
+    with np.errstate(invalid="ignore"):  # infinite bounds
+        return np.where(np.abs(nearest - bounds) <= _ROUNDING * size, nearest, bounds)
 
 
 def require_numeric(outcome: Outcome) -> None:

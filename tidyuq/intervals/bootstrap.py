@@ -1,32 +1,219 @@
 """Bootstrap intervals for what a model predicts, and for the outcomes themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from tidyuq._core.arrays import CACHE_CELLS, blocks
-from tidyuq._core.checks import check_choice, counted
+from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._core.attempts import quietly
+from tidyuq._core.checks import check_choice, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats
-from tidyuq._core.ranks import resamples_needed
-from tidyuq._frames import Table
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.parallel import progress
+from tidyuq._core.ranks import column_quantiles, resamples_needed
+from tidyuq._frames import Name, Table
+from tidyuq.inference.block_correction import BlockCorrection, warn_if_beyond_replicates
 from tidyuq.inference.confidence import (
     check_bootstraps,
     require_out_of_bag,
     tails_of,
     warn_if_too_few,
 )
+from tidyuq.inference.jackknife import unit_draws
+from tidyuq.inference.percentile import centred_on
+from tidyuq.intervals.bands import Band
 from tidyuq.intervals.base import Intervals, LevelPredictor, with_interval
-from tidyuq.intervals.bootstrap_means import MeanIntervals, Refits, replicate_predictions
 from tidyuq.predictions import Numeric, Predictions
+from tidyuq.resampling.absent_levels import absent_levels
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.fits import Fits, succeeded
+from tidyuq.workflows.fit import FittedWorkflow
+from tidyuq.workflows.fits import Fits, SplitModels, succeeded
 from tidyuq.workflows.result_columns import fitted_results
 
 # Each new row's bounds come from at least this many sums of a prediction and a residual.
 _LEAST_SUMS = 2000
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+_ROWS_AT_ONCE = 256
+# A level of up to 4 rows is absent from more than this share of the resamples.
+_NOTABLE_SHARE = 0.01
+# With more rows or clusters than this, studentising a band changes little and costs much.
+_MOST_UNITS_TO_STUDENTISE = 1000
+_RANGES = {"logit": (0, 1), "log": (0, np.inf), "plain": (-np.inf, np.inf)}
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """The fit to all the data and the bootstrap fits, without their rows."""
+
+    original: FittedWorkflow
+    models: SplitModels
+
+    @classmethod
+    def of(cls, fits: Fits) -> Self:
+        models, original = fits.models(), fits.refit(fits.splits.apparent()).fit(0)
+        assert original is not None  # `refit` raises if its only fit fails
+        return cls(original, models)
+
+    @property
+    def predicts_counts(self) -> bool:
+        return self.original.fitted.family == "poisson"
+
+    @property
+    def scale(self) -> str:
+        """The scale on which a band keeps within the range of the predictions."""
+        if self.models.outcome.mode == "classification":
+            return "logit"
+        return "log" if self.predicts_counts else "plain"
+
+    def centre(self, table: Table) -> Predictions:
+        """The original fit's numbers or probabilities, on the model's scale."""
+        return self.original.predictions(table, [self.original.outcome.main_type])
+
+
+def replicate_predictions(
+    models: SplitModels, table: Table, width: int
+) -> Iterator[tuple[slice, Floats]]:
+    """Every model's predictions, for blocks of rows whose work takes `width` cells each."""
+    predict = quietly(models.predictor, table, models.outcome.main_type)
+    with progress(len(table), "Predicting") as advance:
+        for rows in blocks(len(table), width, BLOCK_CELLS // 2):
+            yield rows, predict(rows)
+            advance(rows.stop - rows.start)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanIntervals(LevelPredictor):
+    """Percentiles of the fits' predictions, widened to a band if `simultaneous`."""
+
+    refits: Refits
+    simultaneous: bool
+    is_parametric: bool
+    correction: tuple[BlockCorrection, SplitModels] | None
+    """After block bootstraps: their correction, and the fits to its shorter blocks."""
+    absent: dict[Name, tuple[list[str], Bools]]
+    """For each category that some fit lacks a level of: its levels, and which fits lack which."""
+    copies: Floats | None
+    """For a band from few independent rows or clusters, how often each fit has each."""
+
+    @classmethod
+    def of(cls, fits: Fits, refits: Refits, *, simultaneous: bool) -> Self:
+        splits, shorter, copies = fits.splits, None, None
+        if correction := BlockCorrection.of(splits):
+            shorter = correction, fits.refit(correction.shorter(splits)).models()
+        if simultaneous and splits.scheme.unit in ("rows", "clusters"):
+            draws = unit_draws(splits.scheme)
+            if draws.n_rows <= _MOST_UNITS_TO_STUDENTISE:
+                copies = draws.weights(splits.numbers)
+        is_parametric = splits.scheme.unit == "model"
+        return cls(refits, simultaneous, is_parametric, shorter, _absent(fits), copies)
+
+    @property
+    def summary(self) -> str:
+        form = "simultaneous" if self.simultaneous else "pointwise"
+        return f"{form} bootstrap confidence from {self.refits.models.description}"
+
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        warn_if_too_few(len(self.refits.models), max(levels))
+        predictions = self.refits.centre(table)
+        (centre,) = predictions.estimates.values()
+        if centre.ndim == 1:
+            bounds = self._bounds(table, centre[:, None], levels, [0])[..., 0]
+        elif centre.shape[1] == 2:
+            first = self._bounds(table, centre, levels, [0])
+            bounds = np.concatenate([first, 1 - first[::-1]], axis=-1)
+        else:
+            bounds = self._bounds(table, centre, levels, list(range(centre.shape[1])))
+        bounds[:, :, np.isnan(centre)] = np.nan
+        return [
+            with_interval(predictions, centre, lower, upper, level)
+            for level, lower, upper in zip(levels, *bounds, strict=True)
+        ]
+
+    def _bounds(
+        self, table: Table, centre: Floats, levels: Sequence[float], outputs: list[int]
+    ) -> Floats:
+        """Lower and upper × levels × rows × outputs, where an output is a class or the mean."""
+        refits, n_fits, wanted = self.refits, len(self.refits.models), np.array(levels)
+        rare = self._rows_at_rare_levels(table)
+        band, least_tail = Band(refits.scale, n_fits, self.copies), 1.0
+        parts: list[Floats] = [np.empty((2 * len(levels), 0))]
+        shorter = self._outputs(self.correction[1], table, outputs) if self.correction else iter(())
+        for rows, values in self._outputs(refits.models, table, outputs):
+            for absent, codes in rare:
+                values[absent[:, codes[rows]]] = np.nan
+            values = values.reshape(n_fits, -1)
+            if self.is_parametric:
+                values = centred_on(centre[rows][:, outputs].ravel(), values)
+                values = values.clip(*_RANGES[refits.scale])
+            tails = tails_of(wanted)
+            widening: Floats | float = 1.0
+            if self.correction:
+                others = next(shorter)[1].reshape(-1, values.shape[1])
+                widening = self.correction[0].widening(values, others)
+                tails = self.correction[0].widened(tails, widening)
+                least_tail = min(least_tail, tails.min())
+            squares = band.add(values, widening) if self.simultaneous else None
+            if squares is None or self.correction:
+                parts.append(column_quantiles(values, tails))
+            else:
+                # Percentiles cost a sort, and count only where they may stick out of the band.
+                unsure = np.flatnonzero(~band.holds_tails(squares, wanted))
+                parts.append(np.full((len(tails), values.shape[1]), np.nan))
+                parts[-1][:, unsure] = column_quantiles(values[:, unsure], tails)
+        warn_if_beyond_replicates(np.array(least_tail), wanted, n_fits)
+        lower, upper = np.split(np.hstack(parts), 2)
+        if self.simultaneous and len(table):
+            low, high = band.bounds(wanted, self.correction[0].df if self.correction else np.inf)
+            lower, upper = np.fmin(lower, low), np.fmax(upper, high)
+        return np.reshape([lower, upper], (2, len(levels), len(table), len(outputs)))
+
+    def _outputs(
+        self, models: SplitModels, table: Table, outputs: list[int]
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Fits × rows × outputs, in the same blocks of rows whichever the fits."""
+        width = len(self.refits.models) * len(outputs)
+        for rows, predictions in replicate_predictions(models, table, width):
+            every = np.atleast_3d(predictions)
+            yield rows, every if every.shape[2] == len(outputs) else every.take(outputs, axis=2)
+
+    def _rows_at_rare_levels(self, table: Table) -> list[tuple[Bools, Ints]]:
+        """For each category that matters: which fits lack each level, and each row's level."""
+        found = []
+        for name, (levels, absent) in self.absent.items():
+            codes = table.labels(name).recode(levels)
+            shown = np.intersect1d(codes, np.flatnonzero(absent.mean(axis=0) > _NOTABLE_SHARE))
+            if len(shown):
+                rare = listing(levels[at] for at in shown)
+                warn(
+                    f"Up to {absent[:, shown].sum(axis=0).max():,} of {len(absent):,} resamples "
+                    f"have no row where {show(name)} is {rare}. Intervals for such rows rest on "
+                    "the other resamples, and may be too narrow. Merge rare levels."
+                )
+            found.append((np.column_stack([absent, np.zeros(len(absent), bool)]), codes))
+        return found
+
+
+def _absent(fits: Fits) -> dict[Name, tuple[list[str], Bools]]:
+    frame, found = fits.frame, {}
+    coded = frame.encoder.categories
+    for name in frame.encoder.columns:
+        if name in coded or _is_categorical(frame.table, name):
+            labels = frame.table.labels(name)
+            labels = labels.with_codes(np.where(frame.usable, labels.codes, -1))
+            absent = absent_levels(fits.splits, labels)
+            if absent.any():
+                found[name] = labels.names, absent
+    return found
+
+
+def _is_categorical(table: Table, name: Name) -> bool:
+    """Whether a column holds categories, which numbers with only two values do."""
+    if table.kind(name) != "number":
+        return table.kind(name) in ("text", "category", "boolean")
+    values = table.numbers(name, allow_infinite=True)
+    return not ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +243,43 @@ class OutcomeIntervals(LevelPredictor):
             ascending = np.sort(np.ascontiguousarray(predictions.T), axis=1)
             scales = np.sqrt(np.maximum(ascending, 0)) if refits.predicts_counts else None
             bounds[:, rows] = [
-                quantile_of_sums(ascending, self.noise, p, scales) for p in tails.flat
+                quantile_of_sums(ascending, self.noise, p, scales) for p in tails[:, 0].tolist()
             ]
         lower, upper = np.split(np.maximum(bounds, 0) if refits.predicts_counts else bounds, 2)
         return [
             with_interval(centre, centre.estimates["numeric"], low, high, level)
             for level, low, high in zip(levels, lower, upper, strict=True)
         ]
+
+
+def quantile_of_sums(
+    ascending: Floats, noise: Floats, probability: float, scales: Floats | None = None
+) -> Floats:
+    """For each row of `ascending` (rows × fits), a quantile of `row[fit] + noise[fit, draw]`.
+
+    `scales` (rows × fits) multiply the noise. Without them, the k-th sum lies between the k-th
+    noise plus the row's least value and the same plus its greatest, so any noise further from the
+    k-th than the row's range is known to fall on one side, and need not be added.
+    """
+    order = np.argsort(noise, axis=None)
+    fits, noise = order // noise.shape[1], noise.ravel()[order]
+    place = probability * (len(noise) - 1)
+    low, high = int(place), min(int(place) + 1, len(noise) - 1)
+    ranges = ascending[:, -1] - ascending[:, 0]
+    quantiles = np.full(len(ascending), np.nan)
+    known = np.flatnonzero(np.isfinite(ranges))
+    known = known[np.argsort(ranges[known])]
+    for block in blocks(len(known), 1, max(_ROWS_AT_ONCE, CACHE_CELLS // ascending.shape[1])):
+        rows = known[block]
+        reach = ranges[rows[-1]] if scales is None else np.inf
+        first = np.searchsorted(noise, noise[low] - reach, "left")
+        near = slice(first, np.searchsorted(noise, noise[high] + reach, "right"))
+        sums = ascending[rows].take(fits[near], axis=1)
+        sums += noise[near] if scales is None else scales[rows][:, fits[near]] * noise[near]
+        sums.sort(axis=1)
+        below, above = sums[:, low - first], sums[:, high - first]
+        quantiles[rows] = below + (place - low) * (above - below)
+    return quantiles
 
 
 def out_of_bag_noise(fits: Fits, *, of_counts: bool) -> tuple[Floats, int]:
@@ -179,45 +396,11 @@ def int_boot_pred(fits: Resamples) -> Intervals:
             "`int_boot_conf` for the probabilities, or `set_conformal` for sets of classes."
         )
     refits = Refits.of(made)
-    return Intervals(
-        OutcomeIntervals(refits, *out_of_bag_noise(made, of_counts=refits.predicts_counts))
-    )
+    noise, n_residuals = out_of_bag_noise(made, of_counts=refits.predicts_counts)
+    return Intervals(OutcomeIntervals(refits, noise, n_residuals))
 
 
 def _bootstrap_fits(fits: Resamples) -> Fits:
     results = fitted_results(fits)
     check_bootstraps(fits)
     return succeeded(results.fits)
-
-
-_ROWS_AT_ONCE = 256
-
-
-def quantile_of_sums(
-    ascending: Floats, noise: Floats, probability: float, scales: Floats | None = None
-) -> Floats:
-    """For each row of `ascending` (rows × fits), a quantile of `row[fit] + noise[fit, draw]`.
-
-    `scales` (rows × fits) multiply the noise. Without them, the k-th sum lies between the k-th
-    noise plus the row's least value and the same plus its greatest, so any noise further from the
-    k-th than the row's range is known to fall on one side, and need not be added.
-    """
-    order = np.argsort(noise, axis=None)
-    fits, noise = order // noise.shape[1], noise.ravel()[order]
-    place = probability * (len(noise) - 1)
-    low, high = int(place), min(int(place) + 1, len(noise) - 1)
-    ranges = ascending[:, -1] - ascending[:, 0]
-    quantiles = np.full(len(ascending), np.nan)
-    known = np.flatnonzero(np.isfinite(ranges))
-    known = known[np.argsort(ranges[known])]
-    for block in blocks(len(known), 1, max(_ROWS_AT_ONCE, CACHE_CELLS // ascending.shape[1])):
-        rows = known[block]
-        reach = ranges[rows[-1]] if scales is None else np.inf
-        first = np.searchsorted(noise, noise[low] - reach, "left")
-        near = slice(first, np.searchsorted(noise, noise[high] + reach, "right"))
-        sums = ascending[rows].take(fits[near], axis=1)
-        sums += noise[near] if scales is None else scales[rows][:, fits[near]] * noise[near]
-        sums.sort(axis=1)
-        below, above = sums[:, low - first], sums[:, high - first]
-        quantiles[rows] = below + (place - low) * (above - below)
-    return quantiles

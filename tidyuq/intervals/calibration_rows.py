@@ -13,12 +13,12 @@ from tidyuq.predictions import Predictions
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
-# This many rows, evenly spaced, give the share of a longer table to within a point or two.
+# A sample of this many rows gives the share of training rows to within a point or two.
 _ROWS_CHECKED = 5000
 
 
 def fit_to_calibrate(table: Table, fit: Fit | None, truth: Name | None) -> FittedWorkflow | None:
-    """What is inside `fit`, if `table` can calibrate it; None if `truth` names a column instead."""
+    """The fitted workflow, checked against `table`; None if there is `truth` and no `fit`."""
     if fit is None:
         if truth is None:
             raise TidyuqError("Give either `fit`, or `truth` to name the column of outcomes.")
@@ -50,7 +50,7 @@ def refuse_training_rows(table: Table, fit: FittedWorkflow, training_rows: Ints 
     is_new = np.r_[True, trained[1:] != trained[:-1], True]
     # Good and Turing: a fresh row is new about as often as a training row is unique.
     expected = (n - np.count_nonzero(is_new[1:] & is_new[:-1]) + 1) / (n + 2)
-    # A few training rows can lack repeats by chance, so a moderate share has a say in the spread.
+    # A small training set can lack repeats by chance, so a moderate share widens the tolerance.
     rate = expected if share > 0.5 else max(expected, (expected + share) / 2)
     spread = np.sqrt(rate * (1 - rate) * (1 / len(rows) + 2 / n))
     is_same_table = len(table) == n and np.array_equal(rows, training_rows[checked])

@@ -153,11 +153,13 @@ def int_conformal_cv(
         raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
     if made.splits.scheme.kind == "folds":
         residuals = FoldResiduals.of(np.abs(made.frame.y[rows] - predicted), owners, len(made))
-        return Intervals(
-            CrossConformal(models, n_groups, residuals, _repeats(made), None, method, center)
-        )
-    residuals, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
-    return Intervals(CrossConformal(models, n_groups, residuals, 1, out_of_bag, method, center))
+        repeats, out_of_bag = _repeats(made), None
+    else:
+        residuals, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
+        repeats = 1
+    return Intervals(
+        CrossConformal(models, n_groups, residuals, repeats, out_of_bag, method, center)
+    )
 
 
 def _check_fits(fits: Fits) -> None:

@@ -14,8 +14,11 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks, stable_order, starts_of
 from tidyuq._core.objects import Bools, Floats, Ints
 
-# Counting costs about as much per fold as listing this many candidates does.
+# From this many candidate residuals per fold, `SortedLists` is faster than a partition of them all.
 _ROWS_PER_FOLD_TO_COUNT = 20
+# A finer grid settles more answers by itself, until its table outgrows the cache.
+_CELLS_PER_VALUE = 32
+_MOST_CELLS = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +55,9 @@ class FoldResiduals:
 
     def minmax_bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
         """As `bounds`, from the extreme predictions and one quantile of the residuals."""
-        margins = self.ascending[np.array(ranks, np.intp) - 1, None]
-        return np.stack([predictions.min(axis=0) - margins, predictions.max(axis=0) + margins], 1)
+        quantiles = self.ascending[np.array(ranks, np.intp) - 1, None]
+        lowest, highest = predictions.min(axis=0), predictions.max(axis=0)
+        return np.stack([lowest - quantiles, highest + quantiles], axis=1)
 
     def _bounds_within(self, predictions: Floats, rows: Ints, rank: int, reach: float) -> Floats:
         """Bounds for rows whose predictions differ by at most `reach`.
@@ -67,7 +71,7 @@ class FoldResiduals:
         residuals, folds, place = ascending[first:last], folds[first:last], rank - 1 - first
         bounds = np.empty((2, len(rows)))
         if reach == 0:
-            return np.asarray([[-1], [1]] * ascending[rank - 1 : rank] + predictions[0, rows])
+            return np.stack([predictions[0, rows] + sign * ascending[rank - 1] for sign in (-1, 1)])
         if len(residuals) >= _ROWS_PER_FOLD_TO_COUNT * self.n_folds:
             candidates = SortedLists.of(residuals, folds, self.n_folds, reach)
             for part in blocks(len(rows), self.n_folds, CACHE_CELLS):
@@ -91,14 +95,9 @@ def _alike(values: Floats) -> list[Ints]:
     return [np.flatnonzero(exponents == one) for one in np.unique(exponents)]
 
 
-# A finer grid settles more answers by itself, until its table outgrows the cache.
-_CELLS_PER_VALUE = 32
-_MOST_CELLS = 2**19
-
-
 @dataclass(frozen=True, eq=False)
 class SortedLists:
-    """The lists end to end, and a grid on which their values are counted in advance."""
+    """Each fold's sorted residuals end to end, with their cumulative counts on a grid."""
 
     values: Floats
     sizes: Ints
@@ -166,7 +165,8 @@ class SortedLists:
             np.copyto(low, below, where=excess < 0)
             still = np.flatnonzero(excess)
             open_columns = open_columns[still]
-            low, high, shifts = (np.take(one, still, axis=1) for one in (low, high, shifts))
+            low, high = low.take(still, axis=1), high.take(still, axis=1)
+            shifts = shifts.take(still, axis=1)
         return selected
 
 

@@ -1,12 +1,13 @@
-"""Full conformal intervals."""
+"""Full conformal intervals: in closed form for least squares and ridge, and else by search."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.attempts import replay_warnings
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import warn
@@ -15,6 +16,9 @@ from tidyuq._core.parallel import run_each
 from tidyuq._core.ranks import conformal_rank
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Labels, Name, Table, label_text
+from tidyuq._linear.basis import linear_predictor
+from tidyuq._linear.regression import Regression
+from tidyuq._linear.solutions import Solution
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.intervals.base import (
     Intervals,
@@ -23,11 +27,83 @@ from tidyuq.intervals.base import (
     warn_of_infinite_bounds,
     with_interval,
 )
-from tidyuq.intervals.full_linear import LinearConformal
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.prepared import PreparedWorkflow
 from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
+
+# In units of the outcome's standard deviation: how far a bound is looked for, and how finely.
+_FARTHEST = 1000.0
+_PRECISION = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class LinearConformal:
+    """The closed form for least squares and ridge (Nouretdinov et al. 2001).
+
+    Add a new row with leverage g to the fit, and let t be its residual afterwards. Its outcome is
+    then prediction + (1 + g) t, and training row i has the residual e[i] - h[i] t, where h[i] is
+    their cross leverage. The outcome conforms if n + 1 - rank or more of those are at least |t|.
+    """
+
+    solution: Solution
+    ridge: float
+    errors: Floats
+    """The absolute residuals."""
+    pulls: Floats
+    """From a new row in the basis to each h[i] times the sign of e[i] (rank × rows)."""
+    spanned: Floats
+    """From a new row in the basis back to its part that the training rows span."""
+
+    @classmethod
+    def of(cls, regression: Regression) -> Self:
+        solution, x, vectors = regression.solve(), regression.x, regression.basis.vectors
+        errors = regression.y - linear_predictor(x, solution.coefficients, regression.intercept)
+        pulls = solution.covariance @ vectors * np.where(errors < 0, -1, 1)
+        return cls(solution, regression.ridge, np.abs(errors), pulls, vectors @ x)
+
+    def __len__(self) -> int:
+        return len(self.errors)
+
+    def bounds(self, x: Floats, ranks: Sequence[int]) -> Floats:
+        """The least and greatest outcomes that conform (ranks × 2 × new rows)."""
+        solution = self.solution
+        projected = solution.coordinates.project(x)
+        reaches = np.empty((len(ranks), 2, len(x)))
+        for rows in blocks(len(x), len(self), 4 * CACHE_CELLS):
+            slopes = projected[rows] @ self.pulls
+            reaches[:, 0, rows] = -self._reach(-slopes, ranks)
+            reaches[:, 1, rows] = self._reach(slopes, ranks)
+        stretch = 1 + np.einsum("ij,ij->i", projected @ solution.covariance, projected)
+        if self.ridge:
+            outside = x - projected @ self.spanned
+            stretch += np.einsum("ij,ij->i", outside, outside) / self.ridge
+        else:
+            # Least squares fits any outcome of a row that brings a direction of its own.
+            reaches[:, :, ~solution.coordinates.determines(x)] = [[-np.inf], [np.inf]]
+        centre = linear_predictor(x, solution.coefficients, solution.coordinates.intercept)
+        return np.asarray(centre + stretch * reaches)
+
+    def _reach(self, slopes: Floats, ranks: Sequence[int]) -> Floats:
+        """The greatest t at which fewer than `rank` rows have | |e| - slope t | below t."""
+        gaining = 1 + slopes
+        never = gaining <= 1e-10
+        gaining[never] = 1
+        overtaken = np.divide(self.errors, gaining, out=gaining)
+        overtaken[never] = np.inf
+        places = np.array(ranks, np.intp) - 1
+        # One place at a time takes NumPy's vectorised selection.
+        reach = np.empty((len(places), len(slopes)))
+        for at, place in enumerate(places):
+            reach[at] = np.partition(overtaken, place, axis=1)[:, place]
+        # Far from the data, a residual can pass through 0 and outgrow t again.
+        for row in np.flatnonzero(slopes.max(axis=1) > 1):
+            steep = slopes[row] > 1
+            returns = np.sort(self.errors[steep] / (slopes[row, steep] - 1))
+            ends = np.append(np.sort(overtaken[row]), np.inf)
+            below = ends.searchsorted(ends) - returns.searchsorted(ends, "right")
+            reach[:, row] = [ends[below <= place][-1] for place in places]
+        return reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +164,7 @@ def int_conformal_full(
     For `linear_reg`, ``LinearRegression`` and ``Ridge`` the bounds are exact and need no refit,
     unless the formula learns from the data, as splines do. Any other model is refitted about 15
     times for each new row, to search outwards from its prediction. The guarantee then also assumes
-    that the outcomes that conform have no gap, which can fail for unstable models such as trees.
+    that the outcomes that conform form one interval, which can fail for unstable models like trees.
 
     Parameters
     ----------
@@ -121,11 +197,6 @@ def int_conformal_full(
     linear = LinearConformal.of(solver.regression) if solver and solver.is_least_squares else None
     fit = prepared.fit(np.arange(len(prepared.frame.y)), seed)
     return Intervals(FullConformal(prepared, fit, linear, seed, n_jobs))
-
-
-# In units of the outcome's standard deviation: how far a bound is looked for, and how finely.
-_FARTHEST = 1000.0
-_PRECISION = 1e-3
 
 
 def search_bounds(

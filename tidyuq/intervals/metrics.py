@@ -1,19 +1,17 @@
 """How well intervals and sets did on rows whose outcomes are known."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from tidyuq._core.checks import check_proportion, listing, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.summaries import Partition, Scorer, ratio, wilson_interval
 from tidyuq._frames import (
     AnyFrame,
     Frame,
-    Groups,
     Labels,
     Name,
     Names,
@@ -27,33 +25,35 @@ from tidyuq.predictions import Predictions
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import BOUNDS, LEVEL, SET
 
+_UNDEFINED_WHEN = "none has bounds and an outcome"
 
-@dataclass(frozen=True, eq=False)
+
 class Tally:
-    """Counts and means over the usable rows of each group."""
+    """Counts and means over the complete rows of each group."""
 
-    codes: Ints
-    n_groups: int
-    usable: Bools
-
-    @cached_property
-    def n_missing(self) -> Ints:
-        return np.bincount(self.codes[~self.usable], minlength=self.n_groups)
-
-    @cached_property
-    def n(self) -> Ints:
-        return self._parts.sizes - self.n_missing
+    def __init__(self, table: Table, by: Names | None, missing: Mapping[Name, Bools]) -> None:
+        self._groups = group_rows(table, by, with_result_keys=True)
+        self._usable = complete_rows(missing, len(table))
+        self._parts = Partition.by(self._groups.codes, len(self._groups))
+        self._n = self._sums(self._usable)
 
     def count(self, marks: Bools) -> Ints:
-        return np.bincount(self.codes[self.usable & marks], minlength=self.n_groups)
+        return self._sums(marks).astype(np.intp)
 
-    def mean(self, values: Floats) -> Floats:
-        kept = np.where(self.usable, values, 0) if self.n_missing.any() else values
-        return ratio(self._parts.sums(kept), self.n)
+    def mean(self, values: Array) -> Floats:
+        return ratio(self._sums(values), self._n)
 
-    @cached_property
-    def _parts(self) -> Partition:
-        return Partition.by(self.codes, self.n_groups)
+    def frame(self, conf_level: float, figures: dict[str, Array]) -> AnyFrame:
+        """The figures, with the counts of rows and an interval around their "coverage"."""
+        n, coverage = self._n.astype(np.intp), figures["coverage"]
+        conf_level = check_proportion(conf_level, "conf_level")
+        lower, upper = wilson_interval(np.round(coverage * n), self._n, conf_level)
+        first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
+        columns = {**first, **figures, "n_missing": self._parts.sizes - n}
+        return self._groups.frame(np.arange(len(n)), columns)
+
+    def _sums(self, values: Array) -> Floats:
+        return self._parts.sums(np.where(self._usable, values, 0))
 
 
 def row_figures(
@@ -66,9 +66,8 @@ def row_figures(
 
 def _mean_figure(name: str, rows: Predictions) -> Scorer:
     assert rows.level is not None
-    values = row_figures(rows.truth, rows.estimates["lower"], rows.estimates["upper"], rows.level)[
-        name
-    ]
+    lower, upper = rows.estimates["lower"], rows.estimates["upper"]
+    values = row_figures(rows.truth, lower, upper, rows.level)[name]
     infinite = np.isinf(values)
     finite = np.where(infinite, 0.0, values)
     return lambda weights: np.where(
@@ -89,12 +88,7 @@ def _count_missing(rows: Predictions) -> Scorer:
 # The same figures as metrics, so that a validation is summarised and compared as any other is.
 INTERVAL_METRICS = (
     *(
-        Metric(
-            name,
-            "lower",
-            partial(_mean_figure, name),
-            undefined_when="none has bounds and an outcome",
-        )
+        Metric(name, "lower", partial(_mean_figure, name), undefined_when=_UNDEFINED_WHEN)
         for name in ("coverage", "width", "interval_score")
     ),
     Metric("n_infinite", "lower", _count_infinite, counts_missing=True),
@@ -135,7 +129,7 @@ def int_metrics(
     0     0.5  2       0.5    4.0             6.0
     """
     table = _results(data, truth, BOUNDS, "intervals")
-    (y, _), (level, _) = map(table.numbers_in_place, (truth, ".level"))
+    (y, _), (level, _) = map(table.numbers_in_place, (truth, LEVEL))
     lower, upper = table.matrix(BOUNDS, allow_infinite=True).T
     if (lower > upper).any():
         row = int((lower > upper).argmax())
@@ -144,11 +138,10 @@ def int_metrics(
             "Are the two swapped?"
         )
     missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
-    groups, tally = _tally(table, by, missing)
+    tally = Tally(table, by, missing)
     rows = row_figures(y, lower, upper, level)
-    figures = {name: tally.mean(values) for name, values in rows.items()}
-    counts = {"n_infinite": tally.count(np.isinf(rows["width"])), "n_missing": tally.n_missing}
-    return _frame(groups, tally, conf_level, figures | counts)
+    means = {name: tally.mean(values) for name, values in rows.items()}
+    return tally.frame(conf_level, {**means, "n_infinite": tally.count(np.isinf(rows["width"]))})
 
 
 def set_metrics(
@@ -185,15 +178,14 @@ def set_metrics(
     table = _results(data, truth, [SET], "sets")
     classes, sets = table.labels(truth), table.lists(SET)
     missing = {truth: classes.codes < 0, SET: sets.codes < 0}
-    groups, tally = _tally(table, by, missing)
+    tally = Tally(table, by, missing)
     sizes = np.array([*map(len, sets.levels), 0])[sets.codes]
     figures = {
         "coverage": tally.mean(_membership(sets, classes, truth)[sets.codes, classes.codes]),
         "set_size": tally.mean(sizes),
         "n_empty": tally.count(sizes == 0),
-        "n_missing": tally.n_missing,
     }
-    return _frame(groups, tally, conf_level, figures)
+    return tally.frame(conf_level, figures)
 
 
 def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Table:
@@ -204,23 +196,10 @@ def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Tab
             f'`data` has no column "{absent[0]}". Add {noun} with `{noun}.augment(data)`.'
         )
     table.require(truth, "truth")
-    level, _ = table.numbers_in_place(".level")
+    level, _ = table.numbers_in_place(LEVEL)
     for extreme in (level.min(), level.max()):
         check_proportion(extreme, LEVEL)
     return table
-
-
-def _tally(table: Table, by: Names | None, missing: Mapping[Name, Bools]) -> tuple[Groups, Tally]:
-    groups = group_rows(table, by, with_result_keys=True)
-    return groups, Tally(groups.codes, len(groups), complete_rows(missing, len(table)))
-
-
-def _frame(groups: Groups, tally: Tally, conf_level: float, figures: dict[str, Floats]) -> AnyFrame:
-    n, coverage = tally.n, figures["coverage"]
-    conf_level = check_proportion(conf_level, "conf_level")
-    lower, upper = wilson_interval(np.round(coverage * n), n, conf_level)
-    first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
-    return groups.frame(np.arange(len(groups)), first | figures)
 
 
 def _membership(sets: Labels, classes: Labels, truth: Name) -> Bools:

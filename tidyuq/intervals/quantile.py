@@ -41,10 +41,7 @@ class QuantileConformal(Step):
         names = held_out.columns.names if held_out.columns else BOUNDS
         missing = {held_out.outcome.column: np.isnan(y)}
         missing |= dict(zip(names, np.asarray(np.isnan(quantiles).any(axis=0)), strict=True))
-        scores = []
-        for low, high in map(_uncrossed, quantiles):
-            below = low - y
-            scores.append(np.maximum(below, y - high, out=below))
+        scores = [np.maximum(low - y, y - high) for low, high in map(_uncrossed, quantiles)]
         shifts = self.grouping.quantiles(held_out.own_table, scores, missing)
         return FittedQuantileConformal(held_out.outcome, self.levels, shifts)
 
@@ -82,13 +79,9 @@ class FittedQuantileConformal(ConformalStep):
                 break
             low, high = _uncrossed(quantiles[place])
             # A negative shift narrows the band, and stops where the two bounds meet.
-            shift = shifts.at(predictions.own_table, level)[0]
-            is_narrowed = (shift < 0).any()
-            shift = np.maximum(shift, (low - high) / 2) if is_narrowed else shift
-            low, high = low - shift, high + shift
-            upper = np.maximum(upper, high, out=high) if blocks else high
-            low = np.minimum(low, upper, out=low) if is_narrowed else low
-            lower = np.minimum(lower, low, out=low) if blocks else low
+            shift = np.maximum(shifts.at(predictions.own_table, level)[0], (low - high) / 2)
+            upper = np.maximum(upper, high + shift)
+            lower = np.minimum(lower, np.minimum(low - shift, upper))
             blocks[place] = with_interval(
                 predictions, centre, lower, upper, level, may_tie=shifts.has_ties
             )
@@ -178,9 +171,8 @@ def int_conformal_quantile(
         if train_data is None:
             raise TidyuqError("`train_data` is missing. Give the rows to learn the quantiles from.")
         train = Table.of(train_data, "train_data")
-        refuse_training_rows(
-            table, workflow, fingerprints(train, workflow.outcome, workflow.encoder)
-        )
+        trained = fingerprints(train, workflow.outcome, workflow.encoder)
+        refuse_training_rows(table, workflow, trained)
         source = QuantileModels.of(workflow, train, model, levels, model_seed(resolve_seed(seed)))
     step = QuantileConformal(tuple(levels), Grouping(by, small_groups))
     return Intervals(Conformalised(source, step.fit(with_outcomes(source.predictions(table)))))
@@ -192,6 +184,5 @@ def _by_level(predictions: Predictions) -> Floats:
 
 
 def _uncrossed(pair: Floats) -> tuple[Floats, Floats]:
-    low, high = pair
-    # This comparison also fails for a missing quantile, which then makes both missing.
-    return (low, high) if (low <= high).all() else (np.minimum(low, high), np.maximum(low, high))
+    """Two quantiles in order. If one is missing, both are."""
+    return np.minimum(*pair), np.maximum(*pair)

@@ -15,6 +15,8 @@ from tidyuq._core.ranks import conformal_quantile, conformal_rows_needed, exact
 from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
 from tidyuq.intervals.base import warn_of_infinite_bounds
 
+SmallGroups: TypeAlias = Literal["infinite", "pool"]
+
 
 @dataclass(frozen=True, eq=False)
 class ConformalScores:
@@ -25,10 +27,8 @@ class ConformalScores:
 
     @classmethod
     def of(cls, scores: Floats, ratios: Floats | None = None) -> Self:
-        """It takes over `scores`, which it may sort in place."""
         if ratios is None:
-            scores.sort()
-            return cls(scores)
+            return cls(np.sort(scores))
         order = np.argsort(scores)
         return cls(scores[order], ratios[order])
 
@@ -66,12 +66,9 @@ class ConformalScores:
         return np.asarray(np.append(self.ascending, np.inf)[reached.searchsorted(needed)])
 
 
-SmallGroups: TypeAlias = Literal["infinite", "pool"]
-
-
 @dataclass(frozen=True)
 class Grouping:
-    """Which calibration rows speak for a new row, and how much."""
+    """Which calibration rows apply to a new row, and with what weight."""
 
     by: Names | None = None
     small_groups: SmallGroups = "infinite"
@@ -92,9 +89,7 @@ class Grouping:
         if ratios is not None:
             missing = {**missing, self.likelihood_ratio: np.isnan(ratios)}
         usable = complete_rows(missing, len(table))
-        kept: Sequence[Ints | slice] = groups.rows if groups.names else [slice(None)]
-        if not usable.all():
-            kept = [rows[usable[rows]] for rows in groups.rows]
+        kept = [rows[usable[rows]] for rows in groups.rows]
         grouped = (
             tuple(ConformalScores.of(scores[rows], _some(ratios, rows)) for rows in kept)
             for scores in score_sets
@@ -116,7 +111,7 @@ class ScoreQuantiles:
     pool_small_groups: bool
     likelihood_ratio: Name | None
     signed: bool
-    """Whether each side has its own margin, and half of the misses."""
+    """Whether each side has its own quantile, and half of the misses."""
 
     @property
     def summary(self) -> str:
@@ -130,47 +125,31 @@ class ScoreQuantiles:
         return any(scores.has_ties for scores in self.scores)
 
     def at(self, table: Table, level: float) -> Floats:
-        """How far each row's bounds lie below and above (2 × rows, or 2 × 1 if all alike)."""
+        """The half-widths below and above each row's prediction (2 × rows)."""
         groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
-        if not len(table):
-            return np.empty((2, 0))
-        known, nothing = (
-            dict(zip(self.keys, self.scores, strict=True)),
-            ConformalScores(np.empty(0)),
-        )
-        own = [known.get(key, nothing) for key in groups.keys]
-        if not self.by:
-            margins = self._sides(own[0], level, ratios)
-        elif ratios is None:
-            side = exact(self._side_level(level))
-            margins = np.transpose([self._pair(one, side) for one in own]).take(groups.codes, 1)
-        else:
-            margins = np.empty((2, len(table)))
-            for scores, rows in zip(own, groups.rows, strict=True):
-                margins[:, rows] = self._sides(scores, level, ratios[rows])
+        known = dict(zip(self.keys, self.scores, strict=True))
+        side_level, unseen = exact(self._side_level(level)), ConformalScores(np.empty(0))
+        half_widths = np.empty((2, len(table)))
+        for key, rows in zip(groups.keys, groups.rows, strict=True):
+            scores = known.get(key, unseen)
+            half_widths[:, rows] = self._sides(scores, side_level, _some(ratios, rows))
         if ratios is not None:
-            margins[:, np.isnan(ratios)] = np.nan
-        unbounded = np.isinf(margins[0]) | np.isinf(margins[1])
+            half_widths[:, np.isnan(ratios)] = np.nan
+        unbounded = np.isinf(half_widths[0]) | np.isinf(half_widths[1])
         if self.by and self.pool_small_groups and unbounded.any():
             pooled = ConformalScores.pooled(self.scores)
-            margins[:, unbounded] = self._sides(pooled, level, _some(ratios, unbounded))
-            unbounded = np.isinf(margins[0]) | np.isinf(margins[1])
+            half_widths[:, unbounded] = self._sides(pooled, side_level, _some(ratios, unbounded))
+            unbounded = np.isinf(half_widths[0]) | np.isinf(half_widths[1])
         if unbounded.any():
             self._warn(groups, unbounded, level)
-        return margins
+        return half_widths
 
     def _side_level(self, level: float) -> float:
         return (1 + level) / 2 if self.signed else level
 
-    def _pair(
-        self, scores: ConformalScores, side_level: float | Fraction, ratios: Floats | None = None
-    ) -> tuple[Floats | float, Floats | float]:
-        above = scores.quantile(side_level, ratios)
-        return (-scores).quantile(side_level, ratios) if self.signed else above, above
-
-    def _sides(self, scores: ConformalScores, level: float, ratios: Floats | None) -> Floats:
-        sides = np.array(self._pair(scores, self._side_level(level), ratios)).reshape(2, -1)
-        return sides if ratios is None else np.broadcast_to(sides, (2, len(ratios))).copy()
+    def _sides(self, scores: ConformalScores, level: Fraction, ratios: Floats | None) -> Floats:
+        above = scores.quantile(level, ratios)
+        return np.vstack([(-scores).quantile(level, ratios) if self.signed else above, above])
 
     def _warn(self, groups: Groups, unbounded: Bools, level: float) -> None:
         needed = conformal_rows_needed(self._side_level(level))
@@ -193,7 +172,7 @@ class ScoreQuantiles:
             warn_of_infinite_bounds(sum(map(len, self.scores)), level, needed)
 
 
-def _some(ratios: Floats | None, rows: Ints | Bools | slice) -> Floats | None:
+def _some(ratios: Floats | None, rows: Ints | Bools) -> Floats | None:
     return None if ratios is None else ratios[rows]
 
 

@@ -19,6 +19,8 @@ from tidyuq.intervals.score_quantiles import ConformalScores
 from tidyuq.predictions import Classes, Predictions, is_missing, read_predictions
 from tidyuq.workflows.step import Step
 
+SET_SCORES = ("lac", "aps", "raps")
+
 
 def adaptive_scores(
     probabilities: Floats, draws: Floats | None, penalty: float, unpenalized: int
@@ -62,9 +64,6 @@ def row_draws(probabilities: Floats, key: int) -> Floats:
     return state / 2.0**64
 
 
-SET_SCORES = ("lac", "aps", "raps")
-
-
 @dataclass(frozen=True)
 class SetScore:
     """A score and its settings. There is a seed only if it is randomised."""
@@ -104,7 +103,7 @@ def checked_score(
 
 @dataclass(frozen=True)
 class ConformalSets(Step):
-    """Learns how badly the true class fits its row's probabilities."""
+    """Learns the distribution of the true class's score."""
 
     score: SetScore
     by_class: bool = False
@@ -121,7 +120,7 @@ class ConformalSets(Step):
 
 @dataclass(frozen=True, eq=False)
 class FittedConformalSets(ConformalStep):
-    """Keeps the classes that fit a row as well as true classes mostly do."""
+    """A row's set holds the classes whose score is at most the conformal quantile."""
 
     classes: Classes
     score: SetScore
@@ -136,13 +135,13 @@ class FittedConformalSets(ConformalStep):
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
         predictions = predictions.expressed_as(self.classes)
-        probabilities, blocks = predictions.estimates["prob"], []
+        probabilities, sets = predictions.estimates["prob"], []
         scores, missing = self.score(probabilities), np.flatnonzero(is_missing(probabilities))
         for level in levels:
             members = (scores <= self._thresholds(level)).view(np.int8)
             members[missing] = -1
-            blocks.append(replace(predictions.with_estimates({"set": members}), level=level))
-        return blocks
+            sets.append(replace(predictions.with_estimates({"set": members}), level=level))
+        return sets
 
     def _thresholds(self, level: float) -> Floats:
         thresholds = np.array([scores.quantile(level) for scores in self.scores])
@@ -228,6 +227,5 @@ def set_conformal(
         )
     held_out = read_predictions(table, truth, estimate, ["prob"], event=event)
     assert held_out.columns is not None
-    return PredictionSets(
-        Conformalised(held_out.columns, ConformalSets(method, by_class).fit(held_out))
-    )
+    step = ConformalSets(method, by_class).fit(held_out)
+    return PredictionSets(Conformalised(held_out.columns, step))

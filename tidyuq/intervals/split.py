@@ -26,6 +26,11 @@ from tidyuq.predictions.finding import one_column
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 from tidyuq.workflows.step import Step
 
+# A second model can predict 0 or less, which is raised to this share of its usual prediction.
+_LEAST_SHARE = 0.05
+Spread: TypeAlias = FittedWorkflow | Name | None
+"""Where each row's expected error comes from: a second model, a column, or else the predictions."""
+
 
 @dataclass(frozen=True)
 class SplitScore:
@@ -33,24 +38,16 @@ class SplitScore:
 
     name: str
     signed: bool = False
-    """Whether each side has its own margin, and half of the misses."""
+    """Whether each side has its own quantile, and half of the misses."""
     scaled: bool = False
     """Whether errors are measured in units of the row's spread."""
 
 
 ABSOLUTE = SplitScore("absolute")
-
-
 SPLIT_SCORES = {
     one.name: one
     for one in (ABSOLUTE, SplitScore("signed", signed=True), SplitScore("normalized", scaled=True))
 }
-
-# A second model can predict 0 or less, which is raised to this share of its usual prediction.
-_LEAST_SHARE = 0.05
-
-Spread: TypeAlias = FittedWorkflow | Name | None
-"""Where each row's expected error comes from: a second model, a column, or else the predictions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +70,9 @@ class SplitConformal(Step):
             name = "the spread" if is_model or self.spread is None else self.spread
             missing[name] = np.isnan(spreads) & ~np.isnan(centre)
         signed = self.score.signed
-        scores = errors if signed else np.abs(errors, out=errors)
+        scores = errors if signed else np.abs(errors)
         (quantiles,) = self.grouping.quantiles(held_out.own_table, [scores], missing, signed=signed)
-        return FittedSplitConformal(held_out.outcome, self.score, self.spread, least, quantiles)
+        return FittedSplitConformal(held_out.outcome, self.score, self.spread, quantiles, least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +82,9 @@ class FittedSplitConformal(ConformalStep):
     outcome: Outcome
     score: SplitScore
     spread: Spread
-    least_spread: float
     quantiles: ScoreQuantiles
+    least_spread: float = 0.0
+    """The floor under a second model's spreads."""
 
     @property
     def summary(self) -> str:
@@ -101,11 +99,8 @@ class FittedSplitConformal(ConformalStep):
             scale = np.maximum(_spreads(self.spread, predictions), self.least_spread)
         for level in levels:
             below, above = self.quantiles.at(predictions.own_table, level) * scale
-            blocks.append(
-                with_interval(
-                    predictions, centre, centre - below, centre + above, level, may_tie=may_tie
-                )
-            )
+            lower, upper = centre - below, centre + above
+            blocks.append(with_interval(predictions, centre, lower, upper, level, may_tie=may_tie))
         return blocks
 
 
@@ -153,7 +148,7 @@ def int_conformal_split(
     truth, estimate : str, optional
         Without `fit`: the outcome's column, and the predictions' (``.pred`` by default).
     score : {"absolute", "signed", "normalized"}
-        Absolute errors give one width. Signed ones give each side its own margin and half of the
+        Absolute errors give one width. Signed ones give each side its own quantile and half of the
         misses, for skewed or biased errors. Normalized ones give widths in proportion to `spread`.
     spread : str or Fit, optional
         For normalized scores, how large each row's error is expected to be, on the model's scale:

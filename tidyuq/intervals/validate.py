@@ -36,11 +36,14 @@ from tidyuq.workflows.results import Candidate, Results, report_attempts
 from tidyuq.workflows.workflow import Workflow, check_workflow, for_parts, prepare
 
 _FOLDS = 10
-_SHARE_TO_CALIBRATE = 4
+# Split methods calibrate on one unit in this many.
+_CALIBRATE_EVERY = 4
+_TYPES: tuple[PredictionType, ...] = ("numeric", "lower", "upper")
+Choice: TypeAlias = str | Callable[..., Intervals]
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class OuterSplit:
     """What a method may use in one outer split."""
 
     table: Table
@@ -53,8 +56,8 @@ class Trial:
     seed: int
 
     @cached_property
-    def distinct(self) -> "Trial":
-        """With one copy of each row: to every method, a copy would pass for further evidence."""
+    def distinct(self) -> "OuterSplit":
+        """With one copy of each row, since methods would take copies for independent rows."""
         kept = np.sort(np.unique(self.rows, return_index=True)[1])
         if len(kept) == len(self.rows):
             return self
@@ -63,7 +66,7 @@ class Trial:
         )
 
     @cached_property
-    def turns(self) -> Ints:
+    def shuffled_units(self) -> Ints:
         """Each row's unit, numbered from 0 in a random order."""
         codes = np.unique(self.units, return_inverse=True)[1]
         return generator(self.seed, Purpose.METHOD).permutation(codes.max() + 1)[codes]
@@ -71,59 +74,57 @@ class Trial:
     @cached_property
     def parts(self) -> tuple[AnyFrame, AnyFrame, Fit]:
         """Rows to fit on, rows to calibrate on, and the fit."""
-        calibrates = self.turns % _SHARE_TO_CALIBRATE == 1
-        train, cal = (
-            self.table.take(np.flatnonzero(one)).frame for one in (~calibrates, calibrates)
-        )
+        calibrates = self.shuffled_units % _CALIBRATE_EVERY == 1
+        train = self.table.take(np.flatnonzero(~calibrates)).frame
+        cal = self.table.take(np.flatnonzero(calibrates)).frame
         return train, cal, self.workflow.fit(train, seed=self.seed)
 
 
-IntervalMethod: TypeAlias = Callable[[Trial], Intervals]
+IntervalMethod: TypeAlias = Callable[[OuterSplit], Intervals]
 
 
-def _analytic(trial: Trial) -> Intervals:
-    return int_analytic(trial.workflow.fit(trial.table.frame, seed=trial.seed))
+def _analytic(outer: OuterSplit) -> Intervals:
+    return int_analytic(outer.workflow.fit(outer.table.frame, seed=outer.seed))
 
 
-def _split(score: Any, trial: Trial) -> Intervals:
-    _, cal, fit = trial.parts
+def _split(score: Any, outer: OuterSplit) -> Intervals:
+    _, cal, fit = outer.parts
     return int_conformal_split(cal, fit, score=score)
 
 
-def _quantile(trial: Trial) -> Intervals:
-    train, cal, fit = trial.parts
-    return int_conformal_quantile(cal, fit, train_data=train, level=trial.levels, seed=trial.seed)
+def _quantile(outer: OuterSplit) -> Intervals:
+    train, cal, fit = outer.parts
+    return int_conformal_quantile(cal, fit, train_data=train, level=outer.levels, seed=outer.seed)
 
 
-def _cross(most_folds: int | None, trial: Trial) -> Intervals:
-    folds = trial.turns if most_folds is None else trial.turns % most_folds
+def _cross(most_folds: int | None, outer: OuterSplit) -> Intervals:
+    folds = outer.shuffled_units if most_folds is None else outer.shuffled_units % most_folds
     if folds.max() + 1 == len(folds):
-        splits = loo_cv(trial.table.frame)
+        splits = loo_cv(outer.table.frame)
     else:
         masks = (folds == fold for fold in range(folds.max() + 1))
-        splits = manual_rset(trial.table.frame, [(np.flatnonzero(~one), None) for one in masks])
+        splits = manual_rset(outer.table.frame, [(np.flatnonzero(~one), None) for one in masks])
         # CV+ must know the groups, since it needs enough of them to speak for a new one.
         made = splits_of(splits)
-        splits = split_table(
-            made.table, replace(made.scheme, clusters=trial.turns, marks_clusters=False)
-        )
-    return int_conformal_cv(fit_resamples(splits, trial.workflow, seed=trial.seed))
+        scheme = replace(made.scheme, clusters=outer.shuffled_units, marks_clusters=False)
+        splits = split_table(made.table, scheme)
+    return int_conformal_cv(fit_resamples(splits, outer.workflow, seed=outer.seed))
 
 
-def _full(trial: Trial) -> Intervals:
-    return int_conformal_full(trial.table.frame, trial.workflow, seed=trial.seed)
+def _full(outer: OuterSplit) -> Intervals:
+    return int_conformal_full(outer.table.frame, outer.workflow, seed=outer.seed)
 
 
-def _named(name: str, trial: Trial) -> Intervals:
-    return _BY_NAME[name](trial.distinct)
+def _named_method(name: str, outer: OuterSplit) -> Intervals:
+    return _BY_NAME[name](outer.distinct)
 
 
-def _users(function: Callable[..., Any], name: str, trial: Trial) -> Intervals:
-    offered = {"level": trial.levels, "seed": trial.seed}
+def _user_method(function: Callable[..., Any], name: str, outer: OuterSplit) -> Intervals:
+    offered = {"level": outer.levels, "seed": outer.seed}
     parameters = inspect.signature(function).parameters
     bound = getattr(function, "keywords", {})
     wanted = {key: one for key, one in offered.items() if key in parameters and key not in bound}
-    made = function(trial.table.frame, trial.workflow, **wanted)
+    made = function(outer.table.frame, outer.workflow, **wanted)
     expected = "a function that returns intervals, as `int_conformal_split` does"
     return check_instance(made, Intervals, f"methods[{show(name)}]", expected)
 
@@ -154,20 +155,15 @@ def methods_of(methods: Any) -> dict[str, IntervalMethod]:
             f"[{listing(name for name, _ in named)}]. A dict gives them names of your own."
         )
     return {
-        name: partial(_users, one, name)
+        name: partial(_user_method, one, name)
         if callable(one)
-        else partial(_named, check_choice(one, "methods", _BY_NAME))
+        else partial(_named_method, check_choice(one, "methods", _BY_NAME))
         for name, one in named
     }
 
 
 def _name_of(method: Any) -> str:
     return str(getattr(getattr(method, "func", method), "__name__", method))
-
-
-_TYPES: tuple[PredictionType, ...] = ("numeric", "lower", "upper")
-
-Choice: TypeAlias = str | Callable[..., Intervals]
 
 
 def int_validate(
@@ -230,28 +226,20 @@ def int_validate(
     frame = prepare(workflow, splits.table, None, structure).frame
     require_numeric(frame.outcome)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
-    job = partial(
-        _assess, splits, frame.usable, for_parts(workflow, frame, structure), chosen, levels, seed
-    )
+    inner = for_parts(workflow, frame, structure)
+    job = partial(_assess, splits, frame.usable, inner, chosen, levels, seed)
     attempts = run_each(job, range(len(splits)), label="Validating", n_jobs=n_jobs, may_spread=True)
     raise_if_all_failed(attempts)
     report_attempts(attempts, "split")
     rows, sizes = assessment_rows(splits, np.array([one.error is not None for one in attempts]))
     values = np.concatenate([one.value for one in attempts if one.value is not None], axis=-1)
     outcome = frame.outcome.untransformed
-    assessed = Predictions(
-        outcome, outcome.observed(splits.table)[rows], {}, table=splits.table, rows=rows
-    )
-    candidates = [
-        Candidate(
-            {".method": method, LEVEL: one},
-            HeldOut(
-                replace(assessed, estimates=dict(zip(_TYPES, block, strict=True)), level=one), sizes
-            ),
-        )
-        for method, blocks in zip(chosen, values, strict=True)
-        for one, block in zip(levels, blocks, strict=True)
-    ]
+    truth, candidates = outcome.observed(splits.table)[rows], []
+    for method, blocks in zip(chosen, values, strict=True):
+        for one, block in zip(levels, blocks, strict=True):
+            estimates = dict(zip(_TYPES, block, strict=True))
+            found = Predictions(outcome, truth, estimates, level=one, table=splits.table, rows=rows)
+            candidates.append(Candidate({".method": method, LEVEL: one}, HeldOut(found, sizes)))
     notes = [replace(one, value=None) for one in attempts]
     return attach(resamples, Results(splits, candidates, notes, INTERVAL_METRICS))
 
@@ -267,21 +255,16 @@ def _assess(
 ) -> Floats:
     """One split's intervals, as methods × levels × `_TYPES` × assessment rows."""
     split, scheme = splits[position], splits.scheme
-    # The rows that cannot be used were counted once, for the whole table.
+    # Dropping unusable rows here keeps each split from warning of them again.
     kept = np.flatnonzero(usable[split.analysis_rows])
     rows = split.analysis_rows[kept]
-    trial = Trial(
-        split.analysis_table.take(kept),
-        rows,
-        rows if scheme.clusters is None else scheme.clusters[rows],
-        workflow,
-        levels,
-        model_seed(seed, split.number),
-    )
+    units = rows if scheme.clusters is None else scheme.clusters[rows]
+    table = split.analysis_table.take(kept)
+    outer = OuterSplit(table, rows, units, workflow, levels, model_seed(seed, split.number))
     assessment, found = splits.table.take(split.assessment_rows), []
     for name, method in methods.items():
         try:
-            blocks = predictor_of(method(trial)).at_levels(assessment, levels)
+            blocks = predictor_of(method(outer)).at_levels(assessment, levels)
         except TidyuqError as error:
             raise TidyuqError(f"Method {show(name)}: {error}") from error
         found.append([[block.estimates[kind] for kind in _TYPES] for block in blocks])

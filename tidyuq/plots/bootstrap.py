@@ -19,7 +19,7 @@ from plotnine import (
 
 from tidyuq._core.checks import check_choice, check_proportion, counted
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.ranks import column_quantiles
 from tidyuq._frames import AnyFrame, Frame, Labels, Name, Names, Table, as_names, label_text
 from tidyuq.inference.statistics import statistic_of
@@ -35,14 +35,16 @@ from tidyuq.plots.canvas import (
     Canvas,
     Panels,
     arrowheads,
+    dodged,
     drawable,
     finish,
     group_numbers,
+    height_of,
     in_order,
     percent,
+    range_layers,
     require_result,
 )
-from tidyuq.plots.ranges import dodged, height_of, range_layers
 from tidyuq.resampling.table.resamples import Resamples, splits_of
 
 _FIGURES = (".lower", ".estimate", ".upper")
@@ -107,10 +109,10 @@ def plot_intervals(
     shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison)
     zero = canvas.frame(shows_zero, {".zero": np.zeros(len(shows_zero))}, labels)
     height = height_of(len(lines.levels), len(series.levels))
-    gaps = int(np.isnan(values[:, [0, 2]]).any(axis=1).sum())
+    n_missing = int(np.isnan(values[:, [0, 2]]).any(axis=1).sum())
     notes = [
         INFINITE_NOTE * bool(np.isinf(values).any()),
-        f"Missing: {counted(gaps, 'interval')}." * bool(gaps),
+        f"Missing: {counted(n_missing, 'interval')}." * bool(n_missing),
     ]
     layers = [
         geom_vline(aes(xintercept=".zero"), zero, colour=GREY, linetype="dashed"),
@@ -188,7 +190,7 @@ def _needs_own_axes(values: Floats, panels: Panels, lines: Labels) -> bool:
     return bool(np.median(finite[:, 2] - finite[:, 0]) < 0.03 * np.ptp(finite))
 
 
-def _spans_zero(drawn: Floats, axes: Ints) -> Floats:
+def _spans_zero(drawn: Floats, axes: Ints) -> Bools:
     below, above = (np.bincount(axes, side.any(axis=1)) > 0 for side in (drawn <= 0, drawn >= 0))
     return np.asarray((below & above)[axes])
 
@@ -242,10 +244,8 @@ class Replicates:
         columns = dict(zip((".left", ".right", ".count"), np.concatenate(bars).T, strict=True))
         bar_frame = self.canvas.frame(group_numbers(bars), columns, {".panel": panels.titles})
         bounds = column_quantiles(self.values, np.array([[1 - level], [1 + level]]) / 2)
-        bar, line = (
-            aes(xmin=".left", xmax=".right", ymin=0, ymax=".count"),
-            aes(xintercept=".value"),
-        )
+        bar = aes(xmin=".left", xmax=".right", ymin=0, ymax=".count")
+        line = aes(xintercept=".value")
         notes = [f"Dashed lines hold the middle {percent(level)}.", *self._notes("solid line")]
         layers = [
             geom_rect(bar, bar_frame, fill=SKY, colour="white", size=0.2),
@@ -283,13 +283,10 @@ class Replicates:
         )
 
     def _notes(self, mark: str) -> list[str]:
-        notes = [f"The {mark} is the value on the original data."] * bool(
-            np.isfinite(self.original).any()
-        )
-        for kind, found in (
-            ("infinite", np.isinf(self.values)),
-            ("missing", np.isnan(self.values)),
-        ):
+        has_original = bool(np.isfinite(self.original).any())
+        notes = [f"The {mark} is the value on the original data." * has_original]
+        for kind, is_kind in (("infinite", np.isinf), ("missing", np.isnan)):
+            found = is_kind(self.values)
             if found.any():
                 notes.append(f"Not drawn: {found.sum():,} {kind} of {found.size:,} values.")
         return notes

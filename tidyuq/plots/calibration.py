@@ -1,23 +1,60 @@
-"""Calibration plots."""
+"""Calibration plots, for probabilities and for numbers."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 from plotnine import (
     aes,
+    coord_fixed,
     geom_line,
     geom_linerange,
     geom_point,
     geom_pointrange,
+    geom_rect,
     geom_ribbon,
     ggplot,
+    labs,
+    scale_fill_gradient,
+    scale_x_continuous,
+    scale_y_continuous,
 )
 
-from tidyuq._frames import Frame, Name, Names
-from tidyuq.decisions.calibration_tables import along_a_curve, in_bins, in_windows
-from tidyuq.decisions.forecasts import GroupedPredictions
-from tidyuq.plots.canvas import BLUE, joined_rows, lone_rows, percent
-from tidyuq.plots.reliability import regression_plot, reliability_plot
+from tidyuq._core.objects import Floats
+from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
+from tidyuq._linear.families import GAUSSIAN
+from tidyuq.decisions.calibration_tables import (
+    Smoother,
+    along_a_curve,
+    grid_across,
+    in_bins,
+    in_windows,
+)
+from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, Summary, joined_columns
+from tidyuq.metrics.reliability import slack
+from tidyuq.plots.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    Canvas,
+    Panels,
+    as_text,
+    diagonal,
+    finish,
+    group_numbers,
+    joined_rows,
+    lone_rows,
+    percent,
+)
+from tidyuq.predictions import Predictions
+from tidyuq.predictions.columns import EVENT, NUMBER
 from tidyuq.resampling.table.resamples import Resamples
+
+_BARS = 25
+# The histogram stands in a strip below the rates, where it hides none of them.
+_FLOOR, _TALLEST, _SHORTEST = -0.19, 0.15, 0.004
+_MOST_POINTS = 10_000
+_SQUARES = 60
 
 
 def cal_plot_breaks(
@@ -56,7 +93,7 @@ def cal_plot_breaks(
     ]
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     note = f"Error bars are {percent(conf_level)} intervals."
-    return reliability_plot(held_out, summary, aes("predicted_mean", "event_rate"), curve, note)
+    return _reliability_plot(held_out, summary, aes("predicted_mean", "event_rate"), curve, note)
 
 
 def cal_plot_windowed(
@@ -89,7 +126,7 @@ def cal_plot_windowed(
     curve = [_band(), _line(), geom_point(colour=BLUE, size=1)]
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     mapping = aes("predicted_mean", "event_rate")
-    return reliability_plot(held_out, summary, mapping, curve, _band_note(conf_level))
+    return _reliability_plot(held_out, summary, mapping, curve, _band_note(conf_level))
 
 
 def cal_plot_logistic(
@@ -122,9 +159,8 @@ def cal_plot_logistic(
     # Where all predictions are equal, the curve is one point.
     lone = geom_pointrange(aes(ymin="lower", ymax="upper"), lone_rows, colour=BLUE)
     curve = [_band(), _line(), lone]
-    return reliability_plot(
-        held_out, summary, aes("estimate", "prob"), curve, _band_note(conf_level)
-    )
+    mapping = aes("estimate", "prob")
+    return _reliability_plot(held_out, summary, mapping, curve, _band_note(conf_level))
 
 
 def cal_plot_regression(
@@ -162,7 +198,7 @@ def cal_plot_regression(
     'Observed compressive_strength'
     """
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, type="numeric")
-    return regression_plot(held_out, smooth, conf_level, [_band(), _line()], _band_note(conf_level))
+    return _regression_plot(held_out, Smoother(smooth, conf_level))
 
 
 def _line() -> Any:
@@ -175,3 +211,110 @@ def _band() -> Any:
 
 def _band_note(conf_level: float) -> str:
     return f"The band is a pointwise {percent(conf_level)} interval."
+
+
+def _reliability_plot(
+    held_out: GroupedPredictions, summary: Summary, mapping: Any, curve: Sequence[Any], note: str
+) -> ggplot:
+    """A plot whose data is the summary's table, which the layers of `curve` draw."""
+    rates, bars = (Table.of(held_out.table(one), allow_empty=True) for one in (summary, _histogram))
+    canvas, _ = Canvas.of(bars, [*held_out.groups.names, EVENT])
+    panels = canvas.panels()
+    events = bars.labels(EVENT).present()
+    subject = as_text(events[0]) if len(events) == 1 else "the class"
+    bar = aes(xmin=".left", xmax=".right", ymin=_FLOOR, ymax=".top")
+    layers = [
+        diagonal(canvas, panels),
+        geom_rect(bar, _frame(bars, canvas, panels), inherit_aes=False, fill=GREY),
+        *curve,
+        *panels.facets(),
+        # Five labels run together in narrow panels.
+        scale_x_continuous(**_ticks(5 if len(panels.titles.levels) == 1 else 3)),
+        scale_y_continuous(**_ticks(5 if panels.shape[1] == 1 else 3)),
+        coord_fixed(xlim=(-0.04, 1.04), ylim=(_FLOOR, 1.04), expand=False),
+        labs(x=f"Predicted probability of {subject}", y="Observed rate"),
+        *finish(panels.size(3.9, 4.45), [note, "Grey bars count the predictions."]),
+    ]
+    return ggplot(_frame(rates, canvas, panels), mapping) + aes(group=".group") + layers
+
+
+def _ticks(count: int) -> dict[str, Any]:
+    breaks = np.linspace(0, 1, count).tolist()
+    return {"breaks": breaks, "labels": [f"{one:g}" for one in breaks]}
+
+
+def _frame(table: Table, canvas: Canvas, panels: Panels) -> AnyFrame:
+    groups = group_rows(table, list(canvas.names))
+    places = {key: at for at, key in enumerate(canvas.keys)}
+    codes = np.array([places[key] for key in groups.keys], np.intp)[groups.codes]
+    numbers = {str(name): table.numbers(name) for name in table.names if name not in canvas.names}
+    return canvas.frame(codes, numbers, {".panel": panels.titles})
+
+
+def _histogram(rows: Forecasts) -> dict[str, Floats]:
+    inner = np.arange(1, _BARS) / _BARS
+    bars = np.searchsorted(inner + slack(inner, rows.given), rows.probabilities)
+    totals = np.bincount(bars, rows.weights)
+    kept = np.flatnonzero(totals)
+    heights = np.maximum(_TALLEST * totals[kept] / totals.max(), _SHORTEST)
+    left, right = (kept + 0.05) / _BARS, (kept + 0.95) / _BARS
+    return {".left": left, ".right": right, ".top": _FLOOR + heights}
+
+
+def _regression_plot(held_out: GroupedPredictions, smoother: Smoother) -> ggplot:
+    """A plot whose data is the mean outcome with its band."""
+    parts, note = list(held_out.parts.values()), _band_note(smoother.conf_level)
+    canvas = Canvas(held_out.groups.names, [held_out.groups.keys[at] for at in held_out.parts])
+    panels = canvas.panels()
+    arrays = [values for part in parts for values in (part.truth, part.estimates["numeric"])]
+    low, high = min(one.min() for one in arrays), max(one.max() for one in arrays)
+    limits = (low, high) if low < high else (low - 1, high + 1)
+
+    def frame(blocks: list[dict[str, Floats]]) -> AnyFrame:
+        groups = group_numbers([one[NUMBER] for one in blocks])
+        return canvas.frame(groups, joined_columns(blocks), {".panel": panels.titles})
+
+    if sum(map(len, parts)) <= _MOST_POINTS:
+        points = [{NUMBER: one.estimates["numeric"], ".observed": one.truth} for one in parts]
+        alpha = float(np.clip(8 / np.sqrt(max(map(len, parts))), 0.1, 0.7))
+        rows = [geom_point(data=frame(points), colour=INK, alpha=alpha, size=1.2, stroke=0)]
+    else:
+        square = aes(xmin=NUMBER, xmax=".right", ymin=".observed", ymax=".top", fill=".rows")
+        rows = [
+            geom_rect(square, frame([_squares(one, limits) for one in parts]), inherit_aes=False),
+            scale_fill_gradient(low="#EDEDED", high="#666666", trans="log10", guide=None),
+        ]
+        note += " Darker squares hold more rows, on a log scale."
+    name = as_text(held_out.truth)
+    layers = [
+        *rows,
+        diagonal(canvas, panels),
+        _band(),
+        _line(),
+        *panels.facets(),
+        coord_fixed(xlim=limits, ylim=limits),
+        labs(x=f"Predicted {name}", y=f"Observed {name}"),
+        *finish(panels.size(4.2, 4.0), ["The curve is the mean outcome.", note]),
+    ]
+    means = frame([_mean_outcome(smoother, one) for one in parts])
+    return ggplot(means, aes(NUMBER, ".observed", group=".group")) + layers
+
+
+def _mean_outcome(smoother: Smoother, rows: Predictions) -> dict[str, Floats]:
+    x = rows.estimates["numeric"]
+    grid = grid_across(x)
+    mean, lower, upper = smoother.band(x, rows.truth, rows.row_weights, GAUSSIAN, grid)
+    return {NUMBER: grid, ".observed": mean, "lower": lower, "upper": upper}
+
+
+def _squares(rows: Predictions, limits: tuple[float, float]) -> dict[str, Floats]:
+    side = (limits[1] - limits[0]) / _SQUARES
+    across, up = (
+        np.minimum((values - limits[0]) / side, _SQUARES - 1).astype(np.intp)
+        for values in (rows.estimates["numeric"], rows.truth)
+    )
+    totals = np.bincount(across * _SQUARES + up, rows.row_weights)
+    kept = np.flatnonzero(totals)
+    left, bottom = limits[0] + side * np.array(np.divmod(kept, _SQUARES))
+    corners = {NUMBER: left, ".right": left + side, ".observed": bottom, ".top": bottom + side}
+    return {**corners, ".rows": totals[kept]}

@@ -1,4 +1,4 @@
-"""What the plots share: colours, a theme, groups and panels, and users' text kept as text."""
+"""What the plots share: colours, a theme, groups and panels, and the layers that several draw."""
 
 import math
 import textwrap
@@ -13,10 +13,13 @@ from plotnine import (
     element_rect,
     element_text,
     facet_wrap,
+    geom_abline,
     geom_point,
+    geom_segment,
     labs,
     scale_colour_cmap_d,
     scale_colour_manual,
+    scale_y_continuous,
     theme,
     theme_light,
 )
@@ -32,6 +35,11 @@ BLUE, RED, _, _, ORANGE, SKY, _ = PALETTE
 GREY, PALE, INK = "#8C8C8C", "#E6E6E6", "#222222"
 
 _CAPTION_LETTERS_PER_INCH = 14
+MOST_PANELS = 64
+_TITLE_LETTERS = 32
+_MOST_COLUMNS = 4
+INFINITE_NOTE = "Arrowheads mark infinite bounds."
+Key = tuple[str | None, ...]
 
 
 def as_text(label: object) -> str:
@@ -72,13 +80,6 @@ def finish(size: tuple[float, float], notes: Iterable[str] = ()) -> list[Any]:
         strip_text=element_text(colour=INK, size=9.5),
     )
     return [theme_light(), look, labs(caption="\n".join(lines) or None)]
-
-
-MOST_PANELS = 64
-_TITLE_LETTERS = 32
-_MOST_COLUMNS = 4
-
-Key = tuple[str | None, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,11 +213,6 @@ def lone_rows(frame: AnyFrame) -> AnyFrame:
     return frame[~frame[".group"].duplicated(keep=False)]
 
 
-def with_rows(geoms: Sequence[Any]) -> list[Any]:
-    """The layers whose own frame has rows. plotnine spends milliseconds on an empty one."""
-    return [geom for geom in geoms if len(geom.data)]
-
-
 def _or_missing(text: str | None) -> str:
     return "missing" if text is None else text
 
@@ -238,9 +234,6 @@ def _phrase(name: Name, text: str | None) -> str:
     return f"{label}: {_or_missing(text)}"
 
 
-INFINITE_NOTE = "Arrowheads mark infinite bounds."
-
-
 def drawable(values: Floats, axes: Ints | None = None) -> Floats:
     """Rows of values, with infinite ones just beyond the finite ones that share their axis."""
     axes = np.zeros(len(values), np.intp) if axes is None else axes
@@ -249,8 +242,8 @@ def drawable(values: Floats, axes: Ints | None = None) -> Floats:
         block = values[axes == axis]
         finite = block[np.isfinite(block)]
         low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)
-        margin = 0.12 * (high - low) or 1
-        moved[axes == axis] = np.clip(block, low - margin, high + margin)
+        padding = 0.12 * (high - low) or 1
+        moved[axes == axis] = np.clip(block, low - padding, high + padding)
     return moved
 
 
@@ -265,3 +258,38 @@ def arrowheads(frame: AnyFrame, bounds: Floats, axis: str, **look: Any) -> list[
         for end, shape in zip((-np.inf, np.inf), shapes, strict=True)
         if (values == end).any()
     ]
+
+
+def diagonal(canvas: Canvas, panels: Panels) -> Any:
+    """The dashed line on which predictions are right."""
+    groups = np.unique(panels.titles.codes, return_index=True)[1]
+    columns = {".zero": np.zeros(len(groups)), ".one": np.ones(len(groups))}
+    frame = canvas.frame(groups, columns, {".panel": panels.titles})
+    return geom_abline(aes(intercept=".zero", slope=".one"), frame, colour=GREY, linetype="dashed")
+
+
+def dodged(lines: Labels, series: Labels) -> Floats:
+    """Heights: lines from the top down, with the series of a line side by side."""
+    count = len(series.levels)
+    return np.asarray(-lines.codes - (series.codes - (count - 1) / 2) * 0.6 / max(count, 2))
+
+
+def range_layers(
+    lines: Labels, series: Labels, point: Mapping[str, str] | None = None
+) -> list[Any]:
+    """Layers for the columns ``.lower``, ``.estimate``, ``.upper`` and ``.y``, and their scales."""
+    return [
+        geom_segment(aes(x=".lower", xend=".upper", yend=".y"), size=0.9, na_rm=True),
+        geom_point(aes(x=".estimate", **(point or {})), size=2.2, na_rm=True),
+        scale_y_continuous(
+            breaks=(-np.arange(len(lines.levels))).tolist(),
+            labels=list(lines.levels),
+            expand=(0, 0.5),
+        ),
+        colours(len(series.levels)),
+    ]
+
+
+def height_of(lines: int, series: int) -> float:
+    """Inches for a panel with this many lines of this many series."""
+    return 0.6 + lines * (0.2 + 0.1 * series)

@@ -18,17 +18,55 @@ from plotnine import (
 
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
-from tidyuq._frames import Labels, Name, Table
-from tidyuq.plots.canvas import Canvas, colours, finish, joined_rows, percents, require_result
-from tidyuq.plots.ranges import dodged, height_of, range_layers
-from tidyuq.plots.reliability import diagonal
+from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names
+from tidyuq.plots.canvas import (
+    Canvas,
+    colours,
+    diagonal,
+    dodged,
+    finish,
+    height_of,
+    joined_rows,
+    percents,
+    range_layers,
+    require_result,
+)
+from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.metric_table import MetricTable
+from tidyuq.workflows.result_columns import METRICS, results_of
 
 _SOURCES = "`int_metrics`, `set_metrics`, or `int_validate`"
 _MOST_LEVELS_ON_LINES = 3
 _BOUNDS = ("finite", "infinite")
 
 
-def coverage_plot(table: Table, by: list[Name]) -> ggplot:
+def plot_coverage(metrics: Frame | Resamples, *, by: Names | None = None) -> ggplot:
+    """Plot the coverage of prediction intervals or sets against their nominal level.
+
+    With up to three levels, each method or group gets a line, and dashed lines mark the levels.
+    With more, coverage is a curve that should keep on or above the diagonal.
+
+    Parameters
+    ----------
+    metrics : DataFrame or Resamples
+        The result of `int_metrics` or `set_metrics`, whose confidence intervals are drawn, or of
+        `int_validate`, with or without `collect_metrics`.
+    by : str or list of str, optional
+        Those of its grouping columns that get panels.
+
+    Examples
+    --------
+    >>> import pandas as pd, tidyuq as tq
+    >>> rows = pd.DataFrame({"y": [1, 5], ".pred_lower": 0, ".pred_upper": 4, ".level": 0.5})
+    >>> tq.plot_coverage(tq.int_metrics(rows, "y")).labels.x
+    'Coverage'
+    """
+    if isinstance(metrics, Resamples):
+        metrics = MetricTable.of(results_of(metrics, METRICS, "metrics"), by).frame(summarize=True)
+    return _coverage_plot(Table.of(metrics, "metrics"), as_names(by))
+
+
+def _coverage_plot(table: Table, by: list[Name]) -> ggplot:
     """The plot of a table that has one row, or one for each metric, per level and group."""
     table, keys, values, has_infinite = _read(table)
     canvas, groups = Canvas.of(table, [*by, *keys, ".level"])

@@ -79,11 +79,8 @@ def plot_splits(
     columns = {".left": left, ".right": right, ".bottom": bottom - lines, ".top": top - lines}
     used, codes = np.unique(roles.astype(np.intp), return_inverse=True)
     legend = tuple(list(fills)[role] for role in used)
-    frame = canvas.frame(
-        owners,
-        {**columns, ".role": Labels(codes, legend, declared=True)},
-        {".panel": panels.titles},
-    )
+    role = {".role": Labels(codes, legend, declared=True)}
+    frame = canvas.frame(owners, {**columns, **role}, {".panel": panels.titles})
     notes = [
         f"Drawn: {count} of {len(splits):,} splits." * (count < len(splits)),
         "Each column pools nearby rows, and shows the share in each role." * (not is_exact),

@@ -6,7 +6,7 @@ import numpy as np
 from plotnine import aes, facet_grid, geom_label, geom_line, geom_point, ggplot, labs
 
 from tidyuq._core.errors import TidyuqError
-from tidyuq._frames import Frame, Names, Table, as_names
+from tidyuq._frames import AnyFrame, Frame, Names, Table, as_names
 from tidyuq.decisions.thresholds import EXPECTED_COST
 from tidyuq.plots.canvas import (
     INK,
@@ -18,7 +18,6 @@ from tidyuq.plots.canvas import (
     joined_rows,
     lone_rows,
     require_result,
-    with_rows,
 )
 
 
@@ -65,7 +64,7 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
         size = max(6.4, 0.9 + 2.8 * len(panels.titles.levels)), 5.8
     layers = [
         geom_line(data=joined_rows, size=0.8),
-        *with_rows([geom_point(data=lone_rows(frame), show_legend=False)]),
+        geom_point(data=lone_rows, show_legend=False),
         *_least_cost(frame[is_cost[groups[known]]]),
         colours(len(series.levels)),
         *facets,
@@ -79,7 +78,7 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     return ggplot(frame, aes(".threshold", ".estimate", colour=".series", group=".group")) + layers
 
 
-def _least_cost(costs: Frame) -> list[Any]:
+def _least_cost(costs: AnyFrame) -> list[Any]:
     if not len(costs):
         return []
     least = costs.loc[costs.groupby(".group")[".estimate"].idxmin()]

@@ -84,6 +84,15 @@ def _softmax(entry: Entry, n_classes: int) -> Softmax:
     return Softmax(intercepts, slopes, entry["floor"].optional(_floor))
 
 
+def _line_codec(tag: str, kind: type[Line | Sigmoid]) -> Codec:
+    return Codec(
+        tag,
+        kind,
+        lambda one: {"intercept": one.intercept, "slope": one.slope},
+        lambda entry, _: kind(entry["intercept"].number(), entry["slope"].number()),
+    )
+
+
 _FOR_BOTH: list[Codec] = [
     Codec("constant", Constant, lambda one: {"value": one.value}, _constant),
     Codec(
@@ -94,12 +103,7 @@ _FOR_BOTH: list[Codec] = [
     ),
 ]
 _FOR_NUMBERS: list[Codec] = [
-    Codec(
-        "line",
-        Line,
-        lambda one: {"intercept": one.intercept, "slope": one.slope},
-        lambda entry, _: Line(entry["intercept"].number(), entry["slope"].number()),
-    ),
+    _line_codec("line", Line),
     Codec(
         "spline",
         Spline,
@@ -108,12 +112,7 @@ _FOR_NUMBERS: list[Codec] = [
     ),
 ]
 _FOR_TWO: list[Codec] = [
-    Codec(
-        "logistic",
-        Sigmoid,
-        lambda one: {"intercept": one.intercept, "slope": one.slope},
-        lambda entry, _: Sigmoid(entry["intercept"].number(), entry["slope"].number()),
-    ),
+    _line_codec("logistic", Sigmoid),
     Codec(
         "beta",
         BetaCurve,
@@ -166,20 +165,19 @@ _FOR_SEVERAL: list[Codec] = [
 ]
 
 
-PROBABILITIES = Codec(
-    "probabilities",
-    ProbabilityColumns,
-    lambda one: write_class_columns(one.classes, one.by_class),
-    lambda entry: ProbabilityColumns(*read_class_columns(entry)),
-)
+def _class_columns_codec(tag: str, kind: type[ProbabilityColumns | ScoreColumns]) -> Codec:
+    return Codec(
+        tag,
+        kind,
+        lambda one: write_class_columns(one.classes, one.by_class),
+        lambda entry: kind(*read_class_columns(entry)),
+    )
+
+
+PROBABILITIES = _class_columns_codec("probabilities", ProbabilityColumns)
 _INPUTS: list[Codec] = [
     PROBABILITIES,
-    Codec(
-        "scores",
-        ScoreColumns,
-        lambda one: write_class_columns(one.classes, one.by_class),
-        lambda entry: ScoreColumns(*read_class_columns(entry)),
-    ),
+    _class_columns_codec("scores", ScoreColumns),
     Codec(
         "numbers",
         NumberColumn,
@@ -199,13 +197,13 @@ def _write(calibrator: FittedCalibration) -> Json:
     }
 
 
-def _read(entry: Entry) -> FittedCalibration:
+def _read(entry: Entry) -> Calibrator:
     method, columns = entry["method"].text(), read_tagged(entry["input"], _INPUTS)
     n_classes = len(columns.classes) if isinstance(columns, ClassColumns) else 0
     needs_maps = method != NoCalibration.family
     by, groups = read_groups(entry, least=int(needs_maps))
     maps = {key: read_map(group["map"], n_classes) for key, group in groups.items()}
-    return FittedCalibration(method, columns, by, maps, entry["rows"].count())
+    return Calibrator(FittedCalibration(method, columns, by, maps, entry["rows"].count()))
 
 
-CALIBRATOR = Codec("calibrator", FittedCalibration, _write, lambda entry: Calibrator(_read(entry)))
+CALIBRATOR = Codec("calibrator", FittedCalibration, _write, _read)

@@ -1,7 +1,6 @@
 """Conformal intervals and prediction sets in a file."""
 
 from dataclasses import replace
-from typing import cast
 
 from tidyuq._core.checks import listing
 from tidyuq._core.errors import TidyuqError
@@ -32,7 +31,7 @@ _HOLDS_A_MODEL = (
 )
 
 
-def _write_quantiles(quantiles: ScoreQuantiles) -> Json:
+def _write_scores(quantiles: ScoreQuantiles) -> Json:
     parts = [
         {"scores": one.ascending.tolist()}
         | ({} if one.ratios is None else {"ratios": one.ratios.tolist()})
@@ -45,7 +44,7 @@ def _write_quantiles(quantiles: ScoreQuantiles) -> Json:
     }
 
 
-def _read_quantiles(entry: Entry, *, signed: bool = False) -> ScoreQuantiles:
+def _read_scores(entry: Entry, *, signed: bool = False) -> ScoreQuantiles:
     by, groups = read_groups(entry)
     ratio = entry["likelihood_ratio"].optional(read_scalar)
     scores = []
@@ -57,8 +56,8 @@ def _read_quantiles(entry: Entry, *, signed: bool = False) -> ScoreQuantiles:
     return ScoreQuantiles(by, tuple(groups), tuple(scores), pool, ratio, signed)
 
 
-def _write_split(intervals: Conformalised) -> Json:
-    source, step = intervals.source, cast(FittedSplitConformal, intervals.step)
+def _write_split(intervals: Conformalised[FittedSplitConformal]) -> Json:
+    source, step = intervals.source, intervals.step
     if not isinstance(source, NumberColumn) or isinstance(step.spread, FittedWorkflow):
         raise TidyuqError(_HOLDS_A_MODEL)
     return {
@@ -66,26 +65,24 @@ def _write_split(intervals: Conformalised) -> Json:
         "estimate": write_name(source.name),
         "score": step.score.name,
         "spread": write_name(step.spread),
-        **_write_quantiles(step.quantiles),
+        **_write_scores(step.quantiles),
     }
 
 
-def _read_split(entry: Entry) -> Conformalised:
+def _read_split(entry: Entry) -> Intervals:
     score = SPLIT_SCORES[entry["score"].choice(tuple(SPLIT_SCORES))]
     spread = entry["spread"].optional(read_scalar)
     entry["spread"].expect(
         (spread is None) != score.scaled, "a column for normalized scores, and else null"
     )
     source = NumberColumn(read_scalar(entry["estimate"]), read_scalar(entry["truth"]))
-    quantiles = _read_quantiles(entry, signed=score.signed)
-    # Only a model's spreads need a floor.
-    return Conformalised(
-        source, FittedSplitConformal(source.outcome, score, spread, 0.0, quantiles)
-    )
+    quantiles = _read_scores(entry, signed=score.signed)
+    step = FittedSplitConformal(source.outcome, score, spread, quantiles)
+    return Intervals(Conformalised(source, step))
 
 
-def _write_quantile(intervals: Conformalised) -> Json:
-    source, step = intervals.source, cast(FittedQuantileConformal, intervals.step)
+def _write_quantile(intervals: Conformalised[FittedQuantileConformal]) -> Json:
+    source, step = intervals.source, intervals.step
     if not isinstance(source, QuantileColumns):
         raise TidyuqError(_HOLDS_A_MODEL)
     (level,), (shifts,) = step.levels, step.shifts
@@ -94,21 +91,20 @@ def _write_quantile(intervals: Conformalised) -> Json:
         "lower": write_name(source.lower),
         "upper": write_name(source.upper),
         "level": level,
-        **_write_quantiles(shifts),
+        **_write_scores(shifts),
     }
 
 
-def _read_quantile(entry: Entry) -> Conformalised:
+def _read_quantile(entry: Entry) -> Intervals:
     level = entry["level"].number()
     entry["level"].expect(0 < level < 1, "above 0 and below 1")
     source = QuantileColumns(*(read_scalar(entry[key]) for key in ("lower", "upper", "truth")))
-    return Conformalised(
-        source, FittedQuantileConformal(source.outcome, (level,), (_read_quantiles(entry),))
-    )
+    step = FittedQuantileConformal(source.outcome, (level,), (_read_scores(entry),))
+    return Intervals(Conformalised(source, step))
 
 
-def _write_sets(conformalised: Conformalised) -> Json:
-    sets = cast(FittedConformalSets, conformalised.step)
+def _write_sets(conformalised: Conformalised[FittedConformalSets]) -> Json:
+    sets = conformalised.step
     if exotic := [one for one in sets.classes.values if as_scalar(one) is None]:
         raise TidyuqError(
             f"Saved sets must be of text, numbers or booleans, not of {listing(exotic, 2)}. "
@@ -126,7 +122,7 @@ def _write_sets(conformalised: Conformalised) -> Json:
     }
 
 
-def _read_sets(entry: Entry) -> Conformalised:
+def _read_sets(entry: Entry) -> PredictionSets:
     probabilities = read_tagged(entry["input"], [PROBABILITIES])
     lists = entry["scores"].items(len(probabilities.classes) if entry["by_class"].flag() else 1)
     classes = replace(probabilities.classes, column=read_scalar(entry["truth"]))
@@ -137,24 +133,12 @@ def _read_sets(entry: Entry) -> Conformalised:
         seed=entry["seed"].optional(Entry.count),
     )
     scores = tuple(ConformalScores(one.ascending(strictly=False)) for one in lists)
-    return Conformalised(probabilities, FittedConformalSets(classes, score, scores))
+    return PredictionSets(Conformalised(probabilities, FittedConformalSets(classes, score, scores)))
 
 
-SPLIT_CONFORMAL = Codec(
-    "split_conformal",
-    FittedSplitConformal,
-    _write_split,
-    lambda entry: Intervals(_read_split(entry)),
-)
-QUANTILE_CONFORMAL = Codec(
-    "quantile_conformal",
-    FittedQuantileConformal,
-    _write_quantile,
-    lambda entry: Intervals(_read_quantile(entry)),
-)
-PREDICTION_SETS = Codec(
-    "prediction_sets",
-    FittedConformalSets,
-    _write_sets,
-    lambda entry: PredictionSets(_read_sets(entry)),
+# Each is chosen by the class of the step, and writes that step together with its source.
+CONFORMAL = (
+    Codec("split_conformal", FittedSplitConformal, _write_split, _read_split),
+    Codec("quantile_conformal", FittedQuantileConformal, _write_quantile, _read_quantile),
+    Codec("prediction_sets", FittedConformalSets, _write_sets, _read_sets),
 )

@@ -13,11 +13,11 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq.calibration.calibrator import Calibrator, step_of
 from tidyuq.intervals.base import Conformalised, Intervals, PredictionSets, predictor_of
 from tidyuq.storage.calibrators import CALIBRATOR
-from tidyuq.storage.conformal import PREDICTION_SETS, QUANTILE_CONFORMAL, SPLIT_CONFORMAL
-from tidyuq.storage.reader import Damaged, Entry, UnknownType, read_tagged
+from tidyuq.storage.conformal import CONFORMAL
+from tidyuq.storage.reader import Damaged, Entry, Json, UnknownType, read_tagged, write_tagged
 
 FORMAT_VERSION = 1
-_KINDS = (CALIBRATOR, SPLIT_CONFORMAL, QUANTILE_CONFORMAL, PREDICTION_SETS)
+_KINDS = (CALIBRATOR, *CONFORMAL)
 
 
 def save(x: Calibrator | Intervals | PredictionSets, path: str | os.PathLike[str]) -> None:
@@ -42,23 +42,8 @@ def save(x: Calibrator | Intervals | PredictionSets, path: str | os.PathLike[str
     ...     tq.load(f"{folder}/calibrator.json")
     <calibrator: isotonic, for ".pred_1" (event 1), from 4 rows>
     """
-    inner = (
-        step_of(x)
-        if isinstance(x, Calibrator)
-        else predictor_of(x)
-        if isinstance(x, Intervals | PredictionSets)
-        else None
-    )
-    step = inner.step if isinstance(inner, Conformalised) else inner
-    codec = next((one for one in _KINDS if type(step) is one.kind), None)
-    if codec is None:
-        raise TidyuqError(
-            f"`x` must be a calibrator, or a conformal object that holds no model, not {show(x)}. "
-            "Use pickle for anything that holds a model."
-        )
-    target = _checked(path)
-    content = {"format": "tidyuq", "version": FORMAT_VERSION, "written_by": __version__}
-    content |= {"type": codec.tag, **codec.write(inner)}
+    body, target = _document(x), _checked(path)
+    content = {"format": "tidyuq", "version": FORMAT_VERSION, "written_by": __version__, **body}
     lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in content.items())
     try:
         _replace_whole(target.resolve(), "{\n" + ",\n".join(lines) + "\n}\n")
@@ -118,6 +103,20 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise TidyuqError(
             f"{name} is damaged: {error}. Restore it, or save the object again."
         ) from error
+
+
+def _document(x: object) -> Json:
+    if isinstance(x, Calibrator):
+        return write_tagged(step_of(x), [CALIBRATOR])
+    if isinstance(x, Intervals | PredictionSets):
+        predictor = predictor_of(x)
+        for codec in CONFORMAL:
+            if isinstance(predictor, Conformalised) and type(predictor.step) is codec.kind:
+                return {"type": codec.tag, **codec.write(predictor)}
+    raise TidyuqError(
+        f"`x` must be a calibrator, or a conformal object that holds no model, not {show(x)}. "
+        "Use pickle for anything that holds a model."
+    )
 
 
 def _checked(path: object) -> Path:

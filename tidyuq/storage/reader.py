@@ -17,6 +17,7 @@ from tidyuq.predictions import Classes
 T = TypeVar("T")
 Json = dict[str, Any]
 _LARGEST = sys.float_info.max
+_ORDERS = ("sorted", "declared", "ordered")
 
 
 class Damaged(Exception):
@@ -29,7 +30,7 @@ class UnknownType(Damaged):
 
 @dataclass(frozen=True)
 class Entry:
-    """A value in a document, with the way to it."""
+    """A value in a document, with its path for error messages."""
 
     value: Any
     place: str = ""
@@ -124,12 +125,8 @@ def read_tagged(entry: Entry, codecs: Sequence[Codec], *context: object) -> Any:
 
 
 def _range(low: float, high: float) -> str:
-    return (f" from {low:g}" if low > -_LARGEST else "") + (
-        f" up to {high:g}" if high < _LARGEST else ""
-    )
-
-
-_ORDERS = ("sorted", "declared", "ordered")
+    start = f" from {low:g}" if low > -_LARGEST else ""
+    return start + (f" up to {high:g}" if high < _LARGEST else "")
 
 
 def as_scalar(value: object) -> Any:
@@ -205,7 +202,7 @@ def read_class_columns(entry: Entry) -> tuple[Classes, dict[str, Name]]:
         len(columns) >= needed and is_distinct, "a name of its own for each class"
     )
     classes = Classes(names, names.index(entry["event"].choice(names)), template)
-    # An early file does not say whether the event was given, but an unusual one must have been.
+    # `event_given` is optional. Without it, only an unusual event is known to have been given.
     says = "event_given" in entry.value
     was_given = entry["event_given"].flag() if says else not classes.event_is_usual
     return replace(classes, event_was_given=was_given), columns

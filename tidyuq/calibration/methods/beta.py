@@ -10,9 +10,9 @@ from tidyuq._frames import Frame, Name, Names
 from tidyuq._linear.families import BINOMIAL
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.methods.curves import BetaCurve, BetaFitter, Shape
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -129,6 +129,5 @@ def cal_validate_beta(
     1    calibrated  0.18
     """
     arguments = CalibrationArguments(truth, estimate, by, weights, event)
-    return validate_calibrators(
-        [Beta(shape_params, location_params)], resamples, arguments, metrics
-    )
+    method = Beta(shape_params, location_params)
+    return validate_calibrators([method], resamples, arguments, metrics)

@@ -13,6 +13,16 @@ from tidyuq._linear.families import BINOMIAL
 from tidyuq._linear.regression import Regression
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 
+Shape = Literal["free", "a = b", "a = 0", "b = 0", "flat"]
+# For each restriction, what its free parameters add to (a, b).
+_SHAPES: dict[Shape, Floats] = {
+    "free": np.eye(2),
+    "a = b": np.array([[1.0, 1.0]]),
+    "a = 0": np.array([[0.0, 1.0]]),
+    "b = 0": np.array([[1.0, 0.0]]),
+    "flat": np.empty((0, 2)),
+}
+
 
 @dataclass(frozen=True)
 class BetaCurve:
@@ -33,17 +43,6 @@ class BetaCurve:
         # Not a matrix product, whose last digit depends on a row's place in the block.
         log_p, minus_log_rest = log_features(scores, self.limits)
         return np.asarray(self.c + self.a * log_p + self.b * minus_log_rest)
-
-
-Shape = Literal["free", "a = b", "a = 0", "b = 0", "flat"]
-# For each restriction, what its free parameters add to (a, b).
-_SHAPES: dict[Shape, Floats] = {
-    "free": np.eye(2),
-    "a = b": np.array([[1.0, 1.0]]),
-    "a = 0": np.array([[0.0, 1.0]]),
-    "b = 0": np.array([[1.0, 0.0]]),
-    "flat": np.empty((0, 2)),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +66,8 @@ class LogisticFitter:
         overlapping = np.flatnonzero(~weightings.separated)
         if len(overlapping):
             solved = regression.solve_each(weightings.take(overlapping).weights)
-            coefficients[overlapping, start:], converged[overlapping] = (
-                solved.coefficients,
-                solved.converged,
-            )
+            coefficients[overlapping, start:] = solved.coefficients
+            converged[overlapping] = solved.converged
         for at in np.flatnonzero(weightings.separated).tolist():
             smoothed = Regression(regression.x, weightings.targets(at), BINOMIAL, self.intercept)
             coefficients[at, start:] = smoothed.solve(weightings.weights[at]).coefficients

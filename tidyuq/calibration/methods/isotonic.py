@@ -13,8 +13,8 @@ from tidyuq._core.seeds import Purpose, generator, resolve_seed
 from tidyuq._frames import Frame, Name, Names
 from tidyuq.calibration.calibration_set import TIE, CalibrationSet
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import seed_for, validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -48,11 +48,8 @@ class IsotonicFitter:
         if self._has_ties:
             starts = _tie_starts(scores)
             totals = run_sums(weights, starts)
-            scores, means, weights = (
-                scores[starts],
-                run_sums(weights * means, starts) / totals,
-                totals,
-            )
+            means = run_sums(weights * means, starts) / totals
+            scores, weights = scores[starts], totals
         fit = isotonic_regression(means, weights=weights)
         corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
         return scores[corners], fit.x[corners]
@@ -108,7 +105,7 @@ def cal_estimate_isotonic(
     ----------
     estimate : str or list of str, optional
         By default ``.pred``, or the ``.pred_<class>`` columns. A column with another name is taken
-        for a regression's if the outcome is a number with more than two values. Margins, in
+        for a regression's if the outcome is a number with more than two values. Scores, in
         ``.score`` or ``.score_<class>``, serve too.
     data, truth, by, weights, event
         As in `cal_estimate_logistic`.
@@ -179,7 +176,7 @@ class IsotonicBoot(Method):
         scores, y = sample.scores[order], sample.y[order]
         starts = np.flatnonzero(np.r_[True, (np.diff(scores) != 0) | (np.diff(y) != 0)])
         isotonic = IsotonicFitter(scores[starts], y[starts])
-        # Nor on which class is the event: choosing the other reverses the pairs.
+        # Choosing the other class as the event reverses the pairs, which must not alter the draws.
         step = -1 if list(sample.classes) != sorted(sample.classes) else 1
         return lambda weightings: [
             self._averaged(isotonic, run_sums(weights[order], starts), step)
@@ -265,6 +262,5 @@ def cal_validate_isotonic_boot(
     True
     """
     arguments = CalibrationArguments(truth, estimate, by, weights, event)
-    return validate_calibrators(
-        [IsotonicBoot(seed_for(resamples, seed), times)], resamples, arguments, metrics
-    )
+    method = IsotonicBoot(seed_for(resamples, seed), times)
+    return validate_calibrators([method], resamples, arguments, metrics)

@@ -11,8 +11,8 @@ from tidyuq._frames import Frame, Name, Names
 from tidyuq._linear.splines import fit_spline
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 

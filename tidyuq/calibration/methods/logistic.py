@@ -14,11 +14,13 @@ from tidyuq._linear.families import BINOMIAL
 from tidyuq._linear.splines import Spline, fit_spline
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.methods.curves import BetaFitter, LogisticFitter
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
+
+Scale = Literal["logit", "probability", "score"]
 
 
 @dataclass(frozen=True)
@@ -47,15 +49,12 @@ class SmoothSigmoid:
         return BINOMIAL.mean(self.spline(np.clip(x, *self.spline.knots[[0, -1]])))
 
 
-Scale = Literal["logit", "probability", "score"]
-
-
 def score_scale(scale: Scale) -> Scale:
-    """The scale for predictions that are margins, which stand in for logits."""
+    """The scale for predictions that are unbounded scores, which stand in for logits."""
     if scale == "probability":
         raise TidyuqError(
-            '`scale="probability"` needs probabilities, but these predictions are margins. Leave '
-            "out `scale`."
+            '`scale="probability"` needs probabilities, but these predictions are unbounded '
+            "scores. Leave out `scale`."
         )
     return "score"
 
@@ -137,8 +136,8 @@ def cal_estimate_logistic(
         need not be monotone, and it is flat beyond the scores that it has seen.
     scale : {"logit", "probability", "score"}
         What the line is fitted to. On the logit scale it leaves a calibrated model alone.
-        ``"score"`` is for an unbounded margin such as an SVM's, in ``.score`` by default.
-        Where a model gives only margins, they stand in for the logits.
+        ``"score"`` is for an unbounded score such as an SVM's, in ``.score`` by default.
+        Where a model gives only such scores, they stand in for the logits.
     by : str or list of str, optional
         Columns whose groups each get their own map.
     weights : str, optional
@@ -192,7 +191,7 @@ def cal_validate_logistic(
     -------
     Resamples
         Read it with `collect_metrics` and `collect_predictions`, which carry ``.type`` and
-        ``.method``. The uncalibrated predictions have the method ``none``; margins with no
+        ``.method``. The uncalibrated predictions have the method ``none``; scores with no
         probabilities beside them are read as logits.
 
     Examples

@@ -14,11 +14,14 @@ from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import fit_multinomial, softmax
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.methods.logistic import Platt, Scale, score_scale
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
+
+# The coefficients grow with the square of the classes, and each step's work with the sixth power.
+_MOST_CLASSES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +36,6 @@ class Softmax:
         features = scores.T if self.floor is None else log_probabilities(scores, self.floor)
         terms = (np.outer(slopes, one) for slopes, one in zip(self.slopes.T, features, strict=True))
         return softmax(sum(terms, self.intercepts[:, None])).T
-
-
-# The coefficients grow with the square of the classes, and each step's work with the sixth power.
-_MOST_CLASSES = 40
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,8 @@ class Multinomial(Method):
         start = None
         for at in range(len(weightings)):
             kept = np.flatnonzero(weightings.weights[at])
-            scores, weights = (
-                take_rows(weightings.sample.scores, kept),
-                weightings.weights[at, kept],
-            )
+            scores = take_rows(weightings.sample.scores, kept)
+            weights = weightings.weights[at, kept]
             floor = floor_of(scores) if self.scale == "logit" else None
             x = (contrasts @ (scores.T if floor is None else log_probabilities(scores, floor))).T
             targets = weightings.sample.indicators.take(kept, axis=1)

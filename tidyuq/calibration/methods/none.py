@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from tidyuq._frames import Frame, Name, Names
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Method
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 

@@ -11,9 +11,9 @@ from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import LOG_TEMPERATURE_RANGE, fit_temperature, softmax
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.methods.curves import BetaCurve, BetaFitter
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 

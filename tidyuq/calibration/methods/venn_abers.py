@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidyuq._core.arrays import CACHE_CELLS, blocks, run_starts, run_sums
+from tidyuq._core.arrays import run_starts, run_sums
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Frame, Name, Names
 from tidyuq.calibration.calibration_set import CalibrationSet
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
+from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
-from tidyuq.calibration.raw_scores import CalibrationArguments
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.resampling.table.resamples import Resamples
 
 
 @dataclass(frozen=True, eq=False)
 class VennAbersSteps:
-    """Two step functions. A score on an edge takes the value that narrows the gap between them."""
+    """Two step functions. A score on an edge takes the value that brings them closer together."""
 
     lower_edges: Floats
     lower: Floats
@@ -57,6 +57,41 @@ class VennAbers(Method):
         return lambda weightings: [steps(weights) for weights in weightings.weights]
 
 
+def upper_steps(scores: Floats, events: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    """The isotonic fit at a new score that is taken to be an event, as a step function.
+
+    `scores` are distinct and ascending, with the weight of their events and of all their rows.
+    The result is edges and values: `values[i]` holds above `edges[i - 1]`, up to `edges[i]`.
+    """
+    from scipy.optimize import isotonic_regression
+
+    corners = isotonic_regression(events / totals, weights=totals).blocks
+    x, y = (np.append(0, np.cumsum(one)) for one in (totals, events))
+    corner_x, corner_y = x[corners], y[corners]
+    onward = np.append(np.diff(corner_y) / np.diff(corner_x), np.inf)
+    next_corner = np.repeat(np.arange(1, len(corners)), np.diff(corners))
+
+    # The fit is the largest, over starts up to the new score, of the least mean of a run from
+    # that start with the new event added. Such a run ends at a corner of the cumulative sum
+    # diagram's convex minorant: the first after which the minorant is steeper than the run.
+    start_x, start_y = x[:-1] - 1, y[:-1] - 1
+    low, high = next_corner, np.full(len(scores), len(corners) - 1)
+    while (low < high).any():
+        middle = (low + high) // 2
+        ends = onward[middle] * (corner_x[middle] - start_x) >= corner_y[middle] - start_y
+        low, high = np.where(ends, low, middle + 1), np.where(ends, middle, high)
+    means = np.append((corner_y[low] - start_y) / (corner_x[low] - start_x), 1)
+    values = np.maximum.accumulate(np.minimum(means, 1))
+    last_of_run = np.flatnonzero(np.diff(values))
+    return scores[last_of_run], np.append(values[last_of_run], 1.0)
+
+
+def lower_steps(scores: Floats, events: Floats, totals: Floats) -> tuple[Floats, Floats]:
+    """The same for a new score that is no event. `values[i]` holds from `edges[i - 1]` on."""
+    edges, values = upper_steps(-scores[::-1], (totals - events)[::-1], totals[::-1])
+    return -edges[::-1], 1 - values[::-1]
+
+
 def cal_estimate_venn_abers(
     data: Frame | Resamples,
     truth: Name | None = None,
@@ -70,9 +105,9 @@ def cal_estimate_venn_abers(
 
     A new row joins the calibration rows twice, as no event and as an event, and isotonic
     regression gives it p0 and p1. If rows are exchangeable, the one made with the row's true class
-    is calibrated. Their gap shows where calibration rows are few; it is not a confidence interval.
+    is calibrated. They differ most where calibration rows are few, but are no confidence interval.
     `cal_apply` gives p1 / (1 - p0 + p1), which is never 0 or 1, and adds the pair as
-    ``.pred_<class>_lower`` and ``.pred_<class>_upper``. It also takes margins, in ``.score``.
+    ``.pred_<class>_lower`` and ``.pred_<class>_upper``. It also takes scores, from ``.score``.
 
     Parameters
     ----------
@@ -120,40 +155,3 @@ def cal_validate_venn_abers(
     """
     arguments = CalibrationArguments(truth, estimate, by, weights, event)
     return validate_calibrators([VennAbers()], resamples, arguments, metrics)
-
-
-def upper_steps(scores: Floats, events: Floats, totals: Floats) -> tuple[Floats, Floats]:
-    """The isotonic fit at a new score that is taken to be an event, as a step function.
-
-    `scores` are distinct and ascending, with the weight of their events and of all their rows.
-    The result is edges and values: `values[i]` holds above `edges[i - 1]`, up to `edges[i]`.
-    """
-    from scipy.optimize import isotonic_regression
-
-    corners = isotonic_regression(events / totals, weights=totals).blocks
-    x, y = (np.append(0, np.cumsum(one)) for one in (totals, events))
-    corner_x, corner_y = x[corners], y[corners]
-    onward = np.append(np.diff(corner_y) / np.diff(corner_x), np.inf)
-    next_corner = np.repeat(np.arange(1, len(corners)), np.diff(corners))
-
-    # The fit is the largest, over starts up to the new score, of the least mean of a run from
-    # that start with the new event added. Such a run ends at a corner of the cumulative sum
-    # diagram's convex minorant: the first after which the minorant is steeper than the run.
-    means = np.ones(len(scores) + 1)
-    for rows in blocks(len(scores), 4, CACHE_CELLS):
-        start_x, start_y = x[rows] - 1, y[rows] - 1
-        low, high = next_corner[rows], np.full(len(start_x), len(corners) - 1)
-        while (low < high).any():
-            middle = (low + high) // 2
-            ends = onward[middle] * (corner_x[middle] - start_x) >= corner_y[middle] - start_y
-            low, high = np.where(ends, low, middle + 1), np.where(ends, middle, high)
-        means[rows] = (corner_y[low] - start_y) / (corner_x[low] - start_x)
-    values = np.maximum.accumulate(np.minimum(means, 1))
-    last_of_run = np.flatnonzero(np.diff(values))
-    return scores[last_of_run], np.append(values[last_of_run], 1.0)
-
-
-def lower_steps(scores: Floats, events: Floats, totals: Floats) -> tuple[Floats, Floats]:
-    """The same for a new score that is no event. `values[i]` holds from `edges[i - 1]` on."""
-    edges, values = upper_steps(-scores[::-1], (totals - events)[::-1], totals[::-1])
-    return -edges[::-1], 1 - values[::-1]

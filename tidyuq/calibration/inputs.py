@@ -1,4 +1,4 @@
-"""The predictions that calibrators learn from."""
+"""The held-out predictions that calibrators learn from, read from a frame or from results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.arrays import take_rows
+from tidyuq._core.arrays import rows_by_code, take_rows
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
@@ -39,6 +39,8 @@ from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.result_columns import FIT, PREDICTIONS, fitted_results, results_in
 from tidyuq.workflows.results import Results
 
+_SUGGESTED = {"two classes": "logistic", "several classes": "multinomial", "numbers": "linear"}
+
 
 @dataclass(frozen=True)
 class CalibrationArguments:
@@ -52,8 +54,8 @@ class CalibrationArguments:
 
 
 @dataclass(frozen=True, eq=False)
-class RawScores:
-    """Held-out predictions as maps learn from them. A row may have several, or none."""
+class CalibrationInputs:
+    """Held-out predictions, each called an entry. A row of the data may have several, or none."""
 
     predictions: Predictions
     columns: Columns
@@ -61,7 +63,7 @@ class RawScores:
 
     @classmethod
     def of(cls, held_out: Predictions, methods: Sequence[Method]) -> Self:
-        """Predictions in their own units, whose columns are the usual ones unless a frame's."""
+        """In the outcome's own units. Predictions that no frame gave get the usual columns."""
         held_out = held_out.expressed_as(held_out.outcome.untransformed)
         return cls(held_out, held_out.columns or _usual_columns(held_out, methods))
 
@@ -79,10 +81,17 @@ class RawScores:
     def scores(self) -> Floats:
         return scores_of(self.predictions, self.columns.type)
 
+    def by_group(self, members: Ints, groups: Groups) -> list[Ints]:
+        """Some entries, divided among the groups of their rows."""
+        if not groups.names:
+            return [members]
+        parts = rows_by_code(groups.codes[self.rows[members]], len(groups))
+        return [members[part] for part in parts]
+
     def sample(
         self, members: Ints, groups: Groups, group: int, methods: Sequence[Method]
     ) -> tuple[CalibrationSet, Ints, Floats | None]:
-        """Ascending entries as a sample, with their rows and any weights in the sample's order.
+        """The sample of some ascending entries, and their rows and weights in its order.
 
         The predictions of one row share its weight.
         """
@@ -97,8 +106,8 @@ class RawScores:
         if isinstance(classes, Classes) and len(classes) == 2:
             y = (y == classes.event).astype(float)
             names = (names[1 - classes.event], classes.event_name)
-        rows, weights = take_rows(self.rows, entries), self.predictions.weights
-        weights = None if weights is None else take_rows(weights, entries)
+        rows, weights = self.rows[entries], self.predictions.weights
+        weights = None if weights is None else weights[entries]
         if self._repeats_rows:
             weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
         where = f" where {groups.describe(group)}" if groups.names else ""
@@ -106,60 +115,47 @@ class RawScores:
 
     def n_distinct(self, members: Ints | slice) -> int:
         """How many of the table's rows these entries predict."""
-        if self.predictions.rows is None:
-            return len(self.rows[members] if isinstance(members, slice) else members)
-        seen = np.zeros(len(self.predictions.data), bool)
-        seen[self.rows[members]] = True
-        return int(np.count_nonzero(seen))
+        return int(np.count_nonzero(np.bincount(self.rows[members])))
 
     def suited(self, method: Method) -> Method:
         """The method's form for this kind of prediction; an error if it has none."""
         if self.target not in method.serves:
-            remedies = {
-                "two classes": "logistic",
-                "several classes": "multinomial",
-                "numbers": "linear",
-            }
             found: str = self.target
             if found != "numbers":
                 found += f" ({listing(self.predictions.classes.names)})"
             raise TidyuqError(
                 f"{show(method.name)} calibration is for {' or '.join(method.serves)}, but these "
-                f"predictions are of {found}. Use a method such as {show(remedies[self.target])}."
+                f"predictions are of {found}. Use a method such as {show(_SUGGESTED[self.target])}."
             )
         return method.on_scores() if isinstance(self.columns, ScoreColumns) else method
 
     @cached_property
     def _repeats_rows(self) -> bool:
-        return self.n_distinct(slice(None)) < len(self.rows)
+        return self.predictions.rows is not None and self.n_distinct(slice(None)) < len(self.rows)
 
 
 def scores_of(predictions: Predictions, kind: PredictionType) -> Floats:
     """One type of prediction as maps take it: of two classes, only the event's probability."""
     values = predictions.estimates[kind]
-    return (
-        values[:, predictions.classes.event] if kind == "prob" and values.shape[1] == 2 else values
-    )
+    is_binary = kind == "prob" and values.shape[1] == 2
+    return values[:, predictions.classes.event] if is_binary else values
 
 
-def scores_in_frame(
+def inputs_from_frame(
     table: Table,
     arguments: CalibrationArguments,
     methods: Sequence[Method],
     *,
     with_class: bool = False,
-) -> RawScores:
+) -> CalibrationInputs:
     """A frame's own prediction columns. With `with_class`, also its predicted classes, if any."""
     if arguments.truth is None:
         raise TidyuqError(
             "`truth` is missing. Name the column of observed outcomes, or pass a "
             "`fit_resamples` result."
         )
-    truth, estimate, event = (
-        table.require(arguments.truth, "truth"),
-        arguments.estimate,
-        arguments.event,
-    )
+    truth = table.require(arguments.truth, "truth")
+    estimate, event = arguments.estimate, arguments.event
     refuse_mixture(table, arguments.by)
     types = [usual_type(table, truth, estimate, event)]
     if any(method.reads_scores for method in methods):
@@ -169,28 +165,25 @@ def scores_in_frame(
     elif types == ["prob"] and with_class and CLASS in table:
         types.append("class")
     read = read_predictions(table, truth, estimate, types, event=event, weights=arguments.weights)
-    return RawScores.of(read, methods)
+    return CalibrationInputs.of(read, methods)
 
 
 def results_to_calibrate(resamples: Resamples) -> Results | None:
-    """The results of a table's fits, if it has those. A validation's are no input to another."""
+    """The results of a table's fits; None if it has no results, or only a validation's."""
     if FIT in resamples:
         return fitted_results(resamples)
     results = results_in(resamples, PREDICTIONS)
     return results if results and isinstance(results.candidates[0].source, Fits) else None
 
 
-def scores_in_results(
+def inputs_from_results(
     results: Results, arguments: CalibrationArguments, methods: Sequence[Method]
-) -> RawScores:
+) -> CalibrationInputs:
     """The held-out predictions of all splits, end to end."""
     read = results.held_out.predictions.weighted_by(Weights.of(arguments.weights))
     check_truth(arguments.truth, read.outcome.column)
-    if (
-        "class" in read.estimates
-        and "score" not in read.estimates
-        and any(one.reads_scores for one in methods)
-    ):
+    lacks_scores = "class" in read.estimates and "score" not in read.estimates
+    if lacks_scores and any(method.reads_scores for method in methods):
         read = read.with_estimates({"score": _held_out_scores(results.fits)})
     columns = _usual_columns(read, methods)
     if arguments.event is not None and isinstance(columns, ClassColumns):
@@ -202,7 +195,7 @@ def scores_in_results(
             f"`estimate` has {listing(strays)}, but a `fit_resamples` result knows its own "
             "predictions. Leave it out."
         )
-    return RawScores(read, columns)
+    return CalibrationInputs(read, columns)
 
 
 def _usual_columns(predictions: Predictions, methods: Sequence[Method]) -> Columns:
@@ -213,21 +206,21 @@ def _usual_columns(predictions: Predictions, methods: Sequence[Method]) -> Colum
         return ScoreColumns(classes, {classes.event_name: SCORE})
     if "prob" not in types:
         raise TidyuqError(
-            "The model gives no probabilities, and no margin for two classes. Use a model "
+            "The model gives no probabilities, and no score for two classes. Use a model "
             "that has `predict_proba`, or pass a frame with a `.score_<class>` column for each."
         )
     return ProbabilityColumns.usual(classes)
 
 
 def _held_out_scores(fits: Fits) -> Floats:
-    """Beside probabilities, scores are not kept, and so are predicted now."""
+    """Predict the scores, which `fit_resamples` does not keep if there are probabilities."""
     held_out = fits.held_out
     scores = np.empty(len(held_out.rows))
     for position in np.flatnonzero(held_out.sizes).tolist():
         fit, entries = fits.fit(position), held_out.entries(position)
         if fit is None or "score" not in fit.types:
             raise TidyuqError(
-                '`scale="score"` needs the margin of a two-class model, which this one does not '
+                '`scale="score"` needs the score of a two-class model, which this one does not '
                 "give. Leave out `scale`, or pass a frame with a `.score_<class>` column for each."
             )
         scores[entries] = fit.estimates_in(fits.frame, held_out.rows[entries], ["score"])["score"]
