@@ -312,3 +312,10 @@ def test_misuse_of_results_is_explained(frame):
     }.items():
         with pytest.raises(tq.TidyuqError, match=message):
             call()
+
+
+def test_validated_scores_give_their_columns_in_the_order_of_a_fit():
+    folds = tq.vfold_cv(tq.datasets.cells().head(300), v=3, seed=1)
+    fits = tq.fit_resamples(folds, tq.workflow("class ~ avg_inten_ch_2", LinearSVC()))
+    names = tq.collect_predictions(tq.cal_validate_logistic(fits)).filter(like=".pred").columns
+    assert list(names) == [".pred_class", ".pred_PS", ".pred_WS"]

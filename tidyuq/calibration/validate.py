@@ -124,7 +124,7 @@ def _with_needed_types(predictions: Predictions, metrics: Sequence[Metric]) -> P
     with_class = "class" not in estimates and any(metric.reads == "class" for metric in metrics)
     if scores is not None and "prob" not in estimates:
         chances = BINOMIAL.mean(scores) if scores.ndim == 1 else softmax(scores.T).T
-        estimates = predictions.outcome.estimates(chances, with_class=with_class) | estimates
+        estimates |= predictions.outcome.estimates(chances, with_class=with_class)
     elif with_class:
         estimates = predictions.outcome.estimates(estimates["prob"]) | estimates
     return replace(predictions, estimates=estimates)
