@@ -283,7 +283,7 @@ def test_predictions_of_the_wrong_kind_get_the_right_remedy(frame):
     calibrator = tq.cal_estimate_beta(frame(calibrated_rows()), "y")
     with pytest.raises(tq.TidyuqError, match='no column ".pred_1".*augment'):
         tq.cal_apply(frame({"x": [1]}), calibrator)
-    with pytest.raises(tq.TidyuqError, match="from -2 to 3. If these are margins"):
+    with pytest.raises(tq.TidyuqError, match="from -2 to 3. If they are unbounded scores"):
         tq.cal_apply(frame({".pred_1": [-2, 3]}), calibrator)
     with pytest.raises(tq.TidyuqError, match="For a regression"):
         tq.cal_table_breaks(frame({"y": [1, 5, 9], ".pred": [2.0, 4, 8]}), "y")

@@ -58,7 +58,7 @@ def test_the_event_of_a_margin_that_stays_is_not_changed(frame):
     data = frame(graded())
     rows = tq.workflow("grade ~ x1", LinearSVC()).fit(data).augment(data)
     calibrator = tq.cal_estimate_logistic(rows, "grade", event="poor")
-    with pytest.warns(tq.TidyuqWarning, match='".score" is a margin for "good".*event="poor"'):
+    with pytest.warns(tq.TidyuqWarning, match='".score" is a score for "good".*event="poor"'):
         once = calibrator.augment(rows)
     assert event_of(once) == "good"
     assert event_of(calibrator.predict(rows)) == "poor"

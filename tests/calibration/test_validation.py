@@ -197,7 +197,7 @@ def test_a_fold_without_a_class_is_skipped_for_every_method(frame):
 
 @pytest.mark.parametrize("event", [None, "no"])
 @pytest.mark.parametrize("model", [LinearSVC(), LogisticRegression()], ids=["svm", "both"])
-def test_margins_are_calibrated_straight_from_fits(model, event, frame):
+def test_scores_are_calibrated_straight_from_fits(model, event, frame):
     data = rows()
     fits = fitted(tq.vfold_cv(frame(data), 4, seed=1), model, event)
     scores = np.empty(len(data))
@@ -207,7 +207,7 @@ def test_margins_are_calibrated_straight_from_fits(model, event, frame):
     for chosen in (None, "yes", "no"):
         calibrator = tq.cal_estimate_logistic(fits, scale="score", event=chosen)
         is_against_score = (chosen, event) == ("no", None)
-        with pytest.warns(match="margin for") if is_against_score else nullcontext():
+        with pytest.warns(match="score for") if is_against_score else nullcontext():
             after = tq.cal_apply(frame({".score": scores}), calibrator)
         assert_allclose(values(after, ".pred_yes"), peer, atol=1e-6)
         assert_allclose(values(after, ".score"), scores)
@@ -230,7 +230,7 @@ def test_methods_are_compared_on_a_model_that_gives_only_margins(frame):
 
 
 @pytest.mark.parametrize("family", ["logistic", "isotonic", "isotonic_boot", "venn_abers"])
-def test_margins_calibrate_as_the_probabilities_that_they_are_logits_of(family, frame, tmp_path):
+def test_scores_calibrate_as_the_probabilities_that_they_are_logits_of(family, frame, tmp_path):
     data = predictions(TWO)[["y", ".pred_yes"]]
     scores = frame({"y": data["y"], ".score": logit(data[".pred_yes"])})
     options = {"seed": 1} if family == "isotonic_boot" else {}
@@ -262,7 +262,7 @@ def test_uncalibrated_margins_are_read_as_logits(frame):
     assert after < before
 
 
-def test_margins_of_several_classes_go_by_name(frame):
+def test_scores_of_several_classes_go_by_name(frame):
     task = "several classes"
     data = predictions(task)
     scores = {
