@@ -33,9 +33,11 @@ class Encoded:
     def rows(self, rows: Ints | None = None) -> Any:
         """A fresh copy of some rows or of all, which a model is free to overwrite."""
         x = self.x
-        if isinstance(x, Table):
-            return x.backend.snapshot(x.frame) if rows is None else x.take(rows).frame
-        return x.copy(order="K") if rows is None else take_rows(x, rows)
+        if not isinstance(x, Table):
+            return x.copy(order="K") if rows is None else take_rows(x, rows)
+        taken = x.frame if rows is None else x.take(rows).frame
+        # pandas answers a take of every row in order with the same memory.
+        return x.backend.snapshot(taken) if len(taken) == len(x) else taken
 
     @property
     def in_place(self) -> Any:
