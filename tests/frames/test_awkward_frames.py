@@ -1,5 +1,6 @@
 """Data as users bring it gives the numbers that clean data gives, through the whole main job."""
 
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -286,3 +287,43 @@ def test_columns_are_added_quietly_to_a_frame_of_many_fragments():
     found = tq.workflow("x2 ~ x1", tq.linear_reg()).fit(data).augment(data)
     pd.testing.assert_frame_equal(found.iloc[:, :-1], data)
     np.testing.assert_allclose(found[".pred"], [-1, 2, 5, 8])
+
+
+def with_attrs(data):
+    data = data.copy()
+    data.attrs["unit"] = "cm"
+    return data
+
+
+@pytest.mark.parametrize("rows", [[5, 0, 5, 9], [2, 3, 4], [1, 3, 5, 6], [7], []])
+@pytest.mark.parametrize("names", [["x1"], NUMBERS, NUMBERS + TEXTS])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.rename_axis(index="row", columns="variable"),
+        lambda data: data.set_axis(pd.RangeIndex(10, 170, 2)),
+        lambda data: data.astype({"x1": "int8"}),
+        lambda data: data.astype({"x1": bool}),
+        lambda data: data.astype(object),
+        with_attrs,
+        *(FORMS[name] for name in ["shuffled index", "multi-level index", "nullable", "arrow"]),
+    ],
+)
+def test_taken_rows_are_those_that_pandas_takes(change, names, rows):
+    data, rows = change(CLEAN[names]), np.array(rows, np.intp)
+    table = Table.of(data, keep=True)
+    taken, expected = table.take(rows).frame, data.take(rows)
+    pd.testing.assert_frame_equal(taken, expected, check_index_type=True)
+    assert taken.attrs == expected.attrs
+    taken.iloc[:1], taken.columns.name, taken.index.names = (
+        taken.iloc[-1:],
+        "a",
+        [None] * taken.index.nlevels,
+    )
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(table)).take(rows).frame, expected)
+
+
+def test_taking_rows_does_not_add_a_copy_of_the_data_to_a_pickle():
+    table = Table.of(pd.DataFrame(np.zeros((10_000, 2))), keep=True)
+    table.take(np.arange(3))
+    assert len(pickle.dumps(table)) < 1.1 * 160_000

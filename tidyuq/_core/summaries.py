@@ -63,9 +63,6 @@ def wilson_interval(events: Floats, total: Floats, conf_level: float) -> tuple[F
     return bound(-1), bound(1)
 
 
-_LONG_RUN = 5000
-
-
 @dataclass(frozen=True, eq=False)
 class Partition:
     """Each row is in one part. A part may be empty."""
@@ -86,11 +83,6 @@ class Partition:
 
     def __len__(self) -> int:
         return len(self.sizes)
-
-    @property
-    def suits_a_loop(self) -> bool:
-        """Whether the parts can be read in place, and each has the rows to repay a call."""
-        return self.scattered is None and (len(self) == 1 or self.sizes.mean() > _LONG_RUN)
 
     @cached_property
     def codes(self) -> Ints:

@@ -1,7 +1,7 @@
 """The operations that each frame library must supply, and how a value's library is found."""
 
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -58,9 +58,6 @@ class Backend(Protocol):
     def floats(self, frame: AnyFrame, names: Sequence[Name], *, copy: bool = True) -> Floats:
         """Columns of numbers or booleans as a matrix, with NaN for missing values."""
 
-    def own_array(self, series: Any) -> Floats | None:
-        """A read-only array of a column of 64-bit numbers; None if that would lose its dtype."""
-
     def days(self, series: Any) -> Floats:
         """Dates, times or durations as days."""
 
@@ -79,8 +76,11 @@ class Backend(Protocol):
     def columns_with_missing(self, frame: AnyFrame, names: Sequence[Name]) -> list[Name]:
         """Which of these columns have missing values."""
 
-    def take(self, frame: AnyFrame, rows: Ints) -> AnyFrame:
-        """Rows of a frame or series, by position."""
+    def take(self, series: Any, rows: Ints) -> Any:
+        """Values of a series, by position."""
+
+    def row_taker(self, frame: AnyFrame) -> Callable[[Ints], AnyFrame]:
+        """A function that takes rows of `frame` by position. It holds no copy of the data."""
 
     def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         """Columns, by exact name."""

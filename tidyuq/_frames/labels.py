@@ -45,26 +45,6 @@ class Labels:
         positions = {level: at for at, level in enumerate(dict.fromkeys(values))}
         return cls(np.array([positions[value] for value in values], np.intp), tuple(positions))
 
-    @classmethod
-    def without_hashing(cls, values: Ints) -> Self | None:
-        """Labels of booleans, integers in a narrow range or one repeated float; otherwise None.
-
-        Counting these is several times quicker than a frame library's search for distinct values.
-        """
-        if values.dtype.kind not in "bif" or not len(values):
-            return None
-        if values.dtype.kind == "f":
-            is_constant = (values == values[0]).all()
-            return cls.constant(float(values[0]), len(values)) if is_constant else None
-        low = int(values.min())
-        span = int(values.max()) - low
-        if span > len(values):
-            return None
-        offsets = np.subtract(values, low, dtype=np.intp)
-        occurs = np.bincount(offsets) > 0
-        levels = (np.flatnonzero(occurs) + low).astype(values.dtype).tolist()
-        return cls((np.cumsum(occurs) - 1).take(offsets), tuple(levels))
-
     @cached_property
     def names(self) -> list[str]:
         """The levels as text."""

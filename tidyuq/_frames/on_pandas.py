@@ -1,6 +1,7 @@
 """The `Backend` for pandas."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +69,6 @@ class PandasBackend:
             values = chosen.astype(object).where(chosen.notna(), np.nan).to_numpy(float, copy=True)
         return np.reshape(values, (len(frame), len(names)))
 
-    def own_array(self, series: Any) -> Floats | None:
-        is_plain = isinstance(series.dtype, np.dtype) and series.dtype in (np.float64, np.int64)
-        return series.to_numpy() if is_plain else None
-
     def days(self, series: Any) -> Floats:
         if series.dtype.kind != "m":
             series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
@@ -88,9 +85,6 @@ class PandasBackend:
             return self.labels(decoded if decoded.cat.ordered else decoded.astype(object))
         if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
             series = series.astype(float)
-        is_numpy = isinstance(series.dtype, np.dtype)
-        if is_numpy and (counted := Labels.without_hashing(series.to_numpy())) is not None:
-            return counted
         codes, uniques = pd.factorize(series, sort=True)
         if uniques.inferred_type.startswith("mixed") and any(
             isinstance(one, str) for one in uniques
@@ -126,10 +120,11 @@ class PandasBackend:
             if has_null or (_is_extension_float(dtype) and self.missing(frame[name]).any())
         ]
 
-    def take(self, frame: AnyFrame, rows: Ints) -> AnyFrame:
-        if isinstance(frame, pd.Series):  # a column is placed by position, and needs no index
-            return pd.Series(frame.array.take(rows), dtype=frame.dtype, copy=False)
-        return _with_own_columns(frame.take(rows), frame)
+    def take(self, series: Any, rows: Ints) -> Any:
+        return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
+
+    def row_taker(self, frame: AnyFrame) -> Callable[[Ints], AnyFrame]:
+        return _MatrixRows(frame) if _is_plain_matrix(frame) else partial(_take, frame)
 
     def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         return frame.iloc[:, list(map(frame.columns.get_loc, names))]
@@ -195,11 +190,49 @@ class PandasBackend:
         return pd.read_csv(path, dtype=dtypes, parse_dates=list(dates), keep_default_na=False)
 
 
-def _with_own_columns(part: AnyFrame, whole: AnyFrame) -> AnyFrame:
-    """pandas 2 shares the axis, so naming one resample's would name all the others'."""
-    if part.columns is whole.columns:
-        part.columns = whole.columns.view()
+def _take(frame: AnyFrame, rows: Ints) -> AnyFrame:
+    part = frame.take(rows)
+    if part.columns is frame.columns:  # pandas 2 shares the axis, and so any change of its name
+        part.columns = frame.columns.view()
     return part
+
+
+class _MatrixRows:
+    """`_take` for a frame that is one array, in half the time. It dominates a simple statistic."""
+
+    def __init__(self, frame: AnyFrame) -> None:
+        self.frame, self.values, self.columns = frame, frame.to_numpy().T, frame.columns
+        self.index = index = frame.index
+        self.labels_are_positions = (
+            isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+        )
+
+    def __call__(self, rows: Ints) -> AnyFrame:
+        values = self.values.take(rows, axis=1).T
+        # `Index.take` keeps evenly spaced labels as a range, which time series models rely on.
+        if self.labels_are_positions and len(rows) > 2 and rows[2] - rows[1] != rows[1] - rows[0]:
+            index = pd.Index(rows.astype(np.int64), name=self.index.name, copy=False)
+        else:
+            index = self.index.take(rows)
+        return pd.DataFrame(values, index, self.columns.view(), copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _MatrixRows, (self.frame,)  # `values` is a view, which pickle would store again
+
+
+def _is_plain_matrix(frame: AnyFrame) -> bool:
+    """Whether a frame is just its labels and one column-major NumPy array of numbers."""
+    if type(frame) is not pd.DataFrame or frame.attrs or not frame.flags.allows_duplicate_labels:
+        return False
+    dtypes = set(frame.dtypes)
+    if len(dtypes) != 1 or not all(
+        isinstance(one, np.dtype) and one.kind in "biuf" for one in dtypes
+    ):
+        return False
+    # If the columns are stored apart, each `to_numpy` copies them. One row shows that cheaply.
+    row = frame.iloc[:1]
+    is_one_array = np.may_share_memory(row.to_numpy(), row.to_numpy())
+    return bool(is_one_array and frame.to_numpy().flags.f_contiguous)
 
 
 def _is_extension_float(dtype: Any) -> bool:

@@ -1,8 +1,9 @@
 """The `Backend` for polars."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cache
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ class PolarsBackend:
 
     def snapshot(self, frame: AnyFrame) -> AnyFrame:
         # A polars column can share its memory with the NumPy array that it was made from.
-        return self.take(frame, np.arange(len(frame)))
+        return frame[np.arange(len(frame))]
 
     def get(self, frame: AnyFrame, name: Name) -> Any:
         return frame.get_column(name).alias("")
@@ -50,10 +51,6 @@ class PolarsBackend:
             values[:, at] = self.get(frame, name).cast(pl.Float64).to_numpy()
         return values
 
-    def own_array(self, series: Any) -> Floats | None:
-        is_plain = series.dtype in (pl.Float64, pl.Int64) and not _has_missing(series)
-        return series.to_numpy() if is_plain else None
-
     def days(self, series: Any) -> Floats:
         if series.dtype == pl.Duration:
             ticks = series.dt.total_microseconds()
@@ -65,12 +62,6 @@ class PolarsBackend:
         if isinstance(series.dtype, pl.Enum):
             levels = tuple(series.dtype.categories.to_list())
             return Labels(_codes(series.to_physical()), levels, declared=True)
-        is_countable = (
-            series.dtype in (pl.Int64, pl.Int32, pl.Int8, pl.Boolean, pl.Float64)
-            and not series.null_count()
-        )
-        if is_countable and (counted := Labels.without_hashing(series.to_numpy())) is not None:
-            return counted
         if series.dtype.is_float():
             series = series.fill_nan(None)
         if series.dtype == pl.Categorical:  # it declares no order of levels, so sort it as text
@@ -79,7 +70,8 @@ class PolarsBackend:
         if series.dtype == pl.String:
             codes = _codes(series.cast(pl.Enum(uniques)).to_physical())
         else:
-            codes = _codes(series.rank("dense").cast(pl.Int64) - 1)
+            places = _codes(uniques.search_sorted(series)) if len(uniques) else -1
+            codes = np.where(series.is_null().to_numpy(), -1, places)
         return Labels(codes, tuple(uniques.to_list()))
 
     def lists(self, series: Any) -> Labels | None:
@@ -105,8 +97,11 @@ class PolarsBackend:
     def columns_with_missing(self, frame: AnyFrame, names: Sequence[Name]) -> list[Name]:
         return [name for name in names if _has_missing(frame.get_column(name))]
 
-    def take(self, frame: AnyFrame, rows: Ints) -> AnyFrame:
-        return frame.gather(rows) if isinstance(frame, pl.Series) else frame[rows]
+    def take(self, series: Any, rows: Ints) -> Any:
+        return series.gather(rows)
+
+    def row_taker(self, frame: AnyFrame) -> Callable[[Ints], AnyFrame]:
+        return partial(operator.getitem, frame)
 
     def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         return frame[list(names)] if names else pl.DataFrame()

@@ -1,7 +1,7 @@
 """`Table`: a user's frame, read as checked arrays and extended with results."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -109,6 +109,10 @@ class Table:
         """Each column's kind. Where only the values can tell, None until `kind` is asked for it."""
         return dict(zip(self.names, map(self.backend.kind_of, self.frame.dtypes), strict=True))
 
+    @cached_property
+    def _row_taker(self) -> Callable[[Ints], AnyFrame]:
+        return self.backend.row_taker(self.frame)
+
     def require(self, name: Any, argument: str | None = None) -> Name:
         """`name`, if there is such a column."""
         if not isinstance(name, _NAME_TYPES):
@@ -192,7 +196,7 @@ class Table:
         return values
 
     def matrix_in_place(self, names: Sequence[Name]) -> tuple[Floats, dict[Name, Bools]]:
-        """`matrix` and `gaps`, with no copy where the frame's own memory will do.
+        """`matrix` and `missing_by_column`, with no copy where the frame's own memory will do.
 
         The array is read-only. Do not store it, since the user may later edit the frame.
         """
@@ -201,7 +205,7 @@ class Table:
         return values, _find_missing(values, names)
 
     def missing_in_numbers(self, names: Sequence[Name]) -> dict[Name, Bools]:
-        """`gaps` of columns read as numbers, with the errors of `matrix` but not its memory."""
+        """`missing_by_column` of columns read as numbers, with the errors of `matrix` but not its memory."""
         found = (
             _find_missing(values, names[piece]) for piece, values in _column_blocks(self, names)
         )
@@ -227,7 +231,7 @@ class Table:
 
     def take(self, rows: Ints) -> "Table":
         """Rows by position, with their pandas index."""
-        return Table(self.backend.take(self.frame, rows), self.backend, self.argument)
+        return Table(self._row_taker(rows), self.backend, self.argument)
 
     def select(self, names: Sequence[Name]) -> "Table":
         """Columns by name."""

@@ -12,7 +12,6 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
-from tidyuq.metrics.means import Means
 from tidyuq.predictions import Classes, Predictions, PredictionType, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 
@@ -68,25 +67,18 @@ class Metric:
         """The value on these rows; NaN if it is undefined."""
         if not len(predictions):
             return np.nan
-        scorer = self.prepare(predictions)
-        if isinstance(scorer, Means):
-            return scorer.once(predictions.weights)
         self._warn_of_left_out(predictions, Partition.whole(len(predictions)))
-        return float(scorer(predictions.row_weights[None])[0])
+        return float(self.prepare(predictions)(predictions.row_weights[None])[0])
 
     def score_each(self, predictions: Predictions, parts: Partition) -> Floats:
         """The value on each part of these rows."""
-        if not self.suits(predictions, parts):
+        outcome = predictions.outcome
+        # Class metrics hold a count for each part and class, which must fit in memory.
+        cells = len(parts) * len(outcome) if isinstance(outcome, Classes) else 0
+        if not self.scores_parts or not len(predictions) or cells > BLOCK_CELLS:
             return np.array([self.score(predictions.take(rows)) for rows in parts.rows])
         self._warn_of_left_out(predictions, parts)
         return cast(ScoresParts, self.prepare(predictions)).in_parts(parts, predictions.weights)
-
-    def suits(self, predictions: Predictions, parts: Partition) -> bool:
-        """Whether it can score all these parts at once, and gains by that."""
-        classes = predictions.outcome
-        counts = len(parts) * len(classes) if isinstance(classes, Classes) else 0
-        has_gain = len(predictions) > 0 and not parts.suits_a_loop
-        return self.scores_parts and has_gain and counts <= BLOCK_CELLS
 
     def behind(self, function: F) -> F:
         """Mark a public function as this metric's, so that `metric_set` accepts it."""

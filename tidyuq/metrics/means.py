@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Partition, ratio
 
@@ -27,15 +26,6 @@ class Means:
     def __call__(self, weights: Floats) -> Floats:
         totals = weights.sum(axis=1)
         return self.combine(*(ratio(weights @ term, totals) for term in self.whole_terms))
-
-    def once(self, weights: Floats | None) -> float:
-        """The score of one weight vector, with no temporary too large for the cache."""
-        sums = [
-            [one.sum() if weights is None else one @ weights[rows] for one in self.terms(rows)]
-            for rows in blocks(self.n_rows, 1, CACHE_CELLS)
-        ]
-        total = np.asarray(self.n_rows if weights is None else weights.sum())
-        return float(self.combine(*ratio(np.sum(sums, axis=0), total)))
 
     def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
         """The score of each part."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, Ty
 
 import numpy as np
 
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import AnyFrame, Labels, Name, Table
 
@@ -64,26 +64,23 @@ class Scheme(ABC):
 
     def assessment(self, number: int) -> Ints:
         """Positions of the rows to assess on: by default, all that were not analysed."""
-        return self.others(self.analysis(number))
+        return np.flatnonzero(self.row_counts(number) == 0)
 
-    def others(self, rows: Ints) -> Ints:
-        """The positions that are not among `rows`."""
-        return np.flatnonzero(self._lacking(rows))
+    def row_counts(self, number: int) -> Array:
+        """How often a split analyses each row."""
+        counts = np.zeros(self.n_rows)
+        np.add.at(counts, self.analysis(number), 1.0)
+        return counts
 
     def count_analysed(self, numbers: Ints) -> int:
         """How many distinct rows each split analyses, added up."""
-        lacking = (np.count_nonzero(self._lacking(self.analysis(one))) for one in numbers)
-        return len(numbers) * self.n_rows - int(sum(lacking))
-
-    def pair(self, number: int) -> tuple[Ints, Ints]:
-        """Both sets, as arrays that the caller may change. Some schemes can spare the copies."""
-        return self.analysis(number).copy(), self.assessment(number).copy()
+        return int(sum(np.count_nonzero(self.row_counts(number)) for number in numbers.tolist()))
 
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         """How often each split analyses each row, or each of `rows` (splits × rows)."""
         block = np.empty((len(numbers), self.n_rows if rows is None else len(rows)))
-        for at, number in enumerate(numbers):
-            counts = np.bincount(self.analysis(number), minlength=self.n_rows)
+        for at, number in enumerate(numbers.tolist()):
+            counts = self.row_counts(number)
             block[at] = counts if rows is None else counts.take(rows)
         return block
 
@@ -130,10 +127,17 @@ class Scheme(ABC):
         repeat = Labels(self.repeat_of(numbers), _numbered("Repeat", self.repeats))
         return {"id": repeat, "id2": within}
 
-    def _lacking(self, rows: Ints) -> Bools:
-        is_other = np.ones(self.n_rows, bool)
-        is_other[rows] = False
-        return is_other
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Marked(Scheme):
+    """A scheme that analyses the rows it marks, once each, and assesses the rest."""
+
+    @abstractmethod
+    def row_counts(self, number: int) -> Bools:
+        """Whether each row is analysed."""
+
+    def analysis(self, number: int) -> Ints:
+        return np.flatnonzero(self.row_counts(number))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

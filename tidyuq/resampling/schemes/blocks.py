@@ -25,7 +25,7 @@ _BATCH_ROWS = 2**15
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Blocks(Scheme):
-    """SplitBatches of rows are laid end to end, and the last is cut to give `n_rows` in all."""
+    """Blocks of rows are laid end to end, and the last is cut to give `n_rows` in all."""
 
     seed: int
     block_length: float
@@ -34,33 +34,15 @@ class Blocks(Scheme):
 
     def analysis(self, number: int) -> Ints:
         batch, place = divmod(number, self._batch_size)
-        return np.asarray(self._rows.get(batch, self._batch_rows)[place])
-
-    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        block, counts = np.empty((len(numbers), self.n_rows)), LastValueCache[Ints]()
-        for at, number in enumerate(numbers.tolist()):
-            batch, place = divmod(number, self._batch_size)
-            block[at] = counts.get(batch, self._batch_counts)[place]
-        return block if rows is None else block.take(rows, axis=1)
+        return np.asarray(self._rows.get(batch, self._draw)[place])
 
     @property
     def _batch_size(self) -> int:
         """Splits of a short series are drawn several at once, which spreads the overhead."""
         return max(1, _BATCH_ROWS // self.n_rows)
 
-    def _batch_rows(self, batch: int) -> Ints:
-        _, starts, lengths = self._draw(batch)
-        return runs(starts, lengths).reshape(-1, self.n_rows)
-
-    def _batch_counts(self, batch: int) -> Ints:
-        offsets, starts, lengths = self._draw(batch)
-        # The count rises where a run starts and falls where one ends.
-        steps = np.bincount(offsets + starts, minlength=self._batch_size * self.n_rows + 1)
-        np.subtract.at(steps, offsets + starts + lengths, 1)
-        return np.cumsum(steps, out=steps)[:-1].reshape(-1, self.n_rows)
-
-    def _blocks(self, batch: int) -> tuple[Ints, Ints, Ints]:
-        """For each block: where it begins in the batch, its first row and its length."""
+    def _draw(self, batch: int) -> Ints:
+        """The analysis rows of a batch of splits (splits × rows)."""
         n, length, total = self.n_rows, self.block_length, self._batch_size * self.n_rows
         random, splits = generator(self.seed, Purpose.RESAMPLES, batch), np.arange(0, total, n)
         if self.method == "stationary":
@@ -71,21 +53,9 @@ class Blocks(Scheme):
         else:
             edges = np.add.outer(splits, np.arange(0, n, int(length))).ravel()
         places = n - int(length) + 1 if self.method == "moving" else n
-        return edges, random.integers(0, places, len(edges)), np.diff(edges, append=total)
-
-    def _draw(self, batch: int) -> tuple[Ints, Ints, Ints]:
-        """For each run: where its split begins in the batch, its first row and its length."""
-        n, (edges, starts, lengths) = self.n_rows, self._blocks(batch)
-        offsets = edges // n * n
-        # A block that passes the last row goes on as a second run from the first.
-        wraps = np.flatnonzero(starts + lengths > n)
-        excess = starts[wraps] + lengths[wraps] - n
-        lengths[wraps] -= excess
-        return (
-            np.insert(offsets, wraps + 1, offsets[wraps]),
-            np.insert(starts, wraps + 1, 0),
-            np.insert(lengths, wraps + 1, excess),
-        )
+        rows = runs(random.integers(0, places, len(edges)), np.diff(edges, append=total))
+        rows[rows >= n] -= n  # a block that passes the last row goes on from the first
+        return rows.reshape(-1, n)
 
 
 def block_bootstraps(

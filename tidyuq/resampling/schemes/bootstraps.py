@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.checks import check_count
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
@@ -36,48 +35,24 @@ class Bootstraps(Scheme):
         self._stream.put(number + 1, stream)
         return drawn
 
-    def pair(self, number: int) -> tuple[Ints, Ints]:
-        drawn = self.analysis(number)
-        return drawn, self.others(drawn)
-
-    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        block = np.zeros((len(numbers), self.n_rows))
-        for at, drawn in enumerate(map(self.analysis, numbers.tolist())):
-            if self.n_rows < 2 * CACHE_CELLS:
-                np.add.at(block[at], drawn, 1.0)
-            else:  # as bytes, the counts of a long table still fit the cache
-                counts = np.zeros(self.n_rows, np.uint8)
-                np.add.at(counts, drawn, np.uint8(1))
-                block[at] = counts
-        return block if rows is None else block.take(rows, axis=1)
-
     def _draw(self, stream: np.random.Generator) -> Ints:
+        uniforms = stream.random(self.n_rows)
         if self.layers.codes is None:
-            uniforms = stream.random(self.n_rows)
             uniforms *= self.n_rows
             return uniforms.astype(np.intp)
-        listed, starts, sizes = self._by_stratum
-        drawn = np.empty(self.n_rows, np.intp)
-        for part in blocks(self.n_rows, 1, CACHE_CELLS):
-            uniforms = stream.random(part.stop - part.start)
-            uniforms *= sizes[part]
-            places = uniforms.astype(np.intp)
-            places += starts[part]
-            drawn[part] = listed.take(places)
-        return drawn
+        starts, sizes = self._stratum_of_rows
+        uniforms *= sizes
+        return self.layers.members.take(starts + uniforms.astype(np.intp)).astype(np.intp)
+
+    @cached_property
+    def _stratum_of_rows(self) -> list[Ints]:
+        """For each row, where its stratum starts in `layers.members`, and its size."""
+        layers = self.layers
+        return [one.astype(np.int32)[layers.codes] for one in (layers.starts, layers.sizes)]
 
     @cached_property
     def _stream(self) -> LastValueCache[np.random.Generator]:
         return LastValueCache()
-
-    @cached_property
-    def _by_stratum(self) -> tuple[Ints, Ints, Ints]:
-        """The rows listed by stratum, and the start and size of each row's stratum in that list."""
-        layers = self.layers
-        starts, sizes = (
-            one.astype(np.int32)[layers.codes] for one in (layers.starts, layers.sizes)
-        )
-        return layers.members, starts, sizes
 
 
 def bootstraps(

@@ -7,55 +7,29 @@ import numpy as np
 
 from tidyuq._core.checks import check_count
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Bools, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
-from tidyuq.resampling.scheme import LastValueCache, Scheme, SchemeKind, scheme_seed
+from tidyuq.resampling.scheme import LastValueCache, Marked, SchemeKind, scheme_seed
 from tidyuq.resampling.schemes.strata import Strata
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Folds(Scheme):
+class Folds(Marked):
     """A scheme that is defined by each row's fold."""
 
     kind: SchemeKind = "folds"
     prefix: str = "Fold"
-    _latest: LastValueCache[Ints] = field(default_factory=LastValueCache, init=False)
+    _folds: LastValueCache[Ints] = field(default_factory=LastValueCache, init=False)
 
     @abstractmethod
     def assign(self, repeat: int) -> Ints:
         """Each row's fold, from 0, in one repeat."""
 
-    def analysis(self, number: int) -> Ints:
-        folds, fold = self._locate(number)
-        return np.flatnonzero(folds != fold)
-
-    def assessment(self, number: int) -> Ints:
-        folds, fold = self._locate(number)
-        return np.flatnonzero(folds == fold)
-
-    def count_analysed(self, numbers: Ints) -> int:
-        located = map(self._locate, numbers)
-        return int(sum(np.count_nonzero(folds != fold) for folds, fold in located))
-
-    def pair(self, number: int) -> tuple[Ints, Ints]:
-        return self.analysis(number), self.assessment(number)
-
-    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        block = np.empty((len(numbers), self.n_rows if rows is None else len(rows)))
-        repeats = self.repeat_of(numbers)
-        for at, number in enumerate(numbers):
-            every_fold, fold = self._locate(number)
-            if at == 0 or repeats[at] != repeats[at - 1]:
-                folds = every_fold if rows is None else every_fold.take(rows)
-            block[at] = folds != fold
-        return block
-
-    def _locate(self, number: int) -> tuple[Ints, int]:
-        """Each row's fold in a split's repeat, and the fold that the split holds out."""
+    def row_counts(self, number: int) -> Bools:
         repeat, fold = divmod(int(number), self.n_splits // self.repeats)
-        return self._latest.get(repeat, self._compact), fold
+        return np.asarray(self._folds.get(repeat, self._compact) != fold)
 
     def _compact(self, repeat: int) -> Ints:
         return self.assign(repeat).astype(np.min_scalar_type(self.n_splits // self.repeats))

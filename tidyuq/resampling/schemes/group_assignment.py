@@ -11,8 +11,8 @@ from tidyuq._core.arrays import combine_codes
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Name, Table
+from tidyuq.resampling.scheme import Marked
 from tidyuq.resampling.schemes.folds import Folds, deal
-from tidyuq.resampling.schemes.monte_carlo import Marked
 from tidyuq.resampling.schemes.strata import Strata, measurements, row_classes
 from tidyuq.resampling.schemes.units import Units
 
@@ -66,7 +66,7 @@ class GroupHoldout(Marked):
     groups: Units
     layers: Strata
 
-    def mark(self, number: int) -> Bools:
+    def row_counts(self, number: int) -> Bools:
         random, sizes = generator(self.seed, self.purpose, number), self.groups.sizes
         order = self.layers.shuffled(random)
         strata = np.split(order, self.layers.starts[1:])

@@ -1,48 +1,18 @@
 """Monte Carlo cross-validation: the same kind of random split, made several times."""
 
-from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
-import numpy as np
-
 from tidyuq._core.checks import check_count, check_proportion, counted
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Bools
 from tidyuq._core.ranks import exact, share_of
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
-from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
+from tidyuq.resampling.scheme import Marked, scheme_seed
 from tidyuq.resampling.schemes.strata import Strata
 from tidyuq.resampling.table.resamples import Resamples, split_table
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Marked(Scheme):
-    """A scheme that analyses the rows it marks, once each, and assesses the rest."""
-
-    _latest: LastValueCache[Bools] = field(default_factory=LastValueCache, init=False)
-
-    @abstractmethod
-    def mark(self, number: int) -> Bools:
-        """Whether each row is analysed."""
-
-    def analysis(self, number: int) -> Ints:
-        return np.flatnonzero(self._latest.get(number, self.mark))
-
-    def assessment(self, number: int) -> Ints:
-        return np.flatnonzero(~self._latest.get(number, self.mark))
-
-    def count_analysed(self, numbers: Ints) -> int:
-        return int(sum(np.count_nonzero(self.mark(number)) for number in numbers))
-
-    def pair(self, number: int) -> tuple[Ints, Ints]:
-        return self.analysis(number), self.assessment(number)
-
-    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        marks = np.array([self.mark(number) for number in numbers]).reshape(-1, self.n_rows)
-        return (marks if rows is None else marks.take(rows, axis=1)).astype(float)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,7 +47,7 @@ class Holdout(Marked):
             layers=layers,
         )
 
-    def mark(self, number: int) -> Bools:
+    def row_counts(self, number: int) -> Bools:
         return self.layers.sample(self.share, generator(self.seed, self.purpose, number))
 
 

@@ -1,15 +1,14 @@
 """Permutations: the data as it might look if some columns had nothing to do with the others."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tidyuq._core.checks import check_count, listing
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import Purpose, generator
-from tidyuq._frames import Frame, Name, Names, Table, as_names
+from tidyuq._frames import Frame, Names, Table, as_names
 from tidyuq.resampling.scheme import Altering, scheme_seed
 from tidyuq.resampling.schemes.strata import Strata
 from tidyuq.resampling.table.resamples import Resamples, split_table
@@ -23,27 +22,12 @@ class Permutations(Altering):
     layers: Strata
 
     def sources(self, number: int) -> Ints:
-        shuffled = self.layers.shuffled(self._random(number))
+        shuffled = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
         if self.layers.codes is None:
             return shuffled
         sources = np.empty(self.n_rows, np.intp)
         sources[self.layers.members] = shuffled
         return sources
-
-    def replacements(self, table: Table, number: int) -> dict[Name, Any]:
-        name, *others = self.altered
-        values = None if others else table.backend.own_array(table.series(name))
-        if values is None:
-            return super().replacements(table, number)
-        return {name: self.altered_numbers(values, number)}
-
-    def altered_numbers(self, values: Floats, number: int) -> Floats:
-        if self.layers.codes is not None:
-            return super().altered_numbers(values, number)
-        return self._random(number).permutation(values)  # the same order, with no positions
-
-    def _random(self, number: int) -> np.random.Generator:
-        return generator(self.seed, Purpose.RESAMPLES, number)
 
 
 def permutations(

@@ -115,10 +115,6 @@ class WholeUnits(Scheme):
     def assessment(self, number: int) -> Ints:
         return self.units.rows_in(self.draws.assessment(number))
 
-    def pair(self, number: int) -> tuple[Ints, Ints]:
-        drawn, held_out = self.draws.pair(number)
-        return self.units.rows_of(drawn), self.units.rows_in(held_out)
-
     def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
         codes = self.units.codes if rows is None else self.units.codes.take(rows)
         block = self.draws.weights(numbers).take(codes, axis=1)

@@ -195,12 +195,6 @@ class Windows(Scheme):
     def count_analysed(self, numbers: Ints) -> int:
         return int((self.bounds[numbers, 1] - self.bounds[numbers, 0]).sum())
 
-    def weights(self, numbers: Ints, rows: Ints | None = None) -> Floats:
-        block = np.zeros((len(numbers), self.n_rows))
-        for at, number in enumerate(numbers):
-            block[at, self.analysis(number)] = 1
-        return block if rows is None else block.take(rows, axis=1)
-
 
 @dataclass(frozen=True)
 class Slide:

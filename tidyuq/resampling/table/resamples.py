@@ -141,7 +141,7 @@ class Resamples(Pipeable):
                 f"These splits were made for {counted(n_rows, 'row')}, but `X` has {given:,}. "
                 "Make them from the same rows, in the same order."
             )
-        return map(self._splits.scheme.pair, self._splits.numbers.tolist())
+        return ((split.in_id, split.out_id) for split in map(self._splits.cell, range(len(self))))
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """The number of splits, as scikit-learn asks for it."""
