@@ -76,12 +76,14 @@ def test_other_dtypes_and_indexes_give_the_same_numbers_in_the_same_library(form
 
 @pytest.mark.parametrize("form", FORMS)
 def test_missing_values_are_the_same_in_every_dtype(form):
-    gappy = CLEAN.assign(x1=CLEAN["x1"].mask(CLEAN.index == 0), g=CLEAN["g"].mask(CLEAN.index == 1))
+    incomplete = CLEAN.assign(
+        x1=CLEAN["x1"].mask(CLEAN.index == 0), g=CLEAN["g"].mask(CLEAN.index == 1)
+    )
     workflow = tq.workflow("y ~ x1 + g", tq.linear_reg())
     with pytest.warns(tq.TidyuqWarning, match="Left out 2 rows"):
-        fit = workflow.fit(FORMS[form](gappy))
+        fit = workflow.fit(FORMS[form](incomplete))
     expected = np.r_[np.nan, np.nan, workflow.fit(CLEAN[2:]).predict(CLEAN[2:])[".pred"]]
-    np.testing.assert_allclose(values(fit.predict(FORMS[form](gappy)), ".pred"), expected)
+    np.testing.assert_allclose(values(fit.predict(FORMS[form](incomplete)), ".pred"), expected)
 
 
 def test_nan_counts_as_missing_in_polars_and_comes_out_as_null():

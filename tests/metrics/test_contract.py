@@ -91,13 +91,13 @@ def test_groups_and_methods_are_scored_apart(metric, classes, frame):
     assert score(metric, frame(rows.rename(columns={"g": ".method"}))) == pytest.approx(apart)
 
 
-def test_rows_with_gaps_are_left_out_with_one_warning(metric, classes, frame):
+def test_rows_with_missing_values_are_left_out_with_one_warning(metric, classes, frame):
     rows = rows_for(classes)
-    gappy = rows.copy()
-    gappy.loc[0, "y"] = None
-    gappy.loc[1, [name for name in rows if name.startswith(".pred")]] = None
+    incomplete = rows.copy()
+    incomplete.loc[0, "y"] = None
+    incomplete.loc[1, [name for name in rows if name.startswith(".pred")]] = None
     with pytest.warns(tq.TidyuqWarning, match="Left out 2 rows of 120") as caught:
-        found = score(metric, frame(gappy))
+        found = score(metric, frame(incomplete))
     assert len(caught) == 1
     assert found == pytest.approx(score(metric, rows[2:]))
 

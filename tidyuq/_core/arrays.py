@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 CACHE_CELLS = 2**15
 """Floats in a temporary that is reread at once, so that a few of them fit a core's cache."""
@@ -21,7 +25,7 @@ def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
         yield slice(piece * count // pieces, (piece + 1) * count // pieces)
 
 
-def take_rows(values: Floats, rows: Ints | slice) -> Floats:
+def take_rows(values: NDArray[Scalar], rows: Ints | slice) -> NDArray[Scalar]:
     """values[rows], by the route that is fast for the array's layout."""
     if isinstance(rows, slice):
         return values[rows]
@@ -77,7 +81,7 @@ def combine_codes(columns: Sequence[Ints]) -> tuple[Ints, Ints]:
 
 
 def distinct_marks(marks: Bools) -> tuple[Ints, Ints]:
-    """Number the distinct rows of a matrix of marks; also give one row of each."""
+    """Number the distinct rows of a boolean matrix; also give one row of each."""
     packed = np.packbits(marks, axis=1)
     if packed.shape[1] <= 2:
         return combine_codes(list(packed.T))
@@ -86,7 +90,7 @@ def distinct_marks(marks: Bools) -> tuple[Ints, Ints]:
     return codes, examples
 
 
-def run_starts(ascending: Floats) -> Ints:
+def run_starts(ascending: Array) -> Ints:
     """Where each run of equal values begins."""
     return np.flatnonzero(np.r_[True, ascending[1:] != ascending[:-1]])
 

@@ -1,4 +1,4 @@
-"""One item's value, error and warnings, kept as data: a worker's never reach its parent."""
+"""A job's value, error and warnings as data, which a worker can send back to its parent."""
 
 import threading
 import warnings
@@ -70,7 +70,7 @@ recording = _Recorder().recording
 
 
 def attempt(job: Callable[[Item], T], item: Item) -> Attempt[T]:
-    """Run one item."""
+    """Run the job on one item, and record its error and warnings."""
     value, error = None, None
     with recording() as notes:
         try:
@@ -81,7 +81,7 @@ def attempt(job: Callable[[Item], T], item: Item) -> Attempt[T]:
 
 
 def replay_warnings(attempts: Sequence[Attempt[Any]]) -> None:
-    """Issue each kind of recorded warning once, with its count. Numbers do not make a new kind."""
+    """Issue each warning once, with a count. Those that differ only in digits count as one."""
     examples: dict[Note, str] = {}
     totals: Counter[Note] = Counter()
     for (category, message), count in Counter(n for one in attempts for n in one.warnings).items():

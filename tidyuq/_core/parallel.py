@@ -17,7 +17,14 @@ from tidyuq._core.errors import TidyuqError
 
 Blocks = Generator[list[Attempt[T]], None, None]
 
-_QUIET_SECONDS = 1.5
+_QUIET_SECONDS = 1.5  # before a progress bar appears
+_START_SECONDS = 2.5  # to start workers, which must import the model's library
+_TIMING_SECONDS = 0.02  # of work, before its speed is trusted
+_BLOCK_SECONDS = 0.5  # of work that is sent to a worker at once
+_MOST_BLOCKS_PER_WORKER = 25
+_FINE_BLOCKS_PER_WORKER = 500
+_RESENDS = 3
+_MOST_THREADS = 8
 
 
 @contextmanager
@@ -32,11 +39,6 @@ def progress(total: int, label: str) -> Iterator[Callable[[int], object]]:
 
     with tqdm(total=total, desc=label, delay=_QUIET_SECONDS, leave=False) as bar:
         yield bar.update
-
-
-# What it costs to start workers, which must import the model's library.
-_START_SECONDS = 2.5
-_TIMING_SECONDS = 0.02
 
 
 def run_each(
@@ -69,6 +71,7 @@ def run_each(
 
 
 def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: bool) -> Blocks[T]:
+    """Run items in this process, and hand the rest to workers once that would be quicker."""
     done, started = 0, time.perf_counter()
     with recording():  # cheaper than installing the recorder for each item
         while done < len(items):
@@ -100,9 +103,6 @@ def _repays_workers(seconds_each: float, items_left: int) -> bool:
     return bool(seconds_each * rounds_saved > _START_SECONDS)
 
 
-_MOST_THREADS = 8
-
-
 def on_threads(job: Callable[[Item], T], items: Iterable[Item], n_jobs: int | None) -> Iterator[T]:
     """The job's values in order, on `n_jobs` threads or else on the cores."""
     from joblib import cpu_count, effective_n_jobs, parallel_config
@@ -113,12 +113,6 @@ def on_threads(job: Callable[[Item], T], items: Iterable[Item], n_jobs: int | No
     # BLAS's own threads would fight ours for the cores. joblib's pool polls, at 10 ms a time.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
         yield from pool.map(job, items)
-
-
-_BLOCK_SECONDS = 0.5
-_MOST_BLOCKS_PER_WORKER = 25
-_FINE_BLOCKS_PER_WORKER = 500
-_RESENDS = 3
 
 
 def wants_workers(n_jobs: int | None) -> bool:
@@ -151,7 +145,7 @@ def active_config() -> tuple[Any, int | None]:
 
 
 def _pickled_size(value: object) -> int:
-    """The bytes that it takes to send `value` to a worker. Its arrays are not copied to tell."""
+    """The bytes that it takes to send `value` to a worker. Arrays are measured in place."""
     import cloudpickle
 
     buffers: list[pickle.PickleBuffer] = []
@@ -170,7 +164,7 @@ def on_workers(
     keeps_arguments = type(backend) is joblib.parallel.BACKENDS.get("dask")
     uses_threads = getattr(backend, "uses_threads", False)
     streams = getattr(backend, "supports_return_generator", True)
-    # Their blocks cost little to send and run on after Ctrl-C, so joblib gathers them by time.
+    # On these, a block is cheap to send but cannot be interrupted, so blocks are kept small.
     is_fine = keeps_arguments or uses_threads
     spans = _spans(len(items), joblib.effective_n_jobs(n_jobs), seconds_each, is_fine)
 
@@ -216,6 +210,8 @@ def _spans(count: int, workers: int, seconds_each: float | None, is_fine: bool) 
 
 @dataclass(eq=False)
 class _Cargo(Generic[Item, T]):
+    """What a worker is sent. Dask asks for its size, to decide whether to keep it there."""
+
     job: Callable[[Item], T]
     items: Sequence[Item]
     size: int = 0

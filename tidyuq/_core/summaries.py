@@ -11,14 +11,14 @@ import numpy as np
 from tidyuq._core.arrays import rows_by_code, spans_of, starts_of
 from tidyuq._core.objects import Bools, Floats, Ints
 
-# Below this, one count over a whole block beats a count for each weight vector.
+# With fewer rows, one `bincount` of all weight vectors is quicker than one for each.
 _FEW_ROWS = 200
 
 Scorer = Callable[[Floats], Floats]
 """From a block of weight vectors to one value each; NaN where the value is undefined."""
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Floats | Ints, bottom: Floats | Ints) -> Floats:
     """top / bottom, and NaN where bottom is 0."""
     return np.asarray(top / np.where(bottom != 0, bottom, np.nan))
 
@@ -33,11 +33,16 @@ def mean_score(scorers: Sequence[Scorer]) -> Scorer:
     return lambda weights: mean_of_defined(np.array([one(weights) for one in scorers]), axis=0)
 
 
+def weighted_counts(codes: Ints, weights: Floats | Bools | None, count: int) -> Floats:
+    """The total weight at each code below `count`."""
+    return np.asarray(np.bincount(codes, weights, count), float)
+
+
 def sums_by_code(codes: Ints, count: int, weights: Floats) -> Floats:
     """Each weight vector's total at each code (vectors × codes)."""
     if len(codes) < _FEW_ROWS:
         cells = np.add.outer(np.arange(len(weights)) * count, codes).ravel()
-        return np.bincount(cells, weights.ravel(), len(weights) * count).reshape(-1, count)
+        return weighted_counts(cells, weights.ravel(), len(weights) * count).reshape(-1, count)
     return np.reshape([np.bincount(codes, one, count) for one in weights], (len(weights), count))
 
 
@@ -69,7 +74,7 @@ class Partition:
 
     sizes: Ints
     scattered: Ints | None = None
-    """Each row's part; None where the parts are runs, end to end."""
+    """Each row's part; None where the parts are consecutive runs of rows."""
 
     @classmethod
     def whole(cls, n_rows: int) -> Self:
@@ -103,10 +108,10 @@ class Partition:
         scattered = None if self.scattered is None else self.scattered[kept]
         return Partition(self.sums(kept).astype(np.intp), scattered)
 
-    def sums(self, values: Floats) -> Floats:
+    def sums(self, values: Floats | Bools) -> Floats:
         """Each part's sum."""
         if self.scattered is not None:
-            return np.bincount(self.scattered, values, len(self))
+            return weighted_counts(self.scattered, values, len(self))
         sums, has_rows = np.zeros(len(self)), self.sizes > 0
         sums[has_rows] = np.add.reduceat(values, starts_of(self.sizes)[has_rows], dtype=float)
         return sums
@@ -123,7 +128,7 @@ class Partition:
 
 
 class ScoresParts(Protocol):
-    """A scorer that needs no call for each part."""
+    """A scorer that can score thousands of groups or windows in one pass."""
 
     def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
         """The score of each part."""

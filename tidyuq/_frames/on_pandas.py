@@ -86,9 +86,8 @@ class PandasBackend:
         if series.dtype.kind == "f":  # Arrow floats can hold NaN beside null
             series = series.astype(float)
         codes, uniques = pd.factorize(series, sort=True)
-        if uniques.inferred_type.startswith("mixed") and any(
-            isinstance(one, str) for one in uniques
-        ):
+        is_mixed = uniques.inferred_type.startswith("mixed")
+        if is_mixed and any(isinstance(one, str) for one in uniques):
             # `read_csv` infers types chunk by chunk, so one level can occur as both 1 and "1".
             return self.labels(pd.Series([*map(label_text, uniques), None]).take(codes))
         return Labels(codes, tuple(uniques.tolist()))
@@ -137,14 +136,11 @@ class PandasBackend:
         new: dict[Name, Any] = {}
         for name, values in columns.items():
             array = _array(values)
-            if name not in frame.columns:
-                new[name] = array
-            elif copy:
-                result[name] = array
+            if name in frame.columns:
+                dtype = getattr(array, "dtype", None)
+                result[name] = array if copy else pd.Series(array, frame.index, dtype, copy=False)
             else:
-                result[name] = pd.Series(
-                    array, frame.index, getattr(array, "dtype", None), copy=False
-                )
+                new[name] = array
         if not new:
             return result
         # pandas warns of a fragmented frame if many columns are inserted singly, or not copied.

@@ -64,7 +64,7 @@ def refuse_misread(table: Table, name: Name, *, allow_codes: bool = False) -> No
     elif any("." in text or "," in text for text in mostly(_NUMBER)) or (
         are_many and mostly(_NUMBER, _WITH_UNIT)
     ):
-        # The value to show is one that the reader could not take for a number.
+        # Show a value that kept the CSV reader from parsing the column as numbers.
         culprit = next((text for text in texts if not _PLAIN_NUMBER.fullmatch(text)), texts[0])
         raise _misread(name, "numbers", culprit)
     if not allow_codes or len(texts) <= _MOST_CODES:  # free text may differ by a space

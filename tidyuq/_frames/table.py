@@ -1,5 +1,6 @@
 """`Table`: a user's frame, read as checked arrays and extended with results."""
 
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._core.arrays import blocks
+from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.checks import listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
@@ -23,7 +24,6 @@ from tidyuq._frames.backend import (
     is_grouped,
     library_of,
 )
-from tidyuq._frames.hashing import add_hashes, column_keys, hash_texts
 from tidyuq._frames.labels import Labels
 
 _NAME_TYPES = (str, int, float, tuple, np.generic)
@@ -37,10 +37,6 @@ def as_names(names: Any) -> list[Name]:
     # A frame or series is iterable too, but is a mistake here. Kept whole, it gets a clear error.
     several = isinstance(names, Iterable) and not isinstance(names, str) and not is_frame(names)
     return list(names) if several and not library_of(names, "Series") else [names]
-
-
-def _is_read_only(values: Any) -> bool:
-    return isinstance(values, np.ndarray) and not values.flags.writeable
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +98,7 @@ class Table:
 
     @cached_property
     def _positions(self) -> dict[Name, int]:
-        return dict(zip(self.names, range(len(self.names)), strict=True))
+        return {name: at for at, name in enumerate(self.names)}
 
     @cached_property
     def _kinds(self) -> dict[Name, Kind | None]:
@@ -205,7 +201,7 @@ class Table:
         return values, _find_missing(values, names)
 
     def missing_in_numbers(self, names: Sequence[Name]) -> dict[Name, Bools]:
-        """`missing_by_column` of columns read as numbers, with the errors of `matrix` but not its memory."""
+        """`missing_by_column`, with the checks of `matrix` but in bounded memory."""
         found = (
             _find_missing(values, names[piece]) for piece, values in _column_blocks(self, names)
         )
@@ -217,16 +213,20 @@ class Table:
         return values[:, 0], missing[name] if missing else np.zeros(len(self), bool)
 
     def fingerprints(self, names: Sequence[Name]) -> Ints:
-        """A hash of each row's values in these columns, the same for any library and dtype."""
-        keys, kinds = column_keys(len(names)), self.kinds(names)
+        """A hash of each row's values in these columns, the same for any library and dtype.
+
+        It is the sum of the cells' bits, times a random odd number for each column.
+        """
+        keys, kinds = np.random.PCG64(0).random_raw(len(names)) | np.uint64(1), self.kinds(names)
         numeric = [at for at, kind in enumerate(kinds) if kind in ("number", "boolean", "time")]
         hashes = np.zeros(len(self), np.uint64)
         for piece, values in _column_blocks(self, [names[at] for at in numeric]):
-            add_hashes(hashes, values, keys[numeric][piece])
+            _add_hashes(hashes, values, keys[numeric][piece])
         for name, kind, key in zip(names, kinds, keys, strict=True):
             if kind in ("text", "category"):
                 labels = self.labels(name)
-                hashes += hash_texts([*labels.names, ""], key)[labels.codes]
+                checksums = [zlib.crc32(text.encode()) for text in [*labels.names, ""]]
+                hashes += (np.array(checksums, np.uint64) * key)[labels.codes]
         return hashes
 
     def take(self, rows: Ints) -> "Table":
@@ -260,15 +260,17 @@ class Table:
         return self
 
 
+def _is_read_only(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and not values.flags.writeable
+
+
 def _as_floats(table: Table, names: Sequence[Name], *, copy: bool) -> Floats:
     """A column-major matrix. Without `copy`, it may share the frame's memory."""
     kinds = table.kinds(names)
     if names and _NUMERIC_KINDS.issuperset(kinds):
         return np.asfortranarray(table.backend.floats(table.frame, names, copy=copy))
-    values, plain = (
-        np.empty((len(table), len(names)), order="F"),
-        [one in _NUMERIC_KINDS for one in kinds],
-    )
+    values = np.empty((len(table), len(names)), order="F")
+    plain = [one in _NUMERIC_KINDS for one in kinds]
     if any(plain):
         values[:, plain] = _as_floats(table, list(compress(names, plain)), copy=False)
     for at in np.flatnonzero(np.logical_not(plain)).tolist():
@@ -339,3 +341,13 @@ def _column_remedy(name: Name, frame: AnyFrame, names: Sequence[Name]) -> str:
                 return suggest(name, alike)
             return "Add the model's predictions first, as `fit.augment(new_data)` does."
     return suggest(name, names)
+
+
+def _add_hashes(hashes: Ints, values: Floats, keys: Ints) -> None:
+    """Add to each row's hash. Single precision makes it the same for any dtype."""
+    for rows in blocks(len(values), len(keys), CACHE_CELLS):
+        with np.errstate(over="ignore"):
+            cells = values[rows].astype(np.float32)
+        cells += 0  # -0.0 becomes 0.0
+        cells[np.isnan(cells)] = np.nan  # which has many bit patterns
+        hashes[rows] += (cells.view(np.uint32) * keys).sum(axis=1)

@@ -10,7 +10,7 @@ from tidyuq._linear.grams import Vectors, has_cholesky
 # Singular values of the standardised design below this share of the largest count as zero. It is
 # the tolerance of R's lm, and hides the rounding of collinear columns stored as float32.
 _RANK_TOLERANCE = 1e-7
-# Eigenvalues of its Gram matrix above this share of the largest have digits to spare.
+# Eigenvalues of its Gram matrix above this share of the largest are computed accurately.
 _CLEAR = 1e-6
 
 
@@ -112,10 +112,10 @@ def orthogonalise(x: Floats, intercept: bool) -> Basis:
 def centred(x: Floats, intercept: bool) -> tuple[Floats, Floats, Floats, Bools]:
     """A copy less its centre, that centre, each column's norm (1 if it is flat), and which vary."""
     centre = x.mean(axis=0) if intercept else np.zeros(x.shape[1])
-    gaps = x - centre
-    norms = np.sqrt(np.einsum("ij,ij->j", gaps, gaps))
+    deviations = x - centre
+    norms = np.sqrt(np.einsum("ij,ij->j", deviations, deviations))
     varies = norms > 1e-13 * np.sqrt(len(x)) * np.abs(centre)
-    return gaps, centre, np.where(varies, norms, 1.0), varies
+    return deviations, centre, np.where(varies, norms, 1.0), varies
 
 
 def is_clearly_definite(gram: Floats) -> bool:
@@ -159,7 +159,7 @@ def _whitening(standard: Floats) -> tuple[Floats, Floats]:
 
 
 def _inverse_of_upper(upper: Floats) -> Floats:
-    """By halves, since NumPy's own does not know the shape and SciPy's BLAS has rival threads."""
+    """Blockwise: NumPy has no triangular inverse, and SciPy's starts a second pool of threads."""
     half = len(upper) // 2
     if half < 32:
         return np.linalg.inv(upper)

@@ -1,7 +1,7 @@
 """Logarithms of probabilities that may be exactly 0 or 1.
 
-Scores are clipped 1e-16 from each end. Where a sample has an exact 0 or 1, that end's margin widens
-to half the gap to its nearest other score: at 1e-16, a couple of such rows would outweigh the rest.
+They are clipped 1e-16 from each end. Where a sample has an exact 0 or 1, that end's limit moves
+half way to the nearest other value: at 1e-16, a couple of such rows would outweigh the rest.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import numpy as np
 
 from tidyuq._core.objects import Bools, Floats, Ints
 
-LEAST_MARGIN = 1e-16
+_LEAST_LIMIT = 1e-16
 
 ClipLimits = tuple[float, float]
 """How far from 0 and from 1 probabilities are clipped."""
@@ -37,14 +37,14 @@ class Ends:
         return cls(zeros, ones, inside, scores[inside])
 
     def limits(self, weights: Floats) -> dict[ClipLimits, Ints]:
-        """The weight vectors, by the limits that their own rows call for."""
+        """The weight vectors, grouped by the limits of the rows to which they give weight."""
         if not len(self.zeros) + len(self.ones):
-            return {(LEAST_MARGIN, LEAST_MARGIN): np.arange(len(weights))}
+            return {(_LEAST_LIMIT, _LEAST_LIMIT): np.arange(len(weights))}
         least, greatest = extremes(self.ascending, (weights > 0).take(self.inside, axis=1))
-        # With nothing between 0 and 1, two half gaps would meet, so each goes half way to 0.5.
-        gaps = np.nan_to_num([least, 1 - greatest], nan=0.5)
+        # With nothing between 0 and 1, the limits would meet, so each goes half way to 0.5.
+        distances = np.nan_to_num([least, 1 - greatest], nan=0.5)
         is_exact = [weights.take(rows, axis=1).any(axis=1) for rows in (self.zeros, self.ones)]
-        pairs = np.maximum(gaps * is_exact / 2, LEAST_MARGIN).T
+        pairs = np.maximum(distances * is_exact / 2, _LEAST_LIMIT).T
         return {
             (low, high): np.flatnonzero((pairs == (low, high)).all(axis=1))
             for low, high in np.unique(pairs, axis=0).tolist()
@@ -58,10 +58,10 @@ def limits_of(scores: Floats) -> ClipLimits:
 
 
 def floor_of(probabilities: Floats) -> float:
-    """The margin at 0 for several classes. They share it, so that their order is kept."""
+    """The limit at 0 for several classes. They share it, so that their order is kept."""
     if probabilities.all():
-        return LEAST_MARGIN
-    return max(float(probabilities[probabilities > 0].min()) / 2, LEAST_MARGIN)
+        return _LEAST_LIMIT
+    return max(float(probabilities[probabilities > 0].min()) / 2, _LEAST_LIMIT)
 
 
 def extremes(ascending: Floats, present: Bools) -> tuple[Floats, Floats]:

@@ -44,7 +44,7 @@ class Vectors:
             return None
         eigenvalues, directions = np.linalg.eigh(gram)
         directions = directions.T[eigenvalues < 2 * _WEAK_EIGENVALUE * size]
-        # A direction that only a dropped outlier made long is small here, but not zero.
+        # Dropping an outlier can make a direction small without making it zero.
         remainder = np.abs((directions @ self.vectors)[:, weights > 0]).max(initial=0)
         return np.asarray(directions) if remainder < 1e-13 else None
 
@@ -73,7 +73,7 @@ class Vectors:
 
 
 def well_conditioned(grams: Floats) -> Bools:
-    """Which Gram matrices keep the basis's full rank, with digits to spare."""
+    """Which Gram matrices have full rank and can be inverted accurately."""
     sizes = np.einsum("bii->bi", grams).max(axis=1, initial=0)
     # The least eigenvalue exceeds a bound exactly when this difference has a Cholesky factor.
     lowered = grams - _WEAK_EIGENVALUE * sizes[:, None, None] * np.eye(grams.shape[1])
@@ -98,7 +98,7 @@ def _products(vectors: Floats) -> Floats:
 
 def _one_by_one(vectors: Floats, weights: Floats) -> Floats:
     if len(weights) > 2 and len(vectors) >= _WIDE:
-        # Folds lack few of the rows, so each is quicker as the whole less those.
+        # A fold leaves out few rows, so it is quicker to subtract those from the total.
         whole = weights.max(axis=0)
         lacking = whole - weights
         is_quicker = np.count_nonzero(lacking) + len(whole) < np.count_nonzero(weights)

@@ -17,7 +17,7 @@ _SMALL_GAIN = 1e-10
 _BLOCK_ITERATIONS = 9
 _SETTLING_ITERATIONS = 3
 _CAREFUL_ITERATIONS = 60
-# From this rank on, the information costs as much as several scores.
+# From this rank on, an information matrix costs as much as several scores, and so is reused.
 _WIDE = 50
 
 
@@ -58,7 +58,7 @@ class Likelihood:
                 is_left &= sizes[active] < 0.8 * before
             active, information = active[is_left], information[is_left]
             if len(start) >= _WIDE and len(active):
-                points[active], converged[active] = self._coast(
+                points[active], converged[active] = self._chord_steps(
                     points[active], _some(weights, active), information, sizes[active]
                 )
                 active = active[~converged[active]]
@@ -89,23 +89,23 @@ class Likelihood:
             # Near a maximum, however flat, steps shrink. Toward infinity they move a row by 1.
             if gain < 1 and reach > 0.5:
                 break
-            # There each step repeats the last and gains 1/e as much, so all are taken at once.
+            # Under separation each step repeats the last for 1/e of its gain: take them at once.
             repeats = gain > 1 and np.square(step - previous).sum() < 1e-4 * np.square(step).sum()
             stretch = np.log(gain) + 1 if repeats else 1
             previous, step, reach = step, step * stretch, reach * stretch
             # A step that moves no row's predictor by more than 1 always gains.
-            height = self.height(point, weights) if reach > 1 else 0.0
-            while reach > 1 and not self.height(point + step, weights) >= height:
+            current = self.log_likelihood(point, weights) if reach > 1 else 0.0
+            while reach > 1 and not self.log_likelihood(point + step, weights) >= current:
                 step, reach = step / 2, reach / 2
             point = point + step
         return point, False
 
-    def height(self, point: Floats, weights: Floats) -> float:
+    def log_likelihood(self, point: Floats, weights: Floats) -> float:
         """The log-likelihood, up to a constant."""
         eta = point @ self.basis.vectors
         return float(weights @ (self.y * eta - self.family.cumulant(eta)))
 
-    def _coast(
+    def _chord_steps(
         self, points: Floats, weights: Floats, information: Floats, sizes: Floats
     ) -> tuple[Floats, Bools]:
         """Further steps with the same information, while each is at most a third of the last.

@@ -14,12 +14,12 @@ from tidyuq._linear.solutions import Solutions, std_errors_of
 
 @dataclass(frozen=True, eq=False)
 class Permuted:
-    """A basis of the columns that move is still one after any permutation, so it is found once."""
+    """Permuting rows keeps a basis orthonormal, so that of the moving columns is found once."""
 
     regression: Regression
     moves: Bools
     weights: Floats | None
-    """They stay with their rows."""
+    """Case weights, which stay with their rows."""
 
     def solve_each(self, sources: Ints) -> Solutions:
         """The fits, with standard errors, where row i has the moving values of `sources[:, i]`."""

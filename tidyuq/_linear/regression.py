@@ -9,14 +9,86 @@ from tidyuq._core.arrays import blocks, take_rows
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.basis import Basis, is_clearly_definite, linear_predictor, orthogonalise
 from tidyuq._linear.families import GAUSSIAN, Binomial, Family, Gaussian
-from tidyuq._linear.least_squares import SumOfSquares
+from tidyuq._linear.grams import solve_each, well_conditioned
 from tidyuq._linear.newton import Likelihood
 from tidyuq._linear.solutions import Solution, Solutions, std_errors_of
 from tidyuq._linear.wide import IndependentRows
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
 _ROWS_TO_START_FROM = 10_000
+# An outcome of 0 or 1 within this of its fitted mean counts as fitted exactly.
 _CERTAIN = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class _SumOfSquares:
+    """The outcomes and design of least squares. `ridge` penalises the slopes."""
+
+    basis: Basis
+    y: Floats
+    ridge: float
+    start: Floats
+    """A first fit. Solving for the change from it reduces rounding error."""
+
+    def minimise(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The fit for weights that are all positive, and its penalised Gram matrix."""
+        gram = self.basis.grams(weights[None])[0] + self._penalty
+        return self.minimise_each(gram[None], weights[None])[0], gram
+
+    def minimise_each(self, grams: Floats, weights: Floats) -> Floats:
+        """The fit for each weight vector, given its invertible Gram matrix."""
+        return self.start + solve_each(grams, self._scores(weights))
+
+    def invertible_grams(self, weights: Floats) -> tuple[Floats, Bools, dict[int, Floats]]:
+        """The penalised Gram matrices, which of them can be used, and the directions each lost.
+
+        Adding a lost direction's projection makes a matrix invertible, and changes no fitted value.
+        """
+        grams = self.basis.grams(weights)
+        usable = well_conditioned(grams)
+        grams += self._penalty
+        if self.ridge and not usable.all():
+            usable |= well_conditioned(grams) & weights.any(axis=1)
+        lost = {}
+        for fit in () if self.ridge else np.flatnonzero(~usable).tolist():
+            directions = self.basis.lost_directions(grams[fit], weights[fit])
+            if directions is not None:
+                grams[fit] += directions.T @ directions * weights[fit].mean()
+                usable[fit], lost[fit] = True, directions
+        grams[~usable] = np.eye(grams.shape[1])
+        return grams, usable, lost
+
+    def dispersions(self, points: Floats, weights: Floats, ranks: Ints | int) -> Floats:
+        """Each fit's residual variance; NaN where no degree of freedom is left."""
+        residuals = self.y - points @ self.basis.vectors
+        residual_df = weights.sum(axis=1) - ranks
+        squares = np.einsum("bi,bi,bi->b", weights, residuals, residuals)
+        return np.asarray(squares / np.where(residual_df > 0, residual_df, np.nan))
+
+    @cached_property
+    def _penalty(self) -> Floats:
+        coordinates = self.basis.coordinates
+        to_slopes = coordinates.to_coefficients[coordinates.intercept :]
+        rank = to_slopes.shape[1]
+        return self.ridge * (to_slopes.T @ to_slopes) if self.ridge else np.zeros((rank, rank))
+
+    @cached_property
+    def _residuals(self) -> Floats:
+        return np.asarray(self.y - self.start @ self.basis.vectors)
+
+    @cached_property
+    def _row_gradients(self) -> Floats:
+        return np.asarray(self.basis.vectors * self._residuals)
+
+    def _scores(self, weights: Floats) -> Floats:
+        """The gradient of the penalised sum of squares at `start`."""
+        vectors, residuals = self.basis.vectors, self._residuals
+        # The residuals multiply whichever factor is the smaller.
+        if len(weights) < len(vectors):
+            products = (weights * residuals) @ vectors.T
+        else:
+            products = weights @ self._row_gradients.T
+        return np.asarray(products - self._penalty @ self.start)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +103,7 @@ class Regression:
 
     @cached_property
     def basis(self) -> Basis:
-        # Among the rows an intercept has no coordinate of its own, so a penalty would swamp it.
+        # A basis of rows has no coordinate for the intercept alone, which ridge must leave free.
         wide = None if self.ridge else self.independent_rows
         return (wide and wide.basis()) or orthogonalise(self.x, self.intercept)
 
@@ -45,7 +117,7 @@ class Regression:
         return replace(self, x=take_rows(self.x, rows), y=self.y[rows])
 
     def solve(self, weights: Floats | None = None) -> Solution:
-        """The plain route: one fit, in a basis of the rows that have weight."""
+        """One fit, in a basis of the rows that have weight."""
         weights = np.ones(len(self.y)) if weights is None else weights
         if not weights.all():
             kept = np.flatnonzero(weights)
@@ -61,7 +133,7 @@ class Regression:
         else:
             if coordinates.rank == len(self.y):  # each row is fitted by itself
                 point = self.basis.vectors @ self.family.saturated(self.y)
-                converged = not self._is_at_an_end.any()
+                converged = not self._is_on_boundary.any()
             else:
                 point, converged = (
                     self._full_fit
@@ -91,7 +163,7 @@ class Regression:
         return Solution(coefficients, coordinates, information, dispersion, residual_df, True)
 
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
-        """The batched route. A fit that is ill-conditioned or unsettled takes the plain one."""
+        """A fit for each weight vector. Those that are hard to do together go to `solve`."""
         wide = self.independent_rows
         if not wide and len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
             fits = self._solve_together(weights, with_std_errors)
@@ -102,7 +174,7 @@ class Regression:
         if wide:
             targets = self.family.saturated(self.y)
             fits.coefficients[:], is_done = wide.fit_each(targets, weights, self.ridge)
-            fits.converged[:] = is_done & ~weights[:, self._is_at_an_end].any(axis=1)
+            fits.converged[:] = is_done & ~weights[:, self._is_on_boundary].any(axis=1)
         for fit in np.flatnonzero(~is_done).tolist():
             if weights[fit].any():
                 fits.put(fit, self.solve(weights[fit]))
@@ -143,7 +215,7 @@ class Regression:
         """The Gaussian fit to each row of `outcomes`, given the `full` fit to this model's own."""
         vectors, coordinates = self.basis.vectors, full.coordinates
         weights = np.ones(len(self.y)) if weights is None else weights
-        # The fit is linear in the outcomes, and solving for the change keeps more digits.
+        # The fit is linear in the outcomes, and solving for the change reduces rounding error.
         shifts = ((outcomes - self.y) * weights) @ vectors.T @ full.covariance
         std_errors = None
         if with_std_errors:
@@ -163,12 +235,12 @@ class Regression:
         weights = np.ones(len(self.y)) if weights is None else weights
         full = self.solve(weights)
         projected = full.coordinates.project(self.x[rows])
-        pulls = (projected @ full.covariance) * (weights[rows] * (rows >= 0))[:, None]
-        slack = 1 - np.einsum("ij,ij->i", pulls, projected)
+        influences = (projected @ full.covariance) * (weights[rows] * (rows >= 0))[:, None]
+        slack = 1 - np.einsum("ij,ij->i", influences, projected)
         # A row of leverage 1 takes a dimension with it, which the formula cannot express.
         closed = slack > 1e-6
         residuals = (self.y - linear_predictor(self.x, full.coefficients, self.intercept))[rows]
-        shifts = pulls * (residuals / np.where(closed, slack, 1))[:, None]
+        shifts = influences * (residuals / np.where(closed, slack, 1))[:, None]
         fits = Solutions(
             full.coefficients - shifts @ full.coordinates.to_coefficients.T,
             np.tile(full.coordinates.estimable, (len(rows), 1)),
@@ -185,8 +257,8 @@ class Regression:
     def _without_certain_rows(self, point: Floats, weights: Floats) -> Solution | None:
         """The maximum that an outlier hides; None if there truly is none.
 
-        A row far out, such as one with a code for "unknown", leaves the others no digits in the
-        basis. If it is fitted exactly it has no say, and the maximum is that of the other rows.
+        An extreme row, such as one with a code for "unknown", dominates the basis and rounds the
+        others away. If it is fitted exactly, the maximum is that of the other rows.
         """
         is_certain = self._is_certain(point @ self.basis.vectors)
         if not 0 < is_certain.sum() <= len(self.y) / 2:
@@ -199,10 +271,12 @@ class Regression:
         return found if found.converged and self._is_certain(eta)[is_certain].all() else None
 
     def _is_certain(self, eta: Floats) -> Bools:
-        return np.asarray(self._is_at_an_end & (np.abs(self.y - self.family.mean(eta)) < _CERTAIN))
+        return np.asarray(
+            self._is_on_boundary & (np.abs(self.y - self.family.mean(eta)) < _CERTAIN)
+        )
 
     @property
-    def _is_at_an_end(self) -> Bools:
+    def _is_on_boundary(self) -> Bools:
         """The outcomes that only an infinite linear predictor fits."""
         return np.asarray(self.family.variance(self.y) == 0)
 
@@ -211,12 +285,12 @@ class Regression:
         return Likelihood(self.basis, self.y, self.family)
 
     @cached_property
-    def _squares(self) -> SumOfSquares:
-        return SumOfSquares(self.basis, self.y, self.ridge, self._start)
+    def _squares(self) -> _SumOfSquares:
+        return _SumOfSquares(self.basis, self.y, self.ridge, self._start)
 
     @cached_property
     def _start(self) -> Floats:
-        """A first fit to all rows. Solving for the change from it keeps more digits."""
+        """A first fit to all rows, from which the solvers start."""
         vectors = self.basis.vectors
         stride = len(self.y) // _ROWS_TO_START_FROM
         if stride > 1 and not isinstance(self.family, Gaussian):
@@ -227,7 +301,7 @@ class Regression:
 
     @cached_property
     def _has_maximum(self) -> bool:
-        """If all the rows together have none, then any of them have none or lose rank."""
+        """Whether the likelihood of all rows has a maximum. If not, no full-rank subset's has."""
         # More columns than rows, or a level with one outcome, show that without a fit.
         x, is_binary = self.x, isinstance(self.family, Binomial)
         outcomes = np.array([self.y, 1 - self.y] if is_binary else [self.y])

@@ -83,16 +83,11 @@ def fit_temperature(logits: Floats, targets: Floats, weights: Floats) -> float:
 
 def _logit_moments(logits: Floats, weights: Floats, multiplier: float) -> tuple[float, float]:
     """Summed over rows: the mean and variance of the logit of a class drawn from the softmax."""
-    total, spread = 0.0, 0.0
-    for rows in blocks(len(weights), len(logits), CACHE_CELLS):
-        own = logits[:, rows]
-        terms = np.exp(multiplier * own)
-        scale = terms.sum(axis=0)
-        terms *= own
-        mean = terms.sum(axis=0) / scale
-        total += mean @ weights[rows]
-        spread += (np.einsum("ki,ki->i", terms, own) / scale - mean**2) @ weights[rows]
-    return total, spread
+    terms = np.exp(multiplier * logits)
+    scale = terms.sum(axis=0)
+    terms *= logits
+    mean = terms.sum(axis=0) / scale
+    return mean @ weights, (np.einsum("ki,ki->i", terms, logits) / scale - mean**2) @ weights
 
 
 def _log_likelihood(logits: Floats, targets: Floats, weights: Floats) -> float:

@@ -42,12 +42,12 @@ class Solution:
     def std_errors(self) -> Floats:
         if self.converged:
             return std_errors_of(self.coordinates, self.covariance, self.dispersion)
-        # The covariance's huge entries would take the digits of the other terms.
+        # The covariance's huge entries would cause cancellation in the other terms' variances.
         return np.asarray(np.linalg.norm(self.to_standard.to_coefficients, axis=1))
 
     @cached_property
     def _root(self) -> Floats:
-        """Of the covariance. A direction with no information gets a huge variance, and not none."""
+        """A square root of the covariance. A direction with no information gets a huge variance."""
         if self.converged and is_clearly_definite(self.information):
             return inverse_root(self.information)
         sizes, directions = np.linalg.eigh(self.information)

@@ -14,6 +14,11 @@ _RIDGE = 1e-8
 _PENALTY_STEP = 2.5
 # The search ends once twice the negative log REML has risen this far above its least value.
 _HOPELESS = 20.0
+_KNOTS = 14
+# As a share of the range. Closer knots would make the penalty ill-conditioned.
+_LEAST_SPACING = 1e-3
+# Rows are pooled into this many bins between two knots, so that a fit costs one pass over them.
+_BINS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +68,14 @@ class Penalised:
         )
         excess = np.array([one.criterion for one in fits]) - self.best.criterion
         shares = np.maximum(prior, 1e-12) * np.exp(-excess / 2)
-        gaps = [one.point - self.best.point for one in fits]
+        deviations = [one.point - self.best.point for one in fits]
         moments = [
-            self._given(one) + np.outer(gap, gap) for one, gap in zip(fits, gaps, strict=True)
+            self._given(one) + np.outer(d, d) for one, d in zip(fits, deviations, strict=True)
         ]
         return np.asarray(np.average(moments, axis=0, weights=shares))
 
     def _given(self, fit: Trial) -> Floats:
-        """The covariance under one strength. Numbers may scatter unevenly."""
+        """The covariance under one strength. For numbers, it allows for unequal variances."""
         if not isinstance(self.family, Gaussian):
             return fit.inverse
         squares = self.scatter + self.weights * (self.y - self.design @ fit.point) ** 2
@@ -81,8 +86,9 @@ class Penalised:
 
     @cached_property
     def _candidates(self) -> list[Trial]:
-        """From stiff to supple."""
-        point, least, fits = np.zeros(len(self.roughness)), np.inf, []
+        """The fits, from the strongest penalty to the weakest."""
+        point: Floats = np.zeros(len(self.roughness))
+        least, fits = np.inf, []
         for strength in self._strengths():
             penalty = np.where(self.roughness > 0, strength * self.roughness, _RIDGE)
             point, information = self._minimise(point, penalty)
@@ -145,13 +151,6 @@ def robust_scatter(design: Floats, inverse: Floats, squares: Floats) -> Floats:
     return np.asarray((design.T * (squares / (1 - leverage) ** 2)) @ design)
 
 
-_KNOTS = 14
-# As a share of the range. Closer knots would make the penalty ill-conditioned.
-_LEAST_GAP = 1e-3
-# Rows are pooled into this many bins between two knots, so that a fit costs one pass over them.
-_BINS = 100
-
-
 @dataclass(frozen=True, eq=False)
 class Spline:
     """The natural cubic spline through some points, which goes on straight beyond them."""
@@ -212,7 +211,7 @@ def fit_spline(
 
 
 def _knots(ascending: Floats, weights: Floats) -> Floats:
-    """Half-way between even spacing and quantiles, to serve both crowds and long tails."""
+    """Half-way between even spacing and quantiles, to serve both dense regions and long tails."""
     low, high = ascending[0], ascending[-1]
     if low == high:
         return ascending[:1]
@@ -222,7 +221,7 @@ def _knots(ascending: Floats, weights: Floats) -> Floats:
     wanted = np.linspace(0, 2, _KNOTS)[1:-1] - 1e-9
     knots = [low]
     for knot in ascending[np.searchsorted(places, wanted)]:
-        if min(knot - knots[-1], high - knot) > _LEAST_GAP * (high - low):
+        if min(knot - knots[-1], high - knot) > _LEAST_SPACING * (high - low):
             knots.append(knot)
     return np.array([*knots, high])
 
@@ -240,10 +239,10 @@ def _bending_modes(knots: Floats) -> tuple[Floats, Floats]:
     if len(knots) < 3:
         return np.zeros(len(knots)), np.eye(len(knots))
     unit = (knots - knots[0]) / (knots[-1] - knots[0])
-    bends, gaps = _natural_cubic(unit, np.eye(len(knots)))(unit, 2), np.diff(unit)[:, None]
+    bends, widths = _natural_cubic(unit, np.eye(len(knots)))(unit, 2), np.diff(unit)[:, None]
     # The second derivative is linear between knots, so its mean and rise give the integral.
     root = np.vstack([(bends[1:] + bends[:-1]) / 2, np.diff(bends, axis=0) / np.sqrt(12)])
-    _, singular, modes = np.linalg.svd(root * np.sqrt(np.vstack([gaps, gaps])))
+    _, singular, modes = np.linalg.svd(root * np.sqrt(np.vstack([widths, widths])))
     return np.append(singular[:-2] ** 2, [0, 0]), modes.T
 
 

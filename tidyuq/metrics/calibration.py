@@ -69,7 +69,7 @@ def ece(
     weights: Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
-    """Expected calibration error: the mean gap between probability and event rate, in ten bins.
+    """Expected calibration error: the mean distance from probability to event rate, in ten bins.
 
     The bins have equal width, and count by their size. With more than two classes, the probability
     is that of the likeliest class. Noise alone keeps it above 0, the more so with few rows.

@@ -1,14 +1,121 @@
-"""Metrics for predicted classes."""
+"""Metrics for predicted classes, and the counts of the confusion matrix that they are made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
-from tidyuq._core.objects import Floats
-from tidyuq._core.summaries import Scorer, ratio
+from tidyuq._core.arrays import combine_codes
+from tidyuq._core.checks import listing
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.summaries import (
+    Partition,
+    Scorer,
+    mean_of_defined,
+    ratio,
+    sums_by_code,
+    weighted_counts,
+)
 from tidyuq._frames import AnyFrame, Frame, Name, Names
-from tidyuq.metrics.confusion import Confusion, OfCounts, class_rate
-from tidyuq.metrics.engine import Metric, evaluate
+from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
 from tidyuq.predictions import Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """By weight vector or part, and class: the weight that is right, observed and predicted."""
+
+    right: Floats
+    observed: Floats
+    predicted: Floats
+
+    @classmethod
+    def in_parts(cls, predictions: Predictions, parts: Partition, weights: Floats | None) -> Self:
+        truth, estimate = predictions.truth, predictions.estimates["class"]
+        n_classes = len(predictions.classes)
+        offsets = parts.codes * n_classes
+
+        def count(codes: Ints, weights: Floats | None) -> Floats:
+            sums = weighted_counts(offsets + codes, weights, len(parts) * n_classes)
+            return sums.reshape(-1, n_classes)
+
+        right = count(truth, (truth == estimate) * (1.0 if weights is None else weights))
+        return cls(right, count(truth, weights), count(estimate, weights))
+
+    @property
+    def total(self) -> Floats:
+        return np.asarray(self.observed.sum(axis=1, keepdims=True))
+
+    @property
+    def in_use(self) -> Bools:
+        return np.asarray(self.observed + self.predicted > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class OfCounts:
+    """A scorer that is a formula of the counts."""
+
+    predictions: Predictions
+    formula: Callable[[Confusion], Floats]
+
+    def __call__(self, weights: Floats) -> Floats:
+        cells, observed, predicted = self._cells
+        sums = sums_by_code(cells, len(observed), weights)
+        count = partial(sums_by_code, count=len(self.predictions.classes))
+        right = count(observed, weights=sums * (observed == predicted))
+        return self.formula(
+            Confusion(right, count(observed, weights=sums), count(predicted, weights=sums))
+        )
+
+    def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
+        """The score of each part."""
+        return self.formula(Confusion.in_parts(self.predictions, parts, weights))
+
+    @cached_property
+    def _cells(self) -> tuple[Ints, Ints, Ints]:
+        """Each row's cell, and each cell's classes. 1,000 classes have a million, mostly empty."""
+        truth, estimate = self.predictions.truth, self.predictions.estimates["class"]
+        cells, examples = combine_codes([truth, estimate])
+        return cells, truth[examples], estimate[examples]
+
+
+@dataclass(frozen=True)
+class _ClassRate:
+    """The event's rate; or, for more than two classes, the mean of those that have one."""
+
+    rate: Callable[[Confusion], Floats]
+
+    def __call__(self, predictions: Predictions) -> Scorer:
+        classes = predictions.classes
+
+        def score(counts: Confusion) -> Floats:
+            rates = self.rate(counts)
+            if len(classes) == 2:
+                return rates[:, classes.event]
+            return mean_of_defined(np.where(counts.in_use, rates, np.nan), axis=1)
+
+        return OfCounts(predictions, score)
+
+    def left_out(self, predictions: Predictions, parts: Partition) -> str | None:
+        names = predictions.classes.names
+        if len(names) == 2 or predictions.asks_for_event:
+            return None
+        counts = Confusion.in_parts(predictions, parts, predictions.weights)
+        is_undefined = np.isnan(self.rate(counts))
+        has_a_mean = (counts.in_use & ~is_undefined).any(axis=1, keepdims=True)
+        is_left_out = (counts.in_use & is_undefined & has_a_mean).any(axis=0)
+        return listing(np.array(names)[is_left_out]) or None
+
+
+def _class_rate(name: str, rate: Callable[[Confusion], Floats], undefined_when: str) -> Metric:
+    """The metric of a rate that each class has against the rest."""
+    own = _ClassRate(rate)
+    return Metric(
+        name, "class", ByClass(own), "macro", True, undefined_when, own.left_out, scores_parts=True
+    )
 
 
 def _accuracy(predictions: Predictions) -> Scorer:
@@ -37,12 +144,40 @@ def _youden(counts: Confusion) -> Floats:
     return np.asarray(_sensitivity(counts) + _specificity(counts) - 1)
 
 
+def _excess_agreement(counts: Confusion) -> Floats:
+    """Agreement less its chance value, times the squared total."""
+    excess = counts.right * counts.total - counts.observed * counts.predicted
+    return np.asarray(excess.sum(axis=1))
+
+
+def _unlike_pairs(first: Floats, second: Floats) -> Floats:
+    """The weight of pairs, one from each set of class totals, whose classes differ."""
+    return np.asarray(np.vecdot(first, second.sum(axis=1, keepdims=True) - second))
+
+
+def _matthews(counts: Confusion) -> Floats:
+    observed, predicted = (_unlike_pairs(one, one) for one in (counts.observed, counts.predicted))
+    return ratio(_excess_agreement(counts), np.sqrt(observed * predicted))
+
+
+def _kappa(counts: Confusion) -> Floats:
+    return ratio(_excess_agreement(counts), _unlike_pairs(counts.observed, counts.predicted))
+
+
+def _agreement(name: str, formula: Callable[[Confusion], Floats], undefined_when: str) -> Metric:
+    """The metric of a formula that treats all classes alike."""
+    prepare = partial(OfCounts, formula=formula)
+    return Metric(name, "class", prepare, undefined_when=undefined_when, scores_parts=True)
+
+
 ACCURACY = Metric("accuracy", "class", _accuracy, scores_parts=True)
-SENS = class_rate("sens", _sensitivity, "the event never occurs")
-SPEC = class_rate("spec", _specificity, "only the event occurs")
-PRECISION = class_rate("precision", _precision, "the event is never predicted")
-F_MEAS = class_rate("f_meas", _f_measure, "the event never occurs or is never predicted")
-J_INDEX = class_rate("j_index", _youden, "the event never or always occurs")
+SENS = _class_rate("sens", _sensitivity, "the event never occurs")
+SPEC = _class_rate("spec", _specificity, "only the event occurs")
+PRECISION = _class_rate("precision", _precision, "the event is never predicted")
+F_MEAS = _class_rate("f_meas", _f_measure, "the event never occurs or is never predicted")
+J_INDEX = _class_rate("j_index", _youden, "the event never or always occurs")
+MCC = _agreement("mcc", _matthews, "only one class occurs or is predicted")
+KAP = _agreement("kap", _kappa, "all outcomes and predictions are one class")
 
 
 @ACCURACY.behind
@@ -213,51 +348,6 @@ def j_index(
     0 j_index     binary      1        0.5
     """
     return evaluate([J_INDEX], data, truth, estimate, event=event, weights=weights, by=by)
-
-
-def _excess_agreement(counts: Confusion) -> Floats:
-    """Agreement less its chance value, times the squared total."""
-    return np.asarray(
-        (counts.right * counts.total - counts.observed * counts.predicted).sum(axis=1)
-    )
-
-
-def _unlike_pairs(first: Floats, second: Floats) -> Floats:
-    """The weight of pairs, one from each set of class totals, whose classes differ."""
-    return np.asarray(np.vecdot(first, second.sum(axis=1, keepdims=True) - second))
-
-
-def _matthews(predictions: Predictions) -> Scorer:
-    def score(counts: Confusion) -> Floats:
-        observed, predicted = (
-            _unlike_pairs(one, one) for one in (counts.observed, counts.predicted)
-        )
-        return ratio(_excess_agreement(counts), np.sqrt(observed * predicted))
-
-    return OfCounts(predictions, score)
-
-
-def _kappa(predictions: Predictions) -> Scorer:
-    def score(counts: Confusion) -> Floats:
-        return ratio(_excess_agreement(counts), _unlike_pairs(counts.observed, counts.predicted))
-
-    return OfCounts(predictions, score)
-
-
-MCC = Metric(
-    "mcc",
-    "class",
-    _matthews,
-    undefined_when="only one class occurs or is predicted",
-    scores_parts=True,
-)
-KAP = Metric(
-    "kap",
-    "class",
-    _kappa,
-    undefined_when="all outcomes and predictions are one class",
-    scores_parts=True,
-)
 
 
 @MCC.behind

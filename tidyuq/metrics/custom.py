@@ -10,7 +10,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_choice, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Array, Floats
 from tidyuq._core.summaries import Scorer
 from tidyuq.metrics.engine import Metric, MetricSet
 from tidyuq.predictions import Predictions, PredictionType
@@ -88,7 +88,7 @@ class UserFunction:
         truth, estimate = self._arrays(predictions)
         return lambda block: np.array([self._value(truth, estimate, one) for one in block], float)
 
-    def _arrays(self, predictions: Predictions) -> tuple[Floats, Floats]:
+    def _arrays(self, predictions: Predictions) -> tuple[Array, Array]:
         truth, estimate = predictions.truth, predictions.estimates[self.reads]
         if self.reads == "numeric":
             return truth, estimate
@@ -102,7 +102,7 @@ class UserFunction:
             return labels[truth], labels[estimate]
         return truth, estimate
 
-    def _value(self, truth: Floats, estimate: Floats, weights: Floats) -> float:
+    def _value(self, truth: Array, estimate: Array, weights: Floats) -> float:
         if not self.needs_weights and (weights == 1).all():
             # Equal weights can be slower than none, and can change a median.
             return self._number(self.function(truth.copy(), estimate.copy()))

@@ -9,7 +9,7 @@ import numpy as np
 from tidyuq._core.arrays import BLOCK_CELLS
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats, Pipeable
+from tidyuq._core.objects import Array, Bools, Floats, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq.predictions import Classes, Predictions, PredictionType, read_predictions
@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class ByClass:
-    """Prepares a metric that goes class by class, and so can score the one that was asked for."""
+    """Prepares a metric that can score one of several classes, the event, against the rest."""
 
     prepare: Callable[[Predictions], Scorer]
 
@@ -44,9 +44,9 @@ class Metric:
     depends_on_event: bool = False
     undefined_when: str = "no row has weight"
     left_out: Callable[[Predictions, Partition], str | None] | None = None
-    """Lists the classes that a mean over classes has to do without."""
+    """Lists the classes that a mean over classes leaves out, because they have no value."""
     misleads: Callable[[Predictions, Partition, bool], dict[str, Bools]] | None = None
-    """By cause, the sets of held-out rows, pooled or not, whose value tells nothing of a model."""
+    """For each cause, the parts whose value is meaningless. The flag says if they are pooled."""
     scores_parts: bool = False
     """Whether its scorer is a `ScoresParts`."""
     counts_missing: bool = False
@@ -134,7 +134,7 @@ def check_metrics(metrics: Sequence[Metric], available: Collection[PredictionTyp
     )
 
 
-def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[str, Floats]:
+def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[str, Array]:
     """The columns that say what each metric's value is."""
     columns = {
         ".metric": np.array([metric.name for metric in metrics]),

@@ -1,13 +1,27 @@
 """Metrics for numeric predictions."""
 
+from functools import partial
+
 import numpy as np
 
-from tidyuq._core.objects import Bools
-from tidyuq._core.summaries import Partition, Scorer
+from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.summaries import Partition, Scorer, ratio
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import Metric, evaluate
-from tidyuq.metrics.means import Means, explained_variation, squared_correlation
+from tidyuq.metrics.means import Centre, Means
 from tidyuq.predictions import Predictions
+
+
+def _typical(values: Floats) -> Floats:
+    """About the median, which unlike the mean does not depend on the weights."""
+    sample = np.sort(values[:: 1 + len(values) // 1000])
+    return np.broadcast_to(sample[len(sample) // 2], values.shape)
+
+
+def _variance(mean: Floats, mean_square: Floats) -> Floats:
+    """Exactly 0 where it is only rounding."""
+    variance = mean_square - mean**2
+    return np.where(variance > 1e-12 * mean_square, variance, 0)
 
 
 def _root_mean_square(predictions: Predictions) -> Scorer:
@@ -20,12 +34,32 @@ def _mean_absolute(predictions: Predictions) -> Scorer:
     return Means(len(y), lambda rows: [np.abs(y[rows] - guess[rows])])
 
 
-def _squared_correlation(predictions: Predictions) -> Scorer:
-    return squared_correlation(predictions.truth, predictions.estimates["numeric"])
+def _squared_correlation(predictions: Predictions, centre: Centre = _typical) -> Means:
+    """The square of the weighted Pearson correlation."""
+    x, y = predictions.truth, predictions.estimates["numeric"]
+
+    def terms(rows: slice) -> list[Floats]:
+        u, v = (x - centre(x))[rows], (y - centre(y))[rows]
+        return [u, v, u * u, v * v, u * v]
+
+    def combine(u: Floats, v: Floats, uu: Floats, vv: Floats, uv: Floats) -> Floats:
+        return ratio((uv - u * v) ** 2, _variance(u, uu) * _variance(v, vv))
+
+    return Means(len(x), terms, combine, partial(_squared_correlation, predictions))
 
 
-def _explained_variation(predictions: Predictions) -> Scorer:
-    return explained_variation(predictions.truth, predictions.estimates["numeric"])
+def _explained_variation(predictions: Predictions, centre: Centre = _typical) -> Means:
+    """One minus the ratio of the residual to the total sum of squares."""
+    truth, estimate = predictions.truth, predictions.estimates["numeric"]
+
+    def terms(rows: slice) -> list[Floats]:
+        y = (truth - centre(truth))[rows]
+        return [y, y * y, (truth[rows] - estimate[rows]) ** 2]
+
+    def combine(y: Floats, yy: Floats, errors: Floats) -> Floats:
+        return 1 - ratio(errors, _variance(y, yy))
+
+    return Means(len(truth), terms, combine, partial(_explained_variation, predictions))
 
 
 def _why_rsq_misleads(predictions: Predictions, parts: Partition, pooled: bool) -> dict[str, Bools]:

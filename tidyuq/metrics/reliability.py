@@ -17,24 +17,20 @@ _WIDEST_SHIFT = 100.0
 
 
 def slack(cuts: Floats, probabilities: Floats) -> Floats:
-    """How far a probability can be from each cut and still be that number, badly rounded.
+    """How far rounding error alone can put a probability from each cut.
 
     In floating point 1 - 0.9 is below 0.1, and a float32 0.1 is above it.
     """
-    # The first rows nearly always settle it, and save a pass over the rest.
-    is_single = all(
-        (rows.astype(np.float32) == rows).all(axis=0).any()
-        for rows in (probabilities[:100], probabilities)
-    )
+    is_single = (probabilities.astype(np.float32) == probabilities).all(axis=0).any()
     return np.asarray(np.minimum(6e-8 if is_single else 1e-15, 1e-3 * np.minimum(cuts, 1 - cuts)))
 
 
 def binned_error(probabilities: Floats, outcomes: Bools, inner_edges: Floats) -> Scorer:
-    """The mean gap between a bin's event rate and its mean probability, weighted by its size."""
-    bins, gaps = np.searchsorted(inner_edges, probabilities), outcomes - probabilities
+    """The mean distance from a bin's event rate to its mean probability, weighted by its size."""
+    bins, differences = np.searchsorted(inner_edges, probabilities), outcomes - probabilities
 
     def score(weights: Floats) -> Floats:
-        sums = sums_by_code(bins, len(inner_edges) + 1, weights * gaps)
+        sums = sums_by_code(bins, len(inner_edges) + 1, weights * differences)
         return ratio(np.abs(sums).sum(axis=1), weights.sum(axis=1))
 
     return score
@@ -103,7 +99,7 @@ def _balancing_shift(odds_against: Floats, weights: Floats, events: Floats) -> F
 
 
 def _on_logits(probabilities: Floats, prepare: Callable[[Floats], Scorer]) -> Scorer:
-    """A scorer of logits that are clipped as each weight vector's own rows call for."""
+    """A scorer of logits that are clipped at the limits of each weight vector's own rows."""
     ends = Ends.of(probabilities)
 
     @lru_cache(maxsize=16)

@@ -1,4 +1,4 @@
-"""Splits that analyse few of the rows, such as windows, worked on in runs with just those rows."""
+"""Splits that analyse few of the rows, such as windows, fitted in batches on just those rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from tidyuq._core.arrays import BLOCK_CELLS, blocks
 from tidyuq._core.objects import Floats, Ints
 from tidyuq.resampling.split import Splits
 
-# A run's splits share the cost of starting it, but each weighs the others' rows by zero. This many
-# zeros cost about as much as a start.
+# The splits of a batch share the cost of preparing its rows, but each gives the others' rows a
+# weight of zero. This many zeros cost about as much as preparing one more batch.
 _MOST_ZEROS = 2**17
 _LENGTHS = (4, 16, 64, 256, 1024)
-# Each run prepares its rows afresh, which repays only if it leaves most of the table out.
+# Preparing each batch's rows anew pays only if they are at most this share of the table.
 _LARGEST_SHARE = 1 / 4
 
 
@@ -27,31 +27,31 @@ class SplitBatches:
 
     @classmethod
     def if_quicker(cls, splits: Splits) -> Self | None:
-        """The longest runs with few zero weights; None if one would analyse much of the table."""
+        """The longest batches with few zero weights; None if one analyses much of the table."""
         if splits.scheme.kind != "other":  # bootstraps and folds analyse most of the rows
             return None
         count = len(splits)
         from_the_middle = splits.numbers[np.abs(np.arange(count) - count // 2).argsort()]
-        parts = [splits.scheme.analysis(from_the_middle[0])]
-        best, n_rows = 1, len(parts[0])
+        row_sets = [splits.scheme.analysis(from_the_middle[0])]
+        best, n_rows = 1, len(row_sets[0])
         for length in (one for one in _LENGTHS if one <= count):
-            parts += map(splits.scheme.analysis, from_the_middle[len(parts) : length])
-            together = len(_union(parts)[0])
+            row_sets += map(splits.scheme.analysis, from_the_middle[len(row_sets) : length])
+            together = len(_union(row_sets)[0])
             cells = length * together
-            if cells - sum(map(len, parts)) > _MOST_ZEROS or cells > BLOCK_CELLS:
+            if cells - sum(map(len, row_sets)) > _MOST_ZEROS or cells > BLOCK_CELLS:
                 break
             best, n_rows = length, together
         return cls(splits, best) if n_rows <= _LARGEST_SHARE * len(splits.table) else None
 
     def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
-        """The rows that a run analyses, and how often each of its splits does (splits × rows)."""
-        for run in blocks(len(self.splits), 1, self.length):
-            yield from _weights(list(map(self.splits.scheme.analysis, self.splits.numbers[run])))
+        """The rows that a batch analyses, and how often each of its splits does (splits × rows)."""
+        for batch in blocks(len(self.splits), 1, self.length):
+            yield from _weights(list(map(self.splits.scheme.analysis, self.splits.numbers[batch])))
 
 
-def _union(parts: Sequence[Ints]) -> tuple[Ints, Ints]:
-    """The distinct rows, and the place among them of each of the parts' rows, end to end."""
-    rows = np.concatenate(parts)
+def _union(row_sets: Sequence[Ints]) -> tuple[Ints, Ints]:
+    """The distinct rows, and the position among them of every row of every set."""
+    rows = np.concatenate(row_sets)
     first = rows.min()
     rows -= first
     is_used = np.zeros(rows.max() + 1, bool)
@@ -62,13 +62,14 @@ def _union(parts: Sequence[Ints]) -> tuple[Ints, Ints]:
     return used + first, places.take(rows)
 
 
-def _weights(parts: Sequence[Ints]) -> Iterator[tuple[Ints, Floats]]:
-    rows, places = _union(parts)
-    if len(parts) > 1 and len(parts) * len(rows) > BLOCK_CELLS:
-        yield from _weights(parts[: len(parts) // 2])
-        yield from _weights(parts[len(parts) // 2 :])
+def _weights(row_sets: Sequence[Ints]) -> Iterator[tuple[Ints, Floats]]:
+    """A batch's rows and weights, in several pieces if they would take too much memory."""
+    rows, places = _union(row_sets)
+    if len(row_sets) > 1 and len(row_sets) * len(rows) > BLOCK_CELLS:
+        yield from _weights(row_sets[: len(row_sets) // 2])
+        yield from _weights(row_sets[len(row_sets) // 2 :])
         return
-    places += np.repeat(len(rows) * np.arange(len(parts)), list(map(len, parts)))
-    weights = np.zeros((len(parts), len(rows)))
+    places += np.repeat(len(rows) * np.arange(len(row_sets)), list(map(len, row_sets)))
+    weights = np.zeros((len(row_sets), len(rows)))
     np.add.at(weights.reshape(-1), places, 1.0)
     yield rows, weights

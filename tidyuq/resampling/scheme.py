@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
 """What may be concluded from the splits. The assessment sets of folds partition the rows."""
 
+T = TypeVar("T")
 
 CLUSTER = ".cluster"
+_INHERITED: ContextVar[int | None] = ContextVar("inherited_seed", default=None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +31,7 @@ class Scheme(ABC):
     """A scheme keeps its seed and settings, and works out positions when asked."""
 
     title: str
-    kind: SchemeKind
+    kind: SchemeKind = "other"
     n_rows: int
     n_splits: int
     prefix: str = "Resample"
@@ -183,9 +185,6 @@ def _numbered(prefix: str, count: int) -> tuple[str, ...]:
     return tuple([prefix + str(number).zfill(digits) for number in range(1, count + 1)])
 
 
-_INHERITED: ContextVar[int | None] = ContextVar("inherited_seed", default=None)
-
-
 def scheme_seed(seed: int | None) -> int:
     """The user's seed; else that of an enclosing `nested_cv`; else a fresh one."""
     return resolve_seed(_INHERITED.get() if seed is None else seed)
@@ -199,9 +198,6 @@ def inheriting(seed: int) -> Iterator[None]:
         yield
     finally:
         _INHERITED.reset(token)
-
-
-T = TypeVar("T")
 
 
 class LastValueCache(threading.local, Generic[T]):

@@ -1,4 +1,4 @@
-"""One split, and a run of splits that share their data and scheme."""
+"""One split, and several splits that share their data and scheme."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -101,21 +101,9 @@ class Splits:
 
     def apparent(self) -> Self:
         """The original data as the only split, with its clusters and in its order of time."""
-        scheme = Apparent(
-            title="Original data",
-            kind="other",
-            n_rows=len(self.table),
-            n_splits=1,
-            prefix="Apparent",
-            seed=self.scheme.seed,
-            structure=self.scheme.structure,
-            unit=self.scheme.unit,
-            clusters=self.scheme.clusters,
-            marks_clusters=self.scheme.marks_clusters,
-            time_order=self.scheme.time_order,
-            block_length=self.scheme.block_length,
-        )
-        return self.of(self.table, scheme)
+        facts = self.scheme.facts(title="Original data", kind="other", prefix="Apparent", strata=())
+        facts.update(n_rows=len(self.table), n_splits=1, repeats=1, alters_data=False)
+        return self.of(self.table, Apparent(**facts))
 
     @cached_property
     def ids(self) -> dict[str, Labels]:

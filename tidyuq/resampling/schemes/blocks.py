@@ -21,6 +21,8 @@ BlockMethod: TypeAlias = Literal["circular", "moving", "stationary"]
 
 # Part of the definition of the draws: another value would give other splits for the same seed.
 _BATCH_ROWS = 2**15
+# A shorter series has too few lags to tell where its correlation ends.
+FEWEST_TIMES = 11
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -164,10 +166,6 @@ def _as_numbers(table: Table, name: Name) -> Floats:
         return np.where(np.isinf(values), np.nan, values)
     codes = table.labels(name).codes + 1
     return np.asarray(codes == codes[np.bincount(codes)[codes].argmax()], float)
-
-
-FEWEST_TIMES = 11
-"""A shorter series has too few lags to tell where its correlation ends."""
 
 
 def optimal_block_length(series: Floats, *, stationary: bool) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,20 @@ class Bootstraps(Scheme):
     seed: int
     layers: Strata
     is_shuffled = True
+
+    @classmethod
+    def of(cls, title: str, layers: Strata, times: int, seed: int | None) -> Self:
+        """Draws of whatever `layers` holds: rows or groups."""
+        return cls(
+            title=title + layers.suffix,
+            kind="bootstrap",
+            n_rows=int(layers.sizes.sum()),
+            n_splits=check_count(times, "times"),
+            prefix="Bootstrap",
+            seed=scheme_seed(seed),
+            strata=layers.names,
+            layers=layers,
+        )
 
     @property
     def drawn_within(self) -> Strata:
@@ -92,14 +107,4 @@ def bootstraps(
     """
     table = Table.of(data, keep=True)
     layers = Strata.of(table, strata, breaks)
-    scheme = Bootstraps(
-        title="Bootstrap sampling" + layers.suffix,
-        kind="bootstrap",
-        n_rows=len(table),
-        n_splits=check_count(times, "times"),
-        prefix="Bootstrap",
-        seed=scheme_seed(seed),
-        strata=layers.names,
-        layers=layers,
-    )
-    return split_table(table, scheme)
+    return split_table(table, Bootstraps.of("Bootstrap sampling", layers, times, seed))

@@ -74,10 +74,10 @@ def clustering_cv(
     names = [table.require(name, "vars") for name in as_names(vars)]
     if not names:
         raise TidyuqError("`vars` names no column. Give the numeric columns to cluster on.")
-    if gaps := table.missing_by_column(names):
+    if missing := table.missing_by_column(names):
         raise TidyuqError(
-            f"Column {listing(gaps)} (`vars`) has missing values, so some rows have no place in a "
-            "cluster. Fill them in, or drop those rows."
+            f"Column {listing(missing)} (`vars`) has missing values, so some rows have no place "
+            "in a cluster. Fill them in, or drop those rows."
         )
     v, repeats = check_count(v, "v", least=2, most=len(table)), check_count(repeats, "repeats")
     if not callable(cluster_function):
@@ -109,7 +109,7 @@ def clustering_cv(
 
 
 def _require_distinct(points: Floats, v: int) -> None:
-    # The first rows usually settle it, without a sort of them all.
+    # The first rows usually settle it, and sorting all of them takes seconds.
     if all(len(np.unique(part, axis=0)) < v for part in (points[: 10 * v], points)):
         raise TidyuqError(
             f"`vars` takes fewer than `v={v}` different values. Lower `v`, or add columns."

@@ -29,10 +29,7 @@ class Folds(Marked):
 
     def row_counts(self, number: int) -> Bools:
         repeat, fold = divmod(int(number), self.n_splits // self.repeats)
-        return np.asarray(self._folds.get(repeat, self._compact) != fold)
-
-    def _compact(self, repeat: int) -> Ints:
-        return self.assign(repeat).astype(np.min_scalar_type(self.n_splits // self.repeats))
+        return np.asarray(self._folds.get(repeat, self.assign) != fold)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

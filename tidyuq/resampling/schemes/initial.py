@@ -40,15 +40,11 @@ class ThreeWay(Scheme):
         training, rest = np.flatnonzero(is_training), np.flatnonzero(~is_training)
         share = Fraction(share_of(self.n_rows, self.props[1]), len(rest))
         chosen = self.layers.among(rest).sample(share, random)
-        return {
-            "training": training,
-            "validation": rest[chosen],
-            "testing": rest[~chosen],
-        }
+        return {"training": training, "validation": rest[chosen], "testing": rest[~chosen]}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Validation(Scheme):
+class ValidationSet(Scheme):
     """One split of a table that holds the training rows and then the validation rows."""
 
     n_training: int
@@ -113,9 +109,8 @@ def initial_split(
     """
     table = Table.of(data, keep=True)
     layers = Strata.of(table, strata, breaks)
-    return Split(
-        OneSplit(table, Holdout.of("Initial split", Purpose.INITIAL_SPLIT, layers, prop, 1, seed))
-    )
+    scheme = Holdout.of("Initial split", Purpose.INITIAL_SPLIT, layers, prop, 1, seed)
+    return Split(OneSplit(table, scheme))
 
 
 def initial_validation_split(
@@ -156,7 +151,6 @@ def initial_validation_split(
     layers = Strata.of(table, strata, breaks)
     scheme = ThreeWay(
         title="Initial validation split" + layers.suffix,
-        kind="other",
         n_rows=len(table),
         n_splits=1,
         seed=scheme_seed(seed),
@@ -245,9 +239,8 @@ def validation_set(split: Split) -> Resamples:
     one = _three_way(split)
     parts = one.parts
     table = one.table.take(np.concatenate([parts["training"], parts["validation"]]))
-    scheme = Validation(
-        title="Validation set",
-        kind="other",
+    scheme = ValidationSet(
+        title="ValidationSet set",
         n_rows=len(table),
         n_splits=1,
         seed=one.scheme.seed,

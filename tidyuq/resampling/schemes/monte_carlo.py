@@ -37,7 +37,6 @@ class Holdout(Marked):
             )
         return cls(
             title=title + layers.suffix,
-            kind="other",
             n_rows=n_rows,
             n_splits=check_count(times, "times"),
             seed=scheme_seed(seed),

@@ -73,17 +73,15 @@ def nested_cv(
             random = generator(own_seed, Purpose.METHOD, split.number)
             inner.append(_held(split, _inner(split, inside, int(random.integers(2**32)))))
             advance(1)
-    scheme = replace(
-        any_splits_of(outer).scheme, title=f"Nested resampling: {any_splits_of(outer).scheme.title}"
-    )
-    return with_scheme(outer, scheme).mutate(
-        inner_resamples=ListColumn(partial(_restored, inner), np.arange(len(inner)))
-    )
+    scheme = any_splits_of(outer).scheme
+    outer = with_scheme(outer, replace(scheme, title=f"Nested resampling: {scheme.title}"))
+    column = ListColumn(partial(_restored, inner), np.arange(len(inner)))
+    return outer.mutate(inner_resamples=column)
 
 
 @dataclass(frozen=True, eq=False)
 class _Inner:
-    """An inner table, less the data that its outer split can give again."""
+    """An inner table without its data, which is taken from the outer split on demand."""
 
     outer: OneSplit
     scheme: Scheme

@@ -88,7 +88,6 @@ def permutations(
         )
     scheme = Permutations(
         title=f"Permutation sampling of {listing(names)}{layers.suffix}",
-        kind="other",
         n_rows=len(table),
         n_splits=check_count(times, "times"),
         prefix="Permutations",

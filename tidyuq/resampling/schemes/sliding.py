@@ -117,7 +117,7 @@ def sliding_index(
     step: int = 1,
     skip: int = 0,
 ) -> Resamples:
-    """Slide over the values of an index, so that windows span equal times despite any gaps.
+    """Slide over the values of an index, so that windows span equal times even if some are absent.
 
     Each distinct value is the origin of one window. Windows with nothing to assess are dropped.
 

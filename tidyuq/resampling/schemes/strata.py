@@ -14,7 +14,7 @@ from tidyuq._core.checks import check_count, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Names, Table, as_names
-from tidyuq.resampling.schemes.units import Units
+from tidyuq.resampling.schemes.units import Units, row_classes
 
 # A numeric column with no more values than this holds classes, not measurements.
 _MOST_NUMERIC_CLASSES = 10
@@ -148,17 +148,8 @@ def measurements(table: Table, name: Name, breaks: int) -> Floats | None:
     if table.kind(name) not in ("number", "time"):
         return None
     values = table.numbers(name)
-    most = max(breaks, _MOST_NUMERIC_CLASSES)
-    # The first rows usually settle it, without a sort of the whole column.
-    is_measured = any(
-        len(np.unique(part[~np.isnan(part)])) > most for part in (values[:1000], values)
-    )
-    return values if is_measured else None
-
-
-def row_classes(table: Table, name: Name) -> Ints:
-    """Numbered by first appearance, so that a draw does not depend on the order of the levels."""
-    return first_rows(table.labels(name).codes + 1)
+    n_distinct = len(np.unique(values[~np.isnan(values)]))
+    return values if n_distinct > max(breaks, _MOST_NUMERIC_CLASSES) else None
 
 
 def _bins(values: Floats, breaks: int) -> Ints:

@@ -10,12 +10,18 @@ from tidyuq._core.arrays import combine_codes, first_rows, stable_order, starts_
 from tidyuq._core.checks import listing, refuse_clashes
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.summaries import ratio, weighted_counts
 from tidyuq._frames import Name, Names, Table, as_names
 from tidyuq.resampling.scheme import CLUSTER, Scheme
 
 
+def row_classes(table: Table, name: Name) -> Ints:
+    """Numbered by first appearance, so that a draw does not depend on the order of the levels."""
+    return first_rows(table.labels(name).codes + 1)
+
+
 def runs(starts: Ints, sizes: Ints) -> Ints:
-    """SplitBatches of consecutive numbers, end to end."""
+    """Runs of consecutive numbers, end to end."""
     numbers: Ints = np.repeat(starts - starts_of(sizes), sizes)
     numbers += np.arange(len(numbers))
     return numbers
@@ -34,8 +40,7 @@ class Units:
         names = tuple(table.require(name, "group") for name in as_names(group))
         if not names:
             raise TidyuqError("`group` names no column. Give the one that identifies the groups.")
-        # Numbered by first appearance, so that draws do not depend on the order of the levels.
-        codes, _ = combine_codes([first_rows(table.labels(name).codes + 1) for name in names])
+        codes, _ = combine_codes([row_classes(table, name) for name in names])
         if not codes.any():
             raise TidyuqError(
                 f"`group` ({listing(names)}) has one value, and at least 2 groups are needed. "
@@ -77,10 +82,7 @@ class Units:
         """Each unit's mean of the values that are not NaN; NaN if there are none."""
         known = ~np.isnan(values) & (self.codes >= 0)
         codes = self.codes[known]
-        with np.errstate(invalid="ignore"):
-            return np.bincount(codes, values[known], len(self)) / np.bincount(
-                codes, None, len(self)
-            )
+        return ratio(*(weighted_counts(codes, one, len(self)) for one in (values[known], None)))
 
 
 def refuse_cluster_column(table: Table, groups: Units) -> None:

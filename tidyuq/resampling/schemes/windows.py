@@ -17,6 +17,17 @@ from tidyuq._frames.backend import SECONDS_PER_DAY
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.schemes.units import Units
 
+Period: TypeAlias = Literal["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
+Span: TypeAlias = float | timedelta | np.timedelta64
+
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_SECONDS = {
+    "week": 7 * SECONDS_PER_DAY,
+    "day": SECONDS_PER_DAY,
+    "hour": 3600,
+    "minute": 60,
+    "second": 1,
+}
 # Time zones change their offset only at whole quarters of an hour.
 _QUARTER_HOUR = 900
 
@@ -83,19 +94,6 @@ class Timeline:
             for quarter in quarters.tolist()
         ]
         return seconds, np.array(offsets, "timedelta64[s]").astype(np.int64)[places]
-
-
-Period: TypeAlias = Literal["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
-Span: TypeAlias = float | timedelta | np.timedelta64
-
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_SECONDS = {
-    "week": 7 * SECONDS_PER_DAY,
-    "day": SECONDS_PER_DAY,
-    "hour": 3600,
-    "minute": 60,
-    "second": 1,
-}
 
 
 def index_clock(timeline: Timeline) -> Floats:
@@ -177,7 +175,6 @@ class Windows(Scheme):
         """From bounds that count the timeline's distinct times."""
         return cls(
             title=title,
-            kind="other",
             n_rows=len(timeline.table),
             n_splits=len(bounds),
             prefix="Slice",
@@ -207,7 +204,7 @@ class Slide:
     step: int
     skip: int
 
-    def bounds(self, clock: Floats, noun: str) -> Ints:
+    def bounds(self, clock: Floats | Ints, noun: str) -> Ints:
         """The windows around each distinct reading of an ascending clock."""
         step, skip = check_count(self.step, "step"), check_count(self.skip, "skip", least=0)
         if not isinstance(self.complete, bool | np.bool_):
@@ -218,8 +215,7 @@ class Slide:
                 f"({self.assess_stop:g}). Raise `assess_stop`."
             )
         clock = np.asarray(clock, float)
-        is_new = np.r_[True, clock[1:] != clock[:-1]]
-        origins = clock if is_new.all() else clock[is_new]
+        origins = clock[run_starts(clock)]
         # Hours are fractions of a day, whose sums are not exact.
         slack = 4 * np.spacing(max(abs(clock[0]), abs(clock[-1])))
         if self.assess_stop < math.inf:

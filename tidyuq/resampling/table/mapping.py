@@ -26,7 +26,7 @@ _COPIED = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class Frozen(HoldsUserCode, Generic[T]):
-    """Functions with the variables that they name, so that a loop's lambda keeps its own turn's.
+    """A copy of functions and their variables, so that a loop's later turns do not change them.
 
     Plain containers are copied. Other objects are shared, and an importable function is kept by
     name, so a later change inside one of those still shows.

@@ -13,9 +13,17 @@ from tidyuq._core.objects import Ints, Pipeable
 from tidyuq._frames import AnyFrame, Table, as_names, is_frame
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
-from tidyuq.resampling.table.columns import ConstantColumn, IdColumn, ListColumn, split_column
+from tidyuq.resampling.table.columns import (
+    ConstantColumn,
+    IdColumn,
+    ListColumn,
+    is_scalar,
+    split_column,
+    unnest_cells,
+)
 from tidyuq.resampling.table.mapping import RowFunction
-from tidyuq.resampling.table.unnest import is_scalar, unnest_cells
+
+_ROWS_SHOWN = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -211,9 +219,6 @@ def with_scheme(resamples: Resamples, scheme: Scheme) -> Resamples:
 def with_columns(resamples: Resamples, columns: Mapping[str, ListColumn]) -> Resamples:
     """The table with columns added or replaced."""
     return replace(resamples, _cells={**resamples._cells, **columns})
-
-
-_ROWS_SHOWN = 10
 
 
 def as_text(title: str, columns: Mapping[str, ListColumn], n_rows: int) -> str:
