@@ -199,7 +199,7 @@ def _same_rows(first: HeldOut, second: HeldOut) -> bool:
 
 
 _MOST_JACKKNIFE_GROUPS = 100
-# SplitBatches of overlapping assessment sets are nearly independent at this many times the overlap.
+# Runs of overlapping assessment sets are nearly independent at this many times the overlap.
 _OVERLAPS_PER_RUN = 4
 
 
