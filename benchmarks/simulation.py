@@ -40,6 +40,11 @@ TWICE_THE_MISSES = Promise("at least 1 - 2α", lambda level: (2 * level - 1, 1))
 WITHIN_TWO_POINTS = Promise("within 2 points", lambda level: (level - 0.02, level + 0.02))
 
 
+def at_95(least: float) -> Promise:
+    """At least this coverage at a nominal 95%, and no promise at other levels."""
+    return Promise(f"at least {least:.0%} at 95%", lambda level: (least * (level == 0.95), 1))
+
+
 @dataclass(frozen=True)
 class Study:
     section: str

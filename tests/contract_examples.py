@@ -192,6 +192,11 @@ add("linear_reg", REGRESSION, lambda f, d, n: _line(n, f()).fit(d))
 add("logistic_reg", CLASSIFICATION, lambda f, d, n: _logistic(n, f()).fit(d))
 add("poisson_reg", "count x", lambda f, d, n: tq.workflow(n.formula("count", "x"), f()).fit(d))
 add("prefit", "x", lambda f, d, n: f(_fitted_elsewhere(), n.y, [n.x]).augment(d), "row_wise")
+add(
+    "sampling_weights importance_weights frequency_weights",
+    REGRESSION + " count",
+    lambda f, d, n: _line(n).fit(d, weights=f(n.count)),
+)
 add("tidy", REGRESSION, lambda f, d, n: f(_line(n).fit(d)))
 add("ensemble", REGRESSION, lambda f, d, n: _line(n, f(_tree(), members=2)).fit(d))
 add("deep_ensemble", REGRESSION, lambda f, d, n: _line(n, f(members=2, epochs=1)).fit(d), "torch")
@@ -359,7 +364,7 @@ TRAITS = {
     "predicts": " ".join(name for name in EXAMPLES if name.startswith("cal_estimate")) + " save",
     # Its first argument is no table.
     "model predicts": """workflow variables linear_reg logistic_reg poisson_reg ensemble
-        deep_ensemble mc_dropout load""",
+        deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights""",
     "model": "prefit map metric_set new_metric tidy",
     # It reads no column by name.
     "any_frame": """loo_cv nested_cv manual_rset analysis assessment training testing validation

@@ -93,6 +93,9 @@ from .plots.predictions import plot_predictions as plot_predictions
 from .plots.splits import plot_splits as plot_splits
 from .plots.thresholds import plot_thresholds as plot_thresholds
 from .predictions.predictions import Predictions as Predictions
+from .predictions.weights import frequency_weights as frequency_weights
+from .predictions.weights import importance_weights as importance_weights
+from .predictions.weights import sampling_weights as sampling_weights
 from .resampling.schemes.blocks import block_bootstraps as block_bootstraps
 from .resampling.schemes.bootstraps import bootstraps as bootstraps
 from .resampling.schemes.clustering import clustering_cv as clustering_cv

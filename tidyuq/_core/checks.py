@@ -102,7 +102,9 @@ def text_table(columns: Mapping[str, Iterable[object]], most: int) -> list[str]:
     for name, column in columns.items():
         values = list(column)
         texts = [
-            f"{one:.4g}" if isinstance(one, float) else " ".join(str(one).split())
+            f"{float(format(one, '.4g')):g}"
+            if isinstance(one, float)
+            else " ".join(str(one).split())
             for one in values[:most]
         ]
         width = max(map(len, [name, *texts]))

@@ -15,7 +15,7 @@ from tidyuq._frames.backend import (
     is_frame,
     named_numbers,
 )
-from tidyuq._frames.groups import Groups, group_rows, refuse_mixture
+from tidyuq._frames.groups import Groups, group_rows, refuse_mixture, repeated_rows
 from tidyuq._frames.labels import Labels, label_text
 from tidyuq._frames.screening import complete_rows, refuse_misread
 from tidyuq._frames.table import Table, as_names
@@ -39,4 +39,5 @@ __all__ = [
     "named_numbers",
     "refuse_misread",
     "refuse_mixture",
+    "repeated_rows",
 ]

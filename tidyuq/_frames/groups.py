@@ -88,3 +88,11 @@ def refuse_mixture(table: Table, by: Names | None) -> None:
                 f"Column {show(name)} holds {listing(values)}, and one calibration cannot serve a "
                 "mixture. Keep the rows of one of them."
             )
+
+
+def repeated_rows(table: Table) -> Ints | None:
+    """Where ``.row`` repeats, as among the predictions of repeated folds, a code for each value."""
+    if ".row" not in table:
+        return None
+    groups = group_rows(table, ".row")
+    return groups.codes if len(groups) < len(table) else None

@@ -162,6 +162,18 @@ class Regression:
             dispersion = squares / residual_df if residual_df > 0 else np.nan
         return Solution(coefficients, coordinates, information, dispersion, residual_df, True)
 
+    def with_sandwich(self, solution: Solution, weights: Floats) -> Solution:
+        """With White's HC1 covariance, for positive weights with a mean of 1 that are no counts.
+
+        A fit with no maximum keeps its huge errors, since its residuals are all but 0.
+        """
+        if not solution.converged or solution.residual_df < 0.5:
+            return solution
+        mean = self.family.mean(linear_predictor(self.x, solution.coefficients, self.intercept))
+        scores = solution.coordinates.project(self.x) * (weights * (self.y - mean))[:, None]
+        root = solution.covariance @ np.transpose(np.linalg.qr(scores, mode="r"))
+        return replace(solution, sandwich=root * np.sqrt(len(weights) / solution.residual_df))
+
     def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
         """A fit for each weight vector. Those that are hard to do together go to `solve`."""
         wide = self.independent_rows

@@ -22,6 +22,8 @@ class Solution:
     dispersion: float
     residual_df: float
     converged: bool
+    sandwich: Floats | None = None
+    """A square root of a robust covariance, which then stands in for the model's own."""
 
     @cached_property
     def covariance(self) -> Floats:
@@ -40,10 +42,21 @@ class Solution:
 
     @property
     def std_errors(self) -> Floats:
+        if self.sandwich is not None:
+            return np.asarray(
+                np.linalg.norm(self.coordinates.to_coefficients @ self.sandwich, axis=1)
+            )
         if self.converged:
             return std_errors_of(self.coordinates, self.covariance, self.dispersion)
         # The covariance's huge entries would cause cancellation in the other terms' variances.
         return np.asarray(np.linalg.norm(self.to_standard.to_coefficients, axis=1))
+
+    def variances(self, x: Floats) -> Floats:
+        """The variance of the linear predictor at each row of `x`."""
+        if self.sandwich is not None:
+            return np.asarray(np.square(self.coordinates.project(x) @ self.sandwich).sum(axis=1))
+        projected = self.to_standard.project(x).T
+        return np.asarray(self.dispersion * np.einsum("ij,ij->j", projected, projected))
 
     @cached_property
     def _root(self) -> Floats:

@@ -16,6 +16,7 @@ from tidyuq.calibration.methods.none import NoCalibration
 from tidyuq.calibration.methods.temperature import Temperature
 from tidyuq.calibration.methods.venn_abers import VennAbers
 from tidyuq.calibration.validate import seed_for, validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 _USUAL: dict[Target, list[str]] = {
@@ -53,7 +54,7 @@ def cal_validate(
     methods: str | Sequence[str] | None = None,
     metrics: object = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
     seed: int | None = None,
 ) -> Resamples:

@@ -49,7 +49,7 @@ class CalibrationArguments:
     truth: Name | None
     estimate: Names | None
     by: Names | None
-    weights: Name | None
+    weights: Weights | Name | None
     event: object = None
 
 
@@ -180,7 +180,7 @@ def inputs_from_results(
     results: Results, arguments: CalibrationArguments, methods: Sequence[Method]
 ) -> CalibrationInputs:
     """The held-out predictions of all splits, end to end."""
-    read = results.held_out.predictions.weighted_by(Weights.of(arguments.weights))
+    read = results.held_out.predictions.weighted_by(arguments.weights)
     check_truth(arguments.truth, read.outcome.column)
     lacks_scores = "class" in read.estimates and "score" not in read.estimates
     if lacks_scores and any(method.reads_scores for method in methods):

@@ -15,6 +15,7 @@ from tidyuq._linear.families import BINOMIAL, GAUSSIAN, Family
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.splines import fit_spline, robust_scatter
 from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, Summary
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 _GRID_POINTS = 101
@@ -29,7 +30,7 @@ def cal_table_breaks(
     binning: Literal["width", "count"] = "width",
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> AnyFrame:
     """The observed event rate in bins of the predicted probability.
@@ -97,7 +98,7 @@ def cal_table_windowed(
     step_size: float | None = None,
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> AnyFrame:
     """The observed event rate in overlapping windows of the predicted probability.
@@ -150,7 +151,7 @@ def cal_table_logistic(
     smooth: bool = True,
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> AnyFrame:
     """The event rate along the predicted probability, from a logistic regression on its logit.

@@ -140,7 +140,7 @@ def make_class_pred(
 
 
 def reportable_rate(
-    data: Frame, *, by: Names | None = None, weights: Name | None = None
+    data: Frame, *, by: Names | None = None, weights: Weights | Name | None = None
 ) -> AnyFrame:
     """The share of predictions that are not equivocal.
 
@@ -167,11 +167,11 @@ def reportable_rate(
     table = Table.of(data)
     if CLASS not in table:
         raise TidyuqError(f"`data` has no column {show(CLASS)}. Add it with `make_class_pred`.")
-    equivocal, weighting = equivocal_rows(table), Weights.of(weights)
+    equivocal, weighting = equivocal_rows(table), Weights.for_assessing(weights, table)
     missing: dict[Name, Bools] = {CLASS: table.missing(CLASS) & ~equivocal}
     counts = None if weighting is None else weighting.read(table)
-    if counts is not None:
-        missing[weights] = np.isnan(counts)
+    if weighting is not None and counts is not None:
+        missing[weighting.column] = np.isnan(counts)
     usable = complete_rows(missing, len(table))
     groups = group_rows(table, by, with_result_keys=True)
     # Each group has three cells: rows that are left out, reported and equivocal.

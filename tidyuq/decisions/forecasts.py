@@ -24,11 +24,11 @@ class PredictionTable:
 
     table: Table
     truth: Name
-    weights: Name | None
+    weights: Weights | Name | None
 
 
 def prediction_table(
-    data: Frame | Resamples, truth: Name | None, by: Names | None, weights: Name | None
+    data: Frame | Resamples, truth: Name | None, by: Names | None, weights: Weights | Name | None
 ) -> PredictionTable:
     """A frame as it is, or a result's held-out predictions.
 
@@ -42,7 +42,7 @@ def prediction_table(
     results = results_of(data, PREDICTIONS, "data")
     read, rows = results.held_out.predictions, results.held_out.rows
     check_truth(truth, outcome := read.outcome.column)
-    weighting = Weights.of(weights) or read.weighting
+    weighting = Weights.of(weights, results.splits.table) or read.weighting
     weights = None if weighting is None else weighting.column
     table = Table.of(results.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
     if isinstance(read.outcome, Classes) and (read.truth < 0).any():
@@ -51,7 +51,7 @@ def prediction_table(
         table = Table.of(table.assign({outcome: known}))
     counts = np.bincount(rows)[rows]
     if (counts == 1).all():
-        return PredictionTable(table, outcome, weights)
+        return PredictionTable(table, outcome, weighting)
     shares = np.tile(1 / counts, len(results.candidates)) * (
         1 if weighting is None else weighting.read(table)
     )
@@ -129,7 +129,7 @@ class GroupedPredictions:
         truth: Name | None,
         estimate: Names | None,
         by: Names | None,
-        weights: Name | None,
+        weights: Weights | Name | None,
         event: object = None,
         *,
         type: Literal["prob", "numeric"] = "prob",

@@ -16,7 +16,7 @@ from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.metrics.means import Means
 from tidyuq.metrics.reliability import slack
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 EXPECTED_COST = "expected_cost"
@@ -46,7 +46,7 @@ def threshold_perf(
     metrics: object = None,
     costs: Mapping[str, float] | None = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> AnyFrame:
     """Metrics of predicting the event wherever its probability is at least a threshold.

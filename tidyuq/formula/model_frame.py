@@ -59,17 +59,9 @@ class ModelFrame:
         return self._predictors.take(rows)
 
     def predictions(self, rows: Ints, estimates: Estimates) -> Predictions:
-        """Estimates for some of the rows, beside their outcomes and weights."""
-        weights = None if self.weights is None else self.weights[rows]
-        return Predictions(
-            self.outcome,
-            self.y[rows],
-            estimates,
-            weights,
-            self.weighting,
-            table=self.table,
-            rows=rows,
-        )
+        """Estimates for some of the rows, with their outcomes and any weights that assess them."""
+        found = Predictions(self.outcome, self.y[rows], estimates, table=self.table, rows=rows)
+        return found.weighted_by(self.weighting)
 
     def without_unused(self) -> Self:
         """With no row, column or index that a fit does not need, to be kept and deployed."""

@@ -12,8 +12,8 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.ranks import resamples_needed
 from tidyuq._frames import AnyFrame, Labels
-from tidyuq.inference.statistics import Statistic, statistic_of
-from tidyuq.inference.values import Key, Values
+from tidyuq.inference.statistics import statistic_of
+from tidyuq.inference.values import Key, Statistic, Values
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
@@ -101,13 +101,28 @@ def confidence_intervals(
     method.check(splits.scheme)
     statistic = statistic_of(resamples, statistics, n_jobs, kwargs)
     original = statistic.on(splits.apparent(), with_std_errors=method.needs_std_errors)
-    replicates = statistic.replicates(with_std_errors=method.needs_std_errors)
-    keys = list(dict.fromkeys([*original.keys, *replicates.keys]))
+    direct = statistic.direct_bounds(original, np.array(levels), method.name)
+    keys, replicates = original.keys, original
+    if not direct or len(direct) < len(keys):
+        replicates = statistic.replicates(with_std_errors=method.needs_std_errors)
+        keys = list(dict.fromkeys([*keys, *replicates.keys]))
     if not keys:
         raise TidyuqError("The statistic gave no values. Check that the function returns them.")
-    found = Bootstrapped(splits, statistic, original.aligned(keys), replicates.aligned(keys))
-    bounds = method.bounds(found, np.array(levels))
-    _report_counts(found, bounds.counts, max(levels))
+    lower, upper = np.empty((2, len(levels), len(keys)))
+    counts, methods = np.zeros(len(keys), int), [method.name] * len(keys)
+    if places := [at for at, key in enumerate(keys) if key not in direct]:
+        rest = [keys[at] for at in places]
+        found = Bootstrapped(splits, statistic, original.aligned(rest), replicates.aligned(rest))
+        bounds = method.bounds(found, np.array(levels))
+        _report_counts(found, bounds.counts, max(levels))
+        lower[:, places], upper[:, places], counts[places] = (
+            bounds.lower,
+            bounds.upper,
+            bounds.counts,
+        )
+    for at, key in enumerate(keys):
+        if own := direct.get(key):
+            lower[:, at], upper[:, at], methods[at] = own.lower, own.upper, own.method
 
     key_of_row = np.tile(np.arange(len(keys)), len(levels))
     named = [dict(key) for key in keys]
@@ -116,12 +131,12 @@ def confidence_intervals(
         for name in dict.fromkeys(name for one in named for name in one)
     }
     results = {
-        ".lower": bounds.lower.ravel(),
-        ".estimate": found.original.estimates[0, key_of_row],
-        ".upper": bounds.upper.ravel(),
+        ".lower": lower.ravel(),
+        ".estimate": original.aligned(keys).estimates[0, key_of_row],
+        ".upper": upper.ravel(),
         ".level": np.repeat(levels, len(keys)),
-        ".method": Labels.constant(method.name, len(key_of_row)),
-        ".n": bounds.counts[key_of_row],
+        ".method": Labels.of(methods)[key_of_row],
+        ".n": counts[key_of_row],
     }
     # A statistic's own ".level" or ".method" is a key, and must not be overwritten.
     renamed = {

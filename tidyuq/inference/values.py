@@ -1,6 +1,7 @@
 """The values of a statistic by key: read from whatever it returns, and matched across splits."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
@@ -91,6 +92,33 @@ class Values:
 
         errors = None if self.std_errors is None else chosen(self.std_errors)
         return Values(keys, chosen(self.estimates), errors)
+
+
+@dataclass(frozen=True, eq=False)
+class DirectBounds:
+    """An interval that comes from the data itself, with one bound on each side for each level."""
+
+    method: str
+    lower: Floats
+    upper: Floats
+
+
+class Statistic(ABC):
+    """Something that gives one row of values for each split."""
+
+    @abstractmethod
+    def replicates(self, *, with_std_errors: bool = False) -> Values:
+        """On the table's own splits."""
+
+    @abstractmethod
+    def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
+        """On other splits of the same data, such as the original data."""
+
+    def direct_bounds(
+        self, original: Values, levels: Floats, method: str
+    ) -> dict[Key, DirectBounds]:
+        """Intervals for the keys on which this bootstrap `method` is known to fail."""
+        return {}
 
 
 def keys_of(columns: Mapping[Any, list[Any]]) -> list[Key]:

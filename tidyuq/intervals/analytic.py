@@ -80,6 +80,8 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
     0   53.5         36.2         70.7     0.9
     """
     workflow = check_fit(fit)
+    if workflow.weighting is not None:
+        workflow.weighting.require_kind("analytic intervals")
     of_mean = check_choice(type, "type", ("pred_int", "conf_int")) == "conf_int"
     if workflow.fitted.distributions(of_mean=of_mean) is not None:
         if not of_mean:

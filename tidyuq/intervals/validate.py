@@ -226,7 +226,7 @@ def int_validate(
     frame = prepare(workflow, splits.table, None, structure).frame
     require_numeric(frame.outcome)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
-    inner = for_parts(workflow, frame, structure)
+    inner = for_parts(workflow, frame)
     job = partial(_assess, splits, frame.usable, inner, chosen, levels, seed)
     attempts = run_each(job, range(len(splits)), label="Validating", n_jobs=n_jobs, may_spread=True)
     raise_if_all_failed(attempts)

@@ -9,7 +9,7 @@ from tidyuq._core.summaries import Scorer, mean_of_defined, mean_score
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.reliability import binned_error, calibration_intercept, calibration_slope, slack
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 
 _TENTHS = np.arange(1, 10) / 10
 
@@ -66,7 +66,7 @@ def ece(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Expected calibration error: the mean distance from probability to event rate, in ten bins.
@@ -93,7 +93,7 @@ def cal_slope(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """The slope of a logistic regression of the outcome on logit(p): 1 if calibrated.
@@ -120,7 +120,7 @@ def cal_intercept(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Calibration in the large: the shift of logit(p) that fits best; 0 if calibrated.

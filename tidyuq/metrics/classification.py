@@ -21,7 +21,7 @@ from tidyuq._core.summaries import (
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +187,7 @@ def accuracy(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """The share of predicted classes that are right.
@@ -232,7 +232,7 @@ def sens(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Sensitivity, or recall: the share of events that are predicted as events.
@@ -257,7 +257,7 @@ def spec(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Specificity: the share of non-events that are predicted as non-events.
@@ -282,7 +282,7 @@ def precision(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """The share of predicted events that are events.
@@ -307,7 +307,7 @@ def f_meas(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """The F1 score: the harmonic mean of precision and sensitivity.
@@ -332,7 +332,7 @@ def j_index(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Youden's J: sensitivity plus specificity, minus 1.
@@ -357,7 +357,7 @@ def mcc(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Matthews' correlation of predicted and observed classes.
@@ -382,7 +382,7 @@ def kap(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Cohen's kappa: the share of the errors expected by chance that are avoided.

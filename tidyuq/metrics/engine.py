@@ -12,7 +12,7 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
-from tidyuq.predictions import Classes, Predictions, PredictionType, read_predictions
+from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -157,7 +157,7 @@ def evaluate(
     estimate: Names | None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """One row per metric and group."""
@@ -192,7 +192,7 @@ class MetricSet(Pipeable):
         estimate: Names | None = None,
         *,
         event: object = None,
-        weights: Name | None = None,
+        weights: Weights | Name | None = None,
         by: Names | None = None,
     ) -> AnyFrame:
         return evaluate(self.metrics, data, truth, estimate, event=event, weights=weights, by=by)

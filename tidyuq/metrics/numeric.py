@@ -9,7 +9,7 @@ from tidyuq._core.summaries import Partition, Scorer, ratio
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.means import Centre, Means
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 
 
 def _typical(values: Floats) -> Floats:
@@ -102,7 +102,7 @@ def rmse(
     truth: Name,
     estimate: Name | None = None,
     *,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Root mean squared error.
@@ -141,7 +141,7 @@ def mae(
     truth: Name,
     estimate: Name | None = None,
     *,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Mean absolute error. The arguments and result are those of `rmse`.
@@ -162,7 +162,7 @@ def rsq(
     truth: Name,
     estimate: Name | None = None,
     *,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Squared correlation of outcomes and predictions.
@@ -187,7 +187,7 @@ def rsq_trad(
     truth: Name,
     estimate: Name | None = None,
     *,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """One minus the residual over the total sum of squares; below 0 if the mean predicts better.

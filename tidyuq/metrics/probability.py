@@ -16,7 +16,7 @@ from tidyuq._core.summaries import Scorer, mean_score, ratio
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.columns import ProbabilityColumns
 
 # NumPy lets other threads run during the running sum of a vector, but not of a matrix.
@@ -193,7 +193,7 @@ def brier_class(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Brier score: half the mean squared distance from the probabilities to the outcome.
@@ -238,7 +238,7 @@ def mn_log_loss(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Mean negative log probability of the observed class, clipped at machine epsilon.
@@ -262,7 +262,7 @@ def roc_auc(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Area under the ROC curve; for more than two classes, Hand and Till's mean over pairs.
@@ -286,7 +286,7 @@ def pr_auc(
     estimate: Names | None = None,
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
     """Area under the precision-recall curve, by the trapezoid rule.

@@ -15,6 +15,11 @@ from tidyuq._linear.basis import Coordinates, linear_predictor
 from tidyuq._linear.families import Family, Gaussian
 from tidyuq._linear.solutions import Solution
 
+NO_NOISE_LEFT = (
+    "The model has as many free coefficients as rows, so nothing is left to estimate the noise "
+    "from. Use fewer terms, or a penalised model with `int_conformal_cv`."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
@@ -39,7 +44,7 @@ def symmetric(centre: Floats, variance: Floats, df: float = np.inf) -> Distribut
 
 def require_residual_df(residual_df: float) -> None:
     if not residual_df > 0:
-        raise TidyuqError(no_noise_left(residual_df))
+        raise TidyuqError(NO_NOISE_LEFT)
 
 
 def linear_distributions(
@@ -65,27 +70,12 @@ def undetermined(coordinates: Coordinates, x: Floats) -> Bools:
 
 def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
     x = np.asarray(x, float)
-    eta, leverage = np.empty((2, len(x)))
+    eta, variances = np.empty((2, len(x)))
     rank = solution.coordinates.rank
     for rows in blocks(len(x), rank, max(2 * CACHE_CELLS, rank**2)):
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
-        projected = solution.to_standard.project(x[rows]).T
-        leverage[rows] = np.einsum("ij,ij->j", projected, projected)
-    leverage[undetermined(solution.coordinates, x)] = np.nan
+        variances[rows] = solution.variances(x[rows])
+    variances[undetermined(solution.coordinates, x)] = np.nan
     df = solution.residual_df if isinstance(family, Gaussian) else np.inf
-    linear = symmetric(eta, solution.dispersion * (leverage + (not of_mean)), df)
+    linear = symmetric(eta, variances + solution.dispersion * (not of_mean), df)
     return Distribution(family.mean(eta), linear.sd, lambda p: family.mean(linear.quantile(p)))
-
-
-def no_noise_left(residual_df: float) -> str:
-    """Why a fit without residual degrees of freedom has no estimate of its noise."""
-    rescale = "`weights` count rows, so rescale any to sum to the number of rows observed."
-    if residual_df < 0:  # only weights can count fewer rows than the rank
-        return (
-            "The weights sum to less than the number of coefficients, so nothing is left to "
-            f"estimate the noise from. {rescale}"
-        )
-    return (
-        "The model has as many free coefficients as rows, so nothing is left to estimate the "
-        f"noise from. Use fewer terms, or a penalised model with `int_conformal_cv`. {rescale}"
-    )

@@ -15,7 +15,7 @@ from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
 from tidyuq.models.distribution import DistributionOfRows, linear_distributions
 from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
-from tidyuq.models.solver import LinearSolver
+from tidyuq.models.solver import LinearSolver, solve_weighted
 from tidyuq.predictions import Estimates, Mode, Outcome, PredictionType
 
 NO_MAXIMUM = (
@@ -43,10 +43,6 @@ class Glm(Model, Pipeable):
     def accepts_weights(self) -> bool:
         return True
 
-    @property
-    def weights_are_repeats(self) -> bool:
-        return True
-
     def __repr__(self) -> str:
         return self.name
 
@@ -61,7 +57,7 @@ class Glm(Model, Pipeable):
         return Regression(training.x, y, self.likelihood, training.intercept)
 
     def fit(self, training: TrainingSet) -> "FittedGlm":
-        solution = self._regression(training).solve(training.weights)
+        solution = solve_weighted(self._regression(training), training)
         if not solution.converged:
             warn(NO_MAXIMUM)
         return FittedGlm(self, training.coefficient_names, training.outcome, solution)

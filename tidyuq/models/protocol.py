@@ -15,7 +15,7 @@ from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
-from tidyuq.predictions import Classes, Estimates, Mode, Outcome, PredictionType
+from tidyuq.predictions import Classes, Estimates, Mode, Outcome, PredictionType, Weights
 
 if TYPE_CHECKING:
     from tidyuq.models.solver import LinearSolver
@@ -42,6 +42,8 @@ class TrainingSet:
     intercept: bool
     outcome: Outcome
     seed: int
+    weighting: Weights | None = None
+    """What the weights stand for."""
     clusters: Ints | None = None
     """Where the splits keep groups together, the group of each row of the user's frame."""
 
@@ -52,6 +54,11 @@ class TrainingSet:
         return cls(
             x, frame.y[rows], None, rows, encoder.terms, encoder.intercept, frame.outcome, seed
         )
+
+    @property
+    def needs_sandwich(self) -> bool:
+        """Whether it has weights that are no counts, so that a likelihood's errors do not hold."""
+        return self.weighting is not None and self.weighting.kind != "frequency"
 
     @property
     def classes(self) -> Classes | None:
@@ -195,11 +202,6 @@ class Model(ABC):
 
     @property
     def accepts_missing(self) -> bool:
-        return False
-
-    @property
-    def weights_are_repeats(self) -> bool:
-        """Whether a weight of 2 is known to give the same fit as a second copy of the row."""
         return False
 
     def for_outcome(self, table: Table, name: Name) -> Self:

@@ -87,7 +87,10 @@ class LinearSolver:
         rows = self._places[split.analysis_rows]
         rows = rows[rows >= 0]
         weights = np.ones(len(rows)) if self._weights is None else self._weights[rows]
+        weights /= weights.mean()
         solution = self.regression.solution_at(coefficients, rows, weights)
+        if solution is not None and self._weights is not None:
+            solution = self.regression.on(rows).with_sandwich(solution, weights)
         return None if solution is None else self.as_model(solution)
 
     @property
@@ -190,3 +193,11 @@ class LinearSolver:
                 parts.append(permuted.solve_each(sources))
                 advance(len(sources))
         return Solutions.joined(parts)
+
+
+def solve_weighted(regression: Regression, training: TrainingSet) -> Solution:
+    """One fit, with the standard errors that suit its kind of weights."""
+    if training.weights is None or not training.needs_sandwich:
+        return regression.solve(training.weights)
+    weights = training.weights / training.weights.mean()
+    return regression.with_sandwich(regression.solve(weights), weights)

@@ -46,7 +46,7 @@ from tidyuq.plots.canvas import (
     lone_rows,
     percent,
 )
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.columns import EVENT, NUMBER
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -66,7 +66,7 @@ def cal_plot_breaks(
     binning: Literal["width", "count"] = "width",
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> ggplot:
     """Plot the observed event rate in each bin against its mean predicted probability.
@@ -105,7 +105,7 @@ def cal_plot_windowed(
     step_size: float | None = None,
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> ggplot:
     """Plot the observed event rate in overlapping windows of the predicted probability.
@@ -137,7 +137,7 @@ def cal_plot_logistic(
     smooth: bool = True,
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> ggplot:
     """Plot the event rate along the predicted probability, from a logistic regression.
@@ -171,7 +171,7 @@ def cal_plot_regression(
     smooth: bool = True,
     conf_level: float = 0.9,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
 ) -> ggplot:
     """Plot numeric outcomes against their predictions, with the mean outcome as a curve.
 

@@ -74,7 +74,7 @@ class Predictions(Pipeable):
         estimate: Names | None = None,
         *,
         event: object = None,
-        weights: Name | None = None,
+        weights: Weights | Name | None = None,
     ) -> "Predictions":
         """The predictions in a frame, with the arguments of `brier_class`.
 
@@ -128,11 +128,12 @@ class Predictions(Pipeable):
         truth = outcome.converted({as_estimate: self.truth}, self.outcome)[as_estimate]
         return replace(self, outcome=outcome, truth=truth, estimates=estimates)
 
-    def weighted_by(self, weighting: Weights | None) -> Self:
-        """With the weights of this column of the data, if one is given."""
-        if weighting is None:
+    def weighted_by(self, weights: Weights | Name | None) -> Self:
+        """With the weights of this column of the data in place of its own, if one is given."""
+        if weights is None:
             return self
-        values = weighting.read(self.data).take(self.positions)
+        weighting = Weights.for_assessing(weights, self.data)
+        values = None if weighting is None else weighting.read(self.data).take(self.positions)
         return replace(self, weights=values, weighting=weighting)
 
     def against_the_rest(self) -> "Predictions":

@@ -45,13 +45,13 @@ def read_predictions(
     types: Collection[PredictionType],
     *,
     event: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
 ) -> Predictions:
     """The outcomes and the predictions of these types in every row, missing values included.
 
     Numbers may be the frame's own memory: take rows of them before keeping them.
     """
-    truth, weighting = table.require(truth, "truth"), Weights.of(weights)
+    truth, weighting = table.require(truth, "truth"), Weights.for_assessing(weights, table)
     values = None if weighting is None else weighting.read(table)
     if "numeric" in types:
         column = NumberColumn(one_column(table, estimate, NUMBER), truth)
@@ -83,7 +83,11 @@ def read_new_predictions(
 
 
 def read_any_predictions(
-    table: Table, truth: Name | None, estimate: Names | None, event: object, weights: Name | None
+    table: Table,
+    truth: Name | None,
+    estimate: Names | None,
+    event: object,
+    weights: Weights | Name | None,
 ) -> Predictions:
     """All that a frame predicts, of whichever type."""
     kind = usual_type(table, truth, estimate, event)

@@ -1,7 +1,7 @@
 """A fitted workflow, and `Fit`, through which users hold one."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from tidyuq.predictions import (
     Outcome,
     Predictions,
     PredictionType,
+    Weights,
     prediction_columns,
 )
 from tidyuq.predictions.writing import warn_of_earlier_predictions
@@ -38,6 +39,7 @@ class FittedWorkflow:
     accepts_missing: bool
     backend: Backend | None = None
     """The frame library that it was fitted from, where known."""
+    weighting: Weights | None = None
     training_rows: Ints | None = None
     """Hashes of the rows that it was fitted on, where known, to catch their reuse."""
 
@@ -184,6 +186,8 @@ class Fit(Pipeable):
             coefficients = workflow.fitted.coefficients()
         except TidyuqError:  # it has none
             return title
+        if workflow.weighting is not None and workflow.weighting.kind == "whole":
+            coefficients = replace(coefficients, std_errors=None)  # `tidy` says why
         return "\n".join([title, *coefficients.as_text(_COEFFICIENTS_SHOWN)])
 
 

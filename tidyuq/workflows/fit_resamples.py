@@ -24,7 +24,7 @@ def fit_resamples(
     workflow: Workflow,
     *,
     metrics: object = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
     save_fits: bool = True,
@@ -41,8 +41,9 @@ def fit_resamples(
     workflow : Workflow
     metrics : metric, metric set or list of metrics, optional
         By default RMSE and R², or accuracy, ROC AUC and the Brier score.
-    weights : str, optional
-        A column of frequency weights, for the fits and the metrics.
+    weights : optional
+        `sampling_weights` for the fits and the metrics, or `importance_weights` for the fits alone.
+        Expand a table of counts with `uncount`.
     seed : int, optional
         Fills in any unset ``random_state``. By default, the table's seed.
     n_jobs : int, optional
@@ -69,7 +70,9 @@ def fit_resamples(
     splits = splits_of(resamples)
     workflow = check_workflow(workflow, refits=True)
     chosen = None if metrics is None else metrics_of(metrics)
-    prepared = prepare(workflow, splits.table, Weights.of(weights), splits.scheme.structure)
+    if weighting := Weights.of(weights, splits.table):
+        weighting.refuse_counts()
+    prepared = prepare(workflow, splits.table, weighting, splits.scheme.structure)
     check_metrics(chosen or (), prepared.frame.outcome.types)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
     fits = _fit_all(prepared, seed, n_jobs, splits, save_fits=save_fits)

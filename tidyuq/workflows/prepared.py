@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.checks import show
-from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.checks import listing, show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import model_seed
 from tidyuq._frames import Name, Table, complete_rows, refuse_misread
@@ -20,11 +20,7 @@ from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.split import OneSplit
 from tidyuq.workflows.fit import FittedWorkflow
 
-# Whole-number weights become repeated rows, which is exact for every step of every model, unless
-# the whole table would then take more cells than this.
-_MOST_REPEATED_CELLS = 50_000_000
-
-
+_MOST_COUNTED_CELLS = 50_000_000
 NO_ROWS = "No analysis row is complete and has weight, so nothing can be fitted."
 
 
@@ -35,8 +31,6 @@ class PreparedWorkflow:
     description: str
     model: Model
     frame: ModelFrame
-    repeats_rows: bool
-    """Whether the weights act as repeated rows. All splits must agree, to be the same model."""
 
     @classmethod
     def of(
@@ -48,7 +42,7 @@ class PreparedWorkflow:
         weighting: Weights | None = None,
         structure: Sequence[Name] = (),
     ) -> Self:
-        """Read the table. `structure` names the group and index columns, which `.` leaves out."""
+        """Read the table. `structure` names a split table's group and index columns."""
         name = formula.outcome_in(table)
         if formula.transform is None:
             model = model.for_outcome(table, name)
@@ -58,15 +52,20 @@ class PreparedWorkflow:
             if not model.accepts_weights:
                 raise TidyuqError(
                     f"{model.name} takes no weights, so it cannot honour "
-                    f"`weights={show(weighting.column)}`. Choose a model that does, or repeat "
-                    "the rows."
+                    f"`weights={show(weighting.column)}`. Choose a model that does or, for "
+                    "counts, expand the table with `tq.uncount`."
                 )
-        spoken_for = {name, *weights_column, *structure}
+        spoken_for = {name, *weights_column}
         others = [
             one for one in table.names if one not in spoken_for and not str(one).startswith(".")
         ]
         terms = formula.terms(table, others)
         columns = used_columns(terms)
+        if set(structure) & set(columns):
+            named = used_columns(
+                formula.terms(table, [one for one in others if one not in structure])
+            )
+            _refuse_unnamed([one for one in structure if one in columns and one not in named])
         raw = model.raw_columns(table, columns) if isinstance(formula, Variables) else None
         if raw is None:
             strict = [] if model.accepts_missing else list(columns)
@@ -84,7 +83,7 @@ class PreparedWorkflow:
         y = outcome.read(table, usable)
         frame = ModelFrame(table, outcome, encoder, y, usable, not strict, weighting, weights)
         frame.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
-        return cls(f"{formula} with {model.name}", model, frame, _repeats_rows(frame, model))
+        return cls(f"{formula} with {model.name}", model, frame)
 
     def fit(self, rows: Ints, seed: int, clusters: Ints | None = None) -> FittedWorkflow:
         """One fit on these rows, by the model's own `fit`."""
@@ -94,16 +93,18 @@ class PreparedWorkflow:
         if not len(rows):
             raise TidyuqError(NO_ROWS)
         weights = None if frame.weights is None else frame.weights[rows]
-        if weights is not None and self.repeats_rows:
-            rows, weights = np.repeat(rows, weights.astype(int)), None
         encoder = frame.encoder
         if encoder.learns:
-            analysed = frame.predictors(rows)
-            encoder = encoder.learn(analysed)
-            x = encoder.encode(analysed).x
+            encoder = encoder.learn(frame.predictors(_rows_to_learn_from(frame, rows)))
+            x = encoder.encode(frame.predictors(rows)).x
         else:
             x = frame.encoded.rows(rows)
-        training = replace(TrainingSet.of(frame, rows, x, seed), weights=weights, clusters=clusters)
+        training = replace(
+            TrainingSet.of(frame, rows, x, seed),
+            weights=weights,
+            weighting=frame.weighting,
+            clusters=clusters,
+        )
         fitted = self.model.fit(training)
         if not isinstance(fitted, FittedModel):
             raise TidyuqError(
@@ -116,13 +117,7 @@ class PreparedWorkflow:
         scheme, prepared = split.scheme, self
         if isinstance(scheme, Altering):
             frame = self.frame.with_values(split.analysis_table, scheme.altered)
-            # A fractional weight can land in a complete row, and no repeats can stand for it.
-            repeats = (
-                self.repeats_rows
-                and frame.weights is not None
-                and not (frame.weights % 1 > 0).any()
-            )
-            prepared = replace(self, frame=frame, repeats_rows=repeats)
+            prepared = replace(self, frame=frame)
         return prepared.fit(split.analysis_rows, model_seed(seed, split.number), scheme.clusters)
 
     def around(self, fitted: FittedModel) -> FittedWorkflow:
@@ -135,27 +130,32 @@ class PreparedWorkflow:
             fitted,
             frame.accepts_missing,
             frame.table.backend,
+            frame.weighting,
         )
 
 
-def _repeats_rows(frame: ModelFrame, model: Model) -> bool:
-    """Whether the frame's weights are to act as repeated rows."""
-    # Terms that learn take no weights, whatever the model does.
-    if (
-        frame.weighting is None
-        or frame.weights is None
-        or (model.weights_are_repeats and not frame.encoder.learns)
-    ):
-        return False
-    weights = frame.weights[frame.usable]
-    if (weights % 1 != 0).any():
-        return False
-    if weights.sum() * (len(frame.encoder.terms) + 1) <= _MOST_REPEATED_CELLS:
-        return True
-    warn(
-        f"The weights in {show(frame.weighting.column)} add up to {weights.sum():,.0f} rows, "
-        f"too many to repeat, so {model.name} gets them as weights. Leaf sizes, early stopping, "
-        "and steps or terms that take no weights then count each row once. If you mean that, "
-        "divide the weights by their mean."
-    )
-    return False
+def _refuse_unnamed(columns: Sequence[Name]) -> None:
+    """A group or index would mean one thing to resampling, and another to the final fit."""
+    if columns:
+        raise TidyuqError(
+            f"The predictors take in {listing(columns)} with all other columns, but the splits use "
+            f"it as their group or index. Subtract it, as in `y ~ . - {columns[0]}` (or list the "
+            f"predictors in `tq.variables`); to predict from it, name it: `y ~ . + {columns[0]}`."
+        )
+
+
+def _rows_to_learn_from(frame: ModelFrame, rows: Ints) -> Ints:
+    """The rows whose means and knots terms such as `scale(x)` take: with counts, all of them."""
+    if frame.weighting is None or frame.weights is None:
+        return rows
+    frame.weighting.require_kind("terms that learn from the rows")
+    if frame.weighting.kind != "frequency":
+        return rows
+    counts = frame.weights[rows]
+    if counts.sum() * len(frame.encoder.columns) > _MOST_COUNTED_CELLS:
+        raise TidyuqError(
+            f"Column {show(frame.weighting.column)} counts {counts.sum():,.0f} rows, and terms "
+            f"that learn from the rows take at most {_MOST_COUNTED_CELLS:,} values. Give them "
+            "their centres or knots as numbers, or compute such columns beforehand."
+        )
+    return np.repeat(rows, counts.astype(np.intp))

@@ -10,7 +10,7 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame, Backend, Labels, backend_named
 from tidyuq.models.coefficients import Coefficients
-from tidyuq.models.distribution import no_noise_left
+from tidyuq.models.distribution import NO_NOISE_LEFT
 from tidyuq.models.prefit import wrap_fitted
 from tidyuq.models.protocol import FittedModel
 from tidyuq.resampling.split import Split, Splits, check_split
@@ -54,7 +54,10 @@ def tidy(x: Any) -> AnyFrame:
 @tidy.register
 def _tidy_fit(x: Fit) -> AnyFrame:
     fit = check_fit(x)
-    return _coefficient_frame(fit.fitted.coefficients(), fit.backend or backend_named("pandas"))
+    found = fit.fitted.coefficients()
+    if found.std_errors is not None and fit.weighting is not None:
+        fit.weighting.require_kind("standard errors")
+    return _coefficient_frame(found, fit.backend or backend_named("pandas"))
 
 
 @tidy.register
@@ -83,7 +86,7 @@ def _figures(found: Coefficients) -> dict[str, Any]:
 
 def _coefficient_frame(found: Coefficients, backend: Backend) -> AnyFrame:
     if found.std_errors is not None and found.residual_df <= 0:
-        warn(f"The standard errors are missing. {no_noise_left(float(found.residual_df))}")
+        warn(f"The standard errors are missing. {NO_NOISE_LEFT}")
     lost = [
         term for term, value in zip(found.terms, found.estimates, strict=True) if np.isnan(value)
     ]

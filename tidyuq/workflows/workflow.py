@@ -28,15 +28,18 @@ class Workflow(Pipeable):
     _formula: Formula | Variables
     _model: Model
     _event: object = None
-    _inputs: tuple[Encoder, Sequence[Name]] | None = None
-    """For fits on parts of one table: its encoder, and its group and index columns."""
+    _encoder: Encoder | None = None
+    """For fits on parts of one table, the encoder of the whole."""
 
-    def fit(self, data: Frame, *, weights: Name | None = None, seed: int | None = None) -> Fit:
+    def fit(
+        self, data: Frame, *, weights: Weights | Name | None = None, seed: int | None = None
+    ) -> Fit:
         """Fit on all of `data`.
 
-        `weights` names a column of frequencies. `seed` fills in any unset ``random_state``.
+        `weights` is `sampling_weights`, `importance_weights`, `frequency_weights` or a column's
+        name. `seed` fills in any unset ``random_state``.
         """
-        prepared = prepare(self, Table.of(data), Weights.of(weights))
+        prepared = prepare(self, Table.of(data), weights)
         rows = np.flatnonzero(prepared.frame.usable)
         # Before the fit, since BLAS's threads go on using the cores for a while after it.
         hashes = prepared.frame.fingerprints
@@ -94,13 +97,13 @@ def check_workflow(value: object, *, refits: bool = False) -> Workflow:
 def prepare(
     workflow: Workflow,
     table: Table,
-    weighting: Weights | None = None,
+    weights: Weights | Name | None = None,
     structure: Sequence[Name] = (),
 ) -> PreparedWorkflow:
     """A workflow joined to a table. `structure` names the table's group and index columns."""
-    encoder, known = workflow._inputs or (None, ())
+    encoder, weighting = workflow._encoder, Weights.of(weights, table)
     prepared = PreparedWorkflow.of(
-        workflow._formula, workflow._model, workflow._event, table, weighting, [*known, *structure]
+        workflow._formula, workflow._model, workflow._event, table, weighting, structure
     )
     if encoder is None:
         # Only in a whole table is a level that is absent likely to be misspelt.
@@ -110,6 +113,6 @@ def prepare(
     return prepared
 
 
-def for_parts(workflow: Workflow, whole: ModelFrame, structure: Sequence[Name]) -> Workflow:
+def for_parts(workflow: Workflow, whole: ModelFrame) -> Workflow:
     """The workflow for parts of a table, which keeps the predictors and levels of the whole."""
-    return replace(workflow, _inputs=(whole.encoder, structure))
+    return replace(workflow, _encoder=whole.encoder)

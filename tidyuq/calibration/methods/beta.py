@@ -14,6 +14,7 @@ from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.methods.curves import BetaCurve, BetaFitter, Shape
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 
@@ -69,7 +70,7 @@ def cal_estimate_beta(
     shape_params: Literal[1, 2] = 2,
     location_params: Literal[0, 1] = 1,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Calibrate probabilities with a beta map: logit(q) = c + a log(p) - b log(1 - p).
@@ -112,7 +113,7 @@ def cal_validate_beta(
     shape_params: Literal[1, 2] = 2,
     location_params: Literal[0, 1] = 1,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge beta calibration on held-out rows, as `cal_validate_logistic` does Platt scaling.

@@ -16,6 +16,7 @@ from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.validate import seed_for, validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 
@@ -93,7 +94,7 @@ def cal_estimate_isotonic(
     estimate: Names | None = None,
     *,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Calibrate probabilities or numbers with isotonic regression, as scikit-learn defines it.
@@ -133,7 +134,7 @@ def cal_validate_isotonic(
     *,
     metrics: object = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge isotonic calibration on held-out rows, as `cal_validate_logistic` does Platt scaling.
@@ -203,7 +204,7 @@ def cal_estimate_isotonic_boot(
     times: int = 25,
     seed: int | None = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Calibrate with the mean of isotonic regressions on bootstrap samples.
@@ -246,7 +247,7 @@ def cal_validate_isotonic_boot(
     times: int = 25,
     seed: int | None = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge bagged isotonic maps on held-out rows, as `cal_validate_logistic` does Platt scaling.

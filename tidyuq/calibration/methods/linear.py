@@ -14,6 +14,7 @@ from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 
@@ -70,7 +71,7 @@ def cal_estimate_linear(
     *,
     smooth: bool = False,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
 ) -> Calibrator:
     """Calibrate numeric predictions with a least-squares line or a smooth curve.
 
@@ -109,7 +110,7 @@ def cal_validate_linear(
     metrics: object = None,
     smooth: bool = False,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
 ) -> Resamples:
     """Judge linear calibration on held-out rows, as `cal_validate_logistic` does Platt scaling.
 

@@ -18,6 +18,7 @@ from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.methods.curves import BetaFitter, LogisticFitter
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 Scale = Literal["logit", "probability", "score"]
@@ -118,7 +119,7 @@ def cal_estimate_logistic(
     smooth: bool = False,
     scale: Scale = "logit",
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Platt scaling: calibrate probabilities with a logistic regression.
@@ -170,7 +171,7 @@ def cal_validate_logistic(
     smooth: bool = False,
     scale: Scale = "logit",
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge Platt scaling on held-out rows.

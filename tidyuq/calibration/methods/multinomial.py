@@ -18,6 +18,7 @@ from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.methods.logistic import Platt, Scale, score_scale
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 # The coefficients grow with the square of the classes, and each step's work with the sixth power.
@@ -99,7 +100,7 @@ def cal_estimate_multinomial(
     *,
     scale: Scale = "logit",
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Calibrate the probabilities of several classes with an unpenalised multinomial regression.
@@ -140,7 +141,7 @@ def cal_validate_multinomial(
     metrics: object = None,
     scale: Scale = "logit",
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge multinomial maps on held-out rows, as `cal_validate_logistic` does Platt scaling.

@@ -7,6 +7,7 @@ from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Method
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 
@@ -24,7 +25,7 @@ def cal_estimate_none(
     estimate: Names | None = None,
     *,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """A calibrator that checks the prediction columns, and leaves them as they are.
@@ -58,7 +59,7 @@ def cal_validate_none(
     *,
     metrics: object = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge the raw predictions on held-out rows, as `cal_validate_logistic` does Platt scaling.

@@ -15,6 +15,7 @@ from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method, Separated
 from tidyuq.calibration.methods.curves import BetaCurve, BetaFitter
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 
@@ -69,7 +70,7 @@ def cal_estimate_temperature(
     estimate: Names | None = None,
     *,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Calibrate the probabilities of any number of classes by dividing their logits by one number.
@@ -106,7 +107,7 @@ def cal_validate_temperature(
     *,
     metrics: object = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge temperature scaling on held-out rows, as `cal_validate_logistic` does Platt scaling.

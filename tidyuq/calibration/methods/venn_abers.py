@@ -12,6 +12,7 @@ from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
 from tidyuq.calibration.method import Learner, Method
 from tidyuq.calibration.validate import validate_calibrators
+from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
 
 
@@ -98,7 +99,7 @@ def cal_estimate_venn_abers(
     estimate: Names | None = None,
     *,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
     """Calibrate the probabilities of two classes, with a lower and an upper probability.
@@ -138,7 +139,7 @@ def cal_validate_venn_abers(
     *,
     metrics: object = None,
     by: Names | None = None,
-    weights: Name | None = None,
+    weights: Weights | Name | None = None,
     event: object = None,
 ) -> Resamples:
     """Judge Venn-Abers calibration on held-out rows, as `cal_validate_logistic` does Platt scaling.

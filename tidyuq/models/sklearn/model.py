@@ -14,7 +14,6 @@ from tidyuq._frames import Name, Table
 from tidyuq._linear.regression import Regression
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
-from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import Model, TrainingSet
 from tidyuq.models.sklearn.columns import raw_columns
 from tidyuq.models.sklearn.failures import explain
@@ -36,12 +35,6 @@ from tidyuq.predictions import Classes, Mode
 
 # LinearRegression drops singular values below 1e-6 of the largest. This leaves room for resamples.
 _SAFE_CONDITION = 1e5
-
-# These minimise a weighted sum over the rows, and count rows nowhere else.
-_WEIGH_AS_REPEATS = (
-    *("LinearRegression", "Ridge", "RidgeClassifier", "Lasso", "ElasticNet", "LogisticRegression"),
-    *("PoissonRegressor", "GammaRegressor", "TweedieRegressor", "QuantileRegressor"),
-)
 
 
 @dataclass(eq=False)
@@ -71,14 +64,6 @@ class SklearnModel(Model):
 
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
         return raw_columns(self.estimator, table, columns)
-
-    @property
-    def weights_are_repeats(self) -> bool:
-        steps, final = unwrap(self.estimator)
-        scaler = loaded("sklearn.preprocessing", "StandardScaler")
-        linear = loaded("sklearn.linear_model", *_WEIGH_AS_REPEATS)
-        # Exact types, because a subclass may count rows.
-        return all(type(step) in scaler for step in steps) and type(final) in linear
 
     @property
     def accepts_weights(self) -> bool:

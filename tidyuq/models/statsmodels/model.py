@@ -75,10 +75,6 @@ class StatsmodelsModel(Model):
     def accepts_weights(self) -> bool:
         return self._weight_argument is not None
 
-    @property
-    def weights_are_repeats(self) -> bool:
-        return True
-
     def fit(self, training: TrainingSet) -> "FittedStatsmodels":
         pandas = backend_named("pandas")
         is_binary = training.classes is not None and not self._is_multinomial

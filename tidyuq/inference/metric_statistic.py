@@ -1,0 +1,111 @@
+"""Metrics as a statistic: prepared once, and then scored on blocks of weights."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.parallel import on_threads, progress
+from tidyuq._core.summaries import Scorer
+from tidyuq._frames import AnyFrame, group_rows
+from tidyuq.inference.values import Key, Statistic, ValueReader, Values
+from tidyuq.metrics.custom import UserFunction
+from tidyuq.metrics.engine import Metric, metrics_of
+from tidyuq.predictions import Predictions, read_predictions
+from tidyuq.resampling.split import Splits
+
+_METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
+
+
+_ROWS_FOR_THREADS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """The usable rows of one `by` group (None for all rows), ready for each metric."""
+
+    rows: Ints | None
+    frequencies: Floats | None
+    scorers: Sequence[Scorer]
+
+    def scores(self, copies: Floats) -> list[Floats]:
+        weights = copies if self.rows is None else copies.take(self.rows, axis=1)
+        if self.frequencies is not None:
+            weights = weights * self.frequencies
+        return [score(weights) for score in self.scorers]
+
+
+@dataclass(frozen=True, eq=False)
+class OfMetrics(Statistic):
+    """Metrics from each split's weights, equal to calling them on its analysis frame."""
+
+    splits: Splits
+    function: Callable[..., AnyFrame]
+    kwargs: Mapping[str, Any]
+    n_jobs: int | None
+
+    @staticmethod
+    def suits(function: object, kwargs: Mapping[str, Any], splits: Splits) -> bool:
+        """Whether weights alone decide the values. A user's own code may fail, warn or be slow."""
+        is_ours = not any(isinstance(one.prepare, UserFunction) for one in metrics_of(function))
+        return is_ours and kwargs.keys() <= _METRIC_ARGUMENTS and not splits.scheme.alters_data
+
+    def replicates(self, *, with_std_errors: bool = False) -> Values:
+        return self.on(self.splits)
+
+    def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
+        keys, groups, n_rows = self._keys, self._groups, len(splits.table)
+        # Blocks are sized so that each group's weights fit the cache.
+        cells = min(2 * CACHE_CELLS * len(groups), BLOCK_CELLS)
+
+        def score(run: slice) -> Floats:
+            numbers, parts = splits.numbers[run], []
+            for block in blocks(len(numbers), n_rows, cells):
+                copies = splits.scheme.weights(numbers[block])
+                parts.append([values for group in groups for values in group.scores(copies)])
+            return np.concatenate(parts, axis=1).T
+
+        runs, parts = list(blocks(len(splits), n_rows)), []
+        with progress(len(splits), "Resampling") as advance:
+            for part in self._map(score, runs):
+                parts.append(part)
+                advance(len(part))
+        return Values(keys, np.concatenate(parts))
+
+    def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
+        """On threads if the table is long, since NumPy then spends most time without the GIL."""
+        if len(runs) == 1 or len(self.splits.table) < _ROWS_FOR_THREADS:
+            return map(score, runs)
+        return on_threads(score, runs, self.n_jobs)
+
+    @cached_property
+    def _keys(self) -> list[Key]:
+        """The metric's own result checks the arguments, gives any warnings and names the values."""
+        found = ValueReader("metric")(self.function(self.splits.table.frame, **self.kwargs))
+        return found.keys if found else []
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
+        types = {metric.reads for metric in metrics}
+        named = {"event": given("event"), "weights": given("weights")}
+        predictions = read_predictions(table, given("truth"), given("estimate"), types, **named)
+        usable = predictions.complete()
+        groups = group_rows(table, given("by"), with_result_keys=True)
+        if len(groups) == 1 and usable.all():
+            return [_prepared(metrics, predictions, None)]
+        kept = (rows[usable[rows]] for rows in groups.rows)
+        return [_prepared(metrics, predictions.take(rows), rows) for rows in kept]
+
+
+def _prepared(metrics: Sequence[Metric], predictions: Predictions, rows: Ints | None) -> _Group:
+    scorers = [one.prepare(predictions) if len(predictions) else _undefined for one in metrics]
+    return _Group(rows, predictions.weights, scorers)
+
+
+def _undefined(weights: Floats) -> Floats:
+    return np.full(len(weights), np.nan)
