@@ -22,7 +22,7 @@ def group_means(marked):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"date": DATA["date"].astype("int64")}, '"date" held dates.*convert it to dates'),
+        ({"date": DATA["date"].astype("int64")}, '"date" held dates.*convert it to what it was'),
         ({"date": DATA["date"].astype(str)}, '"date" held dates.*2007-12-20'),
         ({"x1": DATA["date"]}, '"x1" held no dates'),
     ],

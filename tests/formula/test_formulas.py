@@ -114,7 +114,7 @@ def test_integer_names_work_in_pandas():
 
 def test_dot_leaves_out_dot_named_and_weight_columns(frame):
     data = frame({"y": [1.0, 3, 4], "x": [0, 1, 2], ".pred": [9, 2, 4], "w": [1, 2, 1]})
-    fit = tq.workflow("y ~ .", tq.linear_reg()).fit(data, weights="w")
+    fit = tq.workflow("y ~ .", tq.linear_reg()).fit(data, weights=tq.sampling_weights("w"))
     assert list(tq.tidy(fit)["term"]) == ["(Intercept)", "x"]
 
 

@@ -262,7 +262,7 @@ def test_training_rows_are_found_at_the_end_of_a_long_table_and_among_repeats():
 
 @pytest.mark.parametrize(("shared", "is_refused"), [(11, False), (30, True)])
 def test_a_few_rows_may_repeat_by_chance(frame, shared, is_refused):
-    rows = {"x": np.arange(100.0), "y": np.arange(100.0) % 7}
+    rows = {"x": np.arange(100.0), "y": np.sqrt(np.arange(100.0))}
     train, cal = (
         {name: one[at : at + 50] for name, one in rows.items()} for at in (0, 50 - shared)
     )

@@ -44,7 +44,7 @@ SCHEMES = st.sampled_from(
     data=rows(least=40),
     scheme=SCHEMES,
     terms=st.sampled_from(["x", "x + g", "0 + g + x", "x * g"]),
-    weights=st.sampled_from([None, "w"]),
+    weights=st.sampled_from([None, tq.sampling_weights("w")]),
     seed=SEEDS,
 )
 def test_batched_equals_looped(outcome, model, column, data, scheme, terms, weights, seed):
@@ -64,7 +64,7 @@ def test_batched_equals_looped(outcome, model, column, data, scheme, terms, weig
     data=rows(least=40),
     method=st.sampled_from(["permutations", "parametric", "residual", "wild"]),
     formula=st.sampled_from(["y ~ x", "y ~ 0 + g + x", "log1p(count) ~ x + g", "y ~ x + I(2 * x)"]),
-    weights=st.sampled_from([None, "w"]),
+    weights=st.sampled_from([None, tq.sampling_weights("w")]),
     seed=SEEDS,
 )
 def test_new_outcomes_in_blocks_equal_the_loop(model, data, method, formula, weights, seed):

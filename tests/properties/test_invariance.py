@@ -46,11 +46,11 @@ def test_the_order_of_rows_does_not_matter(example, data, seed):
 @each(lambda example: "weights" in example.parameters and ignores_order(example))
 @quickly(3)
 @given(data=rows())
-def test_whole_weights_equal_repeated_rows(example, data):
+def test_frequency_weights_equal_repeated_rows(example, data):
     data = data[[*example.columns, "w"]]
     repeated = data.loc[data.index.repeat(data["w"])]
     expected = example.frames(repeated, new_data=data)
-    assert_same(example.frames(data, weights="w"), expected, rtol=1e-5)
+    assert_same(example.frames(data, weights=tq.frequency_weights("w")), expected, rtol=1e-5)
 
 
 @each(lambda example: "predicts" in example.traits and "x" not in example.columns)

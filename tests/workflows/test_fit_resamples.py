@@ -54,13 +54,15 @@ def test_batched_fits_equal_one_fit_at_a_time(frame, scheme, outcome, model):
     data.loc[5, "x2"] = np.nan
     data.loc[6, "lone"] = float(outcome == "y")
     workflow = tq.workflow(f"{outcome} ~ x1 + x2 + twice + lone", model)
-    fits = tq.fit_resamples(SCHEMES[scheme](frame(data)), workflow, weights="w")
+    fits = tq.fit_resamples(
+        SCHEMES[scheme](frame(data)), workflow, weights=tq.sampling_weights("w")
+    )
     assert type(fitted_results(fits).fits).__name__ == "BatchedFits"
     block = fitted_results(fits).fits.coefficients(with_std_errors=True)
     column = ".pred_yes" if outcome == "event" else ".pred"
     expected = []
     for at, split in enumerate(fits["splits"]):
-        plain = workflow.fit(data.iloc[split.in_id], weights="w")
+        plain = workflow.fit(data.iloc[split.in_id], weights=tq.sampling_weights("w"))
         expected.extend(plain.augment(data.iloc[split.out_id])[column])
         found = tq.tidy(plain)
         np.testing.assert_allclose(block.estimates[at], found["estimate"], atol=1e-6)
@@ -117,7 +119,7 @@ def test_metrics_are_weighted_grouped_and_in_the_outcomes_units(frame):
         tq.vfold_cv(frame(data), 2, seed=1),
         tq.workflow("log(y) ~ x1", tq.linear_reg()),
         metrics=[tq.mae],
-        weights="w",
+        weights=tq.sampling_weights("w"),
     )
     rows = as_pandas(tq.collect_predictions(fits, by="g"))
     np.testing.assert_array_equal(rows["y"], data["y"][rows[".row"]])
@@ -328,14 +330,16 @@ def test_each_split_has_its_own_model_seed_which_filtering_does_not_change():
 
 def test_a_level_that_only_weightless_rows_have_is_unseen(frame):
     data = frame(DATA.assign(w=(DATA["g"] != "a") * 1))
-    fit = tq.workflow("y ~ g", tq.linear_reg()).fit(data, weights="w")
+    fit = tq.workflow("y ~ g", tq.linear_reg()).fit(data, weights=tq.sampling_weights("w"))
     assert tq.tidy(fit)["term"].to_list() == ["(Intercept)", "g[T.c]"]
 
 
 def test_a_row_that_many_splits_predict_counts_as_its_own_weight_in_all():
     data = DATA.assign(w=np.arange(len(DATA)) % 3 + 1)
     repeated = tq.vfold_cv(data, 2, repeats=4, seed=1)
-    fits = tq.fit_resamples(repeated, tq.workflow("y ~ x1", tq.linear_reg()), weights="w")
+    fits = tq.fit_resamples(
+        repeated, tq.workflow("y ~ x1", tq.linear_reg()), weights=tq.sampling_weights("w")
+    )
     source = prediction_table(fits, None, None, None)
     np.testing.assert_allclose(source.table.frame.groupby(".row")[source.weights].sum(), data["w"])
 

@@ -46,7 +46,9 @@ def splits(request, frame):
     ],
 )
 def test_fits_in_runs_equal_their_own_fits(splits, outcome, model, column):
-    fits = tq.fit_resamples(splits, tq.workflow(f"{outcome} ~ x1 + x2 + g", model), weights="w")
+    fits = tq.fit_resamples(
+        splits, tq.workflow(f"{outcome} ~ x1 + x2 + g", model), weights=tq.sampling_weights("w")
+    )
     assert not len(tq.collect_notes(fits))
     for at in (0, 1, len(fits) // 2, len(fits) - 1):
         alone = fits[".fit"][at].augment(tq.assessment(fits["splits"][at]))

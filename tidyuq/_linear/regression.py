@@ -18,6 +18,8 @@ from tidyuq._linear.wide import IndependentRows
 _ROWS_TO_START_FROM = 10_000
 # An outcome of 0 or 1 within this of its fitted mean counts as fitted exactly.
 _CERTAIN = 1e-7
+# An outcome below this share of the largest loses six of its digits in a sum with it.
+_DWARFED = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +189,7 @@ class Regression:
             targets = self.family.saturated(self.y)
             fits.coefficients[:], is_done = wide.fit_each(targets, weights, self.ridge)
             fits.converged[:] = is_done & ~weights[:, self._is_on_boundary].any(axis=1)
+        is_done = is_done & ~self._lacks_the_huge_outcomes(weights)
         for fit in np.flatnonzero(~is_done).tolist():
             if weights[fit].any():
                 fits.put(fit, self.solve(weights[fit]))
@@ -251,6 +254,8 @@ class Regression:
         slack = 1 - np.einsum("ij,ij->i", influences, projected)
         # A row of leverage 1 takes a dimension with it, which the formula cannot express.
         closed = slack > 1e-6
+        if len(huge := self._huge_outcomes) == 1:
+            closed &= rows != huge[0]
         residuals = (self.y - linear_predictor(self.x, full.coefficients, self.intercept))[rows]
         shifts = influences * (residuals / np.where(closed, slack, 1))[:, None]
         fits = Solutions(
@@ -265,6 +270,19 @@ class Regression:
             fits.coefficients[some], fits.estimable[some] = refits.coefficients, refits.estimable
             fits.converged[some] = refits.converged
         return fits
+
+    @cached_property
+    def _huge_outcomes(self) -> Ints:
+        """Any rows, such as fill values, beside which most outcomes are lost to rounding."""
+        sizes = np.abs(self.y)
+        is_huge = sizes > _DWARFED * sizes.max(initial=0)
+        dwarfs_most = 2 * np.count_nonzero(is_huge) < np.count_nonzero(sizes)
+        return np.flatnonzero(is_huge) if dwarfs_most else np.empty(0, np.intp)
+
+    def _lacks_the_huge_outcomes(self, weights: Floats) -> Bools:
+        """The fits that cannot start from the fit to all rows, whose rounding would swamp them."""
+        huge = self._huge_outcomes
+        return np.asarray(bool(len(huge)) & ~weights[:, huge].any(axis=1))
 
     def _without_certain_rows(self, point: Floats, weights: Floats) -> Solution | None:
         """The maximum that an outlier hides; None if there truly is none.

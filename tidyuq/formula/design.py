@@ -13,8 +13,8 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Table, label_text
 from tidyuq.formula.comparisons import check_comparisons
-from tidyuq.formula.encoding import Encoded, Encoder
-from tidyuq.formula.evaluate import States, as_category, evaluate, learns
+from tidyuq.formula.encoding import Encoded, Encoder, kinds_of_time, refuse_other_times
+from tidyuq.formula.evaluate import States, as_category, evaluate, is_logical, learns
 from tidyuq.formula.parse import Factor, Terms
 
 _MOST_CELLS = 2_000_000_000
@@ -29,6 +29,13 @@ class _Part:
     column: Name | None = None
     levels: tuple[str, ...] | None = None
     """For a category. The last `len(labels)` of them have a dummy column."""
+    codes_both_truths: bool = False
+    """Whether a logical factor has a column for False as well as for True."""
+
+    @property
+    def is_fully_coded(self) -> bool:
+        """Whether it has a dummy for every level, and so no reference level."""
+        return self.codes_both_truths or len(self.levels or ()) == len(self.labels) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +58,21 @@ class _Term:
     def spanned(self) -> set[frozenset[str]]:
         """The products that a model with this term holds, since a category's dummies add to 1."""
         choices = (
-            [[part.factor.label], []] if part.levels else [[part.factor.label]]
+            [[part.factor.label], *[[]] * bool(part.levels or part.codes_both_truths)]
             for part in self.parts
         )
         return {frozenset(chain(*chosen)) for chosen in product(*choices)}
+
+    @property
+    def cells(self) -> Ints:
+        """Its columns, with a row for each set that differs only in fully coded levels."""
+        parts = self.parts[::-1]  # the first part varies fastest
+        full = [axis for axis, part in enumerate(parts) if part.is_fully_coded]
+        if self.skip or not full:
+            return np.empty((0, 0), np.intp)
+        columns = np.arange(self.width).reshape([len(part.labels) for part in parts])
+        size = math.prod(columns.shape[axis] for axis in full)
+        return np.moveaxis(columns, full, range(-len(full), 0)).reshape(-1, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +83,13 @@ class Design(Encoder):
     terms: tuple[str, ...]
     intercept: bool
     layout: list[_Term]
-    is_time: dict[Name, bool]
-    """For each column that is not coded as a category, whether it holds dates or durations."""
+    units: dict[Name, str | None]
+    """For each column that is not coded as a category, its kind of time, if it is one."""
     states: States = field(default_factory=dict)
+    stand_ins: dict[int, Ints] = field(default_factory=dict)
+    """For each column of a level that the fit has no row of, the columns that share its value."""
+    mean_levels: dict[tuple[str, ...], Floats] = field(default_factory=dict)
+    """By their labels, the dummies that stand in for a reference level that the fit lacks."""
 
     @classmethod
     def of(cls, terms: Terms, table: Table, usable: Bools) -> Self:
@@ -84,17 +106,20 @@ class Design(Encoder):
             for factor in factors:
                 # A category needs every level's dummy unless the rest of the term is in the model.
                 rest = frozenset(other.label for other in factors if other is not factor)
-                parts.append(_part(factor, table, usable, rest in spanned))
-            is_full_table = all(len(part.levels or ()) == len(part.labels) > 0 for part in parts)
+                if rest and rest not in spanned and is_logical(factor, table):
+                    truths = [f"{factor.label}[{truth}]" for truth in (False, True)]
+                    parts.append(_Part(factor, truths, codes_both_truths=True))
+                else:
+                    parts.append(_part(factor, table, usable, rest in spanned))
+            is_full_table = all(part.is_fully_coded for part in parts)
             skip = int(is_full_table and frozenset() in spanned)
             layout.append(_Term(parts, math.prod(len(part.labels) for part in parts) - skip, skip))
             spanned |= layout[-1].spanned
         _refuse_huge(layout, len(table))
         labels = tuple(label for term in layout for label in term.labels)
         columns, coded = used_columns(terms), _categories(layout)
-        kinds = zip(columns, table.kinds(columns), strict=True)
-        is_time = {name: kind == "time" for name, kind in kinds if name not in coded}
-        return cls(columns, labels, terms.intercept, layout, is_time)
+        units = kinds_of_time(table, [name for name in columns if name not in coded])
+        return cls(columns, labels, terms.intercept, layout, units)
 
     def check_comparisons(self, table: Table) -> None:
         for factor in self._computed_factors:
@@ -103,6 +128,10 @@ class Design(Encoder):
     @cached_property
     def learns(self) -> bool:
         return any(map(learns, self._computed_factors))
+
+    @property
+    def is_fit_specific(self) -> bool:
+        return self.learns or bool(self.stand_ins or self.mean_levels)
 
     def learn(self, table: Table) -> Self:
         learnt = replace(self, states={})
@@ -132,8 +161,39 @@ class Design(Encoder):
             if len(term.parts) == 1 and len(term.parts[0].levels or ()) > term.width > 0
         ]
 
+    @cached_property
+    def _cells(self) -> list[Ints]:
+        """Sets of positions in `terms` that code a category with no reference level."""
+        found = zip(self._starts, self.layout, strict=True)
+        return [start + one for start, term in found if not term.plain_column for one in term.cells]
+
+    @property
+    def codes_levels_plainly(self) -> bool:
+        """Whether each category is a main effect with a reference level, and no more."""
+        coded = (term for term in self.layout if any(part.levels for part in term.parts))
+        return not self._cells and all(len(term.parts) == 1 for term in coded)
+
+    def fitted_on(self, x: Floats) -> Self:
+        """For a fit on `x`. A level with no rows there is predicted as the reference level.
+
+        If that has none, it is the mean of the others. A model's own choice can be as far off as 0.
+        """
+        stand_ins: dict[int, Ints] = {}
+        for columns in self._cells:
+            if (seen := np.asarray(x[:, columns].any(axis=0))).any():
+                others = columns[:1] if seen[0] else columns[seen]
+                stand_ins |= dict.fromkeys(columns[~seen].tolist(), others)
+        mean_levels = {}
+        for columns in self.dummies:
+            if (is_level := x[:, columns] != 0).any(axis=1).all():
+                seen = np.asarray(is_level.any(axis=0))
+                mean_levels[tuple(self.terms[at] for at in columns)] = seen / seen.sum()
+        if not stand_ins and not mean_levels:
+            return self
+        return replace(self, stand_ins=stand_ins, mean_levels=mean_levels)
+
     def encode(self, table: Table) -> Encoded:
-        _refuse_other_units(self.is_time, table)
+        refuse_other_times(self.units, table)
         plain = self._plain_columns
         x, missing = table.matrix_in_place(list(plain.values()))
         encoded = Encoded(x, missing)
@@ -149,6 +209,9 @@ class Design(Encoder):
                     width = values.shape[1] * block.shape[1]
                     block = (values[:, :, None] * block[:, None, :]).reshape(len(table), width)
                 whole[:, start : start + term.width] = block[:, term.skip :]
+        for lacking, others in self.stand_ins.items():
+            whole[:, others] += whole[:, [lacking]] / len(others)
+            whole[:, lacking] = 0
         return replace(encoded, x=whole)
 
     @cached_property
@@ -171,7 +234,8 @@ class Design(Encoder):
         """One part's columns. Missing values and unseen levels are recorded in `found`."""
         if part.levels is None:
             found.missing.update(table.missing_by_column(list(part.factor.columns.values())))
-            return evaluate(part.factor, table, self.states)
+            values = evaluate(part.factor, table, self.states)
+            return np.c_[1 - values, values] if part.codes_both_truths else values
         labels = table.labels(part.column)
         codes = labels.recode(part.levels)
         unseen = (codes < 0) & (labels.codes >= 0)
@@ -180,9 +244,11 @@ class Design(Encoder):
         if unseen.any():
             found.unseen[part.column] = unseen, labels[unseen].present()
         coded = np.arange(len(part.levels) - len(part.labels), len(part.levels))
-        values: Floats = (coded[:, None] == codes).T.astype(float)
-        values[codes < 0] = np.nan
-        return values
+        dummies: Floats = (coded[:, None] == codes).T.astype(float)
+        dummies[codes < 0] = np.nan
+        if self.mean_levels and (mean := self.mean_levels.get(tuple(part.labels))) is not None:
+            dummies[codes == 0] = mean
+        return dummies
 
 
 def used_columns(terms: Terms) -> tuple[Name, ...]:
@@ -193,21 +259,6 @@ def used_columns(terms: Terms) -> tuple[Name, ...]:
 
 def _categories(layout: list[_Term]) -> set[Name]:
     return {part.column for term in layout for part in term.parts if part.levels}
-
-
-def _refuse_other_units(is_time: dict[Name, bool], table: Table) -> None:
-    """Dates are read as days, so a number in their place, or the reverse, would pass unnoticed."""
-    kinds = table.kinds(list(is_time))
-    if "time" not in kinds and not any(is_time.values()):
-        return
-    for (name, was_time), kind in zip(is_time.items(), kinds, strict=True):
-        # A column with no values has whatever dtype its library guesses.
-        if was_time != (kind == "time") and (found := table.labels(name).present()):
-            held, remedy = ("dates", "to dates") if was_time else ("no dates", "back")
-            raise TidyuqError(
-                f"Column {show(name)} held {held} or durations when the model was fitted, but in "
-                f"`{table.argument}` it holds {show(found[0])}; convert it {remedy}."
-            )
 
 
 def _part(factor: Factor, table: Table, usable: Bools, has_reference: bool) -> _Part:

@@ -1,7 +1,9 @@
 """How a table's predictors reach a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import compress
 from typing import Any, Self
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from tidyuq._core.arrays import take_rows
 from tidyuq._core.checks import counted, listing, show
-from tidyuq._core.errors import warn
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Backend, Name, Table
 
@@ -67,6 +69,11 @@ class Encoder(ABC):
     def learns(self) -> bool:
         """Whether it must `learn` from each analysis set."""
         return False
+
+    @property
+    def is_fit_specific(self) -> bool:
+        """Whether it holds anything of one fit's rows, so that other fits cannot share it."""
+        return self.learns
 
     def learn(self, table: Table) -> Self:
         """This encoder with its means, knots and the like taken from these rows."""
@@ -134,3 +141,28 @@ def warn_of_unseen(encoded: Encoded) -> None:
             f"Rows with a level that the model has not seen get missing predictions: "
             f"{'; '.join(found)}. Merge such levels into known ones, or refit with them."
         )
+
+
+def kinds_of_time(table: Table, names: Sequence[Name]) -> dict[Name, str | None]:
+    """What each column holds, in words, if that is times."""
+    found: dict[Name, str | None] = dict.fromkeys(names)
+    for name in compress(names, (kind == "time" for kind in table.kinds(names))):
+        values = table.select([name]).take(np.flatnonzero(~table.missing(name))[:1]).values(name)
+        if any(isinstance(one, timedelta) for one in values):
+            found[name] = "durations"
+        else:
+            has_zone = any(getattr(one, "tzinfo", None) for one in values)
+            found[name] = f"dates {'with a' if has_zone else 'with no'} time zone"
+    return found
+
+
+def refuse_other_times(fitted: Mapping[Name, str | None], table: Table) -> None:
+    """Times are read as days, so another kind, or a number in their place, would pass unnoticed."""
+    for name, kind in kinds_of_time(table, list(fitted)).items():
+        # A column with no values has whatever dtype its library guesses.
+        if kind != fitted[name] and (found := table.labels(name).present()):
+            raise TidyuqError(
+                f"Column {show(name)} held {fitted[name] or 'no dates or durations'} when the "
+                f"model was fitted, but in `{table.argument}` it holds {kind or show(found[0])}; "
+                "convert it to what it was."
+            )

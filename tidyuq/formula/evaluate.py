@@ -159,6 +159,17 @@ def as_category(factor: Factor, table: Table) -> tuple[Name, object] | None:
     )
 
 
+def is_logical(factor: Factor, table: Table) -> bool:
+    """Whether it is a boolean column or a comparison, which interacts as a category does."""
+    if factor.column is not None:
+        return table.kind(factor.column) == "boolean"
+    code = factor.code
+    if isinstance(code, ast.Call) and _function_name(code) == "I" and code.args:
+        code = code.args[0]
+    is_negation = isinstance(code, ast.UnaryOp) and isinstance(code.op, ast.Not)
+    return is_negation or isinstance(code, ast.Compare | ast.BoolOp)
+
+
 def evaluate(factor: Factor, table: Table, states: States) -> Floats:
     """A numeric factor's columns. Calls that have no state yet learn it from these rows."""
     try:

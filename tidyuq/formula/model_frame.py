@@ -12,6 +12,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._frames import Name, Table, refuse_misread
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
+from tidyuq.formula.training_rows import TrainingRows
 from tidyuq.predictions import (
     Classes,
     Estimates,
@@ -49,9 +50,13 @@ class ModelFrame:
             encoder = encoder.learn(self._predictors.take(np.flatnonzero(self.usable)))
         return encoder.encode(self._predictors)
 
+    def record_of(self, rows: Ints) -> TrainingRows:
+        """What a fit keeps of its distinct, sorted `rows`."""
+        chosen = slice(None) if len(rows) == len(self.y) else rows
+        return TrainingRows.of(self._fingerprints[chosen], self.y[chosen])
+
     @cached_property
-    def fingerprints(self) -> Ints:
-        """A hash of each row's outcome and predictors."""
+    def _fingerprints(self) -> Ints:
         return fingerprints(self.table, self.outcome, self.encoder)
 
     def predictors(self, rows: Ints) -> Table:

@@ -139,7 +139,7 @@ def _held_out_means(prepared: PreparedWorkflow, rows: Ints, seed: int) -> Floats
 def _predict_fold(
     prepared: PreparedWorkflow, rows: Ints, folds: Ints, seed: int, fold: int
 ) -> Floats:
-    fit = prepared.fit(rows[folds != fold], model_seed(seed, fold))
+    fit = prepared.fit(rows[folds != fold], model_seed(seed, fold), is_part=True)
     return fit.estimates_in(prepared.frame, rows[folds == fold], ["numeric"])["numeric"]
 
 

@@ -1,7 +1,7 @@
 """`Intervals` and `PredictionSets`, and the interface of the methods behind them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -13,7 +13,7 @@ from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Name, Table
 from tidyuq.predictions import Numeric, Outcome, Predictions, prediction_columns
-from tidyuq.predictions.writing import warn_of_earlier_predictions
+from tidyuq.predictions.writing import without_last_prediction
 from tidyuq.workflows.step import FittedStep
 
 DEFAULT_LEVEL = 0.95
@@ -102,15 +102,17 @@ class _ByLevel(Pipeable):
 
     def _frame(self, table: Table, kept: Table, level: Levels | None) -> AnyFrame:
         levels = check_levels(self._predictor.default_level if level is None else level)
-        blocks = [self._columns(one) for one in self._predictor.at_levels(table, levels)]
-        self._check_kept(kept, blocks[0])
+        found = self._predictor.at_levels(table, levels)
+        blocks = [self._columns(one) for one in found]
+        kept = self._beside(kept, blocks[0], found[0].outcome)
         return kept.in_blocks([kept.take_over(block) for block in blocks])
 
     def _columns(self, predictions: Predictions) -> dict[Name, Any]:
         return prediction_columns(predictions)
 
-    def _check_kept(self, kept: Table, new: Collection[Name]) -> None:
-        warn_of_earlier_predictions(kept, new)
+    def _beside(self, table: Table, new: Mapping[Name, Any], outcome: Outcome) -> Table:
+        """The columns that stay beside the new ones."""
+        return without_last_prediction(table, new, outcome)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,8 +159,8 @@ class PredictionSets(_ByLevel):
     def _columns(self, predictions: Predictions) -> dict[Name, Any]:
         return prediction_columns(predictions.only("set"))
 
-    def _check_kept(self, kept: Table, new: Collection[Name]) -> None:
-        """No warning: sets are made from the frame's own predictions, so those stay valid."""
+    def _beside(self, table: Table, new: Mapping[Name, Any], outcome: Outcome) -> Table:
+        return table  # sets are made from the frame's own predictions, so those stay valid
 
 
 def predictor_of(x: Intervals | PredictionSets) -> LevelPredictor:

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Ints
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._frames import Name, Table
 from tidyuq.formula.model_frame import fingerprints
+from tidyuq.formula.training_rows import TrainingRows, checksum_of
 from tidyuq.intervals.base import require_numeric
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
-# A sample of this many rows gives the share of training rows to within a point or two.
-_ROWS_CHECKED = 5000
+# Fewer matching rows than this can be chance, whatever their share.
+_LEAST_MATCHES = 3
 
 
 def fit_to_calibrate(table: Table, fit: Fit | None, truth: Name | None) -> FittedWorkflow | None:
@@ -38,25 +38,26 @@ def with_outcomes(predictions: Predictions) -> Predictions:
     return replace(predictions, truth=predictions.outcome.read(predictions.own_table))
 
 
-def refuse_training_rows(table: Table, fit: FittedWorkflow, training_rows: Ints | None) -> None:
-    """Raise if far more of the rows were trained on than repeats in the data can explain."""
-    if training_rows is None:
+def refuse_training_rows(table: Table, fit: FittedWorkflow, trained: TrainingRows | None) -> None:
+    """Raise if the rows were surely trained on, and warn if more match than repeats explain."""
+    if trained is None:
         return
-    checked = np.arange(0, len(table), -(-len(table) // _ROWS_CHECKED))
-    sample = table if len(checked) == len(table) else table.take(checked)
-    rows = fingerprints(sample, fit.outcome, fit.encoder)
-    trained, n = np.sort(training_rows), len(training_rows)
-    share = np.mean(trained[np.minimum(trained.searchsorted(rows), n - 1)] == rows)
-    is_new = np.r_[True, trained[1:] != trained[:-1], True]
-    # Good and Turing: a fresh row is new about as often as a training row is unique.
-    expected = (n - np.count_nonzero(is_new[1:] & is_new[:-1]) + 1) / (n + 2)
+    hashes = fingerprints(table, fit.outcome, fit.encoder)
+    matches = trained.matches(hashes)
+    is_same_table = len(trained.hashes) > 2 and checksum_of(hashes) == trained.checksum
+    if not is_same_table and matches.sum() < _LEAST_MATCHES:
+        return
+    share, expected = matches.mean(), trained.repeat_rate
     # A small training set can lack repeats by chance, so a moderate share widens the tolerance.
     rate = expected if share > 0.5 else max(expected, (expected + share) / 2)
-    spread = np.sqrt(rate * (1 - rate) * (1 / len(rows) + 2 / n))
-    is_same_table = len(table) == n and np.array_equal(rows, training_rows[checked])
-    if (is_same_table and is_new.sum() > 3) or share > expected + max(5 * spread, 0.2):
-        raise TidyuqError(
-            f"`{table.argument}` shares {share:.0%} of its rows with the training data. Errors on "
-            "those are too small, so the intervals would be too narrow. Hold out other rows, or "
-            "use `int_conformal_cv`."
-        )
+    spread = np.sqrt(rate * (1 - rate) * (1 / len(matches) + 2 / trained.count))
+    if not is_same_table and share <= expected + max(5 * spread, 0.2):
+        return
+    found = f"`{table.argument}` shares {share:.0%} of its rows with the training data."
+    remedy = "the intervals are too narrow. Hold out other rows, or use `int_conformal_cv`."
+    if trained.is_continuous or share == 1:
+        raise TidyuqError(f"{found} Errors on those are too small, so {remedy}")
+    warn(
+        f"{found} New outcomes with so few values can do that, if the predictors repeat. But if "
+        f"these rows were trained on, {remedy}"
+    )

@@ -12,6 +12,7 @@ from tidyuq._core.objects import Floats
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq.formula.model_frame import fingerprints
+from tidyuq.formula.training_rows import TrainingRows
 from tidyuq.intervals.base import (
     DEFAULT_LEVEL,
     Conformalised,
@@ -171,7 +172,8 @@ def int_conformal_quantile(
         if train_data is None:
             raise TidyuqError("`train_data` is missing. Give the rows to learn the quantiles from.")
         train = Table.of(train_data, "train_data")
-        trained = fingerprints(train, workflow.outcome, workflow.encoder)
+        hashes = fingerprints(train, workflow.outcome, workflow.encoder)
+        trained = TrainingRows.of(hashes, workflow.outcome.observed(train))
         refuse_training_rows(table, workflow, trained)
         source = QuantileModels.of(workflow, train, model, levels, model_seed(resolve_seed(seed)))
     step = QuantileConformal(tuple(levels), Grouping(by, small_groups))

@@ -1,6 +1,7 @@
 """The one writer: from `Predictions` to columns, and what becomes of a frame's earlier ones."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from tidyuq._core.objects import Bools
 from tidyuq._frames import Labels, Name, Table
 from tidyuq.predictions.classes import Classes, conventional_event, match_class
 from tidyuq.predictions.columns import (
-    BOUNDS,
     CLASS,
     EQUIVOCAL,
     EVENT,
@@ -28,10 +28,8 @@ from tidyuq.predictions.columns import (
     ScoreColumns,
     bound_names,
 )
-from tidyuq.predictions.outcome import is_missing
+from tidyuq.predictions.outcome import Outcome, is_missing
 from tidyuq.predictions.predictions import Predictions
-
-_OURS = {NUMBER, *BOUNDS, LEVEL, SCORE, EVENT, EQUIVOCAL, SET, SET_SIZE}
 
 
 def prediction_columns(predictions: Predictions) -> dict[Name, Any]:
@@ -65,8 +63,10 @@ def _class_columns(predictions: Predictions, classes: Classes) -> dict[Name, Any
                 columns |= dict(zip([name, *bound_names(name)], trio, strict=True))
         elif kind == "score" and values.ndim == 1:
             columns[SCORE] = values
-    # The column carries a chosen event on to metrics and calibrators, in either frame library.
-    if SCORE in columns or (columns and classes.event_was_given):
+    # The column carries the event on to metrics and calibrators, through any file or library.
+    if SCORE in columns or (
+        columns and (classes.event_was_given or not _goes_without_saying(classes))
+    ):
         columns[EVENT] = Labels.constant(classes.event_name, len(predictions))
     if "equivocal" in estimates:
         columns[EQUIVOCAL] = estimates["equivocal"]
@@ -89,26 +89,31 @@ def _set_columns(members: Bools, missing: Bools, classes: Classes) -> dict[Name,
     }
 
 
-def warn_of_earlier_predictions(table: Table, current: Collection[Name]) -> None:
-    """Name the table's prediction columns, other than those that go with the new predictions."""
-    # Beside numbers alone, a name such as `.pred_forest` is the user's way to keep a prediction.
-    has_classes = CLASS in table or CLASS in current
-    if NUMBER not in current and CLASS not in current and LEVEL in current:
-        current = {
-            *current,
-            CLASS,
-            EVENT,
-            EQUIVOCAL,
-        }  # bounds on probabilities add to a fit's columns
-    earlier = (
-        name
-        for name in table.names
-        if name in _OURS or (has_classes and str(name).startswith(PREFIX))
-    )
-    _warn_of_stale(
-        [name for name in earlier if name not in current],
-        "an earlier prediction",
-        "Metrics, calibrators and plots would take it for the new one's: drop or rename it first.",
+def without_last_prediction(
+    table: Table, new: Mapping[Name, Any], outcome: Outcome, inputs: Collection[Name] = ()
+) -> Table:
+    """`table` less those columns of an earlier prediction that `new` does not overwrite.
+
+    The model's `inputs` stay, and so do names such as `.pred_forest`, by which users keep one.
+    """
+    classes = set(outcome.names) if isinstance(outcome, Classes) else set()
+    classes |= set(table.labels(CLASS).names) if CLASS in table else set()
+    estimates = [NUMBER, *(PREFIX + name for name in classes)]
+    last = {*estimates, *(end for name in estimates for end in bound_names(name))}
+    last |= {LEVEL, SET, SET_SIZE}
+    if not _only_adds_bounds(table, new):
+        last |= {CLASS, EVENT, EQUIVOCAL, *[SCORE] * (EVENT in table)}
+    dropped = last - {*new, *inputs}
+    kept = [name for name in table.names if name not in dropped]
+    return table if len(kept) == len(table.names) else table.select(kept)
+
+
+def _only_adds_bounds(table: Table, new: Mapping[Name, Any]) -> bool:
+    """Whether these are bounds for the probabilities that the table has, whose decisions hold."""
+    bounded = [name for name in new if name != NUMBER and bound_names(name)[0] in new]
+    return bool(bounded) and all(
+        name in table and np.allclose(table.numbers(name), new[name], equal_nan=True)
+        for name in bounded
     )
 
 
@@ -144,7 +149,7 @@ def with_event(
     An event that goes without saying adds no column.
     """
     results = {name: values for name, values in new.items() if name != EVENT}
-    if not isinstance(columns, ClassColumns) or not columns.classes.event_was_given:
+    if not isinstance(columns, ClassColumns):
         return results
     classes = columns.classes
     event, stated = classes.event_name, _stated_events(table, classes)
@@ -170,6 +175,11 @@ def _stated_events(table: Table, classes: Classes) -> set[str]:
 
 
 def _goes_without_saying(classes: Classes) -> bool:
-    """Whether the names alone, in any order, lead to the event."""
-    by_name = conventional_event(classes.names) or min(classes.names)
-    return classes.event_is_usual and classes.event_name == by_name
+    """Whether the names alone lead to the event, once a file has lost their order and dtype."""
+    if len(classes) != 2:
+        return not classes.event_was_given or classes.event_name == min(classes.names)
+    firsts = {min(classes.names)}
+    with suppress(ValueError):
+        firsts.add(min(classes.names, key=float))
+    usual = conventional_event(classes.names)
+    return classes.event_is_usual and {classes.event_name} == ({usual} if usual else firsts)

@@ -15,13 +15,16 @@ from tidyuq._frames import Table
 from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.families import Family
 from tidyuq._linear.solutions import Solutions
+from tidyuq.formula.design import Design
 from tidyuq.formula.encoding import Encoder, warn_of_unseen
 from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
 from tidyuq.models.glm import NO_MAXIMUM, glm_estimates
 from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import PredictionType
+from tidyuq.resampling.split import OneSplit
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.fits import BlockPredictor, Fits, HeldOut, SplitModels, assessment_rows
+from tidyuq.workflows.looped import SeparateModels
 from tidyuq.workflows.prepared import NO_ROWS, PreparedWorkflow
 
 _FINE: Attempt[None] = Attempt(None)
@@ -92,6 +95,10 @@ class BatchedFits(Fits):
         eta[~frame.encoded.predictable(False)[rows]] = np.nan
         types = [kind for kind in frame.outcome.types if kind != "score"]
         estimates = glm_estimates(eta, regression.family, frame.outcome, types)
+        for position, fit in self._with_stand_ins.items():
+            entries = slice(ends[position], ends[position + 1])
+            for kind, values in fit.estimates_in(frame, rows[entries], types).items():
+                estimates[kind][entries] = values
         return HeldOut(frame.predictions(rows, estimates), sizes)
 
     @property
@@ -104,10 +111,12 @@ class BatchedFits(Fits):
             fitted = self.linear.fitted(split, self.solutions.coefficients[position])
             if fitted is not None:
                 return self.prepared.around(fitted)
-        # Its warnings were given when the block was solved.
-        return attempt(partial(self.prepared.fit_split, seed=self.seed), split).value
+        return self._refitted(split)
 
-    def models(self) -> LinearModels:
+    def models(self) -> SplitModels:
+        if self._with_stand_ins:
+            fits = [fit for position in range(len(self)) if (fit := self.fit(position)) is not None]
+            return SeparateModels(self.frame.outcome, self.description, fits)
         frame, regression = self.frame, self.linear.regression
         coefficients = self.solutions.coefficients[~self.failed]
         return LinearModels(
@@ -123,6 +132,27 @@ class BatchedFits(Fits):
         return replace(
             self, splits=self.splits.take(positions), solutions=self.solutions.take(positions)
         )
+
+    @cached_property
+    def _with_stand_ins(self) -> dict[int, FittedWorkflow]:
+        """The fits that lack a level, and whose coefficients alone would mispredict it."""
+        frame, design = self.frame, self.frame.encoder
+        if not isinstance(design, Design) or design.codes_levels_plainly:
+            return {}
+        sizes = np.abs(self.solutions.coefficients)
+        may_lack = sizes.min(axis=1) <= 1e-6 * sizes.max(axis=1)  # a column of zeros gets 0
+        may_lack |= self._terms_without_rows()[INTERCEPT] & ~self.failed
+        found = {}
+        for position in np.flatnonzero(may_lack).tolist():
+            split = self.splits[position]
+            rows = split.analysis_rows[frame.usable[split.analysis_rows]]
+            if design.fitted_on(frame.encoded.rows(rows)) is not design:
+                found[position] = self._refitted(split)
+        return {position: fit for position, fit in found.items() if fit is not None}
+
+    def _refitted(self, split: OneSplit) -> FittedWorkflow | None:
+        # Its warnings were given when the block was solved.
+        return attempt(partial(self.prepared.fit_split, seed=self.seed), split).value
 
     def _raw_coefficients(self, with_std_errors: bool) -> Coefficients:
         solved, regression = self.solutions, self.linear.regression

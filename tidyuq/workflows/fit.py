@@ -12,6 +12,7 @@ from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._frames import AnyFrame, Backend, Frame, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.formula.training_rows import TrainingRows
 from tidyuq.models.coefficients import event_of
 from tidyuq.models.protocol import FittedModel
 from tidyuq.predictions import (
@@ -23,7 +24,7 @@ from tidyuq.predictions import (
     Weights,
     prediction_columns,
 )
-from tidyuq.predictions.writing import warn_of_earlier_predictions
+from tidyuq.predictions.writing import without_last_prediction
 
 _COEFFICIENTS_SHOWN = 10
 
@@ -40,8 +41,8 @@ class FittedWorkflow:
     backend: Backend | None = None
     """The frame library that it was fitted from, where known."""
     weighting: Weights | None = None
-    training_rows: Ints | None = None
-    """Hashes of the rows that it was fitted on, where known, to catch their reuse."""
+    training_rows: TrainingRows | None = None
+    """Where known, to catch their reuse."""
 
     @property
     def types(self) -> tuple[PredictionType, ...]:
@@ -171,12 +172,12 @@ class Fit(Pipeable):
     def augment(self, new_data: Frame) -> AnyFrame:
         """`new_data` with the predictions added: for a classifier, class and probabilities both.
 
-        Columns of an earlier prediction are replaced, or else stay with a warning.
+        All columns of an earlier prediction go, its bounds too. To keep one, rename it first.
         """
-        table = Table.of(new_data, "new_data", allow_empty=True)
-        columns = prediction_columns(self._workflow.predictions(table))
-        warn_of_earlier_predictions(table, {*columns, *self._workflow.encoder.columns})
-        return table.assign(columns)
+        workflow, table = self._workflow, Table.of(new_data, "new_data", allow_empty=True)
+        columns = prediction_columns(workflow.predictions(table))
+        kept = without_last_prediction(table, columns, workflow.outcome, workflow.encoder.columns)
+        return kept.assign(columns)
 
     def __repr__(self) -> str:
         workflow, outcome = self._workflow, self._workflow.outcome

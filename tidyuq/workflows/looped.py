@@ -229,6 +229,6 @@ def _sharing(frame: ModelFrame, result: Attempt[_Kept]) -> Attempt[_Kept]:
     kept = result.value
     if kept is None or kept.fit is None or kept.fit.outcome is frame.outcome:
         return result
-    encoder = kept.fit.encoder if frame.encoder.learns else frame.encoder
+    encoder = kept.fit.encoder if kept.fit.encoder.is_fit_specific else frame.encoder
     fit = replace(kept.fit, outcome=frame.outcome, encoder=encoder)
     return replace(result, value=replace(kept, fit=fit))

@@ -85,8 +85,10 @@ class PreparedWorkflow:
         frame.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
         return cls(f"{formula} with {model.name}", model, frame)
 
-    def fit(self, rows: Ints, seed: int, clusters: Ints | None = None) -> FittedWorkflow:
-        """One fit on these rows, by the model's own `fit`."""
+    def fit(
+        self, rows: Ints, seed: int, clusters: Ints | None = None, *, is_part: bool = False
+    ) -> FittedWorkflow:
+        """One fit on these rows, by the model's own `fit`. A part may lack levels of the whole."""
         frame = self.frame
         is_usable = frame.usable[rows]
         rows = rows if is_usable.all() else rows[is_usable]
@@ -99,6 +101,8 @@ class PreparedWorkflow:
             x = encoder.encode(frame.predictors(rows)).x
         else:
             x = frame.encoded.rows(rows)
+        if is_part and isinstance(encoder, Design):
+            encoder = encoder.fitted_on(np.asarray(x))
         training = replace(
             TrainingSet.of(frame, rows, x, seed),
             weights=weights,
@@ -118,7 +122,8 @@ class PreparedWorkflow:
         if isinstance(scheme, Altering):
             frame = self.frame.with_values(split.analysis_table, scheme.altered)
             prepared = replace(self, frame=frame)
-        return prepared.fit(split.analysis_rows, model_seed(seed, split.number), scheme.clusters)
+        seed = model_seed(seed, split.number)
+        return prepared.fit(split.analysis_rows, seed, scheme.clusters, is_part=True)
 
     def around(self, fitted: FittedModel) -> FittedWorkflow:
         """The fitted workflow of a model that was fitted on this frame's design."""

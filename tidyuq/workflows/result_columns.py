@@ -145,7 +145,9 @@ def _fit_of(fits: Fits, position: int) -> Fit | None:
     # Each row once: a bootstrap's copies would pass for repeats in the data.
     trained_on = np.zeros(len(frame.table), bool)
     trained_on[fits.splits[position].analysis_rows] = True
-    return Fit(replace(fit, training_rows=frame.fingerprints[trained_on & frame.usable]))
+    return Fit(
+        replace(fit, training_rows=frame.record_of(np.flatnonzero(trained_on & frame.usable)))
+    )
 
 
 def _users_fits(column: ListColumn, splits: Splits) -> Fits:

@@ -42,9 +42,9 @@ class Workflow(Pipeable):
         prepared = prepare(self, Table.of(data), weights)
         rows = np.flatnonzero(prepared.frame.usable)
         # Before the fit, since BLAS's threads go on using the cores for a while after it.
-        hashes = prepared.frame.fingerprints
-        fit = prepared.fit(rows, model_seed(resolve_seed(seed)))
-        return Fit(replace(fit, training_rows=hashes if len(rows) == len(hashes) else hashes[rows]))
+        trained = prepared.frame.record_of(rows)
+        fit = prepared.fit(rows, model_seed(resolve_seed(seed)), is_part=self._encoder is not None)
+        return Fit(replace(fit, training_rows=trained))
 
     def __repr__(self) -> str:
         return f"<workflow: {self._formula} with {self._model.name}>"
