@@ -166,7 +166,7 @@ for names, columns, call in [
     ("manual_rset", "y", lambda f, d, n: f(d, [([0, 1, 2], [3]), ([3, 4], [0])])),
     ("sliding_window", "time", lambda f, d, n: f(d, index=n.time, lookback=9, step=30)),
     ("sliding_index", "time", lambda f, d, n: f(d, n.time, lookback=9, assess_stop=20, step=30)),
-    ("sliding_period", "day", lambda f, d, n: f(d, n.day, "month")),
+    ("sliding_period", "day", lambda f, d, n: f(d, n.day, "month", lookback=0)),
     ("analysis assessment", "y", lambda f, d, n: f(_folds(d)["splits"][0])),
     ("training testing", "y", lambda f, d, n: f(tq.initial_split(d, seed=1))),
     ("validation validation_set", "y", lambda f, d, n: f(tq.initial_validation_split(d, seed=1))),
@@ -180,6 +180,7 @@ for names, columns, call in [
 ]:
     add(names, columns, call, "splits")
 add("parametric_bootstraps", REGRESSION, lambda f, d, n: f(d, _line(n), 3), "resampled")
+add("uncount", "x count", lambda f, d, n: f(d, n.count), "splits any_frame")
 
 # Models
 add(

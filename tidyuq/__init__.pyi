@@ -124,6 +124,7 @@ from .resampling.split import analysis as analysis
 from .resampling.split import assessment as assessment
 from .resampling.table.mapping import map as map
 from .resampling.table.resamples import Resamples as Resamples
+from .resampling.uncount import uncount as uncount
 from .storage.files import load as load
 from .storage.files import save as save
 from .workflows.collect import collect_metrics as collect_metrics

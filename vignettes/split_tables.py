@@ -115,7 +115,8 @@ print(
 #
 # Houses on one street sell for similar prices. Ordinary folds therefore say how well a model does
 # in the neighbourhoods that it knows, and folds of whole neighbourhoods how well it does in new
-# ones. For a model that looks at nearby houses, the two are far apart.
+# ones. For a model that looks at nearby houses, the two are far apart. With `.` in the formula,
+# subtract the group, as in `y ~ . - Neighborhood`, or name it if it is meant as a predictor.
 
 # %%
 nearby = tq.workflow("log(Sale_Price) ~ Longitude + Latitude", KNeighborsRegressor(10))

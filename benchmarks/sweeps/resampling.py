@@ -210,7 +210,9 @@ CASES = [
         partial(tq.sliding_index, index="day", lookback=30, step=30),
         plain_days,
     ),
-    scheme("months", partial(tq.sliding_period, index="day", period="month"), plain_months),
+    scheme(
+        "months", partial(tq.sliding_period, index="day", period="month", lookback=0), plain_months
+    ),
     scheme("a splitter", partial(tq.manual_rset, splits=FIVE), FIVE),
     scheme(
         "k-means",

@@ -297,7 +297,7 @@ def with_attrs(data):
     return data
 
 
-@pytest.mark.parametrize("rows", [[5, 0, 5, 9], [2, 3, 4], [1, 3, 5, 6], [7], []])
+@pytest.mark.parametrize("rows", [[5, 0, 5, 9], [5, 0, 9], [2, 3, 4], [1, 3, 5, 6], [7], []])
 @pytest.mark.parametrize("names", [["x1"], NUMBERS, NUMBERS + TEXTS])
 @pytest.mark.parametrize(
     "change",
@@ -315,6 +315,8 @@ def test_taken_rows_are_those_that_pandas_takes(change, names, rows):
     data, rows = change(CLEAN[names]), np.array(rows, np.intp)
     table = Table.of(data, keep=True)
     taken, expected = table.take(rows).frame, data.take(rows)
+    if len(set(rows)) < len(rows) and data.index.names == [None]:
+        expected.index = pd.RangeIndex(data.index.max() + 1, data.index.max() + 1 + len(rows))
     pd.testing.assert_frame_equal(taken, expected, check_index_type=True)
     assert taken.attrs == expected.attrs
     taken.iloc[:1], taken.columns.name, taken.index.names = (

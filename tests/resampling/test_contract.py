@@ -108,7 +108,9 @@ def clean():
 def test_every_public_scheme_is_listed():
     readers = {"analysis", "assessment", "training", "validation", "testing", "Split", "Resamples"}
     stub = (Path(tq.__file__).parent / "__init__.pyi").read_text()
-    public = set(re.findall(r"from \.resampling\.\w+ import (\w+)", stub)) - readers - {"map"}
+    public = (
+        set(re.findall(r"from \.resampling\.\w+ import (\w+)", stub)) - readers - {"map", "uncount"}
+    )
     assert public <= set(SCHEMES)
 
 
@@ -164,10 +166,13 @@ def test_never_trains_on_the_future_or_the_same_time(name, frame):
 
 
 @pytest.mark.parametrize("name", [name for name in SCHEMES if "group" in name or name in IN_TIME])
-def test_dot_leaves_out_the_group_or_index(name, clean):
+def test_dot_takes_in_the_group_or_index_only_if_told(name, clean):
     own = "date" if name in IN_TIME else "site"
     data = clean[["x", "y", own, "arm", "class"]]
-    fits = tq.fit_resamples(make(name, data), tq.workflow("y ~ . - arm - class", tq.linear_reg()))
+    splits, formula = make(name, data), "y ~ . - arm - class"
+    with pytest.raises(tq.TidyuqError, match=f'"{own}".*Subtract it'):
+        tq.fit_resamples(splits, tq.workflow(formula, tq.linear_reg()))
+    fits = tq.fit_resamples(splits, tq.workflow(f"{formula} - {own}", tq.linear_reg()))
     assert tq.tidy(fits[".fit"][-1])["term"].tolist() == ["(Intercept)", "x"]
 
 

@@ -165,3 +165,19 @@ def test_what_one_stratum_misses_by_is_made_up_in_the_next(frame):
     site = np.arange(30)
     splits = tq.group_mc_cv(frame({"site": site, "arm": site // 3}), "site", strata="arm", seed=1)
     assert {len(split.in_id) for split in splits["splits"]} <= {22, 23}
+
+
+@pytest.mark.parametrize("strata", [None, "arm"])
+def test_holdouts_of_very_uneven_groups_are_near_their_share(frame, strata):
+    site = np.repeat(np.arange(7), [50, 25, 10, 5, 5, 3, 2])
+    data = frame({"site": site, "arm": site % 2})
+    splits = [*tq.group_mc_cv(data, "site", 40, strata=strata, seed=1)["splits"]]
+    splits += [tq.group_initial_split(data, "site", strata=strata, seed=at) for at in range(20)]
+    assert all(70 <= len(split.in_id) <= 80 for split in splits)
+    assert len({tuple(split.in_id) for split in splits}) > 1
+
+
+def test_holdouts_still_vary_where_none_is_near_its_share(frame):
+    site = np.repeat(np.arange(5), [198, 199, 200, 201, 202])
+    splits = tq.group_mc_cv(frame({"site": site}), "site", 40, prop=0.7, seed=1)["splits"]
+    assert set(site[np.concatenate([split.out_id for split in splits])]) == set(range(5))

@@ -35,7 +35,7 @@ def by_definition(clock, lookback=0, assess_start=1, assess_stop=1, complete=Tru
 
 
 SETTINGS = [
-    {},
+    {"lookback": 0},
     {"lookback": 3},
     {"lookback": 3, "complete": False},
     {"lookback": math.inf, "assess_stop": 3},
@@ -86,7 +86,9 @@ def test_single_precision_times_give_the_same_windows(frame):
 
 def test_by_default_assessment_starts_right_after_the_origin(frame):
     hours = frame({"t": pd.date_range("2021-01-01", periods=60, freq="h")})
-    assert pairs(tq.sliding_index(hours, "t")) == by_definition(range(60), assess_stop=24)
+    assert pairs(tq.sliding_index(hours, "t", lookback=0)) == by_definition(
+        range(60), assess_stop=24
+    )
 
 
 def test_a_growing_window_is_scikit_learns_time_series_split(frame):
@@ -97,7 +99,7 @@ def test_a_growing_window_is_scikit_learns_time_series_split(frame):
 
 
 def test_an_infinite_stop_assesses_all_that_follows(frame):
-    found = tq.sliding_window(frame({"x": [5, 6, 7]}), assess_stop=math.inf)
+    found = tq.sliding_window(frame({"x": [5, 6, 7]}), assess_stop=math.inf, lookback=0)
     assert pairs(found) == [([0], [1, 2]), ([1], [2])]
 
 
@@ -122,20 +124,24 @@ def test_periods_are_those_of_pandas(frame, period, code):
 def test_periods_follow_the_local_calendar(frame):
     stamps = pd.date_range("2021-09-30", "2021-11-02", freq="30min", tz="Europe/Berlin")
     data = frame({"t": stamps})
-    assert pairs(tq.sliding_period(data, "t", "month")) == by_definition(stamps.month)
-    assert pairs(tq.sliding_period(data, "t", "day")) == by_definition(stamps.day_of_year)
-    hours = tq.sliding_period(data, "t", "hour")
+    assert pairs(tq.sliding_period(data, "t", "month", lookback=0)) == by_definition(stamps.month)
+    assert pairs(tq.sliding_period(data, "t", "day", lookback=0)) == by_definition(
+        stamps.day_of_year
+    )
+    hours = tq.sliding_period(data, "t", "hour", lookback=0)
     assert {len(split.in_id) for split in hours["splits"]} == {2}
 
 
 def test_every_and_origin_regroup_the_periods(frame):
     months = frame({"t": pd.date_range("2020-01-01", periods=30, freq="MS")})
     at = np.arange(30)
-    assert pairs(tq.sliding_period(months, "t", "month", every=6)) == by_definition(at // 6)
-    financial = tq.sliding_period(months, "t", "year", origin="2019-04-01")
+    assert pairs(tq.sliding_period(months, "t", "month", every=6, lookback=0)) == by_definition(
+        at // 6
+    )
+    financial = tq.sliding_period(months, "t", "year", origin="2019-04-01", lookback=0)
     assert pairs(financial) == by_definition((at + 9) // 12)
     days = frame({"t": pd.date_range("2021-01-03", periods=30)})
-    from_sunday = tq.sliding_period(days, "t", "week", origin=date(2021, 1, 3))
+    from_sunday = tq.sliding_period(days, "t", "week", origin=date(2021, 1, 3), lookback=0)
     assert pairs(from_sunday) == by_definition(at // 7)
 
 
@@ -149,32 +155,38 @@ def test_a_time_split_takes_the_earliest_rows_and_divides_no_time(frame):
 def test_rows_with_no_time_are_left_out_and_counted(frame):
     data = frame({"t": pd.to_datetime(["2021-01-02", None, "2021-01-01", "2021-01-03"])})
     with pytest.warns(tq.TidyuqWarning, match='1 row of 4 .* "t"'):
-        assert pairs(tq.sliding_index(data, "t")) == [([2], [0]), ([0], [3])]
+        assert pairs(tq.sliding_index(data, "t", lookback=0)) == [([2], [0]), ([0], [3])]
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda data: tq.sliding_index(data, "text"), '"text".*holds "2021-01-01".*to_datetime'),
-        (lambda data: tq.sliding_index(data, None), "`index`"),
+        (
+            lambda data: tq.sliding_index(data, "text", lookback=0),
+            '"text".*holds "2021-01-01".*to_datetime',
+        ),
+        (lambda data: tq.sliding_index(data, None, lookback=0), "`index`"),
         (lambda data: tq.sliding_index(data, "n", lookback=timedelta(1)), "must be a number"),
         (lambda data: tq.sliding_index(data, "t", lookback="2d"), "timedelta or a number of days"),
         (
             lambda data: tq.sliding_index(data, "t", lookback=np.timedelta64(1, "M")),
             "sliding_period",
         ),
-        (lambda data: tq.sliding_index(data, "t", assess_start=0), "`assess_start`.*above 0"),
-        (lambda data: tq.sliding_index(data, "t", assess_stop=0.5), "falls between"),
-        (lambda data: tq.sliding_window(data, assess_start=0), "`assess_start`"),
-        (lambda data: tq.sliding_window(data, assess_start=3), "after `assess_stop`"),
+        (
+            lambda data: tq.sliding_index(data, "t", assess_start=0, lookback=0),
+            "`assess_start`.*above 0",
+        ),
+        (lambda data: tq.sliding_index(data, "t", assess_stop=0.5, lookback=0), "falls between"),
+        (lambda data: tq.sliding_window(data, assess_start=0, lookback=0), "`assess_start`"),
+        (lambda data: tq.sliding_window(data, assess_start=3, lookback=0), "after `assess_stop`"),
         (lambda data: tq.sliding_window(data, lookback=-1), "`lookback`"),
         (lambda data: tq.sliding_window(data, lookback=9), "`lookback=9`.*spans 10 rows"),
-        (lambda data: tq.sliding_window(data, complete="no"), "`complete`"),
-        (lambda data: tq.sliding_window(data, step=0), "`step`"),
-        (lambda data: tq.sliding_period(data, "t", "months"), '"month"'),
-        (lambda data: tq.sliding_period(data, "t", "year"), "spans 1 year"),
-        (lambda data: tq.sliding_period(data, "n", "day"), "periods need dates"),
-        (lambda data: tq.sliding_period(data, "t", "day", origin="April"), "`origin`"),
+        (lambda data: tq.sliding_window(data, complete="no", lookback=0), "`complete`"),
+        (lambda data: tq.sliding_window(data, step=0, lookback=0), "`step`"),
+        (lambda data: tq.sliding_period(data, "t", "months", lookback=0), '"month"'),
+        (lambda data: tq.sliding_period(data, "t", "year", lookback=0), "spans 1 year"),
+        (lambda data: tq.sliding_period(data, "n", "day", lookback=0), "periods need dates"),
+        (lambda data: tq.sliding_period(data, "t", "day", origin="April", lookback=0), "`origin`"),
         (lambda data: tq.initial_time_split(data.head(1), "t"), "empty"),
     ],
 )
@@ -182,3 +194,14 @@ def test_bad_input_is_named(frame, call, message):
     stamps = pd.date_range("2021-01-01", periods=10)
     with pytest.raises(tq.TidyuqError, match=message):
         call(frame({"t": stamps, "n": np.arange(10), "text": stamps.astype(str)}))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "arguments"),
+    [(tq.sliding_window, []), (tq.sliding_index, ["t"]), (tq.sliding_period, ["t", "day"])],
+)
+def test_a_window_of_one_row_must_be_asked_for(frame, scheme, arguments):
+    data = frame({"t": pd.date_range("2021-01-01", periods=3)})
+    with pytest.raises(TypeError, match="lookback"):
+        scheme(data, *arguments)
+    assert pairs(scheme(data, *arguments, lookback=0)) == [([0], [1]), ([1], [2])]

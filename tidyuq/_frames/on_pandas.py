@@ -1,7 +1,8 @@
 """The `Backend` for pandas."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +124,7 @@ class PandasBackend:
         return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
 
     def row_taker(self, frame: AnyFrame) -> Callable[[Ints], AnyFrame]:
-        return _MatrixRows(frame) if _is_plain_matrix(frame) else partial(_take, frame)
+        return _RowTaker(frame)
 
     def select(self, frame: AnyFrame, names: Sequence[Name]) -> AnyFrame:
         return frame.iloc[:, list(map(frame.columns.get_loc, names))]
@@ -186,34 +187,47 @@ class PandasBackend:
         return pd.read_csv(path, dtype=dtypes, parse_dates=list(dates), keep_default_na=False)
 
 
-def _take(frame: AnyFrame, rows: Ints) -> AnyFrame:
-    part = frame.take(rows)
-    if part.columns is frame.columns:  # pandas 2 shares the axis, and so any change of its name
-        part.columns = frame.columns.view()
-    return part
-
-
-class _MatrixRows:
-    """`_take` for a frame that is one array, in half the time. It dominates a simple statistic."""
+class _RowTaker:
+    """Takes rows by position. It dominates the time of a simple statistic."""
 
     def __init__(self, frame: AnyFrame) -> None:
-        self.frame, self.values, self.columns = frame, frame.to_numpy().T, frame.columns
-        self.index = index = frame.index
-        self.labels_are_positions = (
-            isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
-        )
+        self.frame = frame
+        # Rows of a frame that is one array are taken in half the time.
+        self.matrix = frame.to_numpy().T if _is_plain_matrix(frame) else None
+        self.has_row_numbers = frame.index.name is None and frame.index.dtype.kind in "iu"
 
     def __call__(self, rows: Ints) -> AnyFrame:
-        values = self.values.take(rows, axis=1).T
-        # `Index.take` keeps evenly spaced labels as a range, which time series models rely on.
-        if self.labels_are_positions and len(rows) > 2 and rows[2] - rows[1] != rows[1] - rows[0]:
-            index = pd.Index(rows.astype(np.int64), name=self.index.name, copy=False)
-        else:
-            index = self.index.take(rows)
-        return pd.DataFrame(values, index, self.columns.view(), copy=False)
+        frame, index = self.frame, None
+        if self.has_row_numbers and _has_repeats(rows):
+            index = pd.RangeIndex(self._unused_label, self._unused_label + len(rows))
+        if self.matrix is not None:
+            index = frame.index.take(rows) if index is None else index
+            values = self.matrix.take(rows, axis=1).T
+            return pd.DataFrame(values, index, frame.columns.view(), copy=False)
+        part = frame.take(rows)
+        if index is not None:
+            part.index = index
+        if part.columns is frame.columns:  # pandas 2 shares the axis, and so any change of its name
+            part.columns = frame.columns.view()
+        return part
+
+    @cached_property
+    def _unused_label(self) -> int:
+        """The first of a run of labels that the frame lacks, so that a lookup by them fails."""
+        largest = self.frame.index.max()
+        # Hashes can fill the integers to the top, but are too sparse to meet a run elsewhere.
+        return -(2**62) if pd.isna(largest) or largest > 2**62 else int(largest) + 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _MatrixRows, (self.frame,)  # `values` is a view, which pickle would store again
+        return _RowTaker, (self.frame,)  # `matrix` is a view, which pickle would store again
+
+
+def _has_repeats(rows: Ints) -> bool:
+    # A bootstrap nearly always repeats a row this early, as birthdays repeat in a small class.
+    for part in (rows[: 4 * math.isqrt(len(rows))], rows):
+        if not (part[1:] > part[:-1]).all() and not np.diff(np.sort(part)).all():
+            return True
+    return False
 
 
 def _is_plain_matrix(frame: AnyFrame) -> bool:

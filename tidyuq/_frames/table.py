@@ -230,7 +230,7 @@ class Table:
         return hashes
 
     def take(self, rows: Ints) -> "Table":
-        """Rows by position, with their pandas index."""
+        """Rows by position, with their pandas index; if any repeats, row numbers are new."""
         return Table(self._row_taker(rows), self.backend, self.argument)
 
     def select(self, names: Sequence[Name]) -> "Table":

@@ -8,7 +8,7 @@ from tidyuq._frames import Labels
 from tidyuq.resampling.schemes.bootstraps import Bootstraps
 from tidyuq.resampling.split import Splits
 
-# A bootstrap of rows misses a level that this many rows have about once in 10^13 draws.
+# A bootstrap of rows misses a level that this many rows have at most once in 10^9 draws.
 _NEVER_MISSED = 30
 
 

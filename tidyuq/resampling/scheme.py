@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, Ty
 
 import numpy as np
 
+from tidyuq._core.arrays import combine_codes, stable_order, starts_of
 from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import AnyFrame, Labels, Name, Table
@@ -23,6 +24,8 @@ SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
 T = TypeVar("T")
 
 CLUSTER = ".cluster"
+COPY = ".copy"
+"""Tells a row that a bootstrap drew twice from one whose `.row` repeats in the data."""
 _INHERITED: ContextVar[int | None] = ContextVar("inherited_seed", default=None)
 
 
@@ -39,7 +42,7 @@ class Scheme(ABC):
     repeats: int = 1
     strata: tuple[Name, ...] = ()
     structure: tuple[Name, ...] = ()
-    """Columns that serve as group or index, which `.` in a formula leaves out."""
+    """Columns that serve as group or index, which `.` in a formula must not take in unasked."""
     unit: Literal["rows", "clusters", "blocks", "model"] = "rows"
     """What is drawn: single rows, whole clusters, runs of rows, or new outcomes from a model."""
     clusters: Ints | None = None
@@ -97,10 +100,13 @@ class Scheme(ABC):
 
     def analysis_frame(self, table: Table, number: int) -> AnyFrame:
         """The analysis rows as a new frame."""
-        rows = table.take(self.analysis(number))
+        rows, marks = self.analysis(number), {}
         if self.clusters is not None and self.marks_clusters:
-            return rows.assign({CLUSTER: self.cluster_copies(number)})
-        return rows.frame
+            marks[CLUSTER] = self.cluster_copies(number)
+        if self.kind == "bootstrap" and ".row" in table:
+            earlier = [table.labels(COPY).codes[rows] + 1] if COPY in table else []
+            marks[COPY] = combine_codes([*earlier, copy_numbers(rows)])[0]
+        return table.take(rows).assign(marks) if marks else table.take(rows).frame
 
     def cluster_copies(self, number: int) -> Ints:
         """Each analysis row's cluster, with a number of its own for every copy of a cluster."""
@@ -178,6 +184,15 @@ class Altering(Scheme):
 
     def analysis_frame(self, table: Table, number: int) -> AnyFrame:
         return table.take_over(self.replacements(table, int(number)))
+
+
+def copy_numbers(rows: Ints) -> Ints:
+    """For each position, how often it has come before."""
+    counts, numbers = np.bincount(rows), np.empty(len(rows), np.intp)
+    numbers[stable_order(rows, len(counts))] = np.arange(len(rows)) - starts_of(counts).repeat(
+        counts
+    )
+    return numbers
 
 
 def _numbered(prefix: str, count: int) -> tuple[str, ...]:

@@ -127,7 +127,8 @@ class Splits:
 def analysis(split: Split) -> AnyFrame:
     """The rows of a split that a model is fitted on.
 
-    Copies of a row share its pandas label, so call ``reset_index(drop=True)`` before any ``join``.
+    Where rows repeat, an unnamed integer index of pandas is replaced by unique labels that the data
+    does not have. Any other index is data, and repeats with its rows. `Split.in_id` has positions.
 
     Parameters
     ----------

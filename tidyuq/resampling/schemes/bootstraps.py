@@ -6,13 +6,19 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.checks import check_count
-from tidyuq._core.objects import Ints
+from tidyuq._core.arrays import run_starts
+from tidyuq._core.checks import check_count, listing
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
-from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.schemes.strata import MOST_ALONE, Strata
+from tidyuq.resampling.schemes.units import Units, with_copies
 from tidyuq.resampling.table.resamples import Resamples, split_table
+
+# Drawing n of n units gives (n - 1) / n of their variance. From this size, that is near enough.
+_LARGE_STRATUM = 20
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,8 +30,11 @@ class Bootstraps(Scheme):
     is_shuffled = True
 
     @classmethod
-    def of(cls, title: str, layers: Strata, times: int, seed: int | None) -> Self:
-        """Draws of whatever `layers` holds: rows or groups."""
+    def of(
+        cls, title: str, layers: Strata, units: Units | None, times: int, seed: int | None
+    ) -> Self:
+        """Draws of whatever `layers` holds: rows, or else `units`."""
+        _refuse_lone_units(layers, units)
         return cls(
             title=title + layers.suffix,
             kind="bootstrap",
@@ -57,7 +66,28 @@ class Bootstraps(Scheme):
             return uniforms.astype(np.intp)
         starts, sizes = self._stratum_of_rows
         uniforms *= sizes
-        return self.layers.members.take(starts + uniforms.astype(np.intp)).astype(np.intp)
+        places = uniforms.astype(np.intp)
+        if len(small := self._in_small_strata):
+            places[small] = self._bootknife(uniforms[small], sizes[small], starts[small])
+        return self.layers.members.take(starts + places).astype(np.intp)
+
+    @staticmethod
+    def _bootknife(draws: Floats, sizes: Ints, strata: Ints) -> Ints:
+        """Places in each stratum, among all but a random one (Hesterberg 2004).
+
+        `draws` are uniform below `sizes`, and come stratum by stratum. The whole part of a
+        stratum's first draw is the place left out, and its fraction is a uniform number still.
+        """
+        firsts, uniforms = run_starts(strata), draws / sizes
+        uniforms[firsts], left_out = np.modf(draws[firsts])
+        places = (uniforms * (sizes - 1)).astype(np.intp)
+        return np.asarray(places + (places >= np.repeat(left_out, sizes[firsts])))
+
+    @cached_property
+    def _in_small_strata(self) -> Ints:
+        """The rows that the bootknife draws, stratum by stratum."""
+        sizes = self.layers.sizes
+        return self.layers.members[np.repeat((sizes > 1) & (sizes < _LARGE_STRATUM), sizes)]
 
     @cached_property
     def _stratum_of_rows(self) -> list[Ints]:
@@ -70,15 +100,34 @@ class Bootstraps(Scheme):
         return LastValueCache()
 
 
+def _refuse_lone_units(layers: Strata, units: Units | None) -> None:
+    """Raise if much of the data is in every resample, and so adds nothing to their variance."""
+    if layers.codes is None:
+        return
+    is_alone = layers.sizes[layers.codes] == 1
+    share = np.average(is_alone, weights=None if units is None else units.sizes)
+    if share > MOST_ALONE:
+        unit = "row" if units is None else f"group of {listing(units.names)}"
+        raise TidyuqError(
+            f"`strata` ({listing(layers.names)}) puts {share:.0%} of the rows in a stratum of "
+            f"their own, with just one {unit}. Every resample would hold them, and intervals "
+            "would be too short. Merge each such stratum with a like one, or leave out `strata`."
+        )
+
+
 def bootstraps(
     data: Frame,
     times: int = 1000,
     *,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Resamples:
     """Draw samples of the rows with replacement. The rows not drawn are the assessment set.
+
+    Rows that share a ``.row``, as predictions do after repeats, are drawn together. Where there is
+    a ``.row``, the analysis frame gains ``.copy``, which tells apart the draws of a row: a
+    bootstrap of that frame draws each by itself, while folds keep them together.
 
     Parameters
     ----------
@@ -88,9 +137,12 @@ def bootstraps(
         The number of resamples.
     strata : str or list of str, optional
         Columns within whose values rows are drawn. Stratifying on the outcome freezes its
-        prevalence, which makes intervals that depend on it too narrow.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+        prevalence, which makes intervals that depend on it too narrow. A stratum of under 20 rows
+        is drawn from all but a random one (Hesterberg's bootknife), which keeps its variance. A
+        row that is alone in its stratum is always drawn, so at most a tenth may be.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine rows in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -106,5 +158,7 @@ def bootstraps(
     (2000, 'Bootstrap0001')
     """
     table = Table.of(data, keep=True)
-    layers = Strata.of(table, strata, breaks)
-    return split_table(table, Bootstraps.of("Bootstrap sampling", layers, times, seed))
+    copies = Units.of_draws(table)
+    layers = Strata.of(table, strata, breaks, copies)
+    scheme = Bootstraps.of("Bootstrap sampling", layers, copies, times, seed)
+    return split_table(table, with_copies(scheme, copies))

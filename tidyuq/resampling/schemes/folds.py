@@ -12,6 +12,7 @@ from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import LastValueCache, Marked, SchemeKind, scheme_seed
 from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.schemes.units import Units, with_copies
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
 
@@ -76,10 +77,12 @@ def vfold_cv(
     *,
     repeats: int = 1,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Resamples:
     """Split the rows at random into `v` folds, and hold out each in turn.
+
+    Rows that share a ``.row``, as predictions do after repeats, stay together and count as one.
 
     Parameters
     ----------
@@ -91,8 +94,9 @@ def vfold_cv(
         How many times to do so. With repeats, ``id`` is the repeat and ``id2`` the fold.
     strata : str or list of str, optional
         Columns whose values are spread evenly over the folds, however rare.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine rows in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -113,25 +117,28 @@ def vfold_cv(
     3 <split [1346/673]> Fold3
     """
     table = two_rows_or_more(data)
-    v = check_count(v, "v", least=2, most=len(table))
+    copies = Units.of_copies(table)
+    n_rows = len(copies or table)
+    v = check_count(v, "v", least=2, most=n_rows)
     repeats = check_count(repeats, "repeats")
-    layers = Strata.of(table, strata, breaks)
+    layers = Strata.of_rows(table, strata, breaks, copies)
     scheme = RandomFolds(
         title=f"{v}-fold cross-validation{repeated(repeats)}{layers.suffix}",
-        n_rows=len(table),
+        n_rows=n_rows,
         n_splits=v * repeats,
         repeats=repeats,
         seed=scheme_seed(seed),
         strata=layers.names,
         layers=layers,
     )
-    return split_table(table, scheme)
+    return split_table(table, with_copies(scheme, copies))
 
 
 def loo_cv(data: Frame) -> Resamples:
     """Hold out each row in turn.
 
     Least squares and ridge models get all of these fits from one, in closed form.
+    Rows that share a ``.row``, as predictions do after repeats, stay together and count as one.
 
     Parameters
     ----------
@@ -149,15 +156,15 @@ def loo_cv(data: Frame) -> Resamples:
     <split [1029/1]>
     """
     table = two_rows_or_more(data)
-    scheme = LeaveOneOut(
-        title="Leave-one-out cross-validation", n_rows=len(table), n_splits=len(table)
-    )
-    return split_table(table, scheme)
+    copies = Units.of_copies(table)
+    n_rows = len(copies or table)
+    scheme = LeaveOneOut(title="Leave-one-out cross-validation", n_rows=n_rows, n_splits=n_rows)
+    return split_table(table, with_copies(scheme, copies))
 
 
 def two_rows_or_more(data: Frame) -> Table:
     """A copy of the data, if it can be cut into folds."""
     table = Table.of(data, keep=True)
-    if len(table) < 2:
+    if len(Units.of_copies(table) or table) < 2:
         raise TidyuqError("`data` has 1 row, and cross-validation needs at least 2.")
     return table

@@ -1,7 +1,6 @@
 """Schemes that keep the rows of a group together, and the rules that assign the groups."""
 
 import heapq
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,11 +12,11 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._core.summaries import weighted_counts
-from tidyuq._frames import Frame, Name, Names, Table
+from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import Marked, scheme_seed
 from tidyuq.resampling.schemes.bootstraps import Bootstraps
 from tidyuq.resampling.schemes.folds import Folds, deal, repeated
-from tidyuq.resampling.schemes.strata import Strata, measurements, refuse_varying
+from tidyuq.resampling.schemes.strata import Strata, refuse_varying
 from tidyuq.resampling.schemes.units import Units, WholeUnits, refuse_cluster_column, row_classes
 from tidyuq.resampling.split import OneSplit, Split
 from tidyuq.resampling.table.resamples import Resamples, split_table
@@ -26,6 +25,9 @@ from tidyuq.resampling.table.resamples import Resamples, split_table
 _MOST_CLASSES = 20
 _PAIRS_PER_ROUND = 400
 _MOST_ROUNDS = 200
+# A holdout is drawn again, up to this often, if its smaller set is off by more than this share.
+_MOST_HOLDOUTS = 100
+_NEAR = 0.2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,7 +71,7 @@ class GroupFolds(Folds):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GroupHoldout(Marked):
-    """Random groups are analysed, until they hold as near a share of the rows as can be."""
+    """Random groups are analysed, until they hold about a share of the rows."""
 
     seed: int
     purpose: Purpose
@@ -78,7 +80,21 @@ class GroupHoldout(Marked):
     layers: Strata
 
     def row_counts(self, number: int) -> Bools:
-        random, sizes = generator(self.seed, self.purpose, number), self.groups.sizes
+        random = generator(self.seed, self.purpose, number)
+        near = _NEAR * min(self.prop, 1 - self.prop)
+        draws, misses = [], []
+        for _ in range(_MOST_HOLDOUTS):
+            draws.append(self._draw(random))
+            misses.append(abs(self.groups.sizes[draws[-1]].sum() / self.n_rows - self.prop))
+            if misses[-1] <= near:
+                return draws[-1].take(self.groups.codes)
+        # The very nearest would be the same in every split.
+        first = np.argmax(np.array(misses) <= min(misses) + near)
+        return draws[first].take(self.groups.codes)
+
+    def _draw(self, random: np.random.Generator) -> Bools:
+        """Marks the groups, in a random order, up to the point that is nearest the share."""
+        sizes = self.groups.sizes
         order = self.layers.shuffled(random)
         strata = np.split(order, self.layers.starts[1:])
         # Each stratum's rounding error is carried to the next. Strata of small groups go first,
@@ -93,7 +109,7 @@ class GroupHoldout(Marked):
             owed -= totals[count]
         if chosen.all() or not chosen.any():  # neither set may be empty
             chosen[order[sizes[order].argmin()]] ^= True
-        return chosen.take(self.groups.codes)
+        return chosen
 
 
 def _even_piles(sizes: Ints, count: int) -> Ints:
@@ -105,15 +121,15 @@ def _even_piles(sizes: Ints, count: int) -> Ints:
     return np.asarray(np.array(piles) % count)
 
 
-def _group_excess(table: Table, strata: Sequence[Name], breaks: int, groups: Units) -> Floats:
+def _group_excess(table: Table, layers: Strata, groups: Units) -> Floats:
     """How far each group's total of each measurement or class is from its share (groups × these).
 
     The unit is a row's standard deviation, so that rare classes count as much as common ones.
     """
     parts: list[Floats] = [np.empty((len(groups), 0))]
-    for name in strata:
-        values = measurements(table, name, breaks)
-        if values is not None:
+    for name in layers.names:
+        if name in layers.binned:
+            values = table.numbers(name)
             scores = np.nan_to_num((values - np.nanmean(values)) / np.nanstd(values))
             parts.append(weighted_counts(groups.codes, scores, len(groups))[:, None])
             continue
@@ -162,7 +178,7 @@ def group_bootstraps(
     times: int = 1000,
     *,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Resamples:
     """Draw whole groups with replacement, as many as there are: the cluster bootstrap.
@@ -179,9 +195,13 @@ def group_bootstraps(
     times : int
         The number of resamples.
     strata : str or list of str, optional
-        Columns, constant in each group, within whose values groups are drawn.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+        Columns, constant in each group, within whose values groups are drawn. A stratum of under
+        20 groups, such as a survey's two, is drawn from all but a random one (Hesterberg's
+        bootknife), which keeps its variance. A group that is alone in its stratum is always
+        drawn, so such groups may hold at most a tenth of the rows.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine groups in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -199,9 +219,7 @@ def group_bootstraps(
     table, groups, layers = _read(data, group, strata, breaks)
     refuse_cluster_column(table, groups)
     refuse_varying(table, layers.names, groups)
-    draws = Bootstraps.of(
-        "Group bootstrap sampling", layers.refuse_singletons("group"), times, seed
-    )
+    draws = Bootstraps.of("Group bootstrap sampling", layers, groups, times, seed)
     draws = replace(draws, structure=groups.names, unit="clusters")
     return split_table(table, WholeUnits.of(draws, groups, clusters=groups.codes))
 
@@ -214,7 +232,7 @@ def group_vfold_cv(
     repeats: int = 1,
     balance: Literal["groups", "rows"] = "groups",
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Resamples:
     """Split whole groups at random into `v` folds, and hold out each in turn.
@@ -235,8 +253,9 @@ def group_vfold_cv(
         Columns whose values are spread evenly over the folds. Where one varies within groups, a
         group goes by its mean, or by its rarest class and that class's share of its rows.
         Like groups are then swapped between folds to bring the folds' rates together.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine groups in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -273,7 +292,7 @@ def group_vfold_cv(
         groups=groups,
         layers=layers,
         balance=check_choice(balance, "balance", ["groups", "rows"]),
-        excess=_group_excess(table, layers.names, breaks, groups),
+        excess=_group_excess(table, layers, groups),
     )
     return split_table(table, scheme)
 
@@ -285,7 +304,7 @@ def group_mc_cv(
     *,
     prop: float = 0.75,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Resamples:
     """Split whole groups at random into an analysis and an assessment set, several times.
@@ -299,11 +318,13 @@ def group_mc_cv(
     times : int
         The number of splits.
     prop : float
-        The share of rows to analyse, as near as whole groups allow.
+        The share of rows to analyse. Where whole groups allow, the smaller set is within a
+        fifth of its share.
     strata : str or list of str, optional
         Columns whose distribution both sets keep, as in `group_vfold_cv`.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine groups in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -328,7 +349,7 @@ def group_initial_split(
     *,
     prop: float = 0.75,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Split:
     """Split whole groups at random into a training and a test set.
@@ -340,11 +361,13 @@ def group_initial_split(
     group : str or list of str
         Columns that identify the groups. Rows with a missing label make one group.
     prop : float
-        The share of rows for training, as near as whole groups allow.
+        The share of rows for training. Where whole groups allow, the smaller set is within a
+        fifth of its share.
     strata : str or list of str, optional
         Columns whose distribution both sets keep, as in `group_vfold_cv`.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine groups in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -366,11 +389,11 @@ def group_initial_split(
 
 
 def _read(
-    data: Frame, group: Names, strata: Names | None, breaks: int
+    data: Frame, group: Names, strata: Names | None, breaks: int | None
 ) -> tuple[Table, Units, Strata]:
     table = Table.of(data, keep=True)
     groups = Units.of_groups(table, group)
-    return table, groups, Strata.of_groups(table, strata, breaks, groups)
+    return table, groups, Strata.of(table, strata, breaks, groups)
 
 
 def _holdout(

@@ -16,6 +16,7 @@ from tidyuq._frames import AnyFrame, Frame, Labels, Names, Table
 from tidyuq.resampling.scheme import Scheme, scheme_seed
 from tidyuq.resampling.schemes.monte_carlo import Holdout
 from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.schemes.units import Units, draws_of, with_copies
 from tidyuq.resampling.split import OneSplit, Split, analysis, assessment, check_split
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
@@ -78,10 +79,12 @@ def initial_split(
     *,
     prop: float = 0.75,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Split:
     """Split rows at random into a training and a test set.
+
+    Rows that share a ``.row``, as predictions do after repeats, stay together and count as one.
 
     Parameters
     ----------
@@ -91,8 +94,9 @@ def initial_split(
         The share of rows for training, rounded down.
     strata : str or list of str, optional
         Columns whose distribution both sets keep.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine rows in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -108,9 +112,10 @@ def initial_split(
     <split [824/206]>
     """
     table = Table.of(data, keep=True)
-    layers = Strata.of(table, strata, breaks)
+    copies = Units.of_copies(table)
+    layers = Strata.of_rows(table, strata, breaks, copies)
     scheme = Holdout.of("Initial split", Purpose.INITIAL_SPLIT, layers, prop, 1, seed)
-    return Split(OneSplit(table, scheme))
+    return Split(OneSplit(table, with_copies(scheme, copies)))
 
 
 def initial_validation_split(
@@ -118,10 +123,12 @@ def initial_validation_split(
     *,
     prop: Sequence[float] = (0.6, 0.2),
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Split:
     """Split rows at random into a training, a validation and a test set.
+
+    Rows that share a ``.row``, as predictions do after repeats, stay together and count as one.
 
     Parameters
     ----------
@@ -131,8 +138,9 @@ def initial_validation_split(
         The shares of rows for training and for validation, each rounded down.
     strata : str or list of str, optional
         Columns whose distribution all three sets keep.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine rows in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -148,17 +156,18 @@ def initial_validation_split(
     <split [618/206/206]>
     """
     table = Table.of(data, keep=True)
-    layers = Strata.of(table, strata, breaks)
+    copies = Units.of_copies(table)
+    layers = Strata.of_rows(table, strata, breaks, copies)
     scheme = ThreeWay(
         title="Initial validation split" + layers.suffix,
-        n_rows=len(table),
+        n_rows=len(copies or table),
         n_splits=1,
         seed=scheme_seed(seed),
         strata=layers.names,
-        props=check_props(prop, len(table)),
+        props=check_props(prop, len(copies or table)),
         layers=layers,
     )
-    return Split(OneSplit(table, scheme))
+    return Split(OneSplit(table, with_copies(scheme, copies)))
 
 
 def training(split: Split) -> AnyFrame:
@@ -192,7 +201,7 @@ def testing(split: Split) -> AnyFrame:
     >>> len(tq.testing(tq.initial_split(tq.datasets.concrete(), seed=1)))
     258
     """
-    if isinstance((one := check_split(split)).scheme, ThreeWay):
+    if isinstance(draws_of((one := check_split(split)).scheme), ThreeWay):
         return one.table.take(one.parts["testing"]).frame
     return assessment(split)
 
@@ -240,7 +249,7 @@ def validation_set(split: Split) -> Resamples:
     parts = one.parts
     table = one.table.take(np.concatenate([parts["training"], parts["validation"]]))
     scheme = ValidationSet(
-        title="ValidationSet set",
+        title="Validation set",
         n_rows=len(table),
         n_splits=1,
         seed=one.scheme.seed,
@@ -251,7 +260,9 @@ def validation_set(split: Split) -> Resamples:
 
 
 def _three_way(split: object) -> OneSplit:
-    if not isinstance(split, Split) or not isinstance(check_split(split).scheme, ThreeWay):
+    if not isinstance(split, Split) or not isinstance(
+        draws_of(check_split(split).scheme), ThreeWay
+    ):
         raise TidyuqError(
             f"`split` must be the result of `initial_validation_split`, not {show(split)}, which "
             "has no validation rows."

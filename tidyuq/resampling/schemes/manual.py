@@ -14,9 +14,9 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import model_seed
 from tidyuq._frames import Frame, Name, Names, Table
-from tidyuq.resampling.scheme import Scheme, SchemeKind, scheme_seed
-from tidyuq.resampling.schemes.strata import Strata, measurements
-from tidyuq.resampling.schemes.units import Units, refuse_cluster_column, runs
+from tidyuq.resampling.scheme import Scheme, SchemeKind, copy_numbers, scheme_seed
+from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.schemes.units import Units, refuse_cluster_column
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
 
@@ -39,10 +39,7 @@ class Listed(Scheme):
 
     def cluster_copies(self, number: int) -> Ints:
         # The k-th copies of a cluster's rows make its k-th copy.
-        rows = self.analysis(number)
-        counts = np.bincount(rows)
-        copies = np.empty_like(rows)
-        copies[np.argsort(rows, kind="stable")] = runs(np.zeros_like(counts), counts)
+        copies = copy_numbers(self.analysis(number))
         return combine_codes([super().cluster_copies(number), copies])[0]
 
 
@@ -52,7 +49,7 @@ def manual_rset(
     *,
     kind: Literal["bootstrap"] | None = None,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     group: Names | None = None,
     seed: int | None = None,
 ) -> Resamples:
@@ -69,8 +66,9 @@ def manual_rset(
         Declares the analysis sets to be bootstrap samples, so that they give confidence intervals.
     strata : str or list of str, optional
         The columns that a stratified splitter gets as ``y``.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine rows in ten share theirs; other numbers are cut into 4 bins.
     group : str or list of str, optional
         The columns that a grouped splitter gets as ``groups``. No split may divide a group, and
         bootstrap samples then count as cluster bootstraps.
@@ -94,14 +92,14 @@ def manual_rset(
     table = Table.of(data, keep=True)
     if kind is not None:
         check_choice(kind, "kind", ["bootstrap"])
-    layers = Strata.of(table, strata, breaks)
+    layers = Strata.of_rows(table, strata, breaks)
     groups = None if group is None else Units.of_groups(table, group)
     structure = () if groups is None else groups.names
     title, listed = "Manual resampling", splits
     if is_splitter(splits):
         splitter, seed = seeded(splits, seed)
         title += f" by {type(splitter).__name__}"
-        listed = pairs_from(splitter, table, layers, structure, breaks)
+        listed = pairs_from(splitter, table, layers, structure)
     is_listed = isinstance(listed, Iterable) and not isinstance(listed, str)
     pairs = tuple(
         _checked_pair(pair, at, len(table)) for at, pair in enumerate(listed if is_listed else ())
@@ -212,12 +210,9 @@ def seeded(splitter: Any, seed: int | None) -> tuple[Any, int | None]:
     return splitter, seed
 
 
-def pairs_from(
-    splitter: Any, table: Table, layers: Strata, group: tuple[Name, ...], breaks: int
-) -> list[Any]:
+def pairs_from(splitter: Any, table: Table, layers: Strata, group: tuple[Name, ...]) -> list[Any]:
     """What the splitter gives, with the strata as its `y` and the groups as its `groups`."""
-    is_binned = any(measurements(table, name, breaks) is not None for name in layers.names)
-    y = layers.codes if is_binned else _sorted_codes(table, layers.names)
+    y = layers.codes if layers.binned else _sorted_codes(table, layers.names)
     try:
         with warnings.catch_warnings():
             # Whether the groups are kept whole is checked on the splits themselves.

@@ -12,6 +12,7 @@ from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import Marked, scheme_seed
 from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.schemes.units import Units, with_copies
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
 
@@ -56,12 +57,13 @@ def mc_cv(
     *,
     prop: float = 0.75,
     strata: Names | None = None,
-    breaks: int = 4,
+    breaks: int | None = None,
     seed: int | None = None,
 ) -> Resamples:
     """Split the rows at random into an analysis and an assessment set, several times.
 
     Unlike folds, the assessment sets overlap, and their size does not depend on their number.
+    Rows that share a ``.row``, as predictions do after repeats, stay together and count as one.
 
     Parameters
     ----------
@@ -73,8 +75,9 @@ def mc_cv(
         The share of rows to analyse, rounded down.
     strata : str or list of str, optional
         Columns whose distribution both sets keep.
-    breaks : int
-        The number of quantile bins for a numeric stratum.
+    breaks : int, optional
+        The number of quantile bins for a numeric stratum. By default, whole numbers are labels if
+        nine rows in ten share theirs; other numbers are cut into 4 bins.
     seed : int, optional
         Drawn once if not given.
 
@@ -89,6 +92,8 @@ def mc_cv(
     [<split [927/103]>, <split [927/103]>]
     """
     table = Table.of(data, keep=True)
-    layers = Strata.of(table, strata, breaks)
+    copies = Units.of_copies(table)
+    layers = Strata.of_rows(table, strata, breaks, copies)
     title = "Monte Carlo cross-validation"
-    return split_table(table, Holdout.of(title, Purpose.RESAMPLES, layers, prop, times, seed))
+    scheme = Holdout.of(title, Purpose.RESAMPLES, layers, prop, times, seed)
+    return split_table(table, with_copies(scheme, copies))

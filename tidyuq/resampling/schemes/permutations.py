@@ -11,6 +11,7 @@ from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table, as_names
 from tidyuq.resampling.scheme import Altering, scheme_seed
 from tidyuq.resampling.schemes.strata import Strata
+from tidyuq.resampling.schemes.units import Units
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
 
@@ -20,14 +21,16 @@ class Permutations(Altering):
 
     seed: int
     layers: Strata
+    copies: Units | None
+    """Rows that share their values in the altered columns, and get their new ones together."""
 
     def sources(self, number: int) -> Ints:
-        shuffled = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
-        if self.layers.codes is None:
-            return shuffled
-        sources = np.empty(self.n_rows, np.intp)
-        sources[self.layers.members] = shuffled
-        return sources
+        sources = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
+        if self.layers.codes is not None:
+            sources[self.layers.members] = sources.copy()
+        if self.copies is None:
+            return sources
+        return np.take(self.copies.listed[self.copies.starts[sources]], self.copies.codes)
 
 
 def permutations(
@@ -41,7 +44,8 @@ def permutations(
 ) -> Resamples:
     """Shuffle some columns, which gives a statistic's distribution when they are irrelevant.
 
-    Each analysis set has all the rows, in order, and there is no assessment set.
+    Each analysis set has all the rows, in order, and there is no assessment set. Rows that share
+    a ``.row`` and their values of `permute`, as predictions do their outcome, get one new value.
 
     Parameters
     ----------
@@ -78,9 +82,10 @@ def permutations(
             f"`permute` names {'every' if names else 'no'} column, which breaks no relation. "
             "Name some of them, such as the outcome."
         )
-    layers = (
-        Strata.of_blocks(table, strata, 4) if breaks is None else Strata.of(table, strata, breaks)
-    )
+    copies = Units.of_copies(table)
+    if copies is not None and any(copies.vary_in(table, name) for name in names):
+        copies = None
+    layers = Strata.of_rows(table, strata, breaks, copies)
     if both := [name for name in names if name in layers.names]:
         raise TidyuqError(
             f"{listing(both)} is in both `permute` and `strata`, so it would be shuffled only "
@@ -95,5 +100,6 @@ def permutations(
         strata=layers.names,
         altered=names,
         layers=layers,
+        copies=copies,
     )
     return split_table(table, scheme)

@@ -62,7 +62,7 @@ def sliding_window(
     data: Frame,
     *,
     index: Name | None = None,
-    lookback: float = 0,
+    lookback: float,
     assess_start: int = 1,
     assess_stop: float = 1,
     complete: bool = True,
@@ -79,7 +79,8 @@ def sliding_window(
         A column of dates or numbers that orders the rows; those that share a value count as one.
         By default the rows are taken to be in order.
     lookback : int or math.inf
-        How many earlier rows to analyse as well. Infinity gives a growing window.
+        How many earlier rows to analyse as well. Infinity gives a growing window,
+        whose first and smallest ones `skip` drops.
     assess_start, assess_stop : int
         The first and last row to assess, counted from the last one analysed.
     complete : bool
@@ -110,7 +111,7 @@ def sliding_index(
     data: Frame,
     index: Name,
     *,
-    lookback: Span = 0,
+    lookback: Span,
     assess_start: Span | None = None,
     assess_stop: Span = 1,
     complete: bool = True,
@@ -128,7 +129,8 @@ def sliding_index(
     index : str
         A column of dates or numbers. For dates, a length is a timedelta or a number of days.
     lookback : number or timedelta
-        How far before the origin the analysis set begins. Infinity gives a growing window.
+        How far before the origin the analysis set begins. Infinity gives a growing window,
+        whose first and smallest ones `skip` drops.
     assess_start, assess_stop : number or timedelta
         How far after the origin the assessment set begins and ends, both included. By default it
         begins with the next value.
@@ -172,7 +174,7 @@ def sliding_period(
     index: Name,
     period: Period,
     *,
-    lookback: float = 0,
+    lookback: float,
     assess_start: int = 1,
     assess_stop: float = 1,
     complete: bool = True,
@@ -193,7 +195,8 @@ def sliding_period(
         A column of dates.
     period : {"year", "quarter", "month", "week", "day", "hour", "minute", "second"}
     lookback : int or math.inf
-        How many earlier periods to analyse as well. Infinity gives a growing window.
+        How many earlier periods to analyse as well. Infinity gives a growing window,
+        whose first and smallest ones `skip` drops.
     assess_start, assess_stop : int
         The first and last period to assess, counted from the last one analysed.
     complete : bool

@@ -1,15 +1,15 @@
 """Strata: the sets of rows, or of groups, within which a scheme samples."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tidyuq._core.arrays import combine_codes, first_rows, stable_order, starts_of
+from tidyuq._core.arrays import combine_codes, stable_order, starts_of
 from tidyuq._core.checks import check_count, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
@@ -18,6 +18,11 @@ from tidyuq.resampling.schemes.units import Units, row_classes
 
 # A numeric column with no more values than this holds classes, not measurements.
 _MOST_NUMERIC_CLASSES = 10
+_USUAL_BREAKS = 4
+# With more strata than this, the way in which their shares are rounded shapes the sample.
+_FEW_STRATA = 10
+MOST_ALONE = 0.1
+"""The share of rows that may be alone in their strata, and so are left to no chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,28 +33,51 @@ class Strata:
     sizes: Ints
     codes: Ints | None = None
     """None where there is one stratum, so that an unstratified scheme holds nothing per row."""
+    binned: tuple[Name, ...] = ()
+    """The columns that hold measurements, and were cut at quantiles."""
 
     @classmethod
-    def of(cls, table: Table, strata: Names | None, breaks: int) -> Self:
-        """Strata from columns, with measurements cut at `breaks` quantiles."""
-        names, breaks = _checked(table, strata, breaks)
-        columns = [_row_codes(table, name, breaks) for name in names]
-        return cls._crossed(names, columns, len(table)).refuse_singletons("row")
+    def of(
+        cls, table: Table, strata: Names | None, breaks: int | None, units: Units | None = None
+    ) -> Self:
+        """A stratum for each row, or for each of `units`, within which the columns may vary.
+
+        Measurements are cut at `breaks` quantiles. With no `breaks`, whole numbers are labels if
+        nearly all of them are shared.
+        """
+        names = tuple(table.require(name, "strata") for name in as_names(strata))
+        n_bins = _USUAL_BREAKS if breaks is None else check_count(breaks, "breaks", least=2)
+        numbers = {
+            name: values
+            for name in names
+            if (values := _measurements(table, name, n_bins)) is not None
+        }
+
+        fractional = {name: values for name, values in numbers.items() if np.nansum(values % 1)}
+        if breaks is None and len(fractional) < len(numbers):
+            as_labels = cls._binning(fractional, table, names, n_bins, units)
+            if as_labels.singleton_share <= MOST_ALONE:
+                return as_labels
+        return cls._binning(numbers, table, names, n_bins, units)
 
     @classmethod
-    def of_blocks(cls, table: Table, strata: Names | None, breaks: int) -> Self:
-        """As `of`, but whole numbers are the ids of blocks, if nearly all of them repeat."""
-        names, breaks = _checked(table, strata, breaks)
-        columns = [_row_codes(table, name, breaks, keep_whole=True) for name in names]
-        found = cls._crossed(names, columns, len(table))
-        return found if found.singleton_share <= 0.1 else cls.of(table, strata, breaks)
+    def of_rows(
+        cls, table: Table, strata: Names | None, breaks: int | None, copies: Units | None = None
+    ) -> Self:
+        """As `of`, for a scheme that samples rows, each with any copies that it has."""
+        return cls.of(table, strata, breaks, copies).refuse_singletons("row")
 
     @classmethod
-    def of_groups(cls, table: Table, strata: Names | None, breaks: int, groups: Units) -> Self:
-        """A stratum for each group, from columns that may vary within groups."""
-        names, breaks = _checked(table, strata, breaks)
-        columns = [_group_codes(table, name, breaks, groups) for name in names]
-        return cls._crossed(names, columns, len(groups))
+    def _binning(
+        cls,
+        measured: Mapping[Name, Floats],
+        table: Table,
+        names: tuple[Name, ...],
+        breaks: int,
+        units: Units | None,
+    ) -> Self:
+        columns = [_codes(table, name, measured.get(name), breaks, units) for name in names]
+        return replace(cls._crossed(names, columns, len(units or table)), binned=tuple(measured))
 
     @classmethod
     def _crossed(cls, names: tuple[Name, ...], columns: Sequence[Ints], count: int) -> Self:
@@ -118,32 +146,34 @@ class Strata:
         return ~chosen if is_most else chosen
 
     def _apportion(self, share: Fraction, total: int, random: np.random.Generator) -> Ints:
-        """Each stratum's whole share; the rows left over go to the largest remainders."""
+        """Each stratum's whole share; the rows left over go by the remainders."""
         parts = [divmod(size * share.numerator, share.denominator) for size in self.sizes.tolist()]
         taken, remainders = (np.array(values) for values in zip(*parts, strict=True))
-        order = np.lexsort((random.random(len(taken)), -remainders.astype(float)))
-        taken[order[: total - taken.sum()]] += 1
+        claims, left_over = remainders.astype(float), total - taken.sum()
+        if len(taken) <= _FEW_STRATA:
+            taken[np.lexsort((random.random(len(taken)), -claims))[:left_over]] += 1
+        elif left_over:
+            # The largest remainders would put every rare value on the same side. Systematic
+            # sampling gives each stratum a chance in proportion to its remainder (Madow 1949).
+            order = random.permutation(len(taken))
+            points = (random.random() + np.arange(left_over)) * claims.sum() / left_over
+            taken[order[np.searchsorted(claims[order].cumsum(), points, "right")]] += 1
         return taken
 
 
 def refuse_varying(table: Table, strata: Sequence[Name], groups: Units) -> None:
     """Raise if a stratum column takes several values within a group."""
     for name in strata:
-        codes = table.labels(name).codes
-        if (codes != codes[first_rows(groups.codes)]).any():
+        if groups.vary_in(table, name):
             raise TidyuqError(
                 f"Column {show(name)} (`strata`) varies within groups of {listing(groups.names)}, "
-                "so whole groups cannot be drawn within its values. Use a column that describes "
-                "each group, or leave out `strata`."
+                "so whole groups cannot be drawn within its values. If the groups' ids start again "
+                "in each stratum, add it to `group`. Otherwise use a column that describes each "
+                "group, or leave out `strata`."
             )
 
 
-def _checked(table: Table, strata: Names | None, breaks: int) -> tuple[tuple[Name, ...], int]:
-    names = tuple(table.require(name, "strata") for name in as_names(strata))
-    return names, check_count(breaks, "breaks", least=2)
-
-
-def measurements(table: Table, name: Name, breaks: int) -> Floats | None:
+def _measurements(table: Table, name: Name, breaks: int) -> Floats | None:
     """A column's values, unless it holds classes."""
     if table.kind(name) not in ("number", "time"):
         return None
@@ -163,23 +193,22 @@ def _bins(values: Floats, breaks: int) -> Ints:
     return np.where(np.isnan(values), breaks, bins)
 
 
-def _row_codes(table: Table, name: Name, breaks: int, *, keep_whole: bool = False) -> Ints:
-    values = measurements(table, name, breaks)
-    if values is None or (keep_whole and not np.nansum(values % 1)):
-        return row_classes(table, name)
-    return _bins(values, breaks)
+def _codes(
+    table: Table, name: Name, values: Floats | None, breaks: int, groups: Units | None
+) -> Ints:
+    """One column's strata: bins of its `values` if those are given, and otherwise its classes.
 
-
-def _group_codes(table: Table, name: Name, breaks: int, groups: Units) -> Ints:
-    """Groups go by their mean measurement, or by their rarest class and its share of their rows."""
-    values = measurements(table, name, breaks)
+    Groups go by their mean measurement, or by their rarest class and its share of their rows.
+    """
     if values is not None:
-        return _bins(groups.means(values), breaks)
+        return _bins(values if groups is None else groups.means(values), breaks)
+    if groups is None:
+        return row_classes(table, name)
     classes, _ = combine_codes([row_classes(table, name)])
     rarity = np.argsort(np.argsort(np.bincount(classes), kind="stable"))[classes]
     rarest = np.minimum.reduceat(rarity[groups.listed], groups.starts)
     shares = groups.means((rarity == rarest[groups.codes]).astype(float))
-    bins = np.empty(len(groups), np.intp)
-    for one in np.unique(rarest):
+    bins = np.ones(len(groups), np.intp)
+    for one in np.unique(rarest[shares < 1]):
         bins[rarest == one] = _bins(shares[rarest == one], breaks)
     return combine_codes([rarest, bins])[0]

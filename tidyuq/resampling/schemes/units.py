@@ -1,6 +1,6 @@
 """Sets of rows that are drawn together: a cluster, a date, or the copies of one row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,8 +11,8 @@ from tidyuq._core.checks import listing, refuse_clashes
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import ratio, weighted_counts
-from tidyuq._frames import Name, Names, Table, as_names
-from tidyuq.resampling.scheme import CLUSTER, Scheme
+from tidyuq._frames import Name, Names, Table, as_names, repeated_rows
+from tidyuq.resampling.scheme import CLUSTER, COPY, Scheme
 
 
 def row_classes(table: Table, name: Name) -> Ints:
@@ -48,6 +48,21 @@ class Units:
             )
         return cls(codes, names)
 
+    @classmethod
+    def of_copies(cls, table: Table) -> Self | None:
+        """The rows that share a value of `.row`; None if none do."""
+        codes = repeated_rows(table)
+        return None if codes is None else cls(codes, (".row",))
+
+    @classmethod
+    def of_draws(cls, table: Table) -> Self | None:
+        """As `of_copies`, but a row that a bootstrap drew twice is two independent draws."""
+        copies = cls.of_copies(table)
+        if copies is None or COPY not in table:
+            return copies
+        codes, examples = combine_codes([copies.codes, row_classes(table, COPY)])
+        return cls(codes, copies.names) if len(examples) < len(table) else None
+
     def __len__(self) -> int:
         return len(self.sizes)
 
@@ -77,6 +92,11 @@ class Units:
         is_chosen = np.zeros(len(self) + 1, bool)  # the last is for rows with no unit
         is_chosen[units] = True
         return np.flatnonzero(is_chosen.take(self.codes))
+
+    def vary_in(self, table: Table, name: Name) -> bool:
+        """Whether a column takes several values within some unit."""
+        codes = table.labels(name).codes
+        return bool((codes != codes[first_rows(self.codes)]).any())
 
     def means(self, values: Floats) -> Floats:
         """Each unit's mean of the values that are not NaN; NaN if there are none."""
@@ -130,6 +150,26 @@ class WholeUnits(Scheme):
         return np.repeat(copies, self.units.sizes[drawn])
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _PartedUnits(WholeUnits):
+    """Units that are drawn without replacement, so that their rows keep the table's order."""
+
+    def analysis(self, number: int) -> Ints:
+        return self.units.rows_in(self.draws.analysis(number))
+
+    def parts(self, number: int) -> dict[str, Ints]:
+        return {name: self.units.rows_in(one) for name, one in self.draws.parts(number).items()}
+
+
+def with_copies(draws: Scheme, copies: Units | None) -> Scheme:
+    """A scheme of distinct rows, in which each brings its copies, as a cluster does its rows."""
+    if copies is None:
+        return draws
+    draws = replace(draws, title=f"{draws.title} by .row", unit="clusters", marks_clusters=False)
+    whole = WholeUnits if draws.kind == "bootstrap" else _PartedUnits
+    return whole.of(draws, copies, clusters=copies.codes)
+
+
 def draws_of(scheme: Scheme) -> Scheme:
     """The scheme whose positions are units."""
     return draws_of(scheme.draws) if isinstance(scheme, WholeUnits) else scheme
@@ -139,7 +179,7 @@ def with_draws(source: Scheme, draws: Scheme) -> Scheme:
     """Other draws of the same units, in which each brings its rows as it does in `source`."""
     if not isinstance(source, WholeUnits):
         return draws
-    inner = with_draws(source.draws, draws)
+    inner = replace(with_draws(source.draws, draws), marks_clusters=source.marks_clusters)
     return WholeUnits.of(
         inner, source.units, clusters=source.clusters, time_order=source.time_order
     )
