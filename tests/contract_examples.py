@@ -180,7 +180,7 @@ for names, columns, call in [
 ]:
     add(names, columns, call, "splits")
 add("parametric_bootstraps", REGRESSION, lambda f, d, n: f(d, _line(n), 3), "resampled")
-add("uncount", "x count", lambda f, d, n: f(d, n.count), "splits any_frame")
+add("uncount", "x count", lambda f, d, n: f(d, n.count), "splits")
 
 # Models
 add(
@@ -369,7 +369,7 @@ TRAITS = {
     "model": "prefit map metric_set new_metric tidy",
     # It reads no column by name.
     "any_frame": """loo_cv nested_cv manual_rset analysis assessment training testing validation
-        validation_set map plot_splits""",
+        validation_set map plot_splits uncount""",
     # A gap outside the outcome costs no row: the model takes it, or the result shows it.
     "takes_gaps": """ensemble fit_resamples fit_resamples:classes int_metrics plot_predictions
         cal_estimate_none compare_metrics""",

@@ -198,8 +198,10 @@ class _RowTaker:
 
     def __call__(self, rows: Ints) -> AnyFrame:
         frame, index = self.frame, None
-        if self.has_row_numbers and _has_repeats(rows):
-            index = pd.RangeIndex(self._unused_label, self._unused_label + len(rows))
+        if self.has_row_numbers and _has_repeats(rows, len(frame)):
+            index = pd.RangeIndex.from_range(
+                range(self._unused_label, self._unused_label + len(rows))
+            )
         if self.matrix is not None:
             index = frame.index.take(rows) if index is None else index
             values = self.matrix.take(rows, axis=1).T
@@ -222,11 +224,14 @@ class _RowTaker:
         return _RowTaker, (self.frame,)  # `matrix` is a view, which pickle would store again
 
 
-def _has_repeats(rows: Ints) -> bool:
+def _has_repeats(rows: Ints, n_rows: int) -> bool:
     # A bootstrap nearly always repeats a row this early, as birthdays repeat in a small class.
-    for part in (rows[: 4 * math.isqrt(len(rows))], rows):
-        if not (part[1:] > part[:-1]).all() and not np.diff(np.sort(part)).all():
-            return True
+    for part in (rows[: 3 * math.isqrt(n_rows)], rows):
+        if np.count_nonzero(part[1:] <= part[:-1]):
+            is_taken = np.zeros(n_rows, bool)
+            is_taken[part] = True
+            if np.count_nonzero(is_taken) < len(part):
+                return True
     return False
 
 
