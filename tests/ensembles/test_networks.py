@@ -49,7 +49,7 @@ def test_networks_that_memorise_copied_rows_still_report_the_true_noise(loss):
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.normal(size=(100, 9))).add_prefix("x").assign(copies=4)
     model = tq.deep_ensemble(members=4, epochs=80, lr=0.01, loss=loss)
-    fit = tq.workflow("x0 ~ .", model).fit(data, weights="copies", seed=1)
+    fit = tq.workflow("x0 ~ .", model).fit(data, weights=tq.frequency_weights("copies"), seed=1)
     assert (
         tq.training_history(fit).query("`.kept` and `.set` == 'training'")[".estimate"].max() < 0.3
     )
@@ -92,11 +92,21 @@ def test_memorised_rows_do_not_widen_the_intervals_of_the_others():
     assert metrics["width"][0] < 0.7 * 3.92 * tq.training(split)["invest"].std()
 
 
+def test_importance_weights_pull_the_mean_and_not_the_noise(frame):
+    y = np.tile([0.0, 10], 200)
+    data, model = frame({"y": y, "w": 1 + 0.8 * y}), tq.deep_ensemble(epochs=15, loss="mse")
+    found = variances(model, data, "y ~ 1", weights=tq.importance_weights("w"))
+    assert found[".pred"][0] == pytest.approx(9, abs=0.2)
+    assert found[".var_noise"][0] == pytest.approx((9**2 + 1**2) / 2, rel=0.2)
+
+
 @pytest.mark.parametrize("heavy", [9, 9.5])
 def test_weights_pull_the_mean_and_the_noise(frame, heavy):
     y = np.tile([0.0, 10], 200)
     data = frame({"y": y, "w": np.where(y > 0, heavy, 1)})
-    found = variances(tq.deep_ensemble(epochs=15, loss="mse"), data, "y ~ 1", weights="w")
+    found = variances(
+        tq.deep_ensemble(epochs=15, loss="mse"), data, "y ~ 1", weights=tq.sampling_weights("w")
+    )
     share = heavy / (heavy + 1)
     assert found[".pred"][0] == pytest.approx(10 * share, abs=0.2)
     assert found[".var_noise"][0] == pytest.approx(100 * share * (1 - share), rel=0.2)

@@ -1,5 +1,7 @@
 """Ensembles of scikit-learn models."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,8 @@ def test_bootstrapped_least_squares_has_the_variances_of_theory(frame):
 @pytest.mark.parametrize("bootstrap", [False, True])
 def test_the_noise_is_the_error_on_new_rows_even_when_rows_have_copies(frame, bootstrap):
     trees = tq.workflow("y ~ x1 + x2", tq.ensemble(ExtraTreeRegressor(), bootstrap=bootstrap))
-    fit = trees.fit(frame({**COLUMNS, "copies": 3}), weights="copies", seed=1)
+    copies = tq.manual_rset(frame(COLUMNS), [(np.arange(399).repeat(3), [399])])
+    fit = tq.fit_resamples(copies, trees, seed=1)[".fit"][0]
     new = linear_columns(4000, seed=1)
     found = fit.predict(frame(new), type="variance")
     error = np.mean((new["y"] - values(found, ".pred")) ** 2)
@@ -47,6 +50,32 @@ def test_weights_reach_the_members_and_the_noise(frame):
     found = variances(model, data, "y ~ 1", weights="w")
     assert found[".pred"][0] == pytest.approx(9, abs=0.1)
     assert found[".var_noise"][0] == pytest.approx(9, rel=0.1)
+
+
+def test_importance_weights_steer_the_members_and_not_the_noise(frame):
+    y = np.tile([0.0, 10], 200)
+    data = frame({"y": y, "w": np.where(y > 0, 9, 1)})
+    model = tq.ensemble(LinearRegression(), members=20, bootstrap=True)
+    found = variances(model, data, "y ~ 1", weights=tq.importance_weights("w"))
+    assert found[".pred"][0] == pytest.approx(9, abs=0.1)
+    assert found[".var_noise"][0] == pytest.approx((9**2 + 1**2) / 2, rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:The seed makes no difference")
+def test_counts_steady_the_noise_and_sampling_weights_do_not(frame):
+    data, model = frame({"y": np.arange(10.0), "w": np.full(10, 50)}), tq.ensemble(Ridge())
+    counted, sampled = (
+        variances(model, data, "y ~ 1", weights=kind("w"))[".var_noise"][0]
+        for kind in (tq.frequency_weights, tq.sampling_weights)
+    )
+    assert sampled / counted == pytest.approx((10 / 8) / (500 / 498))  # variances of Student's t
+
+
+@pytest.mark.parametrize("make", [partial(tq.ensemble, Ridge()), tq.deep_ensemble])
+def test_members_do_not_bootstrap_counts(make):
+    workflow = tq.workflow("y ~ x1", make(bootstrap=True))
+    with pytest.raises(tq.TidyuqError, match="uncount"):
+        workflow.fit(pd.DataFrame(COLUMNS).assign(n=3), weights=tq.frequency_weights("n"))
 
 
 def test_a_seed_inside_a_pipeline_is_set_anew_and_the_users_model_is_untouched(frame):

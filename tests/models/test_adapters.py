@@ -60,10 +60,10 @@ def test_multinomial_probabilities_and_coefficients_go_by_class(frame):
 
 
 def test_weights_reach_statsmodels_as_frequencies(frame):
-    data = DATA.assign(w=np.linspace(0.5, 2, len(DATA)))
+    data = DATA.assign(w=np.arange(len(DATA)) % 3 + 1)
     expected = tq.tidy(sm.GLM(DATA["y"], WITH_ONES, freq_weights=data["w"]).fit())
     for model in (sm.WLS, sm.GLM):
-        fit = tq.workflow("y ~ x1 + x2", model).fit(frame(data), weights="w")
+        fit = tq.workflow("y ~ x1 + x2", model).fit(frame(data), weights=tq.frequency_weights("w"))
         np.testing.assert_allclose(values(tq.tidy(fit), "estimate"), expected["estimate"])
         np.testing.assert_allclose(values(tq.tidy(fit), "std.error"), expected["std.error"])
 
@@ -104,7 +104,7 @@ def test_one_column_without_a_name_is_the_only_other_one(frame):
     fit = tq.prefit(model, "y")
     found = values(fit.predict(frame(DATA[["y", "x1"]])), ".pred")
     np.testing.assert_allclose(found, model.predict(X[["x1"]].to_numpy()))
-    with pytest.raises(tq.TidyuqError, match="Name it in `predictors`"):
+    with pytest.raises(tq.TidyuqError, match="in order, in `predictors`"):
         fit.predict(frame(DATA))
 
 

@@ -8,7 +8,6 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.compose import make_column_transformer
-from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
@@ -169,14 +168,16 @@ def test_separated_classes_are_reported(frame):
     [
         tq.linear_reg(),
         sm.GLM,
-        make_pipeline(StandardScaler(), PCA(1), Ridge()),
-        RandomForestRegressor(5),
+        make_pipeline(StandardScaler(), Ridge()),
+        make_pipeline(make_column_transformer((StandardScaler(), [0, 1])), Ridge()),
     ],
 )
 def test_weights_of_0_and_2_delete_and_double_a_row(frame, model):
     weights = np.arange(len(DATA)) % 3
     workflow = tq.workflow("y ~ scale(x1) + x2", model)
-    weighted = workflow.fit(frame(DATA.assign(w=weights)), weights="w", seed=1)
+    weighted = workflow.fit(
+        frame(DATA.assign(w=weights)), weights=tq.frequency_weights("w"), seed=1
+    )
     repeated = workflow.fit(frame(DATA.loc[DATA.index.repeat(weights)]), seed=1)
     found, expected = (values(fit.predict(frame(DATA)), ".pred") for fit in (weighted, repeated))
     np.testing.assert_allclose(found, expected)

@@ -9,11 +9,9 @@ from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeRegressor
 from support import linear_columns, values
 
 import tidyuq as tq
-from tidyuq.workflows import prepared
 
 DATA = pd.DataFrame(linear_columns(60)).assign(site=np.arange(60) // 5, w=np.linspace(0.5, 2, 60))
 X = DATA[["x1", "x2"]].to_numpy()
@@ -81,18 +79,3 @@ def test_a_group_splitter_without_groups_names_the_remedy(frame):
     workflow = tq.workflow("y ~ x1", GridSearchCV(Ridge(), GRID, cv=GroupKFold(3)))
     with pytest.raises(tq.TidyuqError, match="GroupKFold needs groups.*group_vfold_cv"):
         workflow.fit(frame(DATA))
-
-
-def test_all_splits_of_a_table_past_the_limit_get_weights_with_one_warning(frame, monkeypatch):
-    monkeypatch.setattr(prepared, "_MOST_REPEATED_CELLS", 1000)
-    data = frame(DATA.assign(w=10))
-    splits = tq.manual_rset(data, [(np.arange(n), [58, 59]) for n in (40, 58)])
-    tree = tq.workflow("y ~ x1", DecisionTreeRegressor(min_samples_leaf=10))
-    with pytest.warns(tq.TidyuqWarning, match="600 rows, too many to repeat") as caught:
-        fits = tq.fit_resamples(splits, tree, weights="w")
-    assert len(caught) == 1
-    assert [fit.model.tree_.n_node_samples[0] for fit in fits[".fit"]] == [40, 58]
-
-    fit = tq.workflow("y ~ x1 + x2", Ridge()).fit(data, weights="w")
-    expected = Ridge().fit(X.repeat(10, axis=0), DATA["y"].repeat(10))
-    np.testing.assert_allclose(fit.model.coef_, expected.coef_)

@@ -41,7 +41,7 @@ def test_one_precision_for_all_rows_gives_the_bounds_of_ols(frame):
     np.testing.assert_allclose(bounds(fit, frame(DATA)), expected)
 
 
-def test_the_weights_of_a_workflow_stay_frequencies(frame):
+def test_the_weights_of_a_workflow_are_no_precisions(frame):
     theirs, ours = (
         bounds(tq.workflow("y ~ x1", model).fit(frame(DATA), weights="w"), frame(DATA))
         for model in (sm.WLS, tq.linear_reg())
@@ -107,7 +107,7 @@ def test_a_workflow_refuses_what_it_cannot_fit(model, message):
         lambda: sm.tsa.AutoReg(DATA["y"], 2).fit(),
         lambda: sm.tsa.ARIMA(DATA["y"], order=(1, 0, 0)).fit(),
         lambda: smf.phreg("w ~ x1", DATA).fit(),
-        lambda: OrderedModel(DATA["firm"], DATA[["x1"]]).fit(method="bfgs", disp=False),
+        lambda: OrderedModel(DATA["hit"], DATA[["x1"]]).fit(method="bfgs", disp=False),
     ],
 )
 def test_results_that_cannot_predict_a_row_still_have_coefficients(fit):
@@ -172,19 +172,6 @@ def test_penalised_results_give_estimates_alone(kind, lasso_share):
     np.testing.assert_allclose(found["estimate"], results.params)
     with pytest.raises(tq.TidyuqError, match="no distribution"):
         tq.int_analytic(tq.prefit(results, "y"), type="conf_int")
-
-
-@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")  # statsmodels' own, in fitting
-@pytest.mark.parametrize("model", [tq.linear_reg(), sm.WLS, sm.GLM])
-def test_weights_that_count_too_few_rows_are_named(frame, model):
-    fit = tq.workflow("y ~ x1", model).fit(frame(DATA.assign(w=DATA["w"] / 1e4)), weights="w")
-    with pytest.warns(tq.TidyuqWarning, match="`weights` count rows"):
-        found = tq.tidy(fit)
-    np.testing.assert_allclose(
-        values(found, "estimate"), sm.WLS(DATA["y"], X, DATA["w"]).fit().params
-    )
-    with pytest.raises(tq.TidyuqError, match="`weights` count rows"):
-        tq.int_analytic(fit, type="conf_int")
 
 
 def test_columns_collinear_but_for_rounding_have_no_estimate():

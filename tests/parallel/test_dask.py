@@ -15,6 +15,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from distributed import Client, LocalCluster
 from sklearn.linear_model import SGDRegressor
 from sklearn.pipeline import make_pipeline
@@ -54,6 +55,13 @@ def everything():
             tq.int_validate(tq.vfold_cv(DATA, 2, seed=1), WORKFLOW, methods=["split"])
         ),
     ]
+
+
+def test_workers_have_scikit_learns_configuration(client):
+    setting = tq.map("splits", lambda _: sklearn.get_config()["transform_output"])
+    with joblib.parallel_config(backend="dask"), sklearn.config_context(transform_output="pandas"):
+        found = tq.bootstraps(DATA, 4, seed=1).mutate(setting=setting)
+    assert set(found["setting"]) == {"pandas"}
 
 
 def test_results_equal_the_serial_ones(client):

@@ -10,6 +10,7 @@ from functools import partial
 import joblib
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.ensemble import RandomForestRegressor
 from support import linear_columns
 
@@ -32,6 +33,19 @@ def test_workers_give_the_serial_answer(name):
     with joblib.parallel_config(backend=name, n_jobs=2):
         found = forest_predictions()
     assert found.equals(forest_predictions(n_jobs=1))
+
+
+@pytest.mark.parametrize("name", ["loky", "threading"])
+def test_workers_have_scikit_learns_configuration_for_one_run(name):
+    def settings():
+        job = lambda _: sklearn.get_config()["transform_output"]  # noqa: E731 (pickled by value)
+        with joblib.parallel_config(backend=name, n_jobs=2):
+            found = {one.value for one in run_each(job, range(4), label="")}
+        return found | set(parallel.on_threads(job, range(4), 2))
+
+    with sklearn.config_context(transform_output="pandas"):
+        assert settings() == {"pandas"}
+    assert settings() == {"default"}
 
 
 @pytest.mark.parametrize("name", ["loky", "threading"])

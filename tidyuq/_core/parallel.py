@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Generic
 
@@ -112,7 +113,7 @@ def on_threads(job: Callable[[Item], T], items: Iterable[Item], n_jobs: int | No
         count = effective_n_jobs(n_jobs or min(cpu_count(), _MOST_THREADS))
     # BLAS's own threads would fight ours for the cores. joblib's pool polls, at 10 ms a time.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(count) as pool:
-        yield from pool.map(job, items)
+        yield from pool.map(_as_configured(job), items)
 
 
 def wants_workers(n_jobs: int | None) -> bool:
@@ -144,6 +145,22 @@ def active_config() -> tuple[Any, int | None]:
     )
 
 
+def _as_configured(job: Callable[[Item], T]) -> Callable[[Item], T]:
+    """The job with this thread's configuration of scikit-learn, which no other would have."""
+    if "sklearn" not in sys.modules:
+        return job
+    from sklearn import get_config
+
+    return partial(_run_configured, get_config(), job)
+
+
+def _run_configured(config: dict[str, Any], job: Callable[[Item], T], item: Item) -> T:
+    from sklearn import config_context
+
+    with config_context(**config):
+        return job(item)
+
+
 def _pickled_size(value: object) -> int:
     """The bytes that it takes to send `value` to a worker. Arrays are measured in place."""
     import cloudpickle
@@ -159,7 +176,7 @@ def on_workers(
     """The attempts in order, a block at a time."""
     import joblib
 
-    backend = active_config()[0]
+    job, backend = _as_configured(job), active_config()[0]
     # Dask keeps one large argument on its workers. Other backends send all arguments each time.
     keeps_arguments = type(backend) is joblib.parallel.BACKENDS.get("dask")
     uses_threads = getattr(backend, "uses_threads", False)

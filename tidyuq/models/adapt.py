@@ -4,26 +4,23 @@ import copy
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from tidyuq._core.checks import listing, show
+from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq.models.protocol import Model
-from tidyuq.models.sklearn.inspection import nested
+from tidyuq.models.sklearn.inspection import is_frozen, nested
 from tidyuq.models.sklearn.model import SklearnModel
 from tidyuq.models.statsmodels.classes import derives_from, families, from_statsmodels
 from tidyuq.models.statsmodels.model import StatsmodelsModel
 
 
 def adapt(model: Any) -> Model:
-    """Any supported model as a `Model`. A fitted estimator is taken back to its settings."""
+    """A copy of any supported model as a `Model`. A fitted estimator keeps only its settings."""
     if isinstance(model, Model):
-        return model
+        return copy.deepcopy(model)
     kind = model.func if isinstance(model, partial) else model
     if derives_from(kind, "Model") or (
         isinstance(kind, type) and issubclass(kind, families("Family"))
     ):
-        _refuse_bound_rows(partial(model))
         return StatsmodelsModel(partial(model))
     # `smf.ols` and its like are methods of a model class.
     if from_statsmodels(model) or derives_from(getattr(model, "__self__", None), "Model"):
@@ -42,19 +39,35 @@ def adapt(model: Any) -> Model:
             "`model` must be a scikit-learn estimator, a statsmodels class or one of tidyuq's "
             f"models such as `tq.linear_reg()`, not {show(model)}."
         )
-    if not hasattr(model, "get_params"):
-        return SklearnModel(copy.deepcopy(model))
+    return SklearnModel(_unfitted(model))
+
+
+def _unfitted(value: Any) -> Any:
+    """scikit-learn's `clone`, except that other libraries' models get their settings whole.
+
+    `clone` takes apart any setting that has `get_params`, which empties the terms of a pygam model.
+    """
+    if type(value) is dict:
+        return {key: _unfitted(one) for key, one in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_unfitted, value))
+    if isinstance(value, type) or not (hasattr(value, "get_params") and hasattr(value, "fit")):
+        return copy.deepcopy(value)
     from sklearn.base import clone
 
-    return SklearnModel(clone(model))
+    settings = value.get_params(deep=False)
+    if _is_foreign(value):
+        return type(value)(**_unfitted(settings))
+    foreign = {key: one for key, one in settings.items() if any(map(_is_foreign, nested(one)))}
+    if not foreign or is_frozen(value):
+        return clone(value)
+    shell = copy.copy(value)
+    vars(shell).update(dict.fromkeys(foreign))
+    twin = clone(shell)
+    vars(twin).update(_unfitted(foreign))
+    return twin
 
 
-def _refuse_bound_rows(constructor: partial[Any]) -> None:
-    # A bootstrap has as many rows as the data, so statsmodels would pair them up wrongly, unawares.
-    arrays = [name for name, value in constructor.keywords.items() if np.ndim(value)]
-    if arrays:
-        raise TidyuqError(
-            f"`model` binds an array to {listing(arrays)}, which cannot follow the rows when they "
-            "are resampled or new. Give weights as `weights=`; otherwise fit the model in a "
-            "function of your own, and pass that to `tq.map` or `int_pctl`."
-        )
+def _is_foreign(part: Any) -> bool:
+    """Whether it is a model that does not say how it is cloned."""
+    return hasattr(part, "fit") and not hasattr(part, "__sklearn_clone__")

@@ -16,6 +16,7 @@ from tidyuq.models.coefficients import INTERCEPT
 from tidyuq.models.protocol import FittedModel
 from tidyuq.models.sklearn.columns import fitted_columns
 from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inspection import unwrap
 from tidyuq.models.sklearn.missing import accepts_missing
 from tidyuq.models.statsmodels.classes import (
     are_proportions,
@@ -28,14 +29,17 @@ from tidyuq.models.statsmodels.model import FittedStatsmodels
 from tidyuq.predictions import Classes, Numeric, Outcome
 
 CONSTANTS = ("const", "Intercept", INTERCEPT)
+# In the words of scikit-learn, CatBoost, XGBoost and LightGBM.
+_NAMES_OF_COLUMNS = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
+_COUNTS_OF_COLUMNS = ("n_features_in_", "num_features")
 
 
 @dataclass(frozen=True, eq=False)
-class _OtherColumns(Encoder):
-    """Every column but the outcome, for a model that says nothing of its inputs, or has one."""
+class _OtherColumn(Encoder):
+    """The one column beside the outcome, for a model that does not name its inputs."""
 
     outcome: Name
-    has_one_input: bool
+    as_frame: bool
     columns: tuple[Name, ...] = ()
     terms: tuple[str, ...] = ()
     intercept: bool = True
@@ -44,12 +48,12 @@ class _OtherColumns(Encoder):
         names = [one for one in table.names if one != self.outcome and not str(one).startswith(".")]
         if not names:
             return Encoded(np.empty((len(table), 0)), {})
-        if self.has_one_input and len(names) > 1:
+        if len(names) > 1:
             raise TidyuqError(
-                f"The model was fitted on one column without a name, and `{table.argument}` has "
-                f"{listing(names)}. Name it in `predictors`."
+                f"The model does not name its columns, and `{table.argument}` has "
+                f"{listing(names)}. List those that it was fitted on, in order, in `predictors`."
             )
-        backend = None if self.has_one_input else table.backend
+        backend = table.backend if self.as_frame else None
         return RawColumns(tuple(names), (), backend).encode(table)
 
 
@@ -81,10 +85,10 @@ def adapt_fitted(
     )
     if isinstance(fitted, FittedStatsmodels):
         require_row_by_row(type(model.model))
-        fitted = replace(fitted, model=_copy_of_results(model))
-        return fitted, predicted, _statsmodels_inputs(model, outcome, predictors), False
+        encoder = _statsmodels_inputs(model, outcome, predictors)
+        return replace(fitted, model=_copy_of_results(model, encoder)), predicted, encoder, False
+    encoder = _sklearn_inputs(model, outcome, predictors)  # a copy of CatBoost's forgets its count
     model = copy.deepcopy(model)  # so that refitting the original does not change this
-    encoder = _sklearn_inputs(model, outcome, predictors)
     fitted = FittedSklearn(model, encoder.terms or fitted.terms, fitted.classes)
     return fitted, predicted, encoder, accepts_missing(model)
 
@@ -111,16 +115,40 @@ def wrap_fitted(model: Any, event: object = None) -> FittedSklearn | FittedStats
 
 def _sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
     """The inputs of anything with scikit-learn's interface."""
-    known = getattr(model, "feature_names_in_", None)
-    count = getattr(model, "n_features_in_", None)
+    known, count = _declared_columns(model)
     if known is not None:
+        # LightGBM writes "_" for a space.
+        spelt = {
+            str(name).replace(" ", "_"): name for name in predictors or () if name not in known
+        }
+        known = [spelt.get(name, name) for name in known]
         _check_known(known, predictors)
         return fitted_columns(model, known)
     if count is not None:
         return _by_position(count, outcome, predictors)
     if predictors is None:
-        return _OtherColumns(outcome, has_one_input=False)
+        return _OtherColumn(outcome, as_frame=True)
     return RawColumns(tuple(predictors), tuple(map(str, predictors)), backend_named("pandas"))
+
+
+def _declared_columns(model: Any) -> tuple[list[Any] | None, int | None]:
+    """The names of the columns that a model was fitted on, and their number, where it tells."""
+    steps, final = unwrap(model)
+
+    def declared(attributes: tuple[str, ...]) -> Any:
+        owners = [model] if steps else [model, final]
+        found = (getattr(owner, name, None) for owner in owners for name in attributes)
+        return next((one() if callable(one) else one for one in found if one is not None), None)
+
+    names = declared(_NAMES_OF_COLUMNS)
+    if names is None:
+        return None, declared(_COUNTS_OF_COLUMNS) or None
+    names = list(names)
+    # For an array, CatBoost and LightGBM make names up.
+    is_made_up = not hasattr(model, "feature_names_in_") and all(
+        name in (str(at), f"Column_{at}") for at, name in enumerate(names)
+    )
+    return None if is_made_up else names, len(names)
 
 
 def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
@@ -134,7 +162,7 @@ def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | No
             )
     if hasattr(model, "formula"):
         return _formula_columns(model, outcome, predictors)
-    names = [name for name in design_names(model) if name not in CONSTANTS]
+    names = [name for name in _design_names(model) if name not in CONSTANTS]
     # The columns of an array are called x1, x2 and so on, whatever they held.
     if not hasattr(model.data.orig_exog, "index"):
         return _by_position(len(names), outcome, predictors)
@@ -142,11 +170,17 @@ def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | No
     return RawColumns(tuple(names), tuple(map(str, names)), None)
 
 
-def design_names(model: Any) -> list[Name]:
-    """The columns of a statsmodels model's matrix. Its own list adds parameters such as alpha."""
-    if is_frame(model.data.orig_exog):
-        return list(model.data.orig_exog.columns)
-    return [] if model.exog is None else list(model.exog_names[: model.exog.shape[1]])
+def _design_names(model: Any) -> list[Name]:
+    """The columns of a statsmodels model's matrix. Its own list has other parameters among them."""
+    given = model.data.orig_exog
+    if is_frame(given):
+        return list(given.columns)
+    if model.exog is None:
+        return []
+    names = [getattr(given, "name", None) or f"x{at}" for at in range(model.exog.shape[1])]
+    if (is_ones := (model.exog == 1).all(axis=0)).any():
+        names[is_ones.argmax()] = "const"
+    return names
 
 
 def _check_known(known: Sequence[Name], predictors: list[Name] | None) -> None:
@@ -159,7 +193,7 @@ def _check_known(known: Sequence[Name], predictors: list[Name] | None) -> None:
 
 def _by_position(count: int, outcome: Name, predictors: list[Name] | None) -> Encoder:
     if predictors is None and count == 1:
-        return _OtherColumns(outcome, has_one_input=True)
+        return _OtherColumn(outcome, as_frame=False)
     names = predictors or []
     if len(names) != count:
         raise TidyuqError(
@@ -179,27 +213,35 @@ def _formula_columns(model: Any, outcome: Name, predictors: list[Name] | None) -
     pandas, data = backend_named("pandas"), model.data.frame
     table = Table.of(data if is_frame(data) else pandas.build(data))
 
-    def mentions(pattern: str, name: Name) -> bool:
-        return re.search(pattern.format(re.escape(str(name))), right) is not None
-
-    used = predictors or [name for name in table.names if mentions(r"(?<!\w){}(?![\w(])", name)]
+    used = predictors or [name for name in table.names if _mentions(right, name)]
     levels = {
         name: table.labels(name).present_names()
         for name in used
-        if table.kind(name) in ("text", "category") or mentions(r"\bC\(\s*{}\s*[,)]", name)
+        if table.kind(name) in ("text", "category") or _mentions(right, name, r"\bC\(\s*{}\s*[,)]")
     }
     return _FormulaColumns(tuple(used), tuple(map(str, used)), pandas, levels=levels)
 
 
-def _copy_of_results(results: Any) -> Any:
+def _mentions(formula: str, name: Name, pattern: str = r"(?<!\w){}(?![\w(])") -> bool:
+    return re.search(pattern.format(re.escape(str(name))), formula) is not None
+
+
+def _copy_of_results(results: Any, inputs: Encoder) -> Any:
     """A deep copy that shares the parsed formula, which holds the variables of its author.
 
     Left alone, statsmodels would evaluate the formula again, among the variables of this module.
+    Of the user's frame it keeps the formula's columns, from which a pickle is rebuilt.
     """
     data = results.model.data
     twin = object.__new__(type(data))
     parsed = [vars(data).get(name) for name in ("design_info", "model_spec")]
     copied = {id(data): twin, **{id(one): one for one in parsed}}
+    if (frame := getattr(data, "frame", None)) is not None:
+        formula = str(results.model.formula)
+        names = frame.columns if is_frame(frame) else list(frame)
+        used = [name for name in names if name in inputs.columns or _mentions(formula, name)]
+        kept = frame[used] if is_frame(frame) else {name: frame[name] for name in used}
+        copied[id(frame)] = copy.deepcopy(kept)
     vars(twin).update(copy.deepcopy(vars(data), copied))
     return copy.deepcopy(results, copied)
 
@@ -215,7 +257,7 @@ def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
             f"This {type(results).__name__} is not fitted. Pass what `.fit()` returns."
         )
     model = results.model
-    names = [] if hasattr(model, "formula") else design_names(model)
+    names = [] if hasattr(model, "formula") else _design_names(model)
     constant_at = next((at for at, name in enumerate(names) if name in CONSTANTS), None)
     if not predicts_classes(type(model), getattr(model, "family", None)):
         return FittedStatsmodels(results, None, constant_at)

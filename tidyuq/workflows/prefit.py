@@ -19,11 +19,13 @@ def prefit(
     Parameters
     ----------
     model
-        A fitted scikit-learn estimator, statsmodels results, or any object with ``predict``.
+        A fitted scikit-learn estimator, statsmodels results, a booster of XGBoost or LightGBM, or
+        any object with ``predict``.
     outcome : str
         The column that it predicts, in the units that it predicts.
     predictors : list of str, optional
-        Its input columns, in order. Needed only if it was fitted on an array of several columns.
+        Its input columns, in order. Needed only if the model does not name them itself, as after
+        a fit on an array.
     event : optional
         The class of interest. A binomial model of proportions predicts numbers without it, and the
         classes 0 and 1 with it.

@@ -29,6 +29,19 @@ def distinct_rows(training: TrainingSet) -> tuple[Ints, Ints]:
     return first, owner
 
 
+def noise_weights(training: TrainingSet) -> tuple[Floats, bool]:
+    """Each distinct row's weight in the noise variance, and whether those are counts."""
+    kind = None if training.weighting is None else training.weighting.kind
+    weights = None if kind == "importance" else training.weights
+    return np.bincount(distinct_rows(training)[1], weights).astype(float), kind == "frequency"
+
+
+def refuse_bootstrap_of_counts(training: TrainingSet) -> None:
+    """A member would draw a row's observations all together, and so vary too much."""
+    if training.weighting is not None:
+        training.weighting.refuse_counts()
+
+
 def held_out_size(n: int, share: float) -> int:
     """That share of `n` rows, with at least one row on each side."""
     return min(max(1, round(n * share)), n - 1)
@@ -57,14 +70,17 @@ class NoiseScale:
         return self.factor * (claimed + self.floor)
 
 
-def noise_scale(residuals: Iterable[Residuals], weights: Floats, members: int) -> NoiseScale:
+def noise_scale(
+    residuals: Iterable[Residuals], weights: Floats, members: int, are_counts: bool = False
+) -> NoiseScale:
     """The scale that brings the claimed noise variances to the ensemble's held-out squared error.
 
     A row is held out by only k members, whose mean is less steady than the whole ensemble's. The
     excess in its squared error is the variance between members times 1/k - 1/`members`.
 
     A variance from m rows is itself uncertain. A new error then follows Student's t, whose variance
-    is m / (m - 2) times as large. Uneven weights make m smaller (Kish's effective size).
+    is m / (m - 2) times as large. Counts add up to m, and other uneven weights make it smaller
+    (Kish's effective size).
     """
     count, total, squares, claimed = np.zeros((4, len(weights)))
     for rows, residual, variance in residuals:
@@ -82,7 +98,7 @@ def noise_scale(residuals: Iterable[Residuals], weights: Floats, members: int) -
     between = (squares[used] - k * mean**2) / np.maximum(k - 1, 1)
     error = mean**2 - between * (1 / k - 1 / members)
     claimed, shares = claimed[used] / k, weights[used] / weights[used].sum()
-    m = float(1 / (shares @ shares))
+    m = float(weights[used].sum() if are_counts else 1 / (shares @ shares))
     floor = _floor(mean**2, claimed, shares, m)
     factor = max(float(shares @ (error / (claimed + floor))), 0.0)
     return NoiseScale(factor * m / max(m - 2, 1), floor)

@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from math import inf
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from tidyuq._core.checks import check_choice, check_count, check_instance, check_proportion, show
 from tidyuq._core.errors import TidyuqError
@@ -59,6 +59,9 @@ class NetworkModel(HoldsUserCode, Model):
     def accepts_weights(self) -> bool:
         return True
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it cannot change, and copying would pickle `module`
+
     def __repr__(self) -> str:
         return f"<model: {self.name}>"
 
@@ -106,9 +109,10 @@ def deep_ensemble(
     (``type="conf_int"``) need `bootstrap`.
 
     Predictors and outcome are standardised inside the fit. A member that diverges is left out,
-    with a warning. Where the members hold out fewer than 200 rows between them, further networks
-    hold out the others, as in cross-validation. These help to pick the epoch and to measure the
-    noise, and are not kept.
+    with a warning. Importance weights steer the training, and do not count in the size of the
+    noise. Where the members hold out fewer than 200 rows between them, further networks hold out
+    the others, as in cross-validation. These help to pick the epoch and to measure the noise, and
+    are not kept.
 
     This needs PyTorch, the ``deep`` extra: run ``pip install ".[deep]"`` in a clone of tidyuq.
 
@@ -136,7 +140,7 @@ def deep_ensemble(
         The share of rows that each member holds out. Each pair of members holds out different
         rows, so the ensemble learns from all of them.
     bootstrap : bool
-        Whether each member trains on a bootstrap sample of its rows.
+        Whether each member trains on a bootstrap sample of its rows. It refuses frequency weights.
     device : str or torch.device
         Where to train, such as ``"cuda"``. ``"auto"`` is a CUDA GPU if there is one, else the CPU.
         The fit is kept and predicts on the CPU.

@@ -16,7 +16,14 @@ from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
 from tidyuq._frames import Name, Table
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.models.adapt import adapt
-from tidyuq.models.ensembles.holdout import Residuals, distinct_rows, held_out_sets, noise_scale
+from tidyuq.models.ensembles.holdout import (
+    Residuals,
+    distinct_rows,
+    held_out_sets,
+    noise_scale,
+    noise_weights,
+    refuse_bootstrap_of_counts,
+)
 from tidyuq.models.ensembles.members import FittedEnsemble
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet
 from tidyuq.models.sklearn.inspection import nested
@@ -88,9 +95,9 @@ class SeededEnsemble(Model):
         if training.classes is None:
             raise_if_all_failed(attempts if self.bootstrap else attempts[self.members :])
             _warn_of_failures([one.error for one in attempts if one.error is not None])
-            weights = np.ones(len(training.y)) if training.weights is None else training.weights
+            weights, are_counts = noise_weights(training)
             residuals = [found for _, found in made if found is not None]
-            noise = noise_scale(residuals, weights, self.members).factor
+            noise = noise_scale(residuals, weights, self.members, are_counts).factor
         models, numbers = tuple(one.native for one in members), tuple(range(1, self.members + 1))
         fitted = FittedEstimators(models, training.classes, numbers, members, noise)
         self._warn_if_alike(fitted, training)
@@ -104,6 +111,7 @@ class SeededEnsemble(Model):
         first, owner = distinct_rows(training)
         n, random = len(first), generator(training.seed, Purpose.METHOD)
         if self.bootstrap:
+            refuse_bootstrap_of_counts(training)
             draws = (random.integers(n, size=n) for _ in range(self.members))
             return list(enumerate(np.bincount(draw, minlength=n)[owner] for draw in draws))
         counts = [np.ones(len(owner), np.intp)] * self.members
@@ -115,9 +123,10 @@ class SeededEnsemble(Model):
     def _fit_one(
         self, training: TrainingSet, sample: tuple[int, Ints]
     ) -> tuple[FittedModel | None, Residuals | None]:
-        """The fit if it is a member, and its residuals if it left out rows of numbers."""
+        """The fit if it is a member, and its residuals on any distinct rows that it left out."""
         number, counts = sample
-        rows, left_out = np.repeat(np.arange(len(counts)), counts), np.flatnonzero(counts == 0)
+        rows, first = np.repeat(np.arange(len(counts)), counts), distinct_rows(training)[0]
+        left_out = np.flatnonzero(counts[first] == 0)
         own = replace(
             training,
             x=_take(training.x, rows),
@@ -135,8 +144,8 @@ class SeededEnsemble(Model):
         member = fitted if number < self.members else None
         if training.classes is not None or not len(left_out):
             return member, None
-        predicted = fitted.predict(_take(training.x, left_out))
-        return member, (left_out, training.y[left_out] - predicted, np.ones(len(left_out)))
+        errors = training.y[first[left_out]] - fitted.predict(_take(training.x, first[left_out]))
+        return member, (left_out, errors, np.ones(len(left_out)))
 
     def _warn_if_alike(self, fitted: FittedEstimators, training: TrainingSet) -> None:
         if self.bootstrap:
@@ -166,7 +175,8 @@ def ensemble(
     Its fits have the same outputs as those of `deep_ensemble`. The noise variance is one number,
     the ensemble's squared error on held-out rows: those out of bag, or without `bootstrap`, those
     of ten further fits on five folds. That error includes the model's own, so intervals are on the
-    wide side where the members differ much.
+    wide side where the members differ much. Sampling and frequency weights count in it, and
+    importance weights do not.
 
     Parameters
     ----------
@@ -175,7 +185,8 @@ def ensemble(
     members : int
         The number of fits to average.
     bootstrap : bool
-        Whether each member fits its own bootstrap sample. A model with no seed needs this.
+        Whether each member fits its own bootstrap sample. A model with no seed needs this. It
+        refuses frequency weights.
     seed : int, optional
         By default, the seed of `Workflow.fit` or `fit_resamples`.
     n_jobs : int, optional
@@ -209,7 +220,8 @@ def ensemble(
             f"alike with `bootstrap={show(bootstrap)}`. Use `bootstrap=True`."
         )
     for part in seeded:
-        part.random_state = None
+        if part.random_state != "deprecated":
+            part.random_state = None
     return SeededEnsemble(
         replace(base),
         check_count(members, "members", least=2),

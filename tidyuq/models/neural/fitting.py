@@ -11,7 +11,13 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, HoldsUserCode
 from tidyuq._core.seeds import model_seed
-from tidyuq.models.ensembles.holdout import NoiseScale, Residuals, noise_scale
+from tidyuq.models.ensembles.holdout import (
+    NoiseScale,
+    Residuals,
+    noise_scale,
+    noise_weights,
+    refuse_bootstrap_of_counts,
+)
 from tidyuq.models.ensembles.members import FittedEnsemble
 from tidyuq.models.ensembles.networks import Factory, History, NetworkModel
 from tidyuq.models.neural.data import (
@@ -85,6 +91,8 @@ def fit_networks(
     passes: int | None = None,
 ) -> TrainedNetworks:
     """Train `members` networks, leave out any that diverge, and measure the noise."""
+    if bootstrap:
+        refuse_bootstrap_of_counts(training)
     device = resolve_device(settings.device)
     seed = training.seed if settings.seed is None else settings.seed
     data = StandardisedData.of(training)
@@ -120,7 +128,8 @@ def fit_networks(
     if training.classes is not None:
         return trained
     residuals = _residuals(trained, [(networks[at], plans[at]) for at in converged], data)
-    noise = noise_scale(residuals, data.weights, len(trained.numbers))
+    weights, are_counts = noise_weights(training)
+    noise = noise_scale(residuals, weights, len(trained.numbers), are_counts)
     optimism = curves.optimism(np.array(converged), group_size)
     return replace(trained, noise=replace(noise, factor=noise.factor * optimism))
 

@@ -46,7 +46,7 @@ class FittedSklearn(FittedModel):
     reads_texts: bool | None = None
     """Whether the model takes one column of documents; None to find out when it is needed."""
     n_rows: int | None = None
-    """How many distinct rows it was fitted on, where that is known."""
+    """How many independent rows it was fitted on, where that is known."""
 
     @property
     def native(self) -> Any:
@@ -80,6 +80,8 @@ class FittedSklearn(FittedModel):
             return _documents(x)
         if self.by_name:
             return backend_named("pandas").build(dict(zip(self.terms, x.T, strict=True)))
+        if isinstance(self.model, loaded("xgboost", "Booster")):
+            return loaded("xgboost", "DMatrix")[0](x, enable_categorical=True)
         return with_a_column(x) if isinstance(x, np.ndarray) else x
 
     def preprocess(self, x: Any) -> Any:

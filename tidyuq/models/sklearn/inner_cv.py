@@ -82,6 +82,18 @@ def tunes_itself(part: Any) -> bool:
     return cv is None or isinstance(cv, Integral) or is_general
 
 
+def seed_target_encoders(estimator: Any, training: TrainingSet) -> None:
+    """From scikit-learn 1.9, a TargetEncoder's shuffle can be seeded only through a splitter."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    kind = KFold if training.classes is None else StratifiedKFold
+    for part in nested(estimator):
+        is_encoder = isinstance(part, loaded("sklearn.preprocessing", "TargetEncoder"))
+        has_no_seed = is_encoder and getattr(part, "random_state", "deprecated") == "deprecated"
+        if has_no_seed and isinstance(part.cv, Integral) and getattr(part, "shuffle", True):
+            part.cv = kind(part.cv, shuffle=True, random_state=training.seed)
+
+
 def keep_copies_together(estimator: Any, training: TrainingSet, y: Any) -> None:
     """Replace each `cv` inside the estimator, if any of the rows are copies or it needs groups."""
     from sklearn.model_selection import check_cv
@@ -101,7 +113,7 @@ def keep_copies_together(estimator: Any, training: TrainingSet, y: Any) -> None:
             part.store_cv_results = False
             part.scoring = part.scoring or (None if is_classifier else "neg_mean_squared_error")
         splitter = check_cv(cv, y, classifier=is_classifier)
-        if isinstance(cv, Integral) and getattr(part, "shuffle", False) is True:
+        if isinstance(cv, Integral) and getattr(part, "shuffle", False):
             splitter = type(splitter)(cv, shuffle=True, random_state=part.random_state)
         part.cv = CopiesTogether(splitter, rows)
 

@@ -51,7 +51,7 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     if not hasattr(model, "steps"):
         return [], model
     steps, final = unwrap(model.steps[-1][1])
-    return [step for _, step in model.steps[:-1] if not _is_placeholder(step)] + steps, final
+    return [step for _, step in model.steps[:-1] if not is_placeholder(step)] + steps, final
 
 
 def is_frozen(model: Any) -> bool:
@@ -62,32 +62,11 @@ def is_column_transformer(model: Any) -> bool:
     return isinstance(model, loaded("sklearn.compose", "ColumnTransformer"))
 
 
-def weight_parameters(model: Any) -> list[str]:
-    """The fit parameters that carry weights to the steps; none if the last step takes none."""
-    from sklearn.utils.validation import has_fit_parameter
-
-    if hasattr(model, "steps"):
-        by_step = [
-            [] if _is_placeholder(step) else [f"{name}__{one}" for one in weight_parameters(step)]
-            for name, step in model.steps
-        ]
-        return [one for names in by_step for one in names] if by_step[-1] else []
-    if has_fit_parameter(model, "sample_weight"):
-        return ["sample_weight"]
-    # A vote or a stack hands the weights to each of its models under that very name.
-    if parts := _members(model):
-        parts += [last] if (last := getattr(model, "final_estimator", None)) is not None else []
-        takes = all(weight_parameters(part) == ["sample_weight"] for part in parts)
-        return ["sample_weight"] if takes else []
-    inner = getattr(model, "estimator", getattr(model, "regressor", None))
-    return [] if inner is None else weight_parameters(inner)
-
-
 def reads_texts(model: Any) -> bool:
     """Whether the model takes one column of documents, and not a table."""
-    inner = [step for _, step in getattr(model, "steps", ()) if not _is_placeholder(step)][:1]
+    inner = [step for _, step in getattr(model, "steps", ()) if not is_placeholder(step)][:1]
     inner = inner or side_by_side(model) or [getattr(model, "estimator", None)]
-    if inner := [one for one in inner if not _is_placeholder(one)]:
+    if inner := [one for one in inner if not is_placeholder(one)]:
         return all(map(reads_texts, inner))
     tags = tags_of(model)
     return bool(tags and tags.input_tags.string and not tags.input_tags.two_d_array)
@@ -99,7 +78,7 @@ def routes(model: Any, columns: list[Name], x: AnyFrame | None) -> list[Route]:
     `x` is a frame of the columns, or None where an earlier step has changed them. A
     ColumnTransformer cannot then be followed, so every column counts as going down every branch.
     """
-    if _is_placeholder(model):
+    if is_placeholder(model):
         return [] if model == "drop" else [Route(columns, [])]
     if is_frozen(model):
         return routes(model.estimator, columns, x)
@@ -111,7 +90,7 @@ def routes(model: Any, columns: list[Name], x: AnyFrame | None) -> list[Route]:
                 for route in found
                 for onward in routes(step, route.columns, x)
             ]
-            x = x if _is_placeholder(step) else None
+            x = x if is_placeholder(step) else None
         return found
     if is_column_transformer(model):
         if x is not None and (chosen := selections(model, x)) is not None:
@@ -130,7 +109,7 @@ def side_by_side(model: Any) -> list[Any]:
     """The parts of a union, vote, stack or wrapper, which each get its whole input."""
     if (inner := _wrapped(model)) is not None:
         return [inner]
-    return [step for _, step in getattr(model, "transformer_list", ())] or _members(model)
+    return [step for _, step in getattr(model, "transformer_list", ())] or members(model)
 
 
 def column_choices(model: Any) -> list[Any]:
@@ -177,7 +156,7 @@ def selected(chosen: Any, x: AnyFrame) -> list[Name] | None:
         return None
 
 
-def _is_placeholder(step: Any) -> bool:
+def is_placeholder(step: Any) -> bool:
     """Whether a step is "passthrough", "drop" or None."""
     return step is None or isinstance(step, str)
 
@@ -201,10 +180,10 @@ def _wrapped(model: Any) -> Any:
     return next((getattr(model, name) for name in names if hasattr(model, name)), None)
 
 
-def _members(model: Any) -> list[Any]:
+def members(model: Any) -> list[Any]:
     """The models of a vote or a stack, fitted if it is."""
     named = getattr(model, "estimators", None)
     if not isinstance(named, list) or not hasattr(model, "named_estimators"):
         return []
-    unfitted = (one for _, one in named if not _is_placeholder(one))
+    unfitted = (one for _, one in named if not is_placeholder(one))
     return list(getattr(model, "estimators_", unfitted))

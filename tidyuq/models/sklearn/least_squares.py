@@ -3,17 +3,18 @@
 import copy
 import inspect
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tidyuq._core.checks import listing
 from tidyuq._core.errors import warn
-from tidyuq._core.objects import Floats
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.libraries import loaded
+from tidyuq.models.protocol import TrainingSet
+from tidyuq.models.sklearn.weights import call_weighted
+from tidyuq.models.solver import solve_weighted
 
 _MOST_DENSE_CELLS = 50_000_000
 
@@ -26,36 +27,31 @@ def is_least_squares(model: Any) -> bool:
     return is_line and not model.positive
 
 
-def fit_least_squares(
-    model: Any, x: Any, y: Floats, weights: dict[str, Any], terms: Sequence[str]
-) -> Solution | None:
+def fit_least_squares(model: Any, x: Any, training: TrainingSet) -> Solution | None:
     """Fit such a model, and solve its last step again with the covariance, unless that is too big.
 
     The steps are fitted one after the other, because what reached the last cannot be worked out
     afterwards: TargetEncoder gives its training rows other values than `transform` does.
-    `weights` holds the arguments of `model.fit` that carry them.
     """
+    y, weights = training.y, training.weights
     if hasattr(model, "steps"):
-        prefix = f"{model.steps[-1][0]}__"
-        last = {key.removeprefix(prefix): w for key, w in weights.items() if key.startswith(prefix)}
         if len(model) > 1:
             earlier = model[:-1]
-            others = {key: w for key, w in weights.items() if not key.startswith(prefix)}
-            x = earlier.fit_transform(x, y, **others)
+            x = call_weighted(earlier, "fit_transform", x, y, weights)
             model.steps = [*earlier.steps, model.steps[-1]]  # with `memory`, it fits copies
-        return fit_least_squares(model[-1], x, y, last, terms)
+        return fit_least_squares(model[-1], x, training)
 
-    model.fit(x if model.copy_X else copy.deepcopy(x), y, **weights)
+    model.fit(x if model.copy_X else copy.deepcopy(x), y, sample_weight=weights)
     if hasattr(x, "toarray"):
         if math.prod(x.shape) > _MOST_DENSE_CELLS:
             return None
         x = x.toarray()
     regression = Regression(np.asarray(x, float), y, intercept=model.fit_intercept)
-    solution = regression.solve(weights.get("sample_weight"))
+    solution = solve_weighted(regression, training)
     if getattr(model, "rank_", math.inf) < solution.coordinates.rank - model.fit_intercept:
         warn(
-            f"LinearRegression ignored part of {listing(terms)} because the columns' scales "
-            "differ too much. Use tq.linear_reg(), or put a StandardScaler first."
+            f"LinearRegression ignored part of {listing(training.terms)} because the columns' "
+            "scales differ too much. Use tq.linear_reg(), or put a StandardScaler first."
         )
     return solution
 

@@ -18,7 +18,7 @@ from tidyuq.models.protocol import Model, TrainingSet
 from tidyuq.models.sklearn.columns import raw_columns
 from tidyuq.models.sklearn.failures import explain
 from tidyuq.models.sklearn.fitted import FittedSklearn
-from tidyuq.models.sklearn.inner_cv import keep_copies_together, tunes_itself
+from tidyuq.models.sklearn.inner_cv import keep_copies_together, seed_target_encoders, tunes_itself
 from tidyuq.models.sklearn.inspection import (
     is_column_transformer,
     is_frozen,
@@ -26,10 +26,10 @@ from tidyuq.models.sklearn.inspection import (
     reads_texts,
     tags_of,
     unwrap,
-    weight_parameters,
 )
 from tidyuq.models.sklearn.least_squares import fit_least_squares, is_least_squares
 from tidyuq.models.sklearn.missing import accepts_missing
+from tidyuq.models.sklearn.weights import call_weighted, takes_weights
 from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import Classes, Mode
 
@@ -67,7 +67,7 @@ class SklearnModel(Model):
 
     @property
     def accepts_weights(self) -> bool:
-        return bool(self._weight_parameters)
+        return takes_weights(self.estimator)
 
     def check_refits(self) -> None:
         if any(map(is_frozen, self._parts)):
@@ -96,22 +96,21 @@ class SklearnModel(Model):
             training.classes,
             by_name,
             reads_texts=self._reads_texts,
-            n_rows=int(np.count_nonzero(np.bincount(training.rows))),
+            n_rows=_independent_rows(training),
         )
         y = training.y if training.classes is None else _class_values(training.classes)[training.y]
         if self._tunes_itself:
+            seed_target_encoders(estimator, training)
             keep_copies_together(estimator, training, y)
-        names = [] if training.weights is None else self._weight_parameters
         # Checking the same settings again takes a sixth of a small fit. A search has new ones.
         checked = self._has_fitted and not self._tunes_itself
-        x, weights = fitted.as_input(training.x), dict.fromkeys(names, training.weights)
-        solution = None
+        x, solution = fitted.as_input(training.x), None
         with config_context(skip_parameter_validation=True) if checked else nullcontext():
             try:
                 if self._is_least_squares:
-                    solution = fit_least_squares(estimator, x, y, weights, training.terms)
+                    solution = fit_least_squares(estimator, x, training)
                 else:
-                    estimator.fit(x, y, **weights)
+                    call_weighted(estimator, "fit", x, y, training.weights)
             except (KeyError, TypeError, ValueError) as error:
                 explain(error, self.estimator, training)
                 raise
@@ -143,10 +142,6 @@ class SklearnModel(Model):
         return list(nested(self.estimator))
 
     @cached_property
-    def _weight_parameters(self) -> list[str]:
-        return weight_parameters(self.estimator)
-
-    @cached_property
     def _unseeded(self) -> list[Any]:
         return [part for part in self._parts if getattr(part, "random_state", 0) is None]
 
@@ -165,6 +160,15 @@ class SklearnModel(Model):
     @cached_property
     def _is_least_squares(self) -> bool:
         return is_least_squares(self.estimator)
+
+
+def _independent_rows(training: TrainingSet) -> int | None:
+    """How many there are; None with weights that the model would mistake for counts."""
+    if training.needs_sandwich:
+        return None
+    if training.weights is not None:
+        return int(training.weights.sum())
+    return int(np.count_nonzero(np.bincount(training.rows)))
 
 
 def _keeps_every_direction(regression: Regression) -> bool:

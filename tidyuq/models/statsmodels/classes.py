@@ -35,10 +35,17 @@ _MODULE_OF = {
     "Model": "base.model",
     "Results": "base.model",
     "ResultsWrapper": "base.wrapper",
+    "MixedLM": "regression.mixed_linear_model",
+    "OrderedModel": "miscmodels.ordinal_model",
     "GLM": "genmod.generalized_linear_model",
     **dict.fromkeys(["OLS", "WLS"], "regression.linear_model"),
     **dict.fromkeys(["BinaryModel", "MNLogit", "Poisson"], "discrete.discrete_model"),
 }
+# Arguments that hold a value for each row. Only `from_formula` reads a name there as a column.
+_FOR_EACH_ROW = (
+    *("groups", "time", "offset", "exposure", "weights", "freq_weights", "var_weights", "sigma"),
+    *("exog_re", "exog_vc", "exog_infl", "exog_precision", "dep_data"),
+)
 # Constructors, and the `fit` of a model with an optimiser, take these through **kwargs.
 _UNNAMED_IN_CONSTRUCTOR = ("missing", "hasconst")
 _UNNAMED_IN_FIT = (
@@ -89,6 +96,7 @@ def require_row_by_row(kind: type) -> None:
 def split_arguments(bound: partial[Any]) -> tuple[partial[Any], dict[str, Any]]:
     """The class with its own arguments, and those of its `fit`, if a workflow can fit it."""
     kind: Any = bound.func
+    _refuse_bound_rows(bound.keywords, "`model`")
     require_row_by_row(kind)
     if not derives_from(kind, "Model"):
         raise TidyuqError(f"{kind.__name__} is not a model. Give `model` a class such as `sm.OLS`.")
@@ -107,14 +115,22 @@ def split_arguments(bound: partial[Any]) -> tuple[partial[Any], dict[str, Any]]:
             f"{suggest(unknown[0], list(dict.fromkeys(of_fit + own)))}"
         )
     fitting = {key: one for key, one in bound.keywords.items() if key in of_fit and key not in own}
-    arrays = [name for name, one in (fitting.get("cov_kwds") or {}).items() if np.ndim(one)]
-    if arrays:
-        raise TidyuqError(
-            f"`cov_kwds` holds an array as {listing(arrays)}, which cannot follow the rows when "
-            "they are resampled. Use `group_bootstraps`, or fit the model yourself for `tq.prefit`."
-        )
+    _refuse_bound_rows(fitting.get("cov_kwds") or {}, "`cov_kwds`")
     building = {key: one for key, one in bound.keywords.items() if key not in fitting}
     return partial(kind, *bound.args, **building), quiet | fitting
+
+
+def _refuse_bound_rows(arguments: dict[str, Any], owner: str) -> None:
+    # A bootstrap has as many rows as the data, so statsmodels would pair them up wrongly, unawares.
+    for name, value in arguments.items():
+        is_column = isinstance(value, str) and name in _FOR_EACH_ROW
+        if is_column or np.ndim(value):
+            raise TidyuqError(
+                f"{owner} binds {'a column' if is_column else 'an array'} to {show(name)}, which "
+                "cannot follow the rows when they are resampled or new. Give weights as "
+                "`weights=`, and clusters to `group_bootstraps`. Otherwise fit the model yourself: "
+                "for `tq.prefit`, or in a function for `tq.map` or `int_pctl`."
+            )
 
 
 def _require_no_more_data(bound: partial[Any]) -> None:

@@ -22,7 +22,7 @@ def statsmodels_distributions(
     fitted: FittedStatsmodels, of_mean: bool
 ) -> DistributionOfRows | None:
     results, kind = fitted.model, type(fitted.model.model)
-    if not hasattr(results, "get_prediction"):  # a penalised fit
+    if not hasattr(results, "get_prediction") or not fitted.has_errors:  # as for a penalised fit
         return None
     if derives_from(kind, "WLS"):
         require_residual_df(results.df_resid)
@@ -36,7 +36,7 @@ def statsmodels_distributions(
 
 def _precision(fitted: FittedStatsmodels) -> float:
     """The weight of a new row. `scale` is the noise of a row of weight 1."""
-    if fitted.has_frequencies or derives_from(type(fitted.model.model), "OLS"):
+    if fitted.has_case_weights or derives_from(type(fitted.model.model), "OLS"):
         return 1.0
     weights = np.asarray(fitted.model.model.weights, float)
     if weights.min() != weights.max():

@@ -21,6 +21,7 @@ from tidyuq.models.statsmodels.classes import (
     predicts_classes,
     split_arguments,
 )
+from tidyuq.models.statsmodels.parameters import as_named
 from tidyuq.predictions import Classes, Mode
 
 _FAMILIES: dict[str, OutcomeFamily] = {"Gaussian": "normal", "Poisson": "poisson", "Gamma": "gamma"}
@@ -46,14 +47,6 @@ class StatsmodelsModel(Model):
     def _is_multinomial(self) -> bool:
         return derives_from(self.constructor.func, "MNLogit")
 
-    @property
-    def _weight_argument(self) -> str | None:
-        kind = self.constructor.func
-        if derives_from(kind, "GLM"):
-            return "freq_weights"
-        # OLS derives from WLS, but ignores weights.
-        return "weights" if derives_from(kind, "WLS") and not derives_from(kind, "OLS") else None
-
     def for_outcome(self, table: Table, name: Name) -> Self:
         """This model, as a regression if it is binomial and the outcome holds proportions."""
         is_binomial = self.mode == "classification" and not self._is_multinomial
@@ -73,7 +66,9 @@ class StatsmodelsModel(Model):
 
     @property
     def accepts_weights(self) -> bool:
-        return self._weight_argument is not None
+        kind = self.constructor.func
+        # OLS derives from WLS, but ignores weights.
+        return derives_from(kind, "GLM", "WLS") and not derives_from(kind, "OLS")
 
     def fit(self, training: TrainingSet) -> "FittedStatsmodels":
         pandas = backend_named("pandas")
@@ -81,21 +76,39 @@ class StatsmodelsModel(Model):
         y = training.events(self.name) if is_binary else training.y
         columns = with_constant(training.x, 0 if training.intercept else None).T
         exog = pandas.build(dict(zip(training.coefficient_names, columns, strict=True)))
-        weights = {}
-        if training.weights is not None and self._weight_argument is not None:
-            weights[self._weight_argument] = training.weights
-        construct, of_fit = self._arguments
-        model = construct(y, exog, **weights)
-        if "weights" in weights:  # WLS would count each row once, whatever its frequency
-            model.df_resid += np.sum(weights["weights"]) - len(y)
+        results, has_errors = self._results(y, exog, training)
         present = None if is_binary or training.classes is None else np.unique(training.y).tolist()
         return FittedStatsmodels(
-            model.fit(**of_fit),
+            results,
             training.classes,
             0 if training.intercept else None,
             present,
-            has_frequencies=bool(weights),
+            has_case_weights=training.weights is not None,
+            has_errors=has_errors,
         )
+
+    def _results(self, y: Any, exog: Any, training: TrainingSet) -> tuple[Any, bool]:
+        """The fit, and whether its standard errors suit the weights."""
+        (construct, of_fit), weights = self._arguments, training.weights
+        is_glm = derives_from(self.constructor.func, "GLM")
+        if weights is None:
+            return construct(y, exog).fit(**of_fit), True
+        if not training.needs_sandwich:
+            model = construct(y, exog, **{"freq_weights" if is_glm else "weights": weights})
+            if not is_glm:  # WLS would count each row once, whatever its frequency
+                model.df_resid += weights.sum() - len(y)
+            return model.fit(**of_fit), True
+        scaled = weights / weights.mean()
+        model = construct(y, exog, **{"var_weights" if is_glm else "weights": scaled})
+        if "cov_type" in of_fit or model.df_resid <= 0:
+            return model.fit(**of_fit), True
+        sandwich: dict[str, Any] = {"cov_type": "HC1", "use_t": True}
+        if is_glm:
+            if model.df_model + 1 < exog.shape[1]:  # its sandwich inverts the Hessian
+                return model.fit(**of_fit), False
+            # Its own HC1 leaves out this factor.
+            sandwich = {"cov_type": "HC0", "cov_kwds": {"scaling_factor": len(y) / model.df_resid}}
+        return model.fit(**sandwich | of_fit), True
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +121,10 @@ class FittedStatsmodels(FittedModel):
     """Where a matrix gets its column of ones."""
     multinomial_codes: Sequence[int] | None = None
     modelled: int | None = None
-    has_frequencies: bool = False
-    """Whether its weights count rows. To statsmodels, those of a WLS are precisions."""
+    has_case_weights: bool = False
+    """Whether its weights are a workflow's. To statsmodels, those of a WLS are precisions."""
+    has_errors: bool = True
+    """False where its own standard errors take weights for what they are not."""
 
     @property
     def native(self) -> Any:
@@ -137,7 +152,7 @@ class FittedStatsmodels(FittedModel):
             x = with_constant(x, self.constant_at)
         else:
             x = x.reset_index(drop=True)  # statsmodels aligns on the index
-        values = np.asarray(self.model.predict(x), float)
+        values = np.asarray(self.model.predict(x, **inflation_inputs(self.model.model, x)), float)
         if values.ndim > 1 and self.multinomial_codes is None:
             raise TidyuqError(
                 f"{type(self.model.model).__name__} predicts several values for each row. Use a "
@@ -155,13 +170,14 @@ class FittedStatsmodels(FittedModel):
         results = self.model
         if np.ndim(results.params) != (1 if self.multinomial_codes is None else 2):
             return super().coefficients()
-        estimates, errors = np.asarray(results.params, float), self._std_errors()
+        estimates, errors = as_named(results, self._std_errors())
         names = getattr(results.params, "index", results.model.exog_names)
         terms = [INTERCEPT if name in ("Intercept", "const") else str(name) for name in names]
         estimable = np.ones(len(terms), bool)
-        coordinates = None if errors is None else self.coordinates  # a penalty determines them all
+        coordinates = self.coordinates if hasattr(results, "bse") else None  # else it is penalised
         if coordinates is not None:
-            estimable[: len(coordinates.estimable)] = coordinates.estimable[: len(terms)]
+            of_design = estimable[getattr(results.model, "k_inflate", 0) :]  # those come first
+            of_design[: len(coordinates.estimable)] = coordinates.estimable[: len(of_design)]
         residual_df = self.residual_df
         if self.classes is None or self.multinomial_codes is None:
             # Only a symmetric link turns one class's coefficients into the other's by their sign.
@@ -185,17 +201,13 @@ class FittedStatsmodels(FittedModel):
         ).only(np.tile(estimable, len(owners)))
 
     def _std_errors(self) -> Floats | None:
-        if self.residual_df < 0:
-            return np.full(np.shape(self.model.params), np.nan)
         errors = getattr(self.model, "bse", None)  # a penalised fit has none
-        return None if errors is None else np.asarray(errors, float)
+        return None if errors is None or not self.has_errors else np.asarray(errors, float)
 
     @property
     def residual_df(self) -> float:
-        """Of its t tests, which clusters lower; infinite for z tests; negative with no noise."""
+        """Of its t tests, which clusters lower; infinite for z tests."""
         results = self.model
-        if self.has_frequencies and results.df_resid < 0 and not results.scale > 0:
-            return float(results.df_resid)
         if not getattr(results, "use_t", False):
             return np.inf
         return float(getattr(results, "df_resid_inference", results.df_resid))
@@ -216,6 +228,21 @@ class FittedStatsmodels(FittedModel):
     def models_event(self) -> bool:
         """Whether a probability that it gives is the event's."""
         return self.classes is None or self.modelled in (None, self.classes.event)
+
+
+def inflation_inputs(model: Any, x: Any) -> dict[str, Floats]:
+    """The inputs of a zero-inflated model's zeros, for which it would take the training rows'."""
+    inputs = getattr(model, "exog_infl", None)
+    if inputs is None:
+        return {}
+    if inputs.shape[1] == 1 and (inputs == 1).all():
+        return {"exog_infl": np.ones((len(x), 1))}
+    if isinstance(x, np.ndarray) and np.array_equal(inputs, model.exog):
+        return {"exog_infl": x}
+    raise TidyuqError(
+        "The model's zeros have predictors of their own (`exog_infl`), which new rows would lose. "
+        'Add its predictions to the frame as ".pred", and give that to the function with no fit.'
+    )
 
 
 def _is_symmetric(link: Any) -> bool:
