@@ -115,9 +115,10 @@ class Influence:
     def _of(cls, found: Bootstrapped, parents: Ints, n_groups: int, *, of_data: bool) -> Self:
         source = _by_units(found.splits.scheme)
         draws = draws_of(source)
-        ends = np.array([n_groups])
+        ends, kept = np.array([n_groups]), np.ones(1)
         if draws.drawn_within is not None and n_groups == draws.n_rows:
             ends = np.cumsum(draws.drawn_within.sizes)
+            kept = np.broadcast_to(draws.spread_kept, len(ends))
         parts = []
         with progress(len(parents), "Jackknife") as advance:
             for block in blocks(len(parents), n_groups, _SPLITS_AT_ONCE):
@@ -138,7 +139,10 @@ class Influence:
                 )
                 splits = Splits.of(found.splits.table, with_draws(source, scheme))
                 values = quietly(found.statistic.on, splits).aligned(found.keys).estimates
-                parts.append(_moments(values.reshape(len(chosen), n_groups, -1), ends))
+                values = values.reshape(len(chosen), n_groups, -1)
+                parts.append(_moments(values, ends, np.ones(len(ends)) if of_data else kept))
+                if not kept.all():  # a resampled stratum of two has no variance, so pool the strata
+                    parts[-1][0] = _moments(values, ends[-1:], np.ones(1))[0]
                 advance(len(chosen))
         return cls(*np.concatenate(parts, axis=1))
 
@@ -153,17 +157,17 @@ def _by_units(scheme: Scheme) -> Scheme:
     return WholeUnits.of(draws, units, clusters=scheme.clusters)
 
 
-def _moments(values: Floats, ends: Ints) -> Floats:
+def _moments(values: Floats, ends: Ints, kept: Floats) -> Floats:
     """The variance and the acceleration, from parents × groups × keys and where strata end."""
     variance, squares, cubes = np.zeros((3, len(values), values.shape[2]))
     values = np.where(np.isfinite(values), values, np.nan)
-    for part in np.split(values, ends[:-1], axis=1):
+    for part, spread in zip(np.split(values, ends[:-1], axis=1), kept, strict=True):
         count = (~np.isnan(part)).sum(axis=1, keepdims=True)
         centre = ratio(np.nansum(part, axis=1, keepdims=True), count)
         # Equal values must give exactly 0, and not the rounding of their mean.
         deviations = np.where(np.abs(centre - part) > 1e-13 * np.abs(centre), centre - part, 0)
         share = (1 - 1 / np.maximum(count, 1))[:, 0]
-        variance += share * np.sum(deviations**2, axis=1)
+        variance += share * np.sum(deviations**2, axis=1) / (spread or 1)
         squares += share**2 * np.sum(deviations**2, axis=1)
         cubes += share**3 * np.sum(deviations**3, axis=1)
     variance[np.isnan(values).all(axis=1)] = np.nan

@@ -63,6 +63,11 @@ class Scheme(ABC):
         """For a bootstrap, the strata of its positions, if it has them."""
         return None
 
+    @property
+    def spread_kept(self) -> Floats | float:
+        """The share of each stratum's variance that is left among the units open to a draw."""
+        return 1.0
+
     @abstractmethod
     def analysis(self, number: int) -> Ints:
         """Positions of the rows to fit on, with repeats."""

@@ -9,7 +9,7 @@ import numpy as np
 from tidyuq._core.arrays import run_starts
 from tidyuq._core.checks import check_count, listing
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
@@ -50,6 +50,17 @@ class Bootstraps(Scheme):
     def drawn_within(self) -> Strata:
         return self.layers
 
+    @property
+    def spread_kept(self) -> Floats | float:
+        if self.layers.codes is None:
+            return 1.0
+        sizes = self.layers.sizes
+        return np.where(self._is_small, (sizes - 2) / np.maximum(sizes - 1, 1), 1.0)
+
+    @property
+    def _is_small(self) -> Bools:
+        return (self.layers.sizes > 1) & (self.layers.sizes < _LARGE_STRATUM)
+
     def analysis(self, number: int) -> Ints:
         # Making a generator costs as much as drawing 3,000 rows, so consecutive splits share one.
         stream = self._stream.pop(number) or generator(
@@ -86,8 +97,7 @@ class Bootstraps(Scheme):
     @cached_property
     def _in_small_strata(self) -> Ints:
         """The rows that the bootknife draws, stratum by stratum."""
-        sizes = self.layers.sizes
-        return self.layers.members[np.repeat((sizes > 1) & (sizes < _LARGE_STRATUM), sizes)]
+        return self.layers.members[np.repeat(self._is_small, self.layers.sizes)]
 
     @cached_property
     def _stratum_of_rows(self) -> list[Ints]:
