@@ -199,3 +199,15 @@ def test_a_weighted_glm_of_collinear_terms_predicts_but_has_no_errors():
 def test_a_bayesian_mean_is_not_bounded_as_if_weights_were_counts(frame):
     with pytest.raises(tq.TidyuqError, match="no distribution"):
         tq.int_analytic(fitted(BayesianRidge(), frame), type="conf_int")
+
+
+@pytest.mark.parametrize("model", [tq.linear_reg(), LinearRegression(), sm.WLS], ids=type)
+def test_importance_weights_do_not_weight_the_noise(frame, model):
+    random = np.random.default_rng(1)
+    is_quiet = np.arange(4000) % 2 == 0
+    x, noise = random.normal(size=(2, 4000))
+    data = frame({"x": x, "y": x + noise * np.where(is_quiet, 1, 3), "w": 1 + 99.0 * is_quiet})
+    fit = tq.workflow("y ~ x", model).fit(data, weights=tq.importance_weights("w"))
+    found = tq.int_analytic(fit).predict(data[:1])
+    half_width = values(found, ".pred_upper")[0] - values(found, ".pred")[0]
+    assert half_width == pytest.approx(1.96 * np.sqrt(5), rel=0.04)

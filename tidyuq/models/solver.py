@@ -1,7 +1,7 @@
 """The one place where a linear model chooses how to fit many splits at once."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeAlias
 
@@ -11,12 +11,14 @@ from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._frames import Table
+from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.families import Gaussian
 from tidyuq._linear.permuted import Permuted
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution, Solutions
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.protocol import FittedModel, TrainingSet
+from tidyuq.predictions import Weights
 from tidyuq.resampling.batches import SplitBatches
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.schemes.folds import LeaveOneOut
@@ -90,7 +92,9 @@ class LinearSolver:
         weights /= weights.mean()
         solution = self.regression.solution_at(coefficients, rows, weights)
         if solution is not None and self._weights is not None:
-            solution = self.regression.on(rows).with_sandwich(solution, weights)
+            solution = _as_weighted(
+                solution, self.regression.on(rows), weights, self.frame.weighting
+            )
         return None if solution is None else self.as_model(solution)
 
     @property
@@ -196,8 +200,21 @@ class LinearSolver:
 
 
 def solve_weighted(regression: Regression, training: TrainingSet) -> Solution:
-    """One fit, with the standard errors that suit its kind of weights."""
+    """One fit, with the standard errors and the noise that suit its kind of weights."""
     if training.weights is None or not training.needs_sandwich:
         return regression.solve(training.weights)
     weights = training.weights / training.weights.mean()
-    return regression.with_sandwich(regression.solve(weights), weights)
+    return _as_weighted(regression.solve(weights), regression, weights, training.weighting)
+
+
+def _as_weighted(
+    solution: Solution, regression: Regression, weights: Floats, weighting: Weights | None
+) -> Solution:
+    solution = regression.with_sandwich(solution, weights)
+    steers_only = weighting is not None and weighting.kind == "importance"
+    if not steers_only or not isinstance(regression.family, Gaussian) or solution.residual_df < 0.5:
+        return solution
+    errors = regression.y - linear_predictor(
+        regression.x, solution.coefficients, regression.intercept
+    )
+    return replace(solution, dispersion=float(errors @ errors) / solution.residual_df)

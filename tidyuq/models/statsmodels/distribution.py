@@ -26,7 +26,7 @@ def statsmodels_distributions(
         return None
     if derives_from(kind, "WLS"):
         require_residual_df(results.df_resid)
-        noise = 0.0 if of_mean else results.scale / _precision(fitted)
+        noise = 0.0 if of_mean else _noise(fitted)
         return partial(_from_least_squares, fitted, noise)
     if of_mean and derives_from(kind, "GLM", "BinaryModel", "Poisson"):
         require_residual_df(fitted.residual_df)
@@ -34,17 +34,20 @@ def statsmodels_distributions(
     return None
 
 
-def _precision(fitted: FittedStatsmodels) -> float:
-    """The weight of a new row. `scale` is the noise of a row of weight 1."""
-    if fitted.has_case_weights or derives_from(type(fitted.model.model), "OLS"):
-        return 1.0
-    weights = np.asarray(fitted.model.model.weights, float)
+def _noise(fitted: FittedStatsmodels) -> float:
+    """The variance of a new row. `scale` is that of a row of weight 1."""
+    results = fitted.model
+    if fitted.weighting is not None and fitted.weighting.kind == "importance":
+        return float(np.sum(np.square(results.resid)) / results.df_resid)
+    if fitted.weighting is not None or derives_from(type(results.model), "OLS"):
+        return float(results.scale)
+    weights = np.asarray(results.model.weights, float)
     if weights.min() != weights.max():
         raise TidyuqError(
             "The weights of this WLS give each row its own noise, and a new row's is not known. "
             'Ask for `type="conf_int"`, or use `int_conformal_split` with `score="normalized"`.'
         )
-    return float(weights.max())
+    return float(results.scale / weights.max())
 
 
 def _prediction(fitted: FittedStatsmodels, x: Any) -> tuple[Any, Floats]:

@@ -22,7 +22,7 @@ from tidyuq.models.statsmodels.classes import (
     split_arguments,
 )
 from tidyuq.models.statsmodels.parameters import as_named
-from tidyuq.predictions import Classes, Mode
+from tidyuq.predictions import Classes, Mode, Weights
 
 _FAMILIES: dict[str, OutcomeFamily] = {"Gaussian": "normal", "Poisson": "poisson", "Gamma": "gamma"}
 # Scaling p columns worsens this ratio by at most √p, which leaves it above `orthogonalise`'s limit.
@@ -83,7 +83,7 @@ class StatsmodelsModel(Model):
             training.classes,
             0 if training.intercept else None,
             present,
-            has_case_weights=training.weights is not None,
+            weighting=training.weighting,
             has_errors=has_errors,
         )
 
@@ -121,8 +121,8 @@ class FittedStatsmodels(FittedModel):
     """Where a matrix gets its column of ones."""
     multinomial_codes: Sequence[int] | None = None
     modelled: int | None = None
-    has_case_weights: bool = False
-    """Whether its weights are a workflow's. To statsmodels, those of a WLS are precisions."""
+    weighting: Weights | None = None
+    """Set if its weights are a workflow's. To statsmodels, those of a WLS are precisions."""
     has_errors: bool = True
     """False where its own standard errors take weights for what they are not."""
 
