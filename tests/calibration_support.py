@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from sklearn.isotonic import IsotonicRegression
 from support import as_pandas
 
 import tidyuq as tq
@@ -52,6 +53,17 @@ def predictions(task, n=240, seed=0):
     logits[:, 0] += shift
     columns = dict(zip(pred_columns(task), softmax(3 * logits, axis=1).T, strict=True))
     return pd.DataFrame({"y": y, **columns, **rest})
+
+
+def isotonic_peer(p, y, new):
+    """scikit-learn's map, with its steps at 0 and 1 moved as `cal_estimate_isotonic` documents."""
+    peer = IsotonicRegression().fit(p, y)
+    fitted, steps = peer.predict(p), peer.y_thresholds_
+    low = 1 / ((fitted == 0).sum() + 2 / steps[steps > 0].min())
+    high = 1 - 1 / ((fitted == 1).sum() + 2 / (1 - steps[steps < 1].max()))
+    return np.interp(
+        new, peer.X_thresholds_, np.select([steps == 0, steps == 1], [low, high], steps)
+    )
 
 
 def pred_columns(task):

@@ -45,7 +45,9 @@ def contest(n: int) -> Contest:
         return np.mean(scores, axis=0)
 
     def check(metrics, scores):
-        np.testing.assert_allclose(metrics["mean"], scores, atol=1e-5)
+        # The lowest and highest isotonic steps are not scikit-learn's 0 and 1.
+        tolerances = [1e-5, 1e-5, 1e-5 + 0.2 / n, 1e-5]
+        np.testing.assert_array_less(np.abs(metrics["mean"].to_numpy() - scores), tolerances)
 
     return Contest([data], ours, peer, check)
 

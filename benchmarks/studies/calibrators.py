@@ -2,15 +2,21 @@
 
 import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from harness import table_head, table_row
+from populations import population
 from scipy.special import expit, logit, softmax
 from simulation import AT_LEAST, LEVELS, NOISE, SIZES, Promise, Study
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import tidyuq as tq
 
@@ -162,7 +168,81 @@ def recovery_table() -> str:
     return "\n".join(lines)
 
 
-REPORTS = [("Calibrators", recovery_table)]
+# Each table's outcome, its event and its predictors.
+REAL_TABLES = {
+    "lending_club": ("Class", "bad", "int_rate annual_inc funded_amnt revol_util inq_last_6mths"),
+    "CPS1988": ("parttime", "yes", "wage education experience"),
+    "diamonds": ("cut", "Ideal", "carat depth table price x y z"),
+}
+REAL_METHODS = {
+    "logistic": tq.cal_estimate_logistic,
+    "logistic, smooth": partial(tq.cal_estimate_logistic, smooth=True),
+    "beta": tq.cal_estimate_beta,
+    "temperature": tq.cal_estimate_temperature,
+    "isotonic": tq.cal_estimate_isotonic,
+    "isotonic_boot": partial(tq.cal_estimate_isotonic_boot, seed=1),
+    "venn_abers": tq.cal_estimate_venn_abers,
+}
+
+
+def real_predictions(name: str) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each model's predictions of 6,000 rows, after training on 3,000 others."""
+    from lightgbm import LGBMClassifier
+
+    outcome, event, predictors = REAL_TABLES[name]
+    rows = population(name, outcome, *predictors.split()).sample(9000, random_state=1)
+    y = (rows.pop(outcome) == event).to_numpy() * 1
+    models = {
+        "logistic regression": make_pipeline(StandardScaler(), LogisticRegression()),
+        "naive Bayes": GaussianNB(),
+        "forest": RandomForestClassifier(random_state=1),
+        "LightGBM": LGBMClassifier(random_state=1, n_jobs=1, verbose=-1),
+    }
+    for label, model in models.items():
+        chances = model.fit(rows[:3000], y[:3000]).predict_proba(rows[3000:])
+        yield label, pd.DataFrame(chances, columns=CLASSES[:2]).assign(y=y[3000:])
+
+
+def real_losses(rows: pd.DataFrame, n: int, trials: int) -> np.ndarray:
+    """Mean log loss and Brier score on the other rows, uncalibrated and by each method."""
+    random, losses = np.random.default_rng(n), []
+    while len(losses) < trials:
+        shuffled = rows.take(random.permutation(len(rows)))
+        seen, new = shuffled[:n], shuffled[n:]
+        if seen["y"].nunique() < 2:
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            versions = [new, *(one(seen, "y").predict(new) for one in REAL_METHODS.values())]
+        p = np.array([one[".pred_1"] for one in versions])
+        own = np.where(new["y"] == 1, p, 1 - p)
+        losses.append(np.mean([-np.log(np.maximum(own, 1e-16)), (1 - own) ** 2], axis=2))
+    return np.mean(losses, axis=0)
+
+
+def real_table(trials: int = 30) -> str:
+    lines = [
+        f"Log loss / Brier score on new rows, as means over {trials} draws of n calibration rows\n"
+        "that hold both classes. The last lines are the means over all tables and models.\n",
+        table_head("Table", "Model", "n", "none", *REAL_METHODS),
+    ]
+    found = {
+        (name, model, n): real_losses(rows, n, trials)
+        for name in REAL_TABLES
+        for model, rows in real_predictions(name)
+        for n in (100, 500)
+    }
+    found |= {
+        ("all", "all", n): np.mean([one for key, one in found.items() if key[2] == n], axis=0)
+        for n in (100, 500)
+    }
+    for key, losses in found.items():
+        cells = (f"{log_loss:.3f} / {brier:.4f}" for log_loss, brier in losses.T)
+        lines.append(table_row(*map(str, key), *cells))
+    return "\n".join(lines)
+
+
+REPORTS = [("Calibrators", recovery_table), ("Calibrators on real tables", real_table)]
 
 
 def figures(bounds: list[pd.DataFrame], true: np.ndarray) -> np.ndarray:

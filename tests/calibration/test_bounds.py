@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from calibration_support import isotonic_peer
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.isotonic import IsotonicRegression
 from support import values
 
 import tidyuq as tq
@@ -21,8 +21,7 @@ ENDS = {
 def test_bounds_on_a_probability_go_through_the_map(bounded, frame):
     data = frame(ROWS | {name: end for one in bounded for name, end in ENDS[one].items()})
     found = tq.cal_apply(data, tq.cal_estimate_isotonic(frame(ROWS), "y"))
-    peer = IsotonicRegression(out_of_bounds="clip").fit(P, ROWS["y"])
-    lower, upper = peer.predict(P - 0.1), peer.predict(P + 0.05)
+    lower, upper = (isotonic_peer(P, ROWS["y"], end) for end in (P - 0.1, P + 0.05))
     for one in bounded:
         expected = [lower, upper] if one else [1 - upper, 1 - lower]
         assert_allclose([values(found, name) for name in ENDS[one]], expected, atol=1e-9)

@@ -42,7 +42,7 @@ def test_a_calibrated_model_is_left_alone(family, options, mapped):
 
 def test_isotonic_pools_violators(mapped):
     result = mapped("isotonic", np.arange(1, 9) / 10, [0, 0, 1, 0, 0, 1, 1, 1])
-    assert_allclose(result, [0, 0, 1 / 3, 1 / 3, 1 / 3, 1, 1, 1])
+    assert_allclose(result, [1 / 8, 1 / 8, 1 / 3, 1 / 3, 1 / 3, 5 / 6, 5 / 6, 5 / 6])
 
 
 def test_isotonic_pools_ties_in_any_order(mapped):
@@ -318,7 +318,9 @@ def test_beta_is_the_likeliest_curve_that_never_falls(side, low_weight, frame):
 
 def test_bagged_isotonic_draws_as_many_rows_as_the_weights_count(frame):
     data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.2, 0.2, 0.7, 0.7], "w": [9e5, 1e5, 4e5, 6e5]})
-    calibrator = tq.cal_estimate_isotonic_boot(data, "y", weights="w", times=3, seed=1)
+    calibrator = tq.cal_estimate_isotonic_boot(
+        data, "y", weights=tq.frequency_weights("w"), times=3, seed=1
+    )
     assert_allclose(values(calibrator.predict(data), ".pred_1"), [0.1, 0.1, 0.6, 0.6], atol=2e-3)
 
 
@@ -334,13 +336,15 @@ def test_temperature_undoes_a_power_however_far_from_one(power, frame):
 
 
 def test_bagged_isotonic_is_a_mean_over_samples(frame):
-    data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.5, 0.5, 0.9], "w": [50, 0.3, 1.2, 50]})
+    data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.89, 0.89, 0.9], "w": [5e3, 1, 1, 5e3]})
     with pytest.warns(tq.TidyuqWarning, match="separate"):
-        calibrator = tq.cal_estimate_isotonic_boot(data, "y", weights="w", times=500, seed=1)
-    # A sample with no row at 0.5 draws a line between the other two scores.
-    unseen = np.exp(-1.5)
-    expected = 0.5 * unseen + 0.2 * (1 - unseen)
-    assert calibrator.predict(data)[".pred_1"][1] == pytest.approx(expected, abs=0.04)
+        calibrator = tq.cal_estimate_isotonic_boot(
+            data, "y", weights=tq.frequency_weights("w"), times=2000, seed=1
+        )
+    # A sample with no row at 0.89 draws a line between the other two scores.
+    unseen = np.exp(-2)
+    expected = 0.79 / 0.8 * unseen + 0.5 * (1 - unseen)
+    assert calibrator.predict(data)[".pred_1"][1] == pytest.approx(expected, abs=0.03)
 
 
 def test_where_every_class_maps_to_zero_they_share_equally():

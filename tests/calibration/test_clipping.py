@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from calibration_support import pred_columns, pred_matrix, predictions
+from calibration_support import isotonic_peer, pred_columns, pred_matrix, predictions
 from numpy.testing import assert_allclose
-from sklearn.isotonic import IsotonicRegression
 from support import values
 
 import tidyuq as tq
@@ -46,4 +45,4 @@ def test_a_chain_of_near_ties_is_pooled_as_scikit_learn_pools_it(frame):
     y = np.array([0, 1, 0, 0, 0, 1, 0, 1, 1, 1])
     data = frame({"y": y, ".pred_1": p})
     ours = values(tq.cal_estimate_isotonic(data, "y").predict(data), ".pred_1")
-    assert_allclose(ours, IsotonicRegression().fit(p, y).predict(p), atol=1e-12)
+    assert_allclose(ours, isotonic_peer(p, y, p), atol=1e-12)

@@ -62,7 +62,11 @@ def test_weights_delete_and_repeat_rows(family, task, options, frame):
     repeated = data.loc[data.index.repeat(data["w"])].sample(frac=1, random_state=1)
     weighted, copied, plain = (
         pred_matrix(estimator(family)(frame(rows), "y", **options, **more).predict(new), task)
-        for rows, more in [(data, {"weights": "w"}), (repeated, {}), (data, {})]
+        for rows, more in [
+            (data, {"weights": tq.frequency_weights("w")}),
+            (repeated, {}),
+            (data, {}),
+        ]
     )
     assert_allclose(weighted, copied, atol=1e-6)
     assert np.abs(weighted - plain).max() > 1e-3
@@ -155,7 +159,7 @@ def test_equal_scores_map_to_the_average_outcome(family, task, options, frame):
 
 @every_form
 def test_validation_equals_a_plain_loop(family, task, options, frame):
-    shared = {"by": "site", "weights": "w", **options}
+    shared = {"by": "site", "weights": tq.sampling_weights("w"), **options}
     splits = tq.bootstraps(frame(predictions(task, 500)), 3, seed=1)
     made = as_pandas(tq.collect_predictions(validator(family)(splits, "y", **shared)))
     looped = [

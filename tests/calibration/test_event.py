@@ -65,23 +65,6 @@ def test_the_event_of_a_margin_that_stays_is_not_changed(frame):
     assert_allclose(values(calibrator.predict(once), ".pred_poor"), values(once, ".pred_poor"))
 
 
-@pytest.mark.parametrize("options", [{"threshold": 0.2}, {"buffer": (0.1, 0.2)}])
-def test_a_threshold_warns_when_the_declared_order_is_lost(options, frame):
-    data = frame(graded(["poor", "good"]))
-    fit = tq.workflow("grade ~ x1", tq.logistic_reg()).fit(data)
-    bare, whole = fit.predict(data, type="prob"), fit.augment(data)
-    as_text = frame(as_pandas(whole).astype({".pred_class": str}))
-    for rows in (bare, as_text):
-        with pytest.warns(tq.TidyuqWarning, match='event is taken to be "good".*event="poor"'):
-            tq.make_class_pred(rows, **options)
-    assert event_of(tq.make_class_pred(whole, **options)) == "poor"
-    assert event_of(tq.make_class_pred(bare, event="good", **options)) == "good"
-    tq.make_class_pred(bare, threshold=0.5, buffer=0.1)
-    tq.make_class_pred(bare[[".pred_good", ".pred_poor"]], **options)
-    tq.make_class_pred(frame({".pred_yes": [0.3], ".pred_no": [0.7]}), **options)
-    tq.make_class_pred(frame({".pred_no": [0.3], ".pred_yes": [0.7]}), **options)
-
-
 @pytest.mark.parametrize("event", [None, "poor"])
 def test_a_saved_calibrator_knows_whether_its_event_was_given(event, frame, tmp_path):
     data = frame(graded(["poor", "good"]))

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from calibration_support import estimator, pred_columns, pred_matrix, predictions, validator
+from calibration_support import (
+    estimator,
+    isotonic_peer,
+    pred_columns,
+    pred_matrix,
+    predictions,
+    validator,
+)
 from numpy.testing import assert_allclose
 from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -130,13 +137,22 @@ class Given(ClassifierMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("task", ["two classes", "several classes"])
-@pytest.mark.parametrize("family", ["temperature", "isotonic"])
-def test_maps_match_scikit_learns_calibrated_classifier(family, task, frame):
+def test_isotonic_is_scikit_learns_but_for_its_ends(task, frame):
+    data, new = predictions(task), predictions(task, seed=1)
+    peer = [isotonic_peer(data[c], ".pred_" + data["y"] == c, new[c]) for c in pred_columns(task)]
+    ours = tq.cal_estimate_isotonic(frame(data), "y").predict(frame(new))
+    assert_allclose(pred_matrix(ours, task), (peer / np.sum(peer, axis=0)).T, atol=1e-6)
+
+
+@pytest.mark.parametrize("task", ["two classes", "several classes"])
+def test_temperature_matches_scikit_learns_calibrated_classifier(task, frame):
     data, new = predictions(task), predictions(task, seed=1)
     data, new = (one[pred_matrix(one, task).min(axis=1) > 1e-6] for one in (data, new))
     x, y = pred_matrix(data, task), (".pred_" + data["y"]).map(pred_columns(task).index)
-    peer = CalibratedClassifierCV(FrozenEstimator(Given().fit(x, y)), method=family).fit(x, y)
-    ours = estimator(family)(frame(data), "y").predict(frame(new))
+    peer = CalibratedClassifierCV(FrozenEstimator(Given().fit(x, y)), method="temperature").fit(
+        x, y
+    )
+    ours = tq.cal_estimate_temperature(frame(data), "y").predict(frame(new))
     assert_allclose(pred_matrix(ours, task), peer.predict_proba(pred_matrix(new, task)), atol=1e-6)
 
 
@@ -183,7 +199,9 @@ def test_venn_abers_equals_refitting_with_each_label(seed, frame):
     ours = calibrator.predict(frame({".pred_0": 1 - new, ".pred_1": new}))
     for label, end, other in [(0, "lower", "upper"), (1, "upper", "lower")]:
         refits = [
-            IsotonicRegression().fit([*p, one], [*y, label], [*w, 1]).predict([one])[0]
+            IsotonicRegression()
+            .fit([*p, one], [*y, label], [*(w * w.sum() / (w @ w)), 1])
+            .predict([one])[0]
             for one in new
         ]
         assert_allclose(values(ours, f".pred_1_{end}"), refits, atol=1e-12)

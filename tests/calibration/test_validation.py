@@ -47,7 +47,12 @@ def looped(fits, data, **options):
         copies = np.bincount(split.in_id, minlength=len(data))[others[".row"]]
         others["share"] = others["w"] * copies / others["count"]
         if copies.any():
-            calibrator = tq.cal_estimate_beta(others, "event", weights="share", **options)
+            calibrator = tq.cal_estimate_beta(
+                others.drop(columns=".row"),
+                "event",
+                weights=tq.sampling_weights("share"),
+                **options,
+            )
             results.append(tq.cal_apply(own, calibrator))
     return pd.concat(results)
 
@@ -65,7 +70,7 @@ def looped(fits, data, **options):
 )
 def test_a_split_learns_from_other_splits_predictions_of_its_rows(scheme, by, frame):
     data = rows(500)
-    fits = fitted(scheme(frame(data)), weights="w")
+    fits = fitted(scheme(frame(data)), weights=tq.sampling_weights("w"))
     ours, expected = calibrated(tq.cal_validate_beta(fits, by=by)), looped(fits, data, by=by)
     assert list(ours[".row"]) == list(expected[".row"])
     assert list(ours[".pred_class"]) == list(expected[".pred_class"])
@@ -75,15 +80,16 @@ def test_a_split_learns_from_other_splits_predictions_of_its_rows(scheme, by, fr
 def test_weights_can_be_given_after_the_fits(frame):
     data = rows()
     fits = fitted(tq.vfold_cv(frame(data), 3, seed=1))
-    result = tq.cal_validate_beta(fits, weights="w")
+    result = tq.cal_validate_beta(fits, weights=tq.sampling_weights("w"))
     assert_allclose(calibrated(result)[".pred_yes"], looped(fits, data)[".pred_yes"], atol=1e-6)
-    assert values(tq.cal_table_breaks(result), "total").sum() == 2 * data["w"].sum()
+    effective = data["w"].sum() ** 2 / (data["w"] ** 2).sum()
+    assert_allclose(values(tq.cal_table_breaks(result, num_breaks=1), "total"), [effective] * 2)
 
 
 def test_time_windows_skip_the_split_with_no_earlier_predictions(frame):
     data = rows(400)
     windows = tq.sliding_window(frame(data), lookback=99, assess_stop=60, step=60)
-    fits = fitted(windows, weights="w")
+    fits = fitted(windows, weights=tq.sampling_weights("w"))
     with pytest.warns(tq.TidyuqWarning, match="1 of 5 calibrations failed"):
         result = tq.cal_validate_beta(fits)
     assert_allclose(calibrated(result)[".pred_yes"], looped(fits, data)[".pred_yes"], atol=1e-6)
@@ -134,10 +140,11 @@ def test_a_splits_calibrator_never_sees_its_assessment_outcomes(frame):
 
 def test_estimation_pools_a_rows_predictions_by_their_count(frame):
     data = rows()
-    fits = fitted(tq.bootstraps(frame(data), 5, seed=1), weights="w")
+    fits = fitted(tq.bootstraps(frame(data), 5, seed=1), weights=tq.sampling_weights("w"))
     made = as_pandas(tq.collect_predictions(fits, by="g"))
     made["share"] = made["w"] / made.groupby(".row")[".row"].transform("size")
-    expected = tq.cal_estimate_beta(made, "event", weights="share", by="g")
+    shared = tq.sampling_weights("share")
+    expected = tq.cal_estimate_beta(made, "event", weights=shared, by="g")
     ours = tq.cal_estimate_beta(fits, by="g")
     assert_allclose(ours.predict(made)[".pred_yes"], expected.predict(made)[".pred_yes"])
     assert f"{made['.row'].nunique()} rows in 3 groups" in repr(ours)

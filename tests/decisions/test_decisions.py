@@ -174,3 +174,31 @@ def test_predictions_and_their_bounds_are_limited(frame):
         tq.bound_prediction(data, lower_limit=1, upper_limit=0)
     with pytest.raises(tq.TidyuqError, match="`lower_limit` must be a number"):
         tq.bound_prediction(data, lower_limit="0")
+
+
+def test_the_cheapest_threshold_of_a_rare_event_is_tried(frame):
+    data = frame({"y": [0] * 995 + [1] * 5, ".pred_1": [0.001] * 995 + [0.005] * 5})
+    found = as_pandas(tq.threshold_perf(data, "y", costs={"fn": 500, "fp": 1}))
+    cost = by_key(found[found[".metric"] == "expected_cost"], ".threshold", ".estimate")
+    assert cost[0.005] == 0
+
+
+def test_a_thinned_result_keeps_the_best_threshold(frame):
+    random = np.random.default_rng(0)
+    p = np.sort(random.random(50_000))
+    y = random.random(len(p)) < p
+    found = tq.threshold_perf(frame({"y": y * 1, ".pred_1": p}), "y", costs={"fn": 3, "fp": 1})
+    cost = as_pandas(found).query("`.metric` == 'expected_cost'")[".estimate"]
+    every_cost = (3 * np.cumsum(y) + (~y).sum() - np.cumsum(~y)) / len(p)
+    assert cost.min() == pytest.approx(every_cost.min(), rel=1e-12)
+    assert len(cost) < 5200
+
+
+def test_one_named_column_makes_its_class_the_event(frame):
+    data = frame({"y": ["browser", "buyer"], ".pred_buyer": [0.2, 0.4]})
+    named = data, "y", ".pred_buyer"
+    assert classes(tq.make_class_pred(*named, threshold=0.3)) == ["browser", "buyer"]
+    assert values(tq.threshold_perf(*named, thresholds=0.3, metrics=tq.j_index), ".estimate") == [1]
+    for result in (tq.cal_table_breaks(*named), tq.pr_auc(*named)):
+        assert set(result[".event"]) == {"buyer"}
+    assert set(tq.threshold_perf(*named, event="browser")[".event"]) == {"browser"}

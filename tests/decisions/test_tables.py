@@ -110,7 +110,7 @@ def test_degenerate_rows_give_a_curve_within_its_band(y, p, ends, smooth, frame)
 def test_weights_are_repeats_and_groups_are_apart(table, frame):
     rows = simulated(np.sqrt).assign(w=np.arange(400) % 3, g=["a", "b"] * 200)
     rows.loc[0, "g"] = "weightless"
-    found = as_pandas(table(frame(rows), "y", weights="w", by="g"))
+    found = as_pandas(table(frame(rows), "y", weights=tq.frequency_weights("w"), by="g"))
     assert found["g"].unique().tolist() == ["a", "b"]
     repeated = rows.loc[rows.index.repeat(rows["w"])].query("g == 'b'")
     assert_same(found.query("g == 'b'").drop(columns="g"), table(repeated, "y"), atol=1e-5)
@@ -159,7 +159,9 @@ def test_bad_options_are_named(table, options):
 
 def test_bins_of_equal_count_have_equal_weight(frame):
     data = frame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.2, 0.3, 0.4], "w": [3, 1, 1, 1]})
-    table = tq.cal_table_breaks(data, "y", num_breaks=2, binning="count", weights="w")
+    table = tq.cal_table_breaks(
+        data, "y", num_breaks=2, binning="count", weights=tq.frequency_weights("w")
+    )
     assert list(table["total"]) == [3, 3]
 
 
@@ -172,6 +174,9 @@ def test_groups_that_are_tabled_together_get_their_own_tables(frame, table, clas
         y=random.choice(list(classes), 400), g=np.arange(400) % 5, w=random.integers(0, 3, 400)
     )
     data.loc[data["g"] == 2, "w"] = 0
-    alone = [table(data[data["g"] == g], "y", by="g", weights="w") for g in (0, 1, 3, 4)]
-    found = as_pandas(table(frame(data), "y", by="g", weights="w"))
+    alone = [
+        table(data[data["g"] == g], "y", by="g", weights=tq.frequency_weights("w"))
+        for g in (0, 1, 3, 4)
+    ]
+    found = as_pandas(table(frame(data), "y", by="g", weights=tq.frequency_weights("w")))
     pd.testing.assert_frame_equal(found, pd.concat(alone, ignore_index=True), check_dtype=False)

@@ -25,7 +25,7 @@ def rectangles(plot):
 )
 def test_the_data_is_the_table(kind, options, frame):
     data = frame(reference("binary_input").assign(w=lambda rows: rows.index % 3))
-    options = {**options, "conf_level": 0.8, "event": "WS", "weights": "w"}
+    options = {**options, "conf_level": 0.8, "event": "WS", "weights": tq.frequency_weights("w")}
     plot = getattr(tq, f"cal_plot_{kind}")(data, "truth", **options)
     table = getattr(tq, f"cal_table_{kind}")(data, "truth", **options)
     assert values(plot.data, "upper") == pytest.approx(values(table, "upper"))
@@ -51,7 +51,7 @@ def test_classes_get_panels_in_their_declared_order(frame):
 
 def test_the_histogram_counts_predictions_below_the_curve(frame):
     data = frame({"y": [0, 1, 1], ".pred_1": [0.1, 0.1, 0.9], "w": [1, 3, 1]})
-    plot = tq.cal_plot_breaks(data, "y", weights="w")
+    plot = tq.cal_plot_breaks(data, "y", weights=tq.frequency_weights("w"))
     bars = rectangles(plot)
     heights = bars[".top"] - plot.coordinates.limits.y[0]
     assert ((bars[".left"] + bars[".right"]) / 2).tolist() == pytest.approx([0.1, 0.9])
@@ -70,7 +70,7 @@ def test_the_regression_curve_is_the_mean_outcome(frame):
     x = random.uniform(-2, 2, 20_000)
     y = x**2 + random.normal(size=len(x))
     data = frame({"y": y, ".pred": x, "w": 2})
-    plot = tq.cal_plot_regression(data, "y", weights="w")
+    plot = tq.cal_plot_regression(data, "y", weights=tq.frequency_weights("w"))
     assert values(plot.data, ".observed") == pytest.approx(plot.data[".pred"] ** 2, abs=0.15)
     assert rectangles(plot)[".rows"].sum() == 40_000
     line = tq.cal_plot_regression(data, "y", smooth=False, conf_level=0.8).data

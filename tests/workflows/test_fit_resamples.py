@@ -24,7 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from support import as_pandas, by_key, linear_columns, values
 
 import tidyuq as tq
-from tidyuq.decisions.forecasts import prediction_table
+from tidyuq.decisions.forecasts import GroupedPredictions
 from tidyuq.workflows.result_columns import fitted_results
 
 DATA = pd.DataFrame(linear_columns(80))
@@ -340,8 +340,9 @@ def test_a_row_that_many_splits_predict_counts_as_its_own_weight_in_all():
     fits = tq.fit_resamples(
         repeated, tq.workflow("y ~ x1", tq.linear_reg()), weights=tq.sampling_weights("w")
     )
-    source = prediction_table(fits, None, None, None)
-    np.testing.assert_allclose(source.table.frame.groupby(".row")[source.weights].sum(), data["w"])
+    (part,) = GroupedPredictions.read(fits, None, None, None, None, type="numeric").parts.values()
+    totals = np.bincount(part.own_table.numbers(".row").astype(int), part.weights)
+    np.testing.assert_allclose(totals / totals.sum(), data["w"] / data["w"].sum())
 
 
 @pytest.mark.filterwarnings("ignore:Of 20 assessment sets")

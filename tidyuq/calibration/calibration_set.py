@@ -1,6 +1,6 @@
 """The rows that a calibrator learns from, and blocks of weight vectors over them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,8 @@ import numpy as np
 from tidyuq._core.checks import show
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.clipping import ClipLimits, Ends, extremes
+from tidyuq.calibration.softening import soften
+from tidyuq.predictions import Weights
 
 # Scores closer than this are one score, as in scikit-learn; slopes between them would overflow.
 TIE = 1e-15
@@ -29,6 +31,28 @@ class CalibrationSet:
     """The class that each value of `y` stands for; none for numbers."""
     where: str = ""
     """Names the group in messages, as in ` where site = "north"`."""
+    weighting: Weights | None = None
+    are_probabilities: bool = False
+    rests: Floats | None = None
+    """For the probabilities of two classes, those of the class that is not the event."""
+
+    def require_size(self, subject: str) -> None:
+        """Raise if the weights do not say how many rows there are, on which `subject` depends."""
+        if self.weighting is not None:
+            self.weighting.require_kind(subject)
+
+    @cached_property
+    def extreme_rows(self) -> Ints:
+        """The rows with a probability that is not 0, and yet is tied with it."""
+        given = self.scores.T if self.rests is None else (self.scores, self.rests)
+        return np.flatnonzero(np.any([(one > 0) & (one < TIE) for one in given], axis=0))
+
+    @cached_property
+    def softened(self) -> tuple["CalibrationSet", Ints]:
+        """The sample with softened probabilities, and the order of rows in that."""
+        scores = soften(self.scores, self.rests)
+        order = np.arange(len(scores)) if self.is_multiclass else np.argsort(scores)
+        return replace(self, scores=scores[order], y=self.y[order], rests=None), order
 
     @property
     def is_multiclass(self) -> bool:
@@ -54,14 +78,15 @@ class CalibrationSet:
         for name, scores, y in zip(self.classes, self.scores.T, self.indicators, strict=True):
             order = np.argsort(scores)
             where = f"{self.where} (class {show(name)} against the rest)"
-            binary = CalibrationSet(scores[order], y[order], (f"not {name}", name), where)
+            classes = f"not {name}", name
+            binary = CalibrationSet(scores[order], y[order], classes, where, self.weighting)
             parts.append((binary, order))
         return parts
 
 
 @dataclass(frozen=True, eq=False)
 class Weightings:
-    """A block of weight vectors over a sample."""
+    """A block of weight vectors over a sample. Each adds up to the rows that it is worth."""
 
     sample: CalibrationSet
     weights: Floats
@@ -118,6 +143,7 @@ class Weightings:
 
         A row gives up 1 / (its class's count + 2), in equal parts to the other classes.
         """
+        self.sample.require_size("the smoothed targets of separated classes")
         members = self.sample.members
         doubt = (1 / (self.counts[at] + 2)) @ members
         return np.asarray(np.where(members, 1 - doubt, doubt / (len(members) - 1)))

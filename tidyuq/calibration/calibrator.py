@@ -18,10 +18,11 @@ from tidyuq.calibration.inputs import (
     CalibrationInputs,
     inputs_from_frame,
     inputs_from_results,
+    rests_of,
     results_to_calibrate,
     scores_of,
 )
-from tidyuq.calibration.method import Bounded, Map, Method, guarded
+from tidyuq.calibration.method import Map, Method, guarded, has_bounds, mapped
 from tidyuq.predictions import Classes, Predictions, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
@@ -56,9 +57,9 @@ class Calibration(Step):
         for group, members in enumerate(inputs.by_group(usable, groups)):
             if not len(members) or not method.learns:
                 continue
-            sample, rows, weights = inputs.sample(members, groups, group, [method])
-            weights = np.ones(len(rows)) if weights is None else weights
-            attempts = guarded(method, sample)(Weightings.of(sample, weights[None]))
+            sample, rows, size = inputs.sample(members, groups, group, [method])
+            weights = np.ones((1, len(rows))) if size is None else size.counts()
+            attempts = guarded(method, sample)(Weightings.of(sample, weights))
             raise_if_all_failed(attempts)
             replay_warnings(attempts)
             assert attempts[0].value is not None
@@ -85,7 +86,8 @@ class FittedCalibration(FittedStep):
             return predictions
         old = predictions.expressed_as(self.columns.outcome)
         outcome, table = old.outcome, old.own_table
-        values, *bounds = self._mapped(table, scores_of(old, self.columns.type))
+        kind = self.columns.type
+        values, *bounds = self._mapped(table, scores_of(old, kind), rests_of(old, kind))
         found = outcome.estimates(values, with_class="class" in old.estimates)
         new = {outcome.main_type: found[outcome.main_type], **found}
         if "class" in new and "equivocal" in old.estimates:
@@ -117,9 +119,9 @@ class FittedCalibration(FittedStep):
 
     @property
     def _has_bounds(self) -> bool:
-        return any(isinstance(one, Bounded) for one in self.maps.values())
+        return any(has_bounds(one) for one in self.maps.values())
 
-    def _mapped(self, table: Table, scores: Floats) -> Floats:
+    def _mapped(self, table: Table, scores: Floats, rests: Floats | None = None) -> Floats:
         """Each row's calibrated values and then, if the maps have them, its two bounds."""
         groups = group_rows(table, self.by)
         results = np.full((3 if self._has_bounds else 1, *scores.shape), np.nan)
@@ -136,10 +138,9 @@ class FittedCalibration(FittedStep):
             )
         for key, rows in zip(groups.keys, groups.rows, strict=True):
             if (one := self.maps.get(key)) is not None:
-                own = take_rows(scores, rows)
-                results[0, rows] = one(own)
-                if isinstance(one, Bounded):
-                    results[1:, rows] = one.bounds(own)
+                own = take_rows(scores, rows), None if rests is None else take_rows(rests, rows)
+                values = mapped(one, *own, of_classes=isinstance(self.columns, ClassColumns))
+                results[: len(values), rows] = values
         results[:, np.flatnonzero(is_missing(scores))] = np.nan
         return results
 
@@ -236,8 +237,8 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:
     --------
     >>> import pandas as pd, tidyuq as tq
     >>> rows = pd.DataFrame({"y": [0, 1, 0, 1], ".pred_1": [0.1, 0.2, 0.3, 0.4]})
-    >>> tq.cal_apply(rows, tq.cal_estimate_isotonic(rows, "y"))[".pred_1"].tolist()
-    [0.0, 0.5, 0.5, 1.0]
+    >>> tq.cal_apply(rows, tq.cal_estimate_isotonic(rows, "y"))[".pred_1"].round(2).tolist()
+    [0.2, 0.5, 0.5, 0.8]
     """
     table = Table.of(data, allow_empty=True)
     check_instance(

@@ -11,7 +11,7 @@ from tidyuq._core.arrays import rows_by_code, take_rows
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._frames import Groups, Name, Names, Table, as_names, refuse_mixture
+from tidyuq._frames import Groups, Name, Names, Table, as_names, refuse_mixture, repeated_rows
 from tidyuq.calibration.calibration_set import CalibrationSet
 from tidyuq.calibration.method import Method, Target
 from tidyuq.predictions import (
@@ -33,6 +33,7 @@ from tidyuq.predictions.columns import (
     ScoreColumns,
 )
 from tidyuq.predictions.finding import usual_type
+from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fits import Fits
@@ -90,11 +91,8 @@ class CalibrationInputs:
 
     def sample(
         self, members: Ints, groups: Groups, group: int, methods: Sequence[Method]
-    ) -> tuple[CalibrationSet, Ints, Floats | None]:
-        """The sample of some ascending entries, and their rows and weights in its order.
-
-        The predictions of one row share its weight.
-        """
+    ) -> tuple[CalibrationSet, Ints, SampleSize | None]:
+        """The sample of some ascending entries, and their rows and any weights in its order."""
         entries: Ints | slice = slice(None) if len(members) == len(self.rows) else members
         scores = take_rows(self.scores, entries)
         if scores.ndim == 1 and any(method.needs_order for method in methods):
@@ -106,16 +104,24 @@ class CalibrationInputs:
         if isinstance(classes, Classes) and len(classes) == 2:
             y = (y == classes.event).astype(float)
             names = (names[1 - classes.event], classes.event_name)
-        rows, weights = self.rows[entries], self.predictions.weights
-        weights = None if weights is None else weights[entries]
-        if self._repeats_rows:
-            weights = (1 if weights is None else weights) / np.bincount(rows).take(rows)
+        read, size = self.predictions, None
+        if read.weights is not None or self._repeated is not None:
+            size = SampleSize.of(
+                read.row_weights[entries],
+                read.weighting,
+                None if self._repeated is None else self._repeated[entries],
+                shares_weights=read.rows is not None,
+            )
         where = f" where {groups.describe(group)}" if groups.names else ""
-        return CalibrationSet(scores, y, names, where), rows, weights
+        rests = rests_of(read, self.columns.type, entries)
+        are_probabilities = self.columns.type == "prob"
+        sample = CalibrationSet(scores, y, names, where, read.weighting, are_probabilities, rests)
+        return sample, self.rows[entries], size
 
     def n_distinct(self, members: Ints | slice) -> int:
         """How many of the table's rows these entries predict."""
-        return int(np.count_nonzero(np.bincount(self.rows[members])))
+        rows = self.rows if self._repeated is None else self._repeated
+        return int(np.count_nonzero(np.bincount(rows[members])))
 
     def suited(self, method: Method) -> Method:
         """The method's form for this kind of prediction; an error if it has none."""
@@ -130,8 +136,11 @@ class CalibrationInputs:
         return method.on_scores() if isinstance(self.columns, ScoreColumns) else method
 
     @cached_property
-    def _repeats_rows(self) -> bool:
-        return self.predictions.rows is not None and self.n_distinct(slice(None)) < len(self.rows)
+    def _repeated(self) -> Ints | None:
+        """A code for each entry's row, if some row has several entries."""
+        if self.predictions.rows is None:
+            return repeated_rows(self.predictions.data)
+        return self.rows if np.bincount(self.rows).max(initial=0) > 1 else None
 
 
 def scores_of(predictions: Predictions, kind: PredictionType) -> Floats:
@@ -139,6 +148,15 @@ def scores_of(predictions: Predictions, kind: PredictionType) -> Floats:
     values = predictions.estimates[kind]
     is_binary = kind == "prob" and values.shape[1] == 2
     return values[:, predictions.classes.event] if is_binary else values
+
+
+def rests_of(
+    predictions: Predictions, kind: PredictionType, entries: Ints | slice = slice(None)
+) -> Floats | None:
+    """Of two classes' probabilities, those that `scores_of` leaves out."""
+    values = predictions.estimates[kind]
+    is_binary = kind == "prob" and values.shape[1] == 2
+    return values[:, 1 - predictions.classes.event][entries] if is_binary else None
 
 
 def inputs_from_frame(

@@ -6,8 +6,8 @@ scores, whose rows are blanked afterwards.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol, Self, runtime_checkable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, Protocol, Self, TypeGuard
 
 import numpy as np
 
@@ -16,9 +16,16 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, TidyuqWarning
 from tidyuq._core.objects import Floats
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+from tidyuq.calibration.softening import TEMPERATURE, soften
 
 Target = Literal["two classes", "several classes", "numbers"]
 SMOOTHED_TARGETS = "the fit uses Platt's smoothed targets in place of 0 and 1"
+# The least distance from 1 that a double can hold. It serves at 0 too, for the other class's sake.
+_LEAST_DOUBT = 2.0**-53
+# A slope times a score of this size is still finite.
+_LARGEST_SCORE = 1e150
+# Softening must raise the log-likelihood by this much, about what a test at 5% asks.
+_LEAST_GAIN = 2.0
 
 
 class Map(Protocol):
@@ -26,7 +33,6 @@ class Map(Protocol):
         """Calibrated predictions, in the shape of the scores."""
 
 
-@runtime_checkable
 class Bounded(Protocol):
     """A map that also says how sure it is."""
 
@@ -55,6 +61,32 @@ class AgainstRest:
         # Where every map says 0, no class is favoured.
         values[:, ~values.any(axis=0)] = 1
         return np.asarray((values / sum(values)).T)
+
+
+@dataclass(frozen=True, eq=False)
+class Softened:
+    """A map of softened probabilities."""
+
+    map: Map
+    temperature: float = TEMPERATURE
+
+    def __call__(self, scores: Floats) -> Floats:
+        return self.map(soften(scores, None, self.temperature))
+
+
+def mapped(one: Map, scores: Floats, rests: Floats | None, *, of_classes: bool) -> list[Floats]:
+    """The calibrated values, in which no probability is 0 or 1, and any bounds on them."""
+    if not of_classes:
+        return [one(scores)]
+    if isinstance(one, Softened):
+        scores, one = soften(scores, rests, one.temperature), one.map
+    scores = np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
+    values = np.clip(one(scores), _LEAST_DOUBT, 1 - _LEAST_DOUBT)
+    return [values, *one.bounds(scores)] if has_bounds(one) else [values]
+
+
+def has_bounds(one: Map) -> TypeGuard[Bounded]:
+    return hasattr(one.map if isinstance(one, Softened) else one, "bounds")
 
 
 @dataclass(frozen=True)
@@ -107,6 +139,11 @@ class Method:
         """Whether it asks for unbounded scores, even where there are probabilities too."""
         return False
 
+    @property
+    def may_soften(self) -> bool:
+        """Whether probabilities that it cannot tell apart may be softened first."""
+        return True
+
     def on_scores(self) -> Self:
         """Its form for predictions that are unbounded scores."""
         if self.needs_probabilities:
@@ -122,8 +159,9 @@ class Method:
 
 def guarded(method: Method, sample: CalibrationSet) -> GuardedLearner:
     """The method's learner, shielded from missing classes and from constant scores."""
-    fit = _against_rest if sample.is_multiclass and not method.is_joint else _directly
-    learn = fit(method, sample)
+    learn = _learner(method, sample)
+    if sample.are_probabilities and method.may_soften and len(sample.extreme_rows):
+        learn = _or_softened(learn, method, sample)
 
     def attempts(weightings: Weightings) -> list[Attempt[Map]]:
         n_classes = weightings.counts.shape[1]
@@ -150,6 +188,39 @@ def missing_rows_error(sample: CalibrationSet, has_rows: Sequence[bool]) -> Tidy
         f"The calibration data has no row of class {listing(absent)}{sample.where}, and a "
         "calibrator needs each class. Add rows, or merge groups."
     )
+
+
+def _learner(method: Method, sample: CalibrationSet) -> GuardedLearner:
+    fit = _against_rest if sample.is_multiclass and not method.is_joint else _directly
+    return fit(method, sample)
+
+
+def _or_softened(plain: GuardedLearner, method: Method, sample: CalibrationSet) -> GuardedLearner:
+    """Softens where that fits clearly better. Elsewhere huge logits would outweigh the others."""
+    soft, order = sample.softened
+    softly = _learner(method, soft)
+
+    def height(one: Map | None, weights: Floats) -> float:
+        assert one is not None
+        values = mapped(one, sample.scores, sample.rests, of_classes=True)[0]
+        by_class = values.T if sample.is_multiclass else np.array([1 - values, values])
+        return float(weights @ np.log((by_class * sample.indicators).sum(axis=0)))
+
+    def learn(weightings: Weightings) -> list[Attempt[Map]]:
+        attempts = plain(weightings)
+        for at in np.flatnonzero(weightings.weights[:, sample.extreme_rows].any(axis=1)).tolist():
+            weights = weightings.weights[at]
+            (rival,) = softly(Weightings.of(soft, weights[None, order]))
+            assert rival.value is not None
+            rival = replace(rival, value=Softened(rival.value))
+            gain = height(rival.value, weights) - height(attempts[at].value, weights)
+            if gain > 0:
+                sample.require_size("the maps of probabilities within 1e-15 of 0 or 1")
+            if gain > _LEAST_GAIN or weightings.constant[at]:
+                attempts[at] = rival
+        return attempts
+
+    return learn
 
 
 def _directly(method: Method, sample: CalibrationSet) -> GuardedLearner:

@@ -22,14 +22,16 @@ from tidyuq.calibration.inputs import (
     CalibrationInputs,
     inputs_from_frame,
     inputs_from_results,
+    rests_of,
     results_to_calibrate,
     scores_of,
 )
-from tidyuq.calibration.method import Map, Method, guarded, missing_rows_error
+from tidyuq.calibration.method import Map, Method, guarded, mapped, missing_rows_error
 from tidyuq.metrics.engine import Metric, check_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE
 from tidyuq.metrics.probability import BRIER_CLASS
 from tidyuq.predictions import Classes, Predictions, is_missing
+from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.batches import SplitBatches
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
@@ -70,6 +72,8 @@ def validate_calibrators(
         targets = HeldOut(inputs.predictions.take(rows), sizes)
         repeats = np.zeros(len(splits), np.intp)
         entry_repeats = np.zeros(len(inputs.rows), np.intp)
+    if inputs.predictions.weighting is not None:
+        inputs.predictions.weighting.refuse_counts()
     suited = list(map(inputs.suited, methods(inputs) if callable(methods) else methods))
     chosen, scores = _metrics(metrics, inputs), scores_of(targets.predictions, inputs.columns.type)
 
@@ -80,9 +84,10 @@ def validate_calibrators(
     for position, entries, attempts in _maps_by_split(
         learning, inputs, splits, targets, groups, repeats, entry_repeats
     ):
+        own = scores[entries], rests_of(targets.predictions, inputs.columns.type, entries)
         for values, one in zip(calibrated.values(), attempts, strict=True):
             if one.value is not None:
-                values[entries] = one.value(scores[entries])
+                values[entries] = mapped(one.value, *own, of_classes=inputs.target != "numbers")[0]
             earlier = notes[position]
             warnings = tuple(dict.fromkeys(earlier.warnings + one.warnings))
             notes[position] = Attempt(None, earlier.error or one.error, warnings)
@@ -203,7 +208,7 @@ def _learn(
     methods: Sequence[Method],
     sample: CalibrationSet,
     rows: Ints,
-    shares: Floats | None,
+    size: SampleSize | None,
     weigh: Weigh,
     count: int,
 ) -> Iterator[Sequence[Attempt[Map]]]:
@@ -213,5 +218,5 @@ def _learn(
         return
     learners = [guarded(method, sample) for method in methods]
     for weights in weigh(rows):
-        weightings = Weightings.of(sample, weights if shares is None else weights * shares)
+        weightings = Weightings.of(sample, weights if size is None else size.counts(weights))
         yield from zip(*(learn(weightings) for learn in learners), strict=True)

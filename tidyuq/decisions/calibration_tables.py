@@ -55,7 +55,8 @@ def cal_table_breaks(
     DataFrame
         For each bin that has rows: ``.event``, ``predicted_midpoint``, ``predicted_mean``,
         ``event_rate``, ``events``, ``total``, the rate's ``lower`` and ``upper`` bound, and the
-        edges ``bin_lower`` and ``bin_upper``.
+        edges ``bin_lower`` and ``bin_upper``. With sampling weights, ``total`` is the bin's
+        effective sample size. Predictions that share a ``.row`` count as one row in all.
 
     Examples
     --------
@@ -230,5 +231,6 @@ def grid_across(values: Floats) -> Floats:
 def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
     limits, grid = limits_of(rows.probabilities), grid_across(rows.probabilities)
     x, at = logit(rows.probabilities, limits), logit(grid, limits)
-    prob, lower, upper = smoother.band(x, rows.occurred.astype(float), rows.weights, BINOMIAL, at)
+    (counts,) = rows.size.counts()
+    prob, lower, upper = smoother.band(x, rows.occurred.astype(float), counts, BINOMIAL, at)
     return {"estimate": grid, "prob": prob, "lower": lower, "upper": upper}

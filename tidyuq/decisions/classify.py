@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tidyuq._core.checks import listing, show
-from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import (
@@ -25,8 +25,7 @@ from tidyuq._frames import (
 from tidyuq.decisions.thresholds import check_thresholds
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
-from tidyuq.predictions.classes import conventional_event
-from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER, ClassColumns
+from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER
 from tidyuq.predictions.finding import one_column
 from tidyuq.predictions.reading import equivocal_rows, read_new_predictions, with_equivocal
 from tidyuq.workflows.step import FittedStep, Step
@@ -104,7 +103,7 @@ def make_class_pred(
         A column of observed classes, for their names, order and dtype. By default these come from
         ``.pred_class`` if there is one, and else from the names of the probability columns.
     estimate, event
-        As in `brier_class`.
+        As in `brier_class`. If `estimate` names one class's column, that class is the event.
     threshold : float, optional
         Of two classes, the event is predicted from this probability up; 0.5 by default. Of more,
         the likeliest class is predicted.
@@ -133,9 +132,6 @@ def make_class_pred(
     table = Table.of(data, allow_empty=True)
     read = with_equivocal(read_new_predictions(table, truth, estimate, "prob", event))
     decided = Threshold(threshold, buffer, min_prob).apply(read)
-    is_lopsided = threshold not in (None, 0.5) or len(set(as_names(buffer))) > 1
-    if is_lopsided and isinstance(read.columns, ClassColumns):
-        _warn_of_lost_order(table, read.columns)
     return decided.only("class", "equivocal").to_frame()
 
 
@@ -223,20 +219,6 @@ def bound_prediction(
     return table.assign(
         {name: np.clip(table.numbers(name, allow_infinite=True), low, high) for name in names}
     )
-
-
-def _warn_of_lost_order(table: Table, found: ClassColumns) -> None:
-    """Warn if the first column, which is a fit's own event, is not the one taken as the event."""
-    classes = found.classes
-    if classes.event_was_given or classes.template.declared or conventional_event(classes.names):
-        return
-    first = min(found.by_class, key=lambda label: table.names.index(found.by_class[label]))
-    if len(found.by_class) == 2 and first != classes.event_name:
-        warn(
-            f"The event is taken to be {show(classes.event_name)}, which sorts first, but the "
-            f"probability of {show(first)} stands first. Say which class `threshold` and `buffer` "
-            f"are for, as in `event={show(first)}`."
-        )
 
 
 def _probability(value: object, argument: str) -> Floats:

@@ -1,7 +1,7 @@
 """Held-out predictions in groups: what calibration tables, thresholds and plots summarise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -9,10 +9,21 @@ import numpy as np
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import wilson_interval
-from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, as_names, group_rows
+from tidyuq._frames import (
+    AnyFrame,
+    Frame,
+    Groups,
+    Name,
+    Names,
+    Table,
+    as_names,
+    group_rows,
+    repeated_rows,
+)
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
 from tidyuq.predictions.columns import EVENT
+from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.result_columns import PREDICTIONS, results_of
@@ -30,17 +41,14 @@ class PredictionTable:
 def prediction_table(
     data: Frame | Resamples, truth: Name | None, by: Names | None, weights: Weights | Name | None
 ) -> PredictionTable:
-    """A frame as it is, or a result's held-out predictions.
-
-    A row that several splits predict keeps all its predictions, each with weight 1/count.
-    """
+    """A frame as it is, or all of a result's held-out predictions."""
     if not isinstance(data, Resamples):
         table = Table.of(data)
         if truth is None:
             raise TidyuqError("`truth` is missing. Name the column of observed outcomes.")
         return PredictionTable(table, table.require(truth, "truth"), weights)
     results = results_of(data, PREDICTIONS, "data")
-    read, rows = results.held_out.predictions, results.held_out.rows
+    read = results.held_out.predictions
     check_truth(truth, outcome := read.outcome.column)
     weighting = Weights.of(weights, results.splits.table) or read.weighting
     weights = None if weighting is None else weighting.column
@@ -49,13 +57,7 @@ def prediction_table(
         # A class that only left-out rows have has no probability, and counts as missing.
         known = read.outcome.labels(np.tile(read.truth, len(results.candidates)))
         table = Table.of(table.assign({outcome: known}))
-    counts = np.bincount(rows)[rows]
-    if (counts == 1).all():
-        return PredictionTable(table, outcome, weighting)
-    shares = np.tile(1 / counts, len(results.candidates)) * (
-        1 if weighting is None else weighting.read(table)
-    )
-    return PredictionTable(Table.of(table.assign({".weight": shares})), outcome, ".weight")
+    return PredictionTable(table, outcome, weighting)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +66,13 @@ class Forecasts:
 
     probabilities: Floats
     occurred: Bools
-    weights: Floats
+    size: SampleSize
     given: Floats
     """The probabilities of all classes, which show how finely they were rounded."""
+
+    @property
+    def weights(self) -> Floats:
+        return self.size.weights
 
     def between(self, inner: Floats, conf_level: float, *, is_rounded: bool) -> dict[str, Floats]:
         """The rates in the bins that these edges cut. Each bin holds its upper edge."""
@@ -89,16 +95,19 @@ class Forecasts:
         first, last = np.searchsorted(ascending, cuts)
         size, weights = len(ascending) + 1, self.weights
         totals = (weights * self.occurred, weights * ~self.occurred, weights * self.probabilities)
-        running = np.cumsum([np.bincount(cells, one, size) for one in totals], axis=1)
-        events, others, predicted = running[:, last] - running[:, first]
-        kept = events + others > 0
-        events, total = events[kept], (events + others)[kept]
+        by_cell = [np.bincount(cells, one, size) for one in (*totals, *self.size.terms)]
+        running = np.cumsum(by_cell, axis=1, dtype=float)
+        sums = running[:, last] - running[:, first]
+        kept = sums[0] + sums[1] > 0
+        (events, others, predicted), total = sums[:3, kept], SampleSize.from_sums(sums[3:, kept])
+        weight = events + others
+        rate, events = events / weight, np.minimum(events * (total / weight), total)
         low, high = edges[:, kept]
         lower, upper = wilson_interval(events, total, conf_level)
         return {
             "predicted_midpoint": (low + high) / 2,
-            "predicted_mean": predicted[kept] / total,
-            "event_rate": events / total,
+            "predicted_mean": predicted / weight,
+            "event_rate": rate,
             "events": events,
             "total": total,
             "lower": lower,
@@ -118,6 +127,7 @@ class GroupedPredictions:
     groups: Groups
     parts: dict[int, Predictions]
     """By group, for those that have rows with weight."""
+    sizes: dict[int, SampleSize]
     truth: Name
     every_class: bool
     """Whether each of several classes takes its turn as the event."""
@@ -143,28 +153,48 @@ class GroupedPredictions:
         if not usable.any():
             raise TidyuqError("Every row without missing values has weight 0. Check `weights`.")
         kept = (rows[usable[rows]] for rows in groups.rows)
-        parts = {at: predictions.take(rows) for at, rows in enumerate(kept) if len(rows)}
-        return cls(groups, parts, source.truth, every_class=event is None)
+        repeated, weighting = repeated_rows(source.table), predictions.weighting
+        parts, sizes = {}, {}
+        for at, rows in enumerate(kept):
+            if len(rows):
+                part = predictions.take(rows)
+                sizes[at] = SampleSize.of(
+                    part.row_weights,
+                    weighting,
+                    None if repeated is None else repeated[rows],
+                    shares_weights=isinstance(data, Resamples),
+                )
+                parts[at] = replace(part, weights=sizes[at].weights)
+        return cls(groups, parts, sizes, source.truth, every_class=event is None)
+
+    def with_sizes(self) -> list[tuple[Predictions, SampleSize]]:
+        """The parts, for error bars and bands, which need to know what the weights stand for."""
+        for part in self.parts.values():
+            if part.weighting is not None:
+                part.weighting.require_kind("error bars and bands")
+        return [(part, self.sizes[at]) for at, part in self.parts.items()]
 
     def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> AnyFrame:
         """One block of rows for each group."""
-        blocks = [summarise(part) for part in self.parts.values()]
+        return self._joined([summarise(part) for part in self.parts.values()])
+
+    def _joined(self, blocks: list[dict[str, Floats]]) -> AnyFrame:
         sizes = [len(next(iter(block.values()))) for block in blocks]
         return self.groups.frame(np.repeat(list(self.parts), sizes), joined_columns(blocks))
 
     def table(self, summarise: Summary) -> AnyFrame:
         """One block of rows for each group and event."""
 
-        def by_event(part: Predictions) -> dict[str, Floats]:
+        def by_event(part: Predictions, size: SampleSize) -> dict[str, Floats]:
             classes, given, blocks = part.classes, part.estimates["prob"], []
             for code in classes.events if self.every_class else [classes.event]:
-                rows = Forecasts(given[:, code], part.truth == code, part.row_weights, given)
+                rows = Forecasts(given[:, code], part.truth == code, size, given)
                 block = summarise(rows)
-                size = len(next(iter(block.values())))
-                blocks.append({EVENT: np.full(size, classes.names[code]), **block})
+                length = len(next(iter(block.values())))
+                blocks.append({EVENT: np.full(length, classes.names[code]), **block})
             return joined_columns(blocks)
 
-        return self.frame(by_event)
+        return self._joined([by_event(*one) for one in self.with_sizes()])
 
 
 def joined_columns(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:

@@ -6,9 +6,10 @@ from numbers import Real
 
 import numpy as np
 
+from tidyuq._core.arrays import blocks
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.decisions.forecasts import GroupedPredictions
@@ -21,7 +22,8 @@ from tidyuq.resampling.table.resamples import Resamples
 
 EXPECTED_COST = "expected_cost"
 _CELLS = ("tp", "fn", "fp", "tn")
-_USUAL_THRESHOLDS = tuple(step / 100 for step in range(101))
+_ROUND_THRESHOLDS = np.arange(101) / 100
+_MOST_THRESHOLDS = 5000
 
 
 def _corner_distance(cells: Predictions) -> Scorer:
@@ -60,7 +62,9 @@ def threshold_perf(
     truth, estimate, by, weights, event
         As in `brier_class`. A result knows `truth` itself.
     thresholds : float or list of float, optional
-        By default 0, 0.01, ..., 1.
+        By default 0, 0.01, ..., 1 and every probability that occurs. If those are over 5,000, all
+        are tried, and the result keeps the round ones, 5,000 at even ranks, and those at which
+        each metric is least and greatest.
     metrics : metric, metric set or list of metrics, optional
         Metrics of predicted classes. By default ``sensitivity``, ``specificity``, ``j_index`` and
         ``distance``, which is (1 - sensitivity)² + (1 - specificity)².
@@ -95,8 +99,7 @@ def threshold_perf(
         prices = _check_costs(costs)
         scorer = Means(len(prices), lambda cells: [prices[cells]])
         chosen = (*chosen, Metric(EXPECTED_COST, "class", lambda cells: scorer))
-    thresholds = _USUAL_THRESHOLDS if thresholds is None else thresholds
-    cuts = check_thresholds(thresholds, "thresholds")
+    cuts = None if thresholds is None else check_thresholds(thresholds, "thresholds")
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     return held_out.frame(partial(_performance, chosen, cuts))
 
@@ -127,13 +130,16 @@ def _check_costs(costs: object) -> Floats:
     return np.array([given.get(cell, 0) for cell in _CELLS], float)
 
 
-def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> dict[str, Floats]:
+def _performance(
+    metrics: Sequence[Metric], chosen: Floats | None, rows: Predictions
+) -> dict[str, Floats]:
     classes, given = rows.classes, rows.estimates["prob"]
     if len(classes) != 2:
         raise TidyuqError(
             f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
             "outcome as one class against the rest, and name that class's column in `estimate`."
         )
+    cuts = np.union1d(_ROUND_THRESHOLDS, given[:, classes.event]) if chosen is None else chosen
     passed = np.searchsorted(cuts - slack(cuts, given), given[:, classes.event], "right")
     sums = np.bincount(2 * passed + ~rows.is_event, rows.weights, 2 * len(cuts) + 2).astype(float)
     counts = []
@@ -142,11 +148,26 @@ def _performance(metrics: Sequence[Metric], cuts: Floats, rows: Predictions) -> 
     # A threshold is a weight vector on four rows, one for each cell of the confusion matrix.
     codes = np.array([classes.event, 1 - classes.event])
     cells = Predictions(classes, np.repeat(codes, 2), {"class": np.tile(codes, 2)})
+    scorers, values = [one.prepare(cells) for one in metrics], np.empty((len(metrics), len(cuts)))
+    for block in blocks(len(cuts), 16 * len(_CELLS)):
+        weights = np.transpose([one[block] for one in counts])
+        values[:, block] = [score(weights) for score in scorers]
+    if chosen is None and len(cuts) > _MOST_THRESHOLDS:
+        kept = _worth_keeping(cuts, values)
+        cuts, values = cuts[kept], values[:, kept]
     size = len(cuts) * len(metrics)
     return {
         ".threshold": np.tile(cuts, len(metrics)),
         ".metric": np.repeat([one.name for one in metrics], len(cuts)),
         ".estimator": np.full(size, "binary"),
         ".event": np.full(size, classes.event_name),
-        ".estimate": np.concatenate([one.prepare(cells)(np.transpose(counts)) for one in metrics]),
+        ".estimate": values.ravel(),
     }
+
+
+def _worth_keeping(cuts: Floats, values: Floats) -> Ints:
+    """The places of the round thresholds, of some at even ranks, and of each metric's extremes."""
+    spread = np.linspace(0, len(cuts) - 1, _MOST_THRESHOLDS).astype(np.intp)
+    defined = [one for one in values if not np.isnan(one).all()]
+    extremes = [find(one) for one in defined for find in (np.nanargmin, np.nanargmax)]
+    return np.unique(np.r_[cuts.searchsorted(_ROUND_THRESHOLDS), spread, extremes].astype(np.intp))

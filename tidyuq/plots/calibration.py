@@ -48,6 +48,7 @@ from tidyuq.plots.canvas import (
 )
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.columns import EVENT, NUMBER
+from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.table.resamples import Resamples
 
 _BARS = 25
@@ -296,14 +297,14 @@ def _regression_plot(held_out: GroupedPredictions, smoother: Smoother) -> ggplot
         labs(x=f"Predicted {name}", y=f"Observed {name}"),
         *finish(panels.size(4.2, 4.0), ["The curve is the mean outcome.", note]),
     ]
-    means = frame([_mean_outcome(smoother, one) for one in parts])
+    means = frame([_mean_outcome(smoother, *one) for one in held_out.with_sizes()])
     return ggplot(means, aes(NUMBER, ".observed", group=".group")) + layers
 
 
-def _mean_outcome(smoother: Smoother, rows: Predictions) -> dict[str, Floats]:
+def _mean_outcome(smoother: Smoother, rows: Predictions, size: SampleSize) -> dict[str, Floats]:
     x = rows.estimates["numeric"]
     grid = grid_across(x)
-    mean, lower, upper = smoother.band(x, rows.truth, rows.row_weights, GAUSSIAN, grid)
+    mean, lower, upper = smoother.band(x, rows.truth, size.counts()[0], GAUSSIAN, grid)
     return {NUMBER: grid, ".observed": mean, "lower": lower, "upper": upper}
 
 

@@ -62,10 +62,12 @@ def one_column(table: Table, estimate: Names | None, default: str) -> Name:
 def find_probabilities(
     table: Table, truth_name: Name, truth: Labels, estimate: Names | None, event: object
 ) -> ProbabilityColumns:
-    """Match columns to classes by name."""
+    """Match columns to classes by name. Naming one column of two makes its class the event."""
     seen = truth.present_names()
-    event = inherited_event(table, event)
     names = [table.require(name, "estimate") for name in as_names(estimate)]
+    if event is None and len(names) == 1 and str(*names).startswith(PREFIX):
+        event = class_name(str(*names).removeprefix(PREFIX), truth)
+    event = inherited_event(table, event)
     names = names or _prefixed_columns(table, truth.spellings)
     names = names or [name for name in [NUMBER] if name in table]
     if not names and SCORE in table:

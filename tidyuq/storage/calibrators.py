@@ -8,7 +8,7 @@ from tidyuq._core.objects import Floats
 from tidyuq._linear.clipping import ClipLimits
 from tidyuq._linear.splines import Spline
 from tidyuq.calibration.calibrator import Calibrator, FittedCalibration
-from tidyuq.calibration.method import AgainstRest, Constant, Map
+from tidyuq.calibration.method import AgainstRest, Constant, Map, Softened
 from tidyuq.calibration.methods.curves import BetaCurve
 from tidyuq.calibration.methods.isotonic import Polyline
 from tidyuq.calibration.methods.linear import Line
@@ -34,12 +34,12 @@ from tidyuq.storage.reader import (
 
 
 def write_map(value: Map) -> Json:
-    return write_tagged(value, [*_FOR_BOTH, *_FOR_NUMBERS, *_FOR_TWO, *_FOR_SEVERAL])
+    return write_tagged(value, [*_FOR_BOTH, *_FOR_NUMBERS, *_FOR_TWO, *_FOR_SEVERAL, _SOFTENED])
 
 
-def read_map(entry: Entry, n_classes: int) -> Any:
+def read_map(entry: Entry, n_classes: int, *outer: Codec) -> Any:
     suited = {0: [*_FOR_BOTH, *_FOR_NUMBERS], 2: [*_FOR_BOTH, *_FOR_TWO]}
-    return read_tagged(entry, suited.get(n_classes, _FOR_SEVERAL), n_classes)
+    return read_tagged(entry, [*suited.get(n_classes, _FOR_SEVERAL), *outer], n_classes)
 
 
 def _values(entry: Entry, length: int, n_classes: int) -> Floats:
@@ -93,6 +93,14 @@ def _line_codec(tag: str, kind: type[Line | Sigmoid]) -> Codec:
     )
 
 
+_SOFTENED = Codec(
+    "softened",
+    Softened,
+    lambda one: {"temperature": one.temperature, "map": write_map(one.map)},
+    lambda entry, n_classes: Softened(
+        read_map(entry["map"], n_classes), entry["temperature"].number(1)
+    ),
+)
 _FOR_BOTH: list[Codec] = [
     Codec("constant", Constant, lambda one: {"value": one.value}, _constant),
     Codec(
@@ -202,7 +210,8 @@ def _read(entry: Entry) -> Calibrator:
     n_classes = len(columns.classes) if isinstance(columns, ClassColumns) else 0
     needs_maps = method != NoCalibration.family
     by, groups = read_groups(entry, least=int(needs_maps))
-    maps = {key: read_map(group["map"], n_classes) for key, group in groups.items()}
+    outer = [_SOFTENED] if isinstance(columns, ProbabilityColumns) else []
+    maps = {key: read_map(group["map"], n_classes, *outer) for key, group in groups.items()}
     return Calibrator(FittedCalibration(method, columns, by, maps, entry["rows"].count()))
 
 

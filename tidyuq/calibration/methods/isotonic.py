@@ -37,6 +37,7 @@ class IsotonicFitter:
 
     scores: Floats
     y: Floats
+    of_classes: bool
 
     def knots(self, weights: Floats) -> tuple[Floats, Floats]:
         """The corners of the fitted curve, which is linear between them and flat outside."""
@@ -53,11 +54,29 @@ class IsotonicFitter:
             scores, weights = scores[starts], totals
         fit = isotonic_regression(means, weights=weights)
         corners = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
-        return scores[corners], fit.x[corners]
+        values = fit.x[corners]
+        return scores[corners], _with_doubt(values, fit.x, weights) if self.of_classes else values
 
     @cached_property
     def _has_ties(self) -> bool:
         return bool((np.diff(self.scores) < TIE).any())
+
+
+def _with_doubt(corners: Floats, rates: Floats, weights: Floats) -> Floats:
+    """The corners' rates, with those of 0 and 1 moved part of the way to the next step.
+
+    n rows with no event, below a step at r, get 1 / (n + 2 / r). That is the posterior mean under
+    a Beta(1, 2 / r - 1) prior, whose own mean is r / 2. For r = 1 it is Laplace's rule.
+    """
+    # A weighted mean of ones can miss 1 in its last digits.
+    nearly_one, moved = 1 - 1e-12, corners.copy()
+    if (is_zero := corners == 0).any():
+        rows = weights[: rates.searchsorted(0, "right")].sum()
+        moved[is_zero] = 1 / (rows + 2 / corners[~is_zero].min(initial=1))
+    if (is_one := corners >= nearly_one).any():
+        rows = weights[rates.searchsorted(nearly_one) :].sum()
+        moved[is_one] = 1 - 1 / (rows + 2 / (1 - corners[~is_one].max(initial=0)))
+    return moved
 
 
 def _tie_starts(scores: Floats) -> Ints:
@@ -82,7 +101,9 @@ class Isotonic(Method):
     needs_probabilities = False
 
     def prepare(self, sample: CalibrationSet) -> Learner:
-        isotonic = IsotonicFitter(sample.scores, sample.y)
+        if sample.classes:
+            sample.require_size("the ends of an isotonic map")
+        isotonic = IsotonicFitter(sample.scores, sample.y, bool(sample.classes))
         return lambda weightings: [
             Polyline(*isotonic.knots(weights)) for weights in weightings.weights
         ]
@@ -97,10 +118,12 @@ def cal_estimate_isotonic(
     weights: Weights | Name | None = None,
     event: object = None,
 ) -> Calibrator:
-    """Calibrate probabilities or numbers with isotonic regression, as scikit-learn defines it.
+    """Calibrate probabilities or numbers with isotonic regression.
 
     It assumes only that higher scores mean more events or higher outcomes, and so wants many rows.
-    Several classes are each calibrated against the rest, and then scaled to sum to 1.
+    Several classes are each calibrated against the rest, and then scaled to sum to 1. The map is
+    scikit-learn's, except that it never gives a probability of 0 or 1: a lowest step of n rows with
+    no event, below a step at r, gets 1 / (n + 2 / r), and the highest is treated alike.
 
     Parameters
     ----------
@@ -171,12 +194,13 @@ class IsotonicBoot(Method):
         return [cls(seed)]
 
     def prepare(self, sample: CalibrationSet) -> Learner:
+        sample.require_size("bootstrap samples")
         # Draws fall on distinct (score, outcome) pairs, so they do not depend on the order of the
         # rows, or on whether copies come as rows or as a weight.
         order = np.lexsort([sample.y, sample.scores])
         scores, y = sample.scores[order], sample.y[order]
         starts = np.flatnonzero(np.r_[True, (np.diff(scores) != 0) | (np.diff(y) != 0)])
-        isotonic = IsotonicFitter(scores[starts], y[starts])
+        isotonic = IsotonicFitter(scores[starts], y[starts], bool(sample.classes))
         # Choosing the other class as the event reverses the pairs, which must not alter the draws.
         step = -1 if list(sample.classes) != sorted(sample.classes) else 1
         return lambda weightings: [
@@ -186,7 +210,7 @@ class IsotonicBoot(Method):
 
     def _averaged(self, isotonic: IsotonicFitter, weights: Floats, step: int) -> Polyline:
         random, kept = generator(self.seed, Purpose.METHOD), np.flatnonzero(weights)[::step]
-        size = max(round(weights.sum()), len(kept))
+        size = max(round(weights.sum()), 1)
         chances, counts = weights[kept] / weights[kept].sum(), np.zeros(len(weights))
         lines = []
         for _ in range(int(self.times)):

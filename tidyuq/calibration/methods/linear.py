@@ -47,6 +47,7 @@ class Linear(Method):
 
     def prepare(self, sample: CalibrationSet) -> Learner:
         if self.smooth:
+            sample.require_size("smooth maps")
             return lambda weightings: [
                 fit_spline(sample.scores, sample.y, weights=one).curve for one in weightings.weights
             ]

@@ -80,6 +80,10 @@ class Platt(Method):
         return "logistic_smooth" if self.smooth else "logistic"
 
     @property
+    def may_soften(self) -> bool:
+        return self.scale == "logit"
+
+    @property
     def reads_scores(self) -> bool:
         return self.scale == "score"
 
@@ -88,6 +92,7 @@ class Platt(Method):
 
     def prepare(self, sample: CalibrationSet) -> Learner:
         if self.smooth:
+            sample.require_size("smooth maps")
             return self._splines
         if self.scale == "logit":
             curves = BetaFitter(sample, has_location=True)
@@ -141,8 +146,10 @@ def cal_estimate_logistic(
         Where a model gives only such scores, they stand in for the logits.
     by : str or list of str, optional
         Columns whose groups each get their own map.
-    weights : str, optional
-        A column of frequency weights.
+    weights : str or Weights, optional
+        `frequency_weights` give the map of the expanded table. `sampling_weights` count by their
+        effective sample size, whatever their scale. `importance_weights` are ignored. A bare
+        column of whole numbers is refused where the map depends on which of these it is.
     event : optional
         The class that a column with another name is the probability of.
 
@@ -186,7 +193,7 @@ def cal_validate_logistic(
     metrics : metric, metric set or list of metrics, optional
         By default the Brier score or, for numbers, RMSE.
     truth, estimate, smooth, scale, by, weights, event
-        As in `cal_estimate_logistic`.
+        As in `cal_estimate_logistic`. Counts are refused: expand the table with `uncount` first.
 
     Returns
     -------

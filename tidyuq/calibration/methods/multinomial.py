@@ -50,6 +50,10 @@ class Multinomial(Method):
         check_choice(self.scale, "scale", get_args(Scale))
 
     @property
+    def may_soften(self) -> bool:
+        return self.scale == "logit"
+
+    @property
     def reads_scores(self) -> bool:
         return self.scale == "score"
 

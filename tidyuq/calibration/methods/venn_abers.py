@@ -46,6 +46,7 @@ class VennAbers(Method):
     needs_probabilities = False
 
     def prepare(self, sample: CalibrationSet) -> Learner:
+        sample.require_size("Venn-Abers maps")
         starts = run_starts(sample.scores)
         distinct = sample.scores[starts]
 
