@@ -66,7 +66,7 @@ def test_the_event_of_a_margin_that_stays_is_not_changed(frame):
 
 
 @pytest.mark.parametrize("event", [None, "poor"])
-def test_a_saved_calibrator_knows_whether_its_event_was_given(event, frame, tmp_path):
+def test_a_saved_calibrator_hands_on_an_event_that_the_names_would_lose(event, frame, tmp_path):
     data = frame(graded(["poor", "good"]))
     rows = tq.workflow("grade ~ x1", tq.logistic_reg()).fit(data).augment(data)
     calibrator = tq.cal_estimate_beta(rows, "grade", event=event)
@@ -74,4 +74,4 @@ def test_a_saved_calibrator_knows_whether_its_event_was_given(event, frame, tmp_
     bare = rows[[".pred_poor", ".pred_good"]]
     found = as_pandas(tq.cal_apply(bare, tq.load(tmp_path / "saved.json")))
     pd.testing.assert_frame_equal(found, as_pandas(tq.cal_apply(bare, calibrator)))
-    assert (".event" in found) == (event is not None)
+    assert event_of(found) == "poor"
