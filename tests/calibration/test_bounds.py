@@ -36,14 +36,17 @@ def test_a_falling_map_turns_the_bounds_round(frame):
     assert_allclose(values(found, ".pred_1_lower"), values(at_upper, ".pred_1"))
 
 
-def test_prediction_intervals_keep_their_coverage_and_are_named(frame):
-    data = frame({"y": P / 2, ".pred": P, ".pred_lower": P - 1, ".pred_upper": P + 1})
-    with pytest.warns(tq.TidyuqWarning, match=r'"\.pred_upper" is left as it was'):
-        found = tq.cal_apply(data, tq.cal_estimate_linear(data, "y"))
-    assert_array_equal(values(found, ".pred_lower"), P - 1)
-    tq.cal_apply(data, tq.cal_estimate_none(data, "y"))
+def test_prediction_intervals_go_with_the_prediction_that_is_replaced(frame):
+    bounds = {".pred_lower": P - 1, ".pred_upper": P + 1, ".level": np.full(300, 0.9)}
+    data = frame({"y": P / 2, ".pred": P, **bounds})
+    assert list(tq.cal_apply(data, tq.cal_estimate_linear(data, "y")).columns) == ["y", ".pred"]
+    same = tq.cal_apply(data, tq.cal_estimate_none(data, "y"))
+    assert_array_equal(values(same, ".pred_lower"), P - 1)
 
 
-def test_bounds_that_a_calibrator_replaces_with_its_own_are_named(frame):
-    with pytest.warns(tq.TidyuqWarning, match=r'replace the column "\.pred_1_lower"'):
-        tq.cal_apply(frame(ROWS | ENDS[1]), tq.cal_estimate_venn_abers(frame(ROWS), "y"))
+def test_a_calibrator_with_bounds_of_its_own_replaces_the_last(frame):
+    calibrator = tq.cal_estimate_venn_abers(frame(ROWS), "y")
+    found = calibrator.augment(frame(ROWS | ENDS[1] | {".level": np.full(300, 0.9)}))
+    fresh = calibrator.augment(frame(ROWS))
+    assert set(found.columns) == set(fresh.columns)
+    assert_array_equal(values(found, ".pred_1_lower"), values(fresh, ".pred_1_lower"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from tidyuq.calibration.method import Map, Method, guarded, has_bounds, mapped
 from tidyuq.predictions import Classes, Predictions, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
-from tidyuq.predictions.writing import warn_of_earlier_bounds, with_event
+from tidyuq.predictions.writing import with_event, without_last_bounds
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.result_columns import PREDICTIONS, results_of
 from tidyuq.workflows.step import FittedStep, Step
@@ -162,12 +161,12 @@ class Calibrator(Pipeable):
     def predict(self, new_data: Frame) -> AnyFrame:
         """The calibrated columns alone."""
         table = Table.of(new_data, "new_data", allow_empty=True)
-        return table.beside(self._calibrated(table, keeps_table=False))
+        return self._calibrated(table, keeps_table=False)
 
     def augment(self, new_data: Frame) -> AnyFrame:
         """`new_data` with its predictions replaced, as `cal_apply` gives it."""
         table = Table.of(new_data, "new_data", allow_empty=True)
-        return table.assign(self._calibrated(table, keeps_table=True))
+        return self._calibrated(table, keeps_table=True)
 
     def __repr__(self) -> str:
         step, outcome = self._step, self._step.columns.outcome
@@ -178,7 +177,7 @@ class Calibrator(Pipeable):
         rows = counted(step.n_rows, "row")
         return f"<calibrator: {step.method}, for {subject}, from {rows}{groups}>"
 
-    def _calibrated(self, table: Table, *, keeps_table: bool) -> dict[Name, Any]:
+    def _calibrated(self, table: Table, *, keeps_table: bool) -> AnyFrame:
         step = self._step
         old = with_decisions(step.columns.predictions(table))
         if not step.maps:  # copy the columns, so that even their dtypes stay
@@ -189,10 +188,11 @@ class Calibrator(Pipeable):
             new, are_mapped = prediction_columns(step.apply(old)), step.maps_bounds_of(old)
             if are_mapped:  # add no bounds for a class that had none
                 new = {name: values for name, values in new.items() if name in table}
-            warn_of_earlier_bounds(table, new, are_mapped=are_mapped)
+            table = without_last_bounds(table, new, are_mapped=are_mapped)
         else:
             new = prediction_columns(step.apply(old))
-        return with_event(new, table, step.columns, keeps_table=keeps_table)
+        new = with_event(new, table, step.columns, keeps_table=keeps_table)
+        return table.assign(new) if keeps_table else table.beside(new)
 
 
 def step_of(calibrator: Calibrator) -> FittedCalibration:
@@ -228,10 +228,10 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:
         becomes the likeliest class after calibration, so apply `make_class_pred` afterwards.
         Scores stay, and probabilities are added beside them; so are the bounds of a Venn-Abers
         calibrator. With two classes, bounds such as ``.pred_yes_lower`` and ``.pred_yes_upper`` go
-        through the map too. Any others stay, with a warning: a prediction interval that was mapped
+        through the map too. Any others are dropped: a prediction interval that was mapped
         would lose its coverage, so calibrate first and make the intervals afterwards.
     calibrator : Calibrator
-        An `event` that it was given goes into ``.event``, unless later steps would take it anyway.
+        Its event goes into ``.event``, unless later steps would take it anyway.
 
     Examples
     --------
@@ -244,4 +244,4 @@ def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:
     check_instance(
         calibrator, Calibrator, "calibrator", "the result of a `cal_estimate_*` function"
     )
-    return table.assign(calibrator._calibrated(table, keeps_table=True))
+    return calibrator._calibrated(table, keeps_table=True)

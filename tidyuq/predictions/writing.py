@@ -1,13 +1,13 @@
 """The one writer: from `Predictions` to columns, and what becomes of a frame's earlier ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tidyuq._core.arrays import distinct_marks, spans_of
-from tidyuq._core.checks import listing, refuse_clashes, show
+from tidyuq._core.checks import refuse_clashes, show
 from tidyuq._core.errors import warn
 from tidyuq._core.objects import Bools
 from tidyuq._frames import Labels, Name, Table
@@ -103,9 +103,7 @@ def without_last_prediction(
     last |= {LEVEL, SET, SET_SIZE}
     if not _only_adds_bounds(table, new):
         last |= {CLASS, EVENT, EQUIVOCAL, *[SCORE] * (EVENT in table)}
-    dropped = last - {*new, *inputs}
-    kept = [name for name in table.names if name not in dropped]
-    return table if len(kept) == len(table.names) else table.select(kept)
+    return _without(table, last - {*new, *inputs})
 
 
 def _only_adds_bounds(table: Table, new: Mapping[Name, Any]) -> bool:
@@ -117,28 +115,15 @@ def _only_adds_bounds(table: Table, new: Mapping[Name, Any]) -> bool:
     )
 
 
-def warn_of_earlier_bounds(table: Table, new: Collection[Name], *, are_mapped: bool) -> None:
-    """Name the table's bounds that calibration leaves stale, or replaces with its own."""
-    bounds = [end for name in new for end in bound_names(name) if end in table]
-    if not are_mapped and (replaced := [end for end in bounds if end in new]):
-        warn(
-            f"The calibrator's own bounds replace the column {listing(replaced)}. To keep the old "
-            "ones, rename them first."
-        )
-        return
-    _warn_of_stale(
-        [end for end in bounds if end not in new],
-        "the predictions from before calibration",
-        "Calibrate first, and then make the intervals, as "
-        "`int_conformal_split(calibrated, truth=...)` does; or drop those columns.",
-    )
+def without_last_bounds(table: Table, new: Collection[Name], *, are_mapped: bool) -> Table:
+    """`table` less the bounds and sets that calibration outdates. Mapped bounds keep their level."""
+    last = {SET, SET_SIZE, *(end for name in new for end in bound_names(name))}
+    return _without(table, (last if are_mapped else last | {LEVEL}) - {*new})
 
 
-def _warn_of_stale(columns: Sequence[Name], origin: str, remedy: str) -> None:
-    if columns:
-        warn(
-            f"The column {listing(columns, 10)} is left as it was, and goes with {origin}. {remedy}"
-        )
+def _without(table: Table, dropped: Collection[Name]) -> Table:
+    kept = [name for name in table.names if name not in dropped]
+    return table if len(kept) == len(table.names) else table.select(kept)
 
 
 def with_event(
@@ -153,6 +138,8 @@ def with_event(
         return results
     classes = columns.classes
     event, stated = classes.event_name, _stated_events(table, classes)
+    if stated and not classes.event_was_given:
+        return results
     if _goes_without_saying(classes) and stated <= {event}:
         return results
     if SCORE in results or (keeps_table and SCORE in table):
