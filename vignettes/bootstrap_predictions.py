@@ -46,8 +46,8 @@ chances = tq.int_boot_conf(fits).augment(people, level=0.9)
 chances[["Age", "OverTime", ".pred_Yes", ".pred_Yes_lower", ".pred_Yes_upper"]].head().round(2)
 
 # %% [markdown]
-# `.pred_Yes` comes from the fit to all 500 people, and the bounds hold the middle 90% of the
-# resamples' predictions. 300 resamples give a fair picture; use 1,000 for bounds that you report.
+# `.pred_Yes` comes from the fit to all 500 people, and the bounds hold at least the middle 90% of
+# the refits' predictions. 300 resamples give a fair picture; use 1,000 for bounds that you report.
 # The resamples are not stratified: fixing the share who left would hide the uncertainty in it.
 
 # %%

@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
+from scipy.special import expit, logit
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
@@ -35,12 +36,34 @@ def curves(fits, new, name, **options):
     return np.array([values(fit.predict(new, **options), name) for fit in fits[".fit"]])
 
 
-def test_pointwise_bounds_are_quantiles_of_the_fits_predictions(frame):
-    data, new = frame(linear_columns()), frame(linear_columns(5, seed=1))
+def pointwise(fits, each, level, link=np.asarray, inverse=np.asarray):
+    """The percentile interval joined with the symmetric bootstrap-t, one resample at a time."""
+    drawn, linked = [one.in_id for one in fits["splits"]], link(each)
+    deviations = linked - linked.mean(axis=0)
+    influence = sum(
+        map(np.outer, (np.bincount(one, minlength=len(one)) for one in drawn), deviations)
+    )
+    shares = np.array([influence[one].var(axis=0) for one in drawn]) / influence.var(axis=0)
+    reach = np.quantile(deviations**2 / np.maximum(shares, 0.25), level, axis=0) ** 0.5
+    low, high = inverse(linked.mean(axis=0) + np.array([-reach, reach]))
+    lower, upper = np.quantile(each, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return np.array([np.minimum(low, lower), np.maximum(high, upper)])
+
+
+def test_with_many_rows_pointwise_bounds_are_quantiles_of_the_fits_predictions(frame):
+    data, new = frame(linear_columns(1001)), frame(linear_columns(5, seed=1))
     fits = fitted(data, "y ~ x1 + g", times=40)
     found = tq.int_boot_conf(fits).predict(new, level=[0.8, 0.5])
     expected = np.quantile(curves(fits, new, ".pred"), [0.1, 0.25, 0.9, 0.75], axis=0)
     np.testing.assert_allclose(bounds(found), expected.reshape(2, 10))
+
+
+def test_with_few_rows_pointwise_bounds_are_studentised(frame):
+    data, new = frame(linear_columns()), frame(linear_columns(5, seed=1))
+    fits = fitted(data, "y ~ x1 + g", times=40)
+    found = tq.int_boot_conf(fits).predict(new, level=[0.8, 0.5])
+    expected = [pointwise(fits, curves(fits, new, ".pred"), level) for level in (0.8, 0.5)]
+    np.testing.assert_allclose(bounds(found), np.hstack(expected))
     whole = smf.ols("y ~ x1 + g", as_pandas(data)).fit().predict(as_pandas(new))
     np.testing.assert_allclose(values(found, ".pred"), np.tile(whole, 2))
 
@@ -57,7 +80,7 @@ def test_every_class_gets_bounds_by_name(frame, outcome, model):
     found = tq.int_boot_conf(fits).predict(data, level=0.8)
     whole = tq.workflow(f"{outcome} ~ x1", model).fit(data).predict(data, type="prob")
     for name in (f".pred_{one}" for one in classes):
-        expected = np.quantile(curves(fits, data, name, type="prob"), [0.1, 0.9], axis=0)
+        expected = pointwise(fits, curves(fits, data, name, type="prob"), 0.8, logit, expit)
         np.testing.assert_allclose(bounds(found, name), expected, atol=1e-7)
         np.testing.assert_allclose(values(found, name), values(whole, name))
 
@@ -98,7 +121,8 @@ def test_fits_without_a_rows_level_do_not_count_for_it(frame, term, levels):
     with pytest.warns(tq.TidyuqWarning, match=f'no row where "g" is "{levels[0]}"'):
         found = intervals.predict(frame({"g": levels[::2]}))
     np.testing.assert_allclose(bounds(found).T, [[0, 0], [11, 11]], atol=0.6)
-    assert intervals.predict(frame({"g": levels[2:]}))[".pred_lower"][0] == found[".pred_lower"][1]
+    alone = intervals.predict(frame({"g": levels[2:]}))
+    assert alone[".pred_lower"][0] == pytest.approx(found[".pred_lower"][1], rel=1e-12)
 
 
 @pytest.mark.parametrize("model", [tq.poisson_reg(), sm.Poisson])
@@ -112,11 +136,15 @@ def test_counts_get_noise_that_grows_with_the_mean(model):
     assert found.min() == 0
 
 
-def test_heavy_rows_count_for_more_of_the_noise():
+def test_sampling_weights_count_in_the_noise_and_importance_weights_do_not():
     noise = np.random.default_rng(1).normal(size=2000) * np.tile([1, 10], 1000)
     data = pd.DataFrame({"y": noise, "w": np.tile([100, 1], 1000)})
-    found = tq.int_boot_pred(fitted(data, "y ~ 1", weights="w")).predict(data.head(1), level=0.8)
-    np.testing.assert_allclose(bounds(found).ravel(), [-1.28, 1.28], atol=0.3)
+    sampled, steered = (
+        tq.int_boot_pred(fitted(data, "y ~ 1", weights=kind("w"))).predict(data.head(1), level=0.8)
+        for kind in (tq.sampling_weights, tq.importance_weights)
+    )
+    np.testing.assert_allclose(bounds(sampled).ravel(), [-1.28, 1.28], atol=0.3)
+    np.testing.assert_allclose(bounds(steered).ravel(), np.quantile(noise, [0.1, 0.9]), atol=0.3)
 
 
 @both_kinds
@@ -192,7 +220,7 @@ def test_resamples_without_a_rare_indicator_say_nothing_of_its_rows(frame, dtype
     fits = tq.fit_resamples(boots, tq.workflow("y ~ treated", tq.linear_reg()))
     with pytest.warns(tq.TidyuqWarning, match='no row where "treated"'):
         found = tq.int_boot_conf(fits).predict(frame({"treated": [1, 0]}))
-    assert values(found, ".pred_upper")[0] == pytest.approx(y[:2].max())
+    assert y[:2].max() <= values(found, ".pred_upper")[0] < y[:2].max() + 0.1
     assert values(found, ".pred_lower")[1] > 9
 
 
@@ -228,13 +256,16 @@ def test_centred_probabilities_stay_between_0_and_1():
     assert (found.min(axis=None), found.max(axis=None)) == (0, 1)
 
 
-def test_a_band_is_the_same_in_blocks_of_points():
+@pytest.mark.parametrize("simultaneous", [False, True])
+def test_a_band_is_the_same_in_blocks_of_points(simultaneous):
     curves = np.random.default_rng(1).normal(size=(200, 6))
-    whole, in_blocks = Band("plain", 200), Band("plain", 200)
+    whole, in_blocks = (
+        Band("plain", 200, np.array([0.9]), None, simultaneous=simultaneous) for _ in range(2)
+    )
     whole.add(curves)
     for part in np.hsplit(curves, 3):
         in_blocks.add(part)
-    np.testing.assert_allclose(in_blocks.bounds(np.array([0.9])), whole.bounds(np.array([0.9])))
+    np.testing.assert_allclose(in_blocks.bounds(), whole.bounds())
 
 
 def test_a_resamples_own_spread_of_a_mean_is_its_standard_deviation():
@@ -247,15 +278,15 @@ def test_a_resamples_own_spread_of_a_mean_is_its_standard_deviation():
     np.testing.assert_allclose(found, np.maximum(y[drawn].std(axis=1) / y.std(), 0.5), rtol=0.05)
 
 
-@pytest.mark.parametrize("size", [1, 5])
-def test_a_band_for_one_mean_is_the_symmetric_bootstrap_t_interval(frame, size):
+@pytest.mark.parametrize(("size", "simultaneous"), [(1, True), (5, True), (5, False)])
+def test_a_band_for_one_mean_is_the_symmetric_bootstrap_t_interval(frame, size, simultaneous):
     y = np.random.default_rng(1).exponential(size=25)
     data = frame({"y": np.repeat(y, size), "site": np.repeat(range(25), size)})
     boots = tq.group_bootstraps(data, "site", 4000, seed=1)
     fits = tq.fit_resamples(boots, tq.workflow("y ~ 1", tq.linear_reg()))
     drawn = np.array([y[one.in_id[::size] // size] for one in boots["splits"]])
     reach = y.std() * np.quantile(abs(drawn.mean(axis=1) - y.mean()) / drawn.std(axis=1), 0.9)
-    found = bounds(tq.int_boot_conf(fits, simultaneous=True).predict(data[:1], level=0.9))
+    found = bounds(tq.int_boot_conf(fits, simultaneous=simultaneous).predict(data[:1], level=0.9))
     assert np.ptp(found) == pytest.approx(2 * reach, rel=0.03)
     assert reach > 1.1 * np.quantile(abs(drawn.mean(axis=1) - y.mean()), 0.9)
 
@@ -284,9 +315,9 @@ def test_a_band_claims_only_the_percentiles_that_it_holds(level):
     curves = random.normal(size=(400, 1)) + random.normal(size=(400, 60)) / 4
     curves = np.exp(curves * np.linspace(0.01, 3, 60))
     curves[:100, 5] = np.nan
-    band, levels = Band("plain", 400), np.array([level])
-    claimed = band.holds_tails(band.add(curves), levels)
-    low, high = band.bounds(levels)[:, 0]
+    band = Band("plain", 400, np.array([level]), None, simultaneous=True)
+    claimed = band.holds_tails(band.add(curves))
+    low, high = band.bounds()[:, 0]
     lower, upper = np.nanquantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
     holds = (low <= lower) & (upper <= high)
     assert claimed.any()

@@ -83,7 +83,7 @@ def test_own_function_sees_analysis_rows_and_gets_the_level():
 
 def test_copies_and_groups_stay_together_in_inner_splits():
     """A nearest neighbour that meets a row's twin makes no error, and would then never cover."""
-    nearest = tq.workflow("y ~ .", KNeighborsRegressor(1))
+    nearest = tq.workflow(f"y ~ {' + '.join(DATA.columns.drop('y'))}", KNeighborsRegressor(1))
     twins = pd.concat([DATA] * 3).reset_index(names="pair")
     for splits in (tq.bootstraps(DATA, 3, seed=1), tq.group_vfold_cv(twins, "pair", v=3, seed=1)):
         result = tq.int_validate(splits, nearest, level=0.6)

@@ -8,7 +8,13 @@ from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Table
-from tidyuq.intervals.base import Intervals, LevelPredictor, require_numeric, with_interval
+from tidyuq.intervals.base import (
+    Intervals,
+    LevelPredictor,
+    intervals_within_range,
+    require_numeric,
+    with_interval,
+)
 from tidyuq.predictions import Numeric, Predictions
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
@@ -49,6 +55,7 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
       n - rank degrees of freedom. They are exact if the mean is linear in the terms and the errors
       are independent, normal and of one variance. A new row that is not collinear in the way
       that the training rows are gets missing bounds. Pipeline steps count as fixed.
+      Where the noise differs between rows, `int_boot_conf` covers the mean better.
     - Generalised linear models give Wald intervals for the mean or the class probability, made on
       the scale of the link. They hold in large samples.
     - Models with ``return_std`` (``BayesianRidge``, Gaussian processes; also at the end of a
@@ -86,7 +93,7 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
     if workflow.fitted.distributions(of_mean=of_mean) is not None:
         if not of_mean:
             require_numeric(workflow.outcome)
-        return Intervals(Analytic(workflow, of_mean))
+        return intervals_within_range(Analytic(workflow, of_mean), workflow)
     if of_mean:
         remedy = "`int_boot_conf`"
     elif isinstance(workflow.outcome, Numeric):

@@ -1,10 +1,11 @@
-"""Simultaneous confidence bands from bootstrap curves."""
+"""Studentised confidence bands from bootstrap curves, at each point or at all of them at once."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.ranks import column_quantiles
 from tidyuq._core.summaries import mean_of_defined, ratio
 
 # The least ratio of a resample's variance to the data's. A curve that rests on a row or two has
@@ -92,10 +93,22 @@ class Band:
     The standard deviations are themselves estimates, and the furthest of many points tends to be
     one where they are too small. Given the `copies` of each unit in each curve's resample, the
     band allows for that, by measuring each curve in the standard deviations of its own resample.
+
+    If not `simultaneous`, each point has its own c, which makes it a symmetric bootstrap-t
+    interval (Hall 1988).
     """
 
-    def __init__(self, scale: str, n_curves: int, copies: Floats | None = None) -> None:
-        self._scale = scale
+    def __init__(
+        self,
+        scale: str,
+        n_curves: int,
+        levels: Floats,
+        copies: Floats | None,
+        *,
+        simultaneous: bool,
+    ) -> None:
+        self._scale, self._levels = scale, levels
+        self._own_multiples: list[Floats] | None = None if simultaneous else []
         self._variances = None if copies is None else OwnVariances(copies)
         self._furthest = np.zeros(n_curves)
         self._parts: list[tuple[Floats, Floats, Bools]] = []
@@ -123,24 +136,31 @@ class Band:
         shares = None if self._variances is None else self._variances.shares(deviations)
         squares = np.square(deviations, out=deviations)
         in_own_spread = squares if shares is None else np.divide(squares, shares, out=shares)
-        np.maximum(self._furthest, np.sqrt(in_own_spread.max(axis=1)), out=self._furthest)
+        if self._own_multiples is None:
+            np.maximum(self._furthest, np.sqrt(in_own_spread.max(axis=1)), out=self._furthest)
+        else:
+            is_absent = np.isnan(values[:, lacking])
+            in_own_spread[:, lacking] = np.where(is_absent, np.nan, in_own_spread[:, lacking])
+            quantiles = column_quantiles(in_own_spread, self._levels[:, None])
+            self._own_multiples.append(np.sqrt(quantiles))
         self._parts.append((mean, spread * widening, rescaled))
         squares[:, lacking] = np.nan
         return np.asarray(squares)
 
-    def holds_tails(self, squares: Floats, levels: Floats) -> Bools:
+    def holds_tails(self, squares: Floats) -> Bools:
         """The points whose percentiles lie within the band so far, and so need no sorting."""
         holds, count = np.ones(squares.shape[1], bool), len(squares)
-        for level, multiple in zip(levels, np.quantile(self._furthest, levels), strict=True):
+        multiples = self._own_multiples[-1] if self._own_multiples else self._shared_multiples()
+        for level, multiple in zip(self._levels, multiples, strict=True):
             within = (squares < multiple**2).sum(axis=0, dtype=np.min_scalar_type(count))
             holds &= count - within < (1 - level) / 2 * (count - 1)
         return holds
 
-    def bounds(self, levels: Floats, df: float = np.inf) -> Floats:
+    def bounds(self, df: float = np.inf) -> Floats:
         """Lower and upper × levels × points, for variances on `df` degrees of freedom."""
         mean, spread, rescaled = map(np.concatenate, zip(*self._parts, strict=True))
-        multiples = np.quantile(self._furthest, levels)
-        reach = (multiples if np.isinf(df) else _hotelling(multiples, levels, df))[:, None] * spread
+        own = self._own_multiples
+        reach = (np.hstack(own) if own else self._shared_multiples(df)[:, None]) * spread
         ends: Floats = np.stack([mean - reach, mean + reach])
         if self._scale == "plain":
             return ends
@@ -148,6 +168,10 @@ class Band:
             unlinked = np.exp(ends) if self._scale == "log" else 1 / (1 + np.exp(-ends))
         ceiling = np.inf if self._scale == "log" else 1
         return np.asarray(np.where(rescaled, unlinked, np.clip(ends, 0, ceiling)))
+
+    def _shared_multiples(self, df: float = np.inf) -> Floats:
+        multiples = np.quantile(self._furthest, self._levels)
+        return multiples if np.isinf(df) else _hotelling(multiples, self._levels, df)
 
 
 def _hotelling(multiples: Floats, levels: Floats, df: float) -> Floats:

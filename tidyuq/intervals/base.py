@@ -12,8 +12,9 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Name, Table
-from tidyuq.predictions import Numeric, Outcome, Predictions, prediction_columns
+from tidyuq.predictions import Numeric, Outcome, Predictions, PredictionType, prediction_columns
 from tidyuq.predictions.writing import without_last_prediction
+from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.step import FittedStep
 
 DEFAULT_LEVEL = 0.95
@@ -21,6 +22,7 @@ DEFAULT_LEVEL = 0.95
 # A bound is snapped to a decimal of about this many digits, if it is relatively this close to one.
 _DIGITS, _ROUNDING = 9, 1e-13
 _EXACT_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
+_ENDS: tuple[PredictionType, ...] = ("lower", "upper")
 
 Rows = TypeVar("Rows")
 AnyStep = TypeVar("AnyStep", bound="ConformalStep")
@@ -80,6 +82,28 @@ class Conformalised(LevelPredictor, Generic[AnyStep]):
         return self.step.at_levels(self.source.predictions(table), levels)
 
 
+@dataclass(frozen=True, eq=False)
+class Floored(LevelPredictor):
+    """Intervals that stop at the least outcome that their model allows."""
+
+    predictor: LevelPredictor
+    least: float
+
+    @property
+    def summary(self) -> str:
+        return self.predictor.summary
+
+    @property
+    def default_level(self) -> Levels:
+        return self.predictor.default_level
+
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        return [
+            one.with_estimates({end: np.maximum(one.estimates[end], self.least) for end in _ENDS})
+            for one in self.predictor.at_levels(table, levels)
+        ]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class _ByLevel(Pipeable):
     """What intervals and prediction sets share: one block of rows for each level."""
@@ -120,7 +144,8 @@ class Intervals(_ByLevel):
     """Gives intervals for new rows. It is immutable, and pickles.
 
     ``predict(new_data, level=0.95)`` gives ``.pred``, ``.pred_lower``, ``.pred_upper`` and
-    ``.level``, and `augment` adds them to `new_data`.
+    ``.level``, and `augment` adds them to `new_data`. Bounds keep to the range that the model
+    declares: 0 and up for a Poisson or gamma model.
 
     Examples
     --------
@@ -166,6 +191,18 @@ class PredictionSets(_ByLevel):
 def predictor_of(x: Intervals | PredictionSets) -> LevelPredictor:
     """The method behind a user's object."""
     return x._predictor
+
+
+def least_outcome(fit: FittedWorkflow) -> float:
+    """Where the range that the model declares begins, on the model's scale."""
+    return 0.0 if fit.fitted.family in ("poisson", "gamma") else -np.inf
+
+
+def intervals_within_range(predictor: LevelPredictor, fit: FittedWorkflow | None) -> Intervals:
+    """The user's object, whose bounds keep to the range that the model of `fit` declares."""
+    if fit is None or np.isinf(least := least_outcome(fit)):
+        return Intervals(predictor)
+    return Intervals(Floored(predictor, float(fit.outcome.to_own_units(np.array(least)))))
 
 
 def with_interval(

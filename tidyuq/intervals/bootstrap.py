@@ -24,8 +24,15 @@ from tidyuq.inference.confidence import (
 from tidyuq.inference.jackknife import unit_draws
 from tidyuq.inference.percentile import centred_on
 from tidyuq.intervals.bands import Band
-from tidyuq.intervals.base import Intervals, LevelPredictor, with_interval
-from tidyuq.predictions import Numeric, Predictions
+from tidyuq.intervals.base import (
+    Intervals,
+    LevelPredictor,
+    intervals_within_range,
+    least_outcome,
+    with_interval,
+)
+from tidyuq.predictions import Numeric, Predictions, Weights
+from tidyuq.predictions.weights import effective_counts
 from tidyuq.resampling.absent_levels import absent_levels
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fit import FittedWorkflow
@@ -65,7 +72,7 @@ class Refits:
         """The scale on which a band keeps within the range of the predictions."""
         if self.models.outcome.mode == "classification":
             return "logit"
-        return "log" if self.predicts_counts else "plain"
+        return "log" if least_outcome(self.original) == 0 else "plain"
 
     def centre(self, table: Table) -> Predictions:
         """The original fit's numbers or probabilities, on the model's scale."""
@@ -85,7 +92,7 @@ def replicate_predictions(
 
 @dataclass(frozen=True, eq=False)
 class MeanIntervals(LevelPredictor):
-    """Percentiles of the fits' predictions, widened to a band if `simultaneous`."""
+    """Percentiles of the fits' predictions, widened to a band if `simultaneous` or studentised."""
 
     refits: Refits
     simultaneous: bool
@@ -95,14 +102,14 @@ class MeanIntervals(LevelPredictor):
     absent: dict[Name, tuple[list[str], Bools]]
     """For each category that some fit lacks a level of: its levels, and which fits lack which."""
     copies: Floats | None
-    """For a band from few independent rows or clusters, how often each fit has each."""
+    """After draws of few independent rows or clusters, how often each fit has each."""
 
     @classmethod
     def of(cls, fits: Fits, refits: Refits, *, simultaneous: bool) -> Self:
         splits, shorter, copies = fits.splits, None, None
         if correction := BlockCorrection.of(splits):
             shorter = correction, fits.refit(correction.shorter(splits)).models()
-        if simultaneous and splits.scheme.unit in ("rows", "clusters"):
+        if splits.scheme.unit in ("rows", "clusters"):
             draws = unit_draws(splits.scheme)
             if draws.n_rows <= _MOST_UNITS_TO_STUDENTISE:
                 copies = draws.weights(splits.numbers)
@@ -137,7 +144,8 @@ class MeanIntervals(LevelPredictor):
         """Lower and upper × levels × rows × outputs, where an output is a class or the mean."""
         refits, n_fits, wanted = self.refits, len(self.refits.models), np.array(levels)
         rare = self._rows_at_rare_levels(table)
-        band, least_tail = Band(refits.scale, n_fits, self.copies), 1.0
+        band = Band(refits.scale, n_fits, wanted, self.copies, simultaneous=self.simultaneous)
+        has_band, least_tail = self.simultaneous or self.copies is not None, 1.0
         parts: list[Floats] = [np.empty((2 * len(levels), 0))]
         shorter = self._outputs(self.correction[1], table, outputs) if self.correction else iter(())
         for rows, values in self._outputs(refits.models, table, outputs):
@@ -154,18 +162,18 @@ class MeanIntervals(LevelPredictor):
                 widening = self.correction[0].widening(values, others)
                 tails = self.correction[0].widened(tails, widening)
                 least_tail = min(least_tail, tails.min())
-            squares = band.add(values, widening) if self.simultaneous else None
+            squares = band.add(values, widening) if has_band else None
             if squares is None or self.correction:
                 parts.append(column_quantiles(values, tails))
             else:
                 # Percentiles cost a sort, and count only where they may stick out of the band.
-                unsure = np.flatnonzero(~band.holds_tails(squares, wanted))
+                unsure = np.flatnonzero(~band.holds_tails(squares))
                 parts.append(np.full((len(tails), values.shape[1]), np.nan))
                 parts[-1][:, unsure] = column_quantiles(values[:, unsure], tails)
         warn_if_beyond_replicates(np.array(least_tail), wanted, n_fits)
         lower, upper = np.split(np.hstack(parts), 2)
-        if self.simultaneous and len(table):
-            low, high = band.bounds(wanted, self.correction[0].df if self.correction else np.inf)
+        if has_band and len(table):
+            low, high = band.bounds(self.correction[0].df if self.correction else np.inf)
             lower, upper = np.fmin(lower, low), np.fmax(upper, high)
         return np.reshape([lower, upper], (2, len(levels), len(table), len(outputs)))
 
@@ -245,7 +253,7 @@ class OutcomeIntervals(LevelPredictor):
             bounds[:, rows] = [
                 quantile_of_sums(ascending, self.noise, p, scales) for p in tails[:, 0].tolist()
             ]
-        lower, upper = np.split(np.maximum(bounds, 0) if refits.predicts_counts else bounds, 2)
+        lower, upper = np.split(bounds, 2)
         return [
             with_interval(centre, centre.estimates["numeric"], low, high, level)
             for level, low, high in zip(levels, lower, upper, strict=True)
@@ -283,21 +291,21 @@ def quantile_of_sums(
 
 
 def out_of_bag_noise(fits: Fits, *, of_counts: bool) -> tuple[Floats, int]:
-    """Evenly spaced quantiles of the out-of-bag residuals, and the number of residuals.
+    """Evenly spaced quantiles of the out-of-bag residuals, and their effective number.
 
     They are paired with the sorted predictions on a golden-ratio lattice, which covers all the
     combinations far more evenly than random pairs would, and needs no seed.
     """
     residuals, weights = _residuals(fits, of_counts)
     order = np.argsort(residuals)
-    weights = weights[order] / weights.mean()
+    weights = effective_counts(weights[order])
     # A new residual falls below the k-th of n with probability k / (n + 1).
-    below = (np.cumsum(weights) + (1 - weights) / 2) / (len(weights) + 1)
+    below = (np.cumsum(weights) + (1 - weights) / 2) / (weights.sum() + 1)
     n_fits = len(fits)
     size = n_fits * -(-_LEAST_SUMS // n_fits)
     ranks = np.argsort(np.argsort(np.arange(size) * _GOLDEN_RATIO % 1))
     noise = np.interp((ranks + 0.5) / size, below, residuals[order])
-    return noise.reshape(n_fits, -1), len(residuals)
+    return noise.reshape(n_fits, -1), round(weights.sum())
 
 
 def _residuals(fits: Fits, of_counts: bool) -> tuple[Floats, Floats]:
@@ -315,7 +323,8 @@ def _residuals(fits: Fits, of_counts: bool) -> tuple[Floats, Floats]:
         raise TidyuqError("No resample leaves out a row to measure the noise on. Raise `times`.")
     predicted = totals[kept] / counts[kept]
     scales = np.sqrt(np.maximum(predicted, 1e-300)) if of_counts else 1.0
-    weights = np.ones(n_rows) if frame.weights is None else frame.weights
+    weighting = Weights.for_assessing(frame.weighting, frame.table)
+    weights = np.ones(n_rows) if weighting is None else weighting.read(frame.table)
     return (frame.y[kept] - predicted) / scales, weights[kept]
 
 
@@ -324,15 +333,19 @@ def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:
 
     They show how much the prediction would change with another sample of the same size. They do
     not hold the outcomes (see `int_boot_pred`), and do not allow for the model's own bias.
-    After `block_bootstraps` they are widened as in `int_pctl`, which takes as many fits again.
+
+    They hold the percentile interval of the fits' predictions, which alone is too short in small
+    samples. With up to 1,000 rows or clusters they widen to the symmetric bootstrap-t interval,
+    with each resample's standard error from the infinitesimal jackknife. After `block_bootstraps`
+    they are widened as in `int_pctl`, which takes as many fits again.
 
     Parameters
     ----------
     fits : Resamples
         The result of `fit_resamples` on bootstraps.
     simultaneous : bool
-        By default each row gets the percentile interval of the fits' predictions. With True the
-        intervals widen to a band that holds for all the rows of one call to `predict` at once.
+        By default each row's interval holds for that row. With True they widen to a band that
+        holds for all the rows of one call to `predict` at once.
 
     Returns
     -------
@@ -359,7 +372,8 @@ def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:
             f"`fits` ({made.description}) gives no probabilities to put intervals "
             "around. Use a model that has `predict_proba`."
         )
-    return Intervals(MeanIntervals.of(made, refits, simultaneous=bool(simultaneous)))
+    means = MeanIntervals.of(made, refits, simultaneous=bool(simultaneous))
+    return intervals_within_range(means, refits.original)
 
 
 def int_boot_pred(fits: Resamples) -> Intervals:
@@ -369,7 +383,7 @@ def int_boot_pred(fits: Resamples) -> Intervals:
     comes from the fits that did not see it, so a model that overfits does not get narrow intervals.
     The noise is taken to be the same everywhere on the model's scale (for a Poisson model, to grow
     with the root of the mean). Coverage tends to be a little above the level, with no guarantee;
-    `int_conformal_cv` has one.
+    `int_conformal_cv` has one. Residuals count by any `sampling_weights` of the fits.
 
     Parameters
     ----------
@@ -397,7 +411,7 @@ def int_boot_pred(fits: Resamples) -> Intervals:
         )
     refits = Refits.of(made)
     noise, n_residuals = out_of_bag_noise(made, of_counts=refits.predicts_counts)
-    return Intervals(OutcomeIntervals(refits, noise, n_residuals))
+    return intervals_within_range(OutcomeIntervals(refits, noise, n_residuals), refits.original)
 
 
 def _bootstrap_fits(fits: Resamples) -> Fits:

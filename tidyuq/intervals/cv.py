@@ -16,11 +16,14 @@ from tidyuq._frames import Table
 from tidyuq.intervals.base import (
     Intervals,
     LevelPredictor,
+    intervals_within_range,
     require_numeric,
     warn_of_infinite_bounds,
     with_interval,
 )
-from tidyuq.intervals.cv_plus import FoldResiduals, OutOfBag
+from tidyuq.intervals.cv_plus import FoldResiduals, OutOfBag, WeightedResiduals
+from tidyuq.intervals.row_weights import new_weights
+from tidyuq.intervals.score_quantiles import warn_of_heavy_rows
 from tidyuq.predictions import Predictions
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import Fits, SplitModels
@@ -35,6 +38,8 @@ class CrossConformal(LevelPredictor):
     n_groups: int | None
     """Where the splits keep groups together, how many there are."""
     residuals: FoldResiduals
+    weighted: WeightedResiduals | None
+    """The same residuals, if their rows have sampling weights."""
     repeats: int
     out_of_bag: OutOfBag | None
     """After bootstraps. Each row is then a fold, whose model is the fits that left it out."""
@@ -46,7 +51,8 @@ class CrossConformal(LevelPredictor):
         name = "CV" if len(self.residuals) > self.residuals.n_folds else "jackknife"
         name += "+" if self.method == "plus" else "-minmax"
         name += "" if self.out_of_bag is None else "-after-bootstrap"
-        return f"{name} from {self.models.description}"
+        weighted = "" if self.weighted is None else f", weighted by {self.weighted.column}"
+        return f"{name} from {self.models.description}{weighted}"
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         ranks = np.array([self._rank(level) for level in levels])
@@ -54,6 +60,7 @@ class CrossConformal(LevelPredictor):
         centre = np.empty(len(table))
         bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
         predict = self.models.predictor(table)
+        needed = self._shares_needed(table, [levels[at] for at in finite.tolist()])
         with progress(len(table), "Predicting") as advance:
             for rows in blocks(len(table), len(self.models)):
                 predictions = predict(rows)
@@ -62,7 +69,9 @@ class CrossConformal(LevelPredictor):
                 predictions[:, unknown] = 0
                 middle = mean if self.center == "mean" else np.median(predictions, axis=0)
                 centre[rows] = np.where(unknown, np.nan, middle)
-                bounds[finite, :, rows] = self._bounds(predictions, ranks[finite].tolist())
+                bounds[finite, :, rows] = self._bounds(
+                    predictions, ranks[finite].tolist(), needed[:, rows]
+                )
                 advance(rows.stop - rows.start)
         new = Predictions.of_new_rows(self.models.outcome, {}, table)
         return [
@@ -70,13 +79,32 @@ class CrossConformal(LevelPredictor):
             for level, (lower, upper) in zip(levels, bounds, strict=True)
         ]
 
-    def _bounds(self, predictions: Floats, ranks: list[int]) -> Floats:
-        select = self.residuals.bounds if self.method == "plus" else self.residuals.minmax_bounds
+    def _bounds(self, predictions: Floats, ranks: list[int], needed: Floats) -> Floats:
         if self.out_of_bag is None:
-            return select(predictions, ranks)
-        parts = blocks(predictions.shape[1], len(self.residuals), BLOCK_CELLS // 8)
-        found = [select(self.out_of_bag.new(predictions[:, part]), ranks) for part in parts]
+            return self._selected(predictions, ranks, needed)
+        found = [
+            self._selected(self.out_of_bag.new(predictions[:, part]), ranks, needed[:, part])
+            for part in blocks(predictions.shape[1], len(self.residuals), BLOCK_CELLS // 8)
+        ]
         return np.concatenate(found, axis=2)
+
+    def _selected(self, predictions: Floats, ranks: list[int], needed: Floats) -> Floats:
+        is_plus, plain, weighted = self.method == "plus", self.residuals, self.weighted
+        if weighted is None:
+            return (plain.bounds if is_plus else plain.minmax_bounds)(predictions, ranks)
+        return (weighted.bounds if is_plus else weighted.minmax_bounds)(predictions, needed)
+
+    def _shares_needed(self, table: Table, levels: list[float]) -> Floats:
+        """What stands in for ranks where rows are weighted (levels × new rows); else no levels."""
+        if self.weighted is None:
+            return np.empty((0, len(table)))
+        scores, column = self.weighted.scores, self.weighted.column
+        needed, weights = np.empty((len(levels), len(table))), new_weights(table, column)
+        for at, level in enumerate(levels):
+            needed[at] = scores.share_needed(level, weights)
+            if heavy := int(np.isinf(scores.reaching(needed[at])).sum()):
+                warn_of_heavy_rows(heavy, level, conformal_rows_needed(level), [column])
+        return needed
 
     def _rank(self, level: float) -> int:
         n_rows = len(self.residuals) // self.repeats
@@ -117,7 +145,9 @@ def int_conformal_cv(
     coverage hold only approximately, given many groups of similar size. With too few groups for the
     level (19 are needed for 0.95), the bounds are infinite.
 
-    Each row gives one residual, whatever its weight.
+    After a fit with `sampling_weights`, the residuals are weighted as in `int_conformal_split`, so
+    that the intervals are for a random member of the population (Prinster, Liu and Saria 2022).
+    `importance_weights` steer only the fits.
 
     Parameters
     ----------
@@ -152,13 +182,18 @@ def int_conformal_cv(
     if not np.isfinite(predicted).all():
         raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
     if made.splits.scheme.kind == "folds":
-        residuals = FoldResiduals.of(np.abs(made.frame.y[rows] - predicted), owners, len(made))
-        repeats, out_of_bag = _repeats(made), None
+        repeats, out_of_bag, folds, n_folds = _repeats(made), None, owners, len(made)
     else:
-        residuals, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
-        repeats = 1
-    return Intervals(
-        CrossConformal(models, n_groups, residuals, repeats, out_of_bag, method, center)
+        rows, predicted, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
+        repeats, folds, n_folds = 1, np.arange(len(rows)), len(rows)
+    errors, weighted = np.abs(made.frame.y[rows] - predicted), None
+    if (weighting := held_out.predictions.weighting) is not None:
+        weights = weighting.read(made.frame.table)[rows]
+        weighted = WeightedResiduals.of(weighting.column, errors, folds, weights, repeats)
+    residuals = FoldResiduals.of(errors, folds, n_folds)
+    return intervals_within_range(
+        CrossConformal(models, n_groups, residuals, weighted, repeats, out_of_bag, method, center),
+        made.fit(0),
     )
 
 
@@ -188,7 +223,8 @@ def _repeats(fits: Fits) -> int:
 
 def _out_of_bag(
     fits: Fits, rows: Ints, owners: Ints, predicted: Floats, by_median: bool
-) -> tuple[FoldResiduals, OutOfBag]:
+) -> tuple[Ints, Floats, OutOfBag]:
+    """The rows that some fit left out, and the centre of such fits' predictions of each."""
     if not len(rows):
         raise TidyuqError("No bootstrap leaves a row out, so there are no residuals. Draw more.")
     is_assessed = np.bincount(rows) > 0
@@ -196,5 +232,4 @@ def _out_of_bag(
     left_out = np.zeros((len(fits), is_assessed.sum()), bool)
     left_out[owners, places] = True
     out_of_bag = OutOfBag(left_out, by_median)
-    errors = fits.frame.y[np.flatnonzero(is_assessed)] - out_of_bag.own(places, predicted)
-    return FoldResiduals.of(np.abs(errors), np.arange(len(errors)), len(errors)), out_of_bag
+    return np.flatnonzero(is_assessed), out_of_bag.own(places, predicted), out_of_bag

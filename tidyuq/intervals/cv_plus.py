@@ -13,6 +13,8 @@ import numpy as np
 
 from tidyuq._core.arrays import CACHE_CELLS, blocks, stable_order, starts_of
 from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._frames import Name
+from tidyuq.intervals.score_quantiles import ConformalScores
 
 # From this many candidate residuals per fold, `SortedLists` is faster than a partition of them all.
 _ROWS_PER_FOLD_TO_COUNT = 20
@@ -55,9 +57,7 @@ class FoldResiduals:
 
     def minmax_bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
         """As `bounds`, from the extreme predictions and one quantile of the residuals."""
-        quantiles = self.ascending[np.array(ranks, np.intp) - 1, None]
-        lowest, highest = predictions.min(axis=0), predictions.max(axis=0)
-        return np.stack([lowest - quantiles, highest + quantiles], axis=1)
+        return _around_extremes(predictions, self.ascending[np.array(ranks, np.intp) - 1, None])
 
     def _bounds_within(self, predictions: Floats, rows: Ints, rank: int, reach: float) -> Floats:
         """Bounds for rows whose predictions differ by at most `reach`.
@@ -87,6 +87,52 @@ class FoldResiduals:
             above.partition(place, axis=1)
             bounds[0, part], bounds[1, part] = -below[:, place], above[:, place]
         return bounds
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedResiduals:
+    """Residuals of rows with sampling weights, which replace ranks by shares of the total weight.
+
+    This is the weighted jackknife+ of Prinster, Liu and Saria (2022). Its methods take the share
+    that each level needs for each new row (levels × new rows), and give what `FoldResiduals` do.
+    """
+
+    column: Name
+    scores: ConformalScores
+    folds: Ints
+
+    @classmethod
+    def of(
+        cls, column: Name, residuals: Floats, folds: Ints, weights: Floats, repeats: int
+    ) -> Self:
+        order, counts = np.argsort(residuals), np.full(len(residuals), 1 / repeats)
+        scores = ConformalScores.of(residuals, counts, weights)
+        return cls(column, scores, folds[order])
+
+    def bounds(self, predictions: Floats, needed: Floats) -> Floats:
+        shares = self.scores.shares
+        middle = np.full(needed.shape[1], shares.sum() / 2 * (1 + 1e-12))
+        needed, ends = np.vstack([needed, middle]), np.empty((len(needed) + 1, 2, len(middle)))
+        for rows in blocks(len(middle), len(shares), 2 * CACHE_CELLS):
+            shifts = predictions[:, rows].T.take(self.folds, axis=1)
+            each = np.arange(len(shifts))
+            for side, sign in enumerate((-1, 1)):
+                sums = sign * shifts + self.scores.ascending
+                order = np.argsort(sums, axis=1)
+                places = (np.cumsum(shares[order], axis=1) < needed[:, rows, None]).sum(axis=2)
+                found = sums[each, order[each, np.minimum(places, len(shares) - 1)]]
+                ends[:, side, rows] = sign * np.where(places < len(shares), found, np.inf)
+        # Below the middle, folds that disagree can make the bounds cross. All hold one point.
+        point = ends[-1].mean(axis=0)
+        return np.stack([np.minimum(ends[:-1, 0], point), np.maximum(ends[:-1, 1], point)], axis=1)
+
+    def minmax_bounds(self, predictions: Floats, needed: Floats) -> Floats:
+        return _around_extremes(predictions, self.scores.reaching(needed))
+
+
+def _around_extremes(predictions: Floats, quantiles: Floats) -> Floats:
+    lowest, highest = predictions.min(axis=0), predictions.max(axis=0)
+    return np.stack([lowest - quantiles, highest + quantiles], axis=1)
 
 
 def _alike(values: Floats) -> list[Ints]:

@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.attempts import replay_warnings
 from tidyuq._core.checks import counted
-from tidyuq._core.errors import warn
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.parallel import run_each
 from tidyuq._core.ranks import conformal_rank
@@ -23,6 +23,8 @@ from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.intervals.base import (
     Intervals,
     LevelPredictor,
+    intervals_within_range,
+    least_outcome,
     require_numeric,
     warn_of_infinite_bounds,
     with_interval,
@@ -134,9 +136,7 @@ class FullConformal(LevelPredictor):
         if len(rows) and len(finite):
             asked = ranks[finite].tolist()
             if self.linear is None:
-                found = search_bounds(
-                    self.prepared, table.take(rows), centre[rows], asked, self.seed, self.n_jobs
-                )
+                found = self._searched(table.take(rows), centre[rows], asked)
             else:
                 found = self.linear.bounds(encoded.rows(rows), asked)
             bounds[np.ix_(finite, np.arange(2), rows)] = found
@@ -150,6 +150,24 @@ class FullConformal(LevelPredictor):
             with_interval(new, centre, lower, upper, level, may_tie=True)
             for level, (lower, upper) in zip(levels, bounds, strict=True)
         ]
+
+    def _searched(self, new: Table, centres: Floats, ranks: list[int]) -> Floats:
+        """The bounds (ranks × 2 × new rows) around each row's prediction."""
+        joined, least = _joined(self.prepared.frame, new), least_outcome(self.fit)
+        job = partial(_search, self.prepared, joined, centres, ranks, least, self.seed)
+        attempts = run_each(
+            job,
+            range(len(new)),
+            label="Searching",
+            n_jobs=self.n_jobs,
+            may_spread=True,
+            stop_on_error=True,
+        )
+        replay_warnings(attempts)
+        for one in attempts:
+            if one.error is not None:
+                raise one.error
+        return np.moveaxis(np.array([one.value for one in attempts]), 0, 2)
 
 
 def int_conformal_full(
@@ -196,27 +214,7 @@ def int_conformal_full(
     solver = prepared.model.solver(prepared.frame)
     linear = LinearConformal.of(solver.regression) if solver and solver.is_least_squares else None
     fit = prepared.fit(np.arange(len(prepared.frame.y)), seed)
-    return Intervals(FullConformal(prepared, fit, linear, seed, n_jobs))
-
-
-def search_bounds(
-    prepared: PreparedWorkflow,
-    new: Table,
-    centres: Floats,
-    ranks: list[int],
-    seed: int,
-    n_jobs: int | None,
-) -> Floats:
-    """The bounds (ranks × 2 × new rows) around each row's prediction."""
-    job = partial(_search, prepared, _joined(prepared.frame, new), centres, ranks, seed)
-    attempts = run_each(
-        job, range(len(new)), label="Searching", n_jobs=n_jobs, may_spread=True, stop_on_error=True
-    )
-    replay_warnings(attempts)
-    for one in attempts:
-        if one.error is not None:
-            raise one.error
-    return np.moveaxis(np.array([one.value for one in attempts]), 0, 2)
+    return intervals_within_range(FullConformal(prepared, fit, linear, seed, n_jobs), fit)
 
 
 def _joined(frame: ModelFrame, new: Table) -> Table:
@@ -251,41 +249,46 @@ def _search(
     joined: Table,
     centres: Floats,
     ranks: list[int],
+    least: float,
     seed: int,
     row: int,
 ) -> list[list[float]]:
-    """One new row's bounds at each rank. `joined` holds the training rows, then the new ones."""
+    """One new row's bounds at each rank, for outcomes from `least` up.
+
+    `joined` holds the training rows, then the new ones.
+    """
     y = np.append(prepared.frame.y, 0.0)
     n, scale, rows = len(y) - 1, float(y[:-1].std()) or 1.0, np.arange(len(y))
     frame = replace(
         prepared.frame, table=joined.take(np.r_[:n, n + row]), y=y, usable=np.ones(len(y), bool)
     )
     extended = replace(prepared, frame=frame)
-    refused: list[float] = []
+    # A model of amounts refuses the very end of its range.
+    lowest = least + 1e-9 * scale
 
     @cache
     def errors(candidate: float) -> tuple[Floats, float]:
         y[n] = candidate
-        fitted = extended.fit(rows, seed).estimates_in(frame, rows, ["numeric"])["numeric"]
+        try:
+            refit = extended.fit(rows, seed)
+        except ValueError as error:
+            raise TidyuqError(
+                f"The model cannot be refitted with an outcome of {candidate:g} ({error}), and "
+                "declares no range that leaves it out. Use `int_conformal_cv`."
+            ) from error
+        fitted = refit.estimates_in(frame, rows, ["numeric"])["numeric"]
         return np.sort(np.abs(y - fitted)[:n]), abs(candidate - fitted[n])
 
     def slack(rank: int, candidate: float) -> float:
-        try:
-            others, own = errors(candidate)
-        except ValueError:
-            # A model of counts or amounts refuses an outcome that cannot occur.
-            if not candidate <= 0 <= y[:n].min():
-                raise
-            refused.append(candidate)
-            return -scale
+        others, own = errors(max(candidate, lowest))
         return float(others[rank - 1] - own + 1e-12 * scale)
 
-    start, bounds = float(centres[row]), []
+    start, bounds = max(float(centres[row]), lowest), []
     for rank in ranks:
         step = max(1.2 * errors(start)[0][rank - 1], 0.05 * scale)
+        # If the least outcome conforms, this finds no edge, at the cost of no further fit.
         edge = partial(_edge, partial(slack, rank), start, scale)
-        lower = edge(-step)
-        bounds.append([max(lower, 0) if refused else lower, edge(step)])
+        bounds.append([max(edge(-step), least), edge(step)])
     return bounds
 
 

@@ -20,8 +20,9 @@ from tidyuq._frames import (
     group_rows,
     label_text,
 )
+from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.metrics.engine import Metric
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import BOUNDS, LEVEL, SET
 
@@ -31,29 +32,52 @@ _UNDEFINED_WHEN = "none has bounds and an outcome"
 class Tally:
     """Counts and means over the complete rows of each group."""
 
-    def __init__(self, table: Table, by: Names | None, missing: Mapping[Name, Bools]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        by: Names | None,
+        missing: Mapping[Name, Bools],
+        weights: Weights | Name | None,
+    ) -> None:
+        weighting = Weights.for_assessing(weights, table)
+        self._weights = found = RowWeights.of(table, weighting, "the bounds on coverage")
         self._groups = group_rows(table, by, with_result_keys=True)
-        self._usable = complete_rows(missing, len(table))
         self._parts = Partition.by(self._groups.codes, len(self._groups))
-        self._n = self._sums(self._usable)
+        self._complete = self._usable = complete_rows({**missing, **found.missing}, len(table))
+        if found.values is not None:
+            self._usable = self._complete & (found.values > 0)
+        self._total = self._sums(self._usable, found.values)
 
     def count(self, marks: Bools) -> Ints:
-        return self._sums(marks).astype(np.intp)
+        return self._sums(marks, self._weights.frequencies).astype(np.intp)
 
     def mean(self, values: Array) -> Floats:
-        return ratio(self._sums(values), self._n)
+        return ratio(self._sums(values, self._weights.values), self._total)
 
     def frame(self, conf_level: float, figures: dict[str, Array]) -> AnyFrame:
         """The figures, with the counts of rows and an interval around their "coverage"."""
-        n, coverage = self._n.astype(np.intp), figures["coverage"]
+        n, coverage, size = self.count(self._usable), figures["coverage"], self._effective_size()
         conf_level = check_proportion(conf_level, "conf_level")
-        lower, upper = wilson_interval(np.round(coverage * n), self._n, conf_level)
+        lower, upper = wilson_interval(coverage * size, size, conf_level)
         first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
-        columns = {**first, **figures, "n_missing": self._parts.sizes - n}
-        return self._groups.frame(np.arange(len(n)), columns)
+        frequencies = self._weights.frequencies
+        each = 1 if frequencies is None else np.nan_to_num(frequencies, nan=1)
+        n_missing = self._parts.sums(~self._complete * each).astype(np.intp)
+        return self._groups.frame(np.arange(len(n)), {**first, **figures, "n_missing": n_missing})
 
-    def _sums(self, values: Array) -> Floats:
-        return self._parts.sums(np.where(self._usable, values, 0))
+    def _effective_size(self) -> Floats:
+        """Each group's independent rows; with sampling weights, Kish's (Σw)² / Σw²."""
+        sampling, counts = self._weights.sampling, self._usable.astype(float)
+        rows = np.flatnonzero(self._usable)
+        if (found := self._weights.counts(rows, self._groups.codes)) is not None:
+            counts[rows] = found
+        if sampling is None:
+            return self._parts.sums(counts)
+        return ratio(self._sums(counts, sampling) ** 2, self._sums(counts, sampling**2))
+
+    def _sums(self, values: Array, weights: Floats | None) -> Floats:
+        kept = np.where(self._usable, values, 0)
+        return self._parts.sums(kept if weights is None else kept * np.nan_to_num(weights))
 
 
 def row_figures(
@@ -97,7 +121,12 @@ INTERVAL_METRICS = (
 
 
 def int_metrics(
-    data: Frame, truth: Name, *, by: Names | None = None, conf_level: float = 0.95
+    data: Frame,
+    truth: Name,
+    *,
+    by: Names | None = None,
+    weights: Weights | Name | None = None,
+    conf_level: float = 0.95,
 ) -> AnyFrame:
     """Coverage and width of prediction intervals.
 
@@ -110,8 +139,11 @@ def int_metrics(
         The column of outcomes.
     by : str or list of str, optional
         Columns to score apart, besides ``.level`` and any ``.type`` and ``.method``.
+    weights : Weights or str, optional
+        `sampling_weights` weigh the means, and `frequency_weights` the counts of rows too.
     conf_level : float
-        The level of the Wilson interval around the coverage.
+        The level of the Wilson interval around the coverage. It rests on the effective sample size,
+        in which rows that share a ``.row`` count as one.
 
     Returns
     -------
@@ -138,14 +170,19 @@ def int_metrics(
             "Are the two swapped?"
         )
     missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
-    tally = Tally(table, by, missing)
+    tally = Tally(table, by, missing, weights)
     rows = row_figures(y, lower, upper, level)
     means = {name: tally.mean(values) for name, values in rows.items()}
     return tally.frame(conf_level, {**means, "n_infinite": tally.count(np.isinf(rows["width"]))})
 
 
 def set_metrics(
-    data: Frame, truth: Name, *, by: Names | None = None, conf_level: float = 0.95
+    data: Frame,
+    truth: Name,
+    *,
+    by: Names | None = None,
+    weights: Weights | Name | None = None,
+    conf_level: float = 0.95,
 ) -> AnyFrame:
     """Coverage and size of prediction sets.
 
@@ -158,8 +195,11 @@ def set_metrics(
     by : str or list of str, optional
         Columns to score apart, besides ``.level`` and any ``.type`` and ``.method``. Name `truth`
         here for the coverage of each class.
+    weights : Weights or str, optional
+        `sampling_weights` weigh the means, and `frequency_weights` the counts of rows too.
     conf_level : float
-        The level of the Wilson interval around the coverage.
+        The level of the Wilson interval around the coverage. It rests on the effective sample size,
+        in which rows that share a ``.row`` count as one.
 
     Returns
     -------
@@ -178,7 +218,7 @@ def set_metrics(
     table = _results(data, truth, [SET], "sets")
     classes, sets = table.labels(truth), table.lists(SET)
     missing = {truth: classes.codes < 0, SET: sets.codes < 0}
-    tally = Tally(table, by, missing)
+    tally = Tally(table, by, missing, weights)
     sizes = np.array([*map(len, sets.levels), 0])[sets.codes]
     figures = {
         "coverage": tally.mean(_membership(sets, classes, truth)[sets.codes, classes.codes]),

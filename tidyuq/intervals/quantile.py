@@ -19,12 +19,14 @@ from tidyuq.intervals.base import (
     ConformalStep,
     Intervals,
     PredictionSource,
+    intervals_within_range,
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
 from tidyuq.intervals.quantile_models import QuantileModels
+from tidyuq.intervals.row_weights import calibration_weights
 from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
-from tidyuq.predictions import Outcome, Predictions
+from tidyuq.predictions import Outcome, Predictions, Weights
 from tidyuq.predictions.columns import BOUNDS, QuantileColumns
 from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.step import Step
@@ -43,7 +45,7 @@ class QuantileConformal(Step):
         missing = {held_out.outcome.column: np.isnan(y)}
         missing |= dict(zip(names, np.asarray(np.isnan(quantiles).any(axis=0)), strict=True))
         scores = [np.maximum(low - y, y - high) for low, high in map(_uncrossed, quantiles)]
-        shifts = self.grouping.quantiles(held_out.own_table, scores, missing)
+        shifts = self.grouping.quantiles(held_out, scores, missing)
         return FittedQuantileConformal(held_out.outcome, self.levels, shifts)
 
 
@@ -110,6 +112,7 @@ def int_conformal_quantile(
     level: Levels = DEFAULT_LEVEL,
     by: Names | None = None,
     small_groups: SmallGroups = "infinite",
+    weights: Weights | Name | None = None,
     seed: int | None = None,
 ) -> Intervals:
     """Intervals whose width follows the data: two predicted quantiles, moved to give coverage.
@@ -137,8 +140,8 @@ def int_conformal_quantile(
     level : float or list of float
         The levels that the result can predict; each is widened where needed to hold those below it.
         Columns serve one.
-    by, small_groups
-        As in `int_conformal_split`.
+    by, small_groups, weights
+        As in `int_conformal_split`. The weights also go to `model`, if `train_data` has them.
     seed : int, optional
         Fills in any unset ``random_state`` of `model`.
 
@@ -157,6 +160,7 @@ def int_conformal_quantile(
     """
     table, levels = Table.of(cal_data, "cal_data"), check_levels(level)
     workflow = fit_to_calibrate(table, fit, truth)
+    weighting = calibration_weights(table, weights, workflow)
     source: PredictionSource
     if workflow is None:
         if train_data is not None or model is not None:
@@ -175,9 +179,12 @@ def int_conformal_quantile(
         hashes = fingerprints(train, workflow.outcome, workflow.encoder)
         trained = TrainingRows.of(hashes, workflow.outcome.observed(train))
         refuse_training_rows(table, workflow, trained)
-        source = QuantileModels.of(workflow, train, model, levels, model_seed(resolve_seed(seed)))
+        in_training = weighting if weighting and weighting.column in train else None
+        seed = model_seed(resolve_seed(seed))
+        source = QuantileModels.of(workflow, train, model, levels, in_training, seed)
     step = QuantileConformal(tuple(levels), Grouping(by, small_groups))
-    return Intervals(Conformalised(source, step.fit(with_outcomes(source.predictions(table)))))
+    held_out = with_outcomes(source.predictions(table)).weighted_by(weighting)
+    return intervals_within_range(Conformalised(source, step.fit(held_out)), workflow)
 
 
 def _by_level(predictions: Predictions) -> Floats:

@@ -10,11 +10,12 @@ from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.parallel import progress
 from tidyuq._frames import Table, complete_rows
+from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.models.protocol import with_a_column
 from tidyuq.models.sklearn.fitted import FittedSklearn, predicts_quantiles
-from tidyuq.models.sklearn.inspection import nested, unwrap
+from tidyuq.models.sklearn.inspection import nested, unwrap, weight_parameters
 from tidyuq.models.sklearn.missing import accepts_missing, has_imputer
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, Weights
 from tidyuq.workflows.fit import FittedWorkflow
 
 
@@ -29,7 +30,13 @@ class QuantileModels:
 
     @classmethod
     def of(
-        cls, fit: FittedWorkflow, train: Table, model: Any, levels: Sequence[float], seed: int
+        cls,
+        fit: FittedWorkflow,
+        train: Table,
+        model: Any,
+        levels: Sequence[float],
+        weighting: Weights | None,
+        seed: int,
     ) -> Self:
         from sklearn.base import clone
         from sklearn.ensemble import HistGradientBoostingRegressor
@@ -49,13 +56,20 @@ class QuantileModels:
         missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
         missing |= {fit.outcome.column: np.isnan(y)}
         missing |= {} if fit.accepts_missing else encoded.missing
-        rows = np.flatnonzero(complete_rows(missing, len(train)))
+        weights = RowWeights.of(train, weighting, "conformal ranks")
+        usable = complete_rows(missing | weights.missing, len(train))
+        rows, weighted = np.flatnonzero(usable), {}
+        if (values := weights.values) is not None:
+            rows = rows[values[rows] > 0]
+            unit = 1 if weights.sampling is None else values[rows].mean()
+            # The guarantee does not rest on these models, so one that takes no weights will do.
+            weighted = dict.fromkeys(weight_parameters(model), values[rows] / unit)
         with progress(len(models), "Fitting") as advance:
             for one in models:
                 for part in nested(one):
                     if getattr(part, "random_state", 0) is None:
                         part.random_state = seed
-                one.fit(_inputs(fit, encoded.rows(rows)), y[rows])
+                one.fit(_inputs(fit, encoded.rows(rows)), y[rows], **weighted)
                 advance(1)
         return cls(fit, tuple(levels), tuple(models))
 

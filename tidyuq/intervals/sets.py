@@ -15,8 +15,9 @@ from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table, refuse_mixture
 from tidyuq.intervals.base import Conformalised, ConformalStep, PredictionSets
-from tidyuq.intervals.score_quantiles import ConformalScores
-from tidyuq.predictions import Classes, Predictions, is_missing, read_predictions
+from tidyuq.intervals.row_weights import RowWeights, new_weights
+from tidyuq.intervals.score_quantiles import ConformalScores, warn_of_heavy_rows
+from tidyuq.predictions import Classes, Predictions, Weights, is_missing, read_predictions
 from tidyuq.workflows.step import Step
 
 SET_SCORES = ("lac", "aps", "raps")
@@ -114,8 +115,9 @@ class ConformalSets(Step):
         held_out = held_out if usable.all() else held_out.take(np.flatnonzero(usable))
         own = self.score(held_out.estimates["prob"])[np.arange(len(held_out)), held_out.truth]
         groups = rows_by_code(held_out.truth, len(held_out.classes) if self.by_class else 1)
-        scores = tuple(ConformalScores.of(own[rows]) for rows in groups)
-        return FittedConformalSets(held_out.classes, self.score, scores)
+        weights = RowWeights.to_calibrate(held_out)
+        scores = tuple(ConformalScores.among(rows, own, weights) for rows in groups)
+        return FittedConformalSets(held_out.classes, self.score, scores, weights.sampling_column)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +128,12 @@ class FittedConformalSets(ConformalStep):
     score: SetScore
     scores: tuple[ConformalScores, ...]
     """Of each class, or one for all of them."""
+    sampling_column: Name | None = None
 
     @property
     def summary(self) -> str:
-        rows = counted(sum(map(len, self.scores)), "calibration row")
+        rows = counted(sum(one.n_rows for one in self.scores), "calibration row")
+        rows += "" if self.sampling_column is None else f", weighted by {self.sampling_column}"
         by_class = " by class" if len(self.scores) > 1 else ""
         return f"{self.score.name.upper()}{by_class} for {self.classes.column}, from {rows}"
 
@@ -137,22 +141,31 @@ class FittedConformalSets(ConformalStep):
         predictions = predictions.expressed_as(self.classes)
         probabilities, sets = predictions.estimates["prob"], []
         scores, missing = self.score(probabilities), np.flatnonzero(is_missing(probabilities))
+        weights = new_weights(predictions.own_table, self.sampling_column)
         for level in levels:
-            members = (scores <= self._thresholds(level)).view(np.int8)
+            members = (scores <= self._thresholds(level, weights, len(scores))).view(np.int8)
             members[missing] = -1
             sets.append(replace(predictions.with_estimates({"set": members}), level=level))
         return sets
 
-    def _thresholds(self, level: float) -> Floats:
-        thresholds = np.array([scores.quantile(level) for scores in self.scores])
-        if np.isinf(thresholds).any():
+    def _thresholds(self, level: float, weights: Floats | None, n_rows: int) -> Floats:
+        """A row of them for each new row, or one for all."""
+        found = np.broadcast_arrays(*(scores.quantile(level, weights) for scores in self.scores))
+        thresholds, needed = np.column_stack(found), conformal_rows_needed(level)
+        if not np.isinf(thresholds).any():
+            return thresholds
+        if self.sampling_column is not None:
+            heavy = int(np.broadcast_to(np.isinf(thresholds).any(axis=1), n_rows).sum())
+            result = "Sets hold a class whatever its probability"
+            warn_of_heavy_rows(heavy, level, needed, [self.sampling_column], result)
+        else:
             names = np.array(self.classes.names)
-            always = names[np.broadcast_to(np.isinf(thresholds), len(names))]
+            always = names[np.broadcast_to(np.isinf(thresholds[0]), len(names))]
             where = " of each class" if len(self.scores) > 1 else ""
             warn(
                 f"Every set holds {listing(always)}: `level={level:g}` needs "
-                f"{counted(conformal_rows_needed(level), 'calibration row')}{where}, and there are "
-                f"only {min(map(len, self.scores))}. Add rows, or lower the level."
+                f"{counted(needed, 'calibration row')}{where}, and there are "
+                f"only {min(one.n_rows for one in self.scores)}. Add rows, or lower the level."
             )
         return thresholds
 
@@ -168,6 +181,7 @@ def set_conformal(
     penalty: float = 0.01,
     unpenalized: int = 1,
     event: object = None,
+    weights: Weights | Name | None = None,
     seed: int | None = None,
 ) -> PredictionSets:
     """Sets of classes that hold the true one as often as asked.
@@ -201,6 +215,8 @@ def set_conformal(
         For RAPS: what each place beyond the first `unpenalized` adds to the score.
     event : optional
         Which class a single column with another name is about.
+    weights : Weights or str, optional
+        As in `int_conformal_split`.
     seed : int, optional
         For `randomize`. Drawn once if not given.
 
@@ -225,7 +241,7 @@ def set_conformal(
             f'Column {show(truth)} has a class named "set", whose probability column would collide '
             'with ".pred_set". Rename that class.'
         )
-    held_out = read_predictions(table, truth, estimate, ["prob"], event=event)
+    held_out = read_predictions(table, truth, estimate, ["prob"], event=event, weights=weights)
     assert held_out.columns is not None
     step = ConformalSets(method, by_class).fit(held_out)
     return PredictionSets(Conformalised(held_out.columns, step))

@@ -15,12 +15,14 @@ from tidyuq.intervals.base import (
     ConformalStep,
     Intervals,
     PredictionSource,
+    intervals_within_range,
     require_numeric,
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
+from tidyuq.intervals.row_weights import calibration_weights
 from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
-from tidyuq.predictions import Outcome, Predictions
+from tidyuq.predictions import Outcome, Predictions, Weights
 from tidyuq.predictions.columns import NUMBER, NumberColumn
 from tidyuq.predictions.finding import one_column
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
@@ -65,13 +67,13 @@ class SplitConformal(Step):
         if self.score.scaled:
             spreads = _spreads(self.spread, held_out)
             is_model = isinstance(self.spread, FittedWorkflow)
-            least = _least_spread(spreads) if is_model else 0.0
+            least = _least_spread(spreads, held_out.row_weights) if is_model else 0.0
             errors /= np.maximum(spreads, least)
             name = "the spread" if is_model or self.spread is None else self.spread
             missing[name] = np.isnan(spreads) & ~np.isnan(centre)
         signed = self.score.signed
         scores = errors if signed else np.abs(errors)
-        (quantiles,) = self.grouping.quantiles(held_out.own_table, [scores], missing, signed=signed)
+        (quantiles,) = self.grouping.quantiles(held_out, [scores], missing, signed=signed)
         return FittedSplitConformal(held_out.outcome, self.score, self.spread, quantiles, least)
 
 
@@ -132,6 +134,7 @@ def int_conformal_split(
     by: Names | None = None,
     small_groups: SmallGroups = "infinite",
     likelihood_ratio: Name | None = None,
+    weights: Weights | Name | None = None,
 ) -> Intervals:
     """Prediction intervals from the errors on rows that the model has not seen.
 
@@ -165,6 +168,12 @@ def int_conformal_split(
         rows over their density among calibration rows, up to a constant. The guarantee then holds
         for the new rows if the ratio is right and the outcome depends on the predictors as before
         (Tibshirani, Barber, Candès and Ramdas 2019).
+    weights : Weights or str, optional
+        By default those of `fit`, if `cal_data` has their column. With `sampling_weights` the
+        guarantee is for a random member of the population. A new row brings its own weight, in the
+        same column and on the same scale; one without gets the population's mean weight, and the
+        coverage is then approximate. `frequency_weights` count as so many rows, and
+        `importance_weights` are ignored. Rows that share a ``.row`` count as one.
 
     Returns
     -------
@@ -197,7 +206,9 @@ def int_conformal_split(
         if second.outcome.column in table:
             refuse_training_rows(table, second, second.training_rows)
     step = SplitConformal(method, spread_from, Grouping(by, small_groups, likelihood_ratio))
-    return Intervals(Conformalised(source, step.fit(with_outcomes(source.predictions(table)))))
+    weighting = calibration_weights(table, weights, workflow)
+    held_out = with_outcomes(source.predictions(table)).weighted_by(weighting)
+    return intervals_within_range(Conformalised(source, step.fit(held_out)), workflow)
 
 
 def _spreads(spread: Spread, predictions: Predictions) -> Floats:
@@ -221,10 +232,13 @@ def _spreads(spread: Spread, predictions: Predictions) -> Floats:
     return values
 
 
-def _least_spread(values: Floats) -> float:
+def _least_spread(values: Floats, weights: Floats) -> float:
     """The floor under a second model's spreads, given those of the calibration rows."""
-    if not (values > 0).any():
+    if not (kept := (values > 0) & (weights > 0)).any():
         raise TidyuqError(
             "The model in `spread` predicts nothing above 0. Fit it to absolute errors."
         )
-    return _LEAST_SHARE * float(np.median(values[values > 0]))
+    order = np.argsort(values[kept])
+    ascending, reached = values[kept][order], np.cumsum(weights[kept][order])
+    middles = reached.searchsorted(reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    return _LEAST_SHARE * float(ascending[middles].mean())
