@@ -106,7 +106,7 @@ def test_a_constant_factor_changes_nothing(method):
 
 @each_method
 def test_counts_give_what_the_expanded_table_gives(frame, method):
-    counted, expanded = method(frame(CAL), weights=COUNTS), method(uncounted(CAL))
+    counted, expanded = method(frame(CAL), weights=COUNTS), method(tq.uncount(CAL, "n"))
     assert_same(counted, expanded)
     assert repr(counted) == repr(expanded)
 
@@ -116,10 +116,6 @@ def test_importance_weights_are_ignored_and_bare_whole_numbers_refused(method):
     assert_same(method(CAL, weights=tq.importance_weights("w")), method(CAL))
     with pytest.raises(tq.TidyuqError, match="whole numbers.*frequency_weights"):
         method(CAL, weights="n")
-
-
-def uncounted(data):
-    return data.loc[data.index.repeat(data["n"])]
 
 
 def repeated(data, times=3):
@@ -243,7 +239,7 @@ def test_metrics_of_counts_are_those_of_the_expanded_table(frame, metrics, truth
     with pytest.warns(tq.TidyuqWarning, match="Left out"):
         found, expected = (
             metrics(frame(data), truth, by="g", weights=COUNTS),
-            metrics(uncounted(data), truth, by="g"),
+            metrics(tq.uncount(data, "n"), truth, by="g"),
         )
     pd.testing.assert_frame_equal(as_pandas(found), expected, check_dtype=False)
     with pytest.raises(tq.TidyuqError, match="whole numbers"):

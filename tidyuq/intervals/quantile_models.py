@@ -13,8 +13,9 @@ from tidyuq._frames import Table, complete_rows
 from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.models.protocol import with_a_column
 from tidyuq.models.sklearn.fitted import FittedSklearn, predicts_quantiles
-from tidyuq.models.sklearn.inspection import nested, unwrap, weight_parameters
+from tidyuq.models.sklearn.inspection import nested, unwrap
 from tidyuq.models.sklearn.missing import accepts_missing, has_imputer
+from tidyuq.models.sklearn.weights import call_weighted, takes_weights
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.workflows.fit import FittedWorkflow
 
@@ -58,18 +59,18 @@ class QuantileModels:
         missing |= {} if fit.accepts_missing else encoded.missing
         weights = RowWeights.of(train, weighting, "conformal ranks")
         usable = complete_rows(missing | weights.missing, len(train))
-        rows, weighted = np.flatnonzero(usable), {}
+        rows, weighted = np.flatnonzero(usable), None
         if (values := weights.values) is not None:
             rows = rows[values[rows] > 0]
             unit = 1 if weights.sampling is None else values[rows].mean()
             # The guarantee does not rest on these models, so one that takes no weights will do.
-            weighted = dict.fromkeys(weight_parameters(model), values[rows] / unit)
+            weighted = values[rows] / unit if takes_weights(model) else None
         with progress(len(models), "Fitting") as advance:
             for one in models:
                 for part in nested(one):
                     if getattr(part, "random_state", 0) is None:
                         part.random_state = seed
-                one.fit(_inputs(fit, encoded.rows(rows)), y[rows], **weighted)
+                call_weighted(one, "fit", _inputs(fit, encoded.rows(rows)), y[rows], weighted)
                 advance(1)
         return cls(fit, tuple(levels), tuple(models))
 
