@@ -1,4 +1,4 @@
-"""Weights are frequencies, and groups and result keys stay apart."""
+"""Weights mean what their kind says, and groups and result keys stay apart."""
 
 import numpy as np
 import pytest
@@ -9,20 +9,52 @@ from support import as_pandas, make_frame
 import tidyuq as tq
 
 
-@each(lambda example: "weights" in example.parameters and "resampled" not in example.traits)
-def test_weights_of_0_and_2_delete_and_double_a_row(example, backend):
+def is_weighted(example):
+    return "weights" in example.parameters and example.name != "cal_estimate_none"
+
+
+@each(lambda example: is_weighted(example) and "resampled" not in example.traits)
+def test_counts_of_0_and_2_delete_and_double_a_row(example, backend):
     rows = example.rows("w")
-    found = example.frames(make_frame(rows, backend), weights="w")
+    found = example.frames(make_frame(rows, backend), weights=tq.frequency_weights("w"))
     expected = example.frames(rows.loc[rows.index.repeat(rows["w"])], new_data=rows)
     assert_same(found, expected, rtol=1e-5)
 
 
-@each(lambda example: "weights" in example.parameters and example.name != "cal_estimate_none")
+@each(is_weighted)
 def test_weights_change_the_result_and_ones_do_not(example):
-    rows = example.rows("w")
-    ones, weighted = (example.frames(one, weights="w")[:1] for one in (rows.assign(w=1), rows))
-    assert_same(ones, usual_frames(example.name)[:1], ignore=["w"])
+    rows, weights = example.rows("w"), tq.sampling_weights("w")
+    uneven = rows.assign(w=rows["w"] ** 3 * np.linspace(0.2, 5, len(rows)))
+    ones, weighted = (
+        example.frames(one, weights=weights)[:1] for one in (rows.assign(w=1), uneven)
+    )
     assert differ(weighted, ones)
+    counted = tq.frequency_weights("w")
+    same = (
+        ones if "resampled" in example.traits else example.frames(rows.assign(w=1), weights=counted)
+    )
+    assert_same(same[:1], usual_frames(example.name)[:1], ignore=["w"])
+
+
+@each(is_weighted)
+def test_a_factor_on_sampling_weights_changes_nothing(example):
+    rows, weights = example.rows("w"), tq.sampling_weights("w")
+    small, large = (
+        example.frames(rows.assign(w=rows["w"] * factor), weights=weights) for factor in (0.01, 300)
+    )
+    assert_same(small, large, ignore=["w"], rtol=1e-5)
+
+
+@each(is_weighted)
+def test_bare_whole_numbers_are_refused_unless_their_kind_makes_no_difference(example):
+    rows = example.rows("w")
+    try:
+        found = example.frames(rows, weights="w")
+    except tq.TidyuqError as error:
+        assert "sampling_weights" in str(error)  # noqa: PT017
+        return
+    for kind in (tq.sampling_weights, tq.frequency_weights):
+        assert_same(found, example.frames(rows, weights=kind("w")), rtol=1e-5)
 
 
 @taking("weights")
