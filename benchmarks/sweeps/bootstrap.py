@@ -121,7 +121,9 @@ def plain_slopes(frame, x, resamples, weights=None):
 def by_arm(frame):
     drawn = tq.bootstraps(frame, TIMES, strata="arm", seed=1)
     return tq.int_pctl(
-        tq.fit_resamples(drawn, tq.workflow("y ~ x0 + arm", tq.linear_reg()), weights="w")
+        tq.fit_resamples(
+            drawn, tq.workflow("y ~ x0 + arm", tq.linear_reg()), weights=tq.sampling_weights("w")
+        )
     )
 
 
@@ -231,7 +233,7 @@ CASES = [
         "int_pctl",
         f"weighted AUC, {TIMES} resamples",
         lambda frame: tq.int_pctl(
-            boots(frame), tq.roc_auc, truth="event", estimate="p", weights="w"
+            boots(frame), tq.roc_auc, truth="event", estimate="p", weights=tq.sampling_weights("w")
         ),
         plain_auc,
         (500, 50_000),

@@ -165,7 +165,7 @@ def saved(n, build):
 CASES = [
     estimated("logistic", platt),
     estimated("logistic", platt, "1,500 columns", (500,)),
-    estimated("logistic", platt_by_group, by="g", weights="w"),
+    estimated("logistic", platt_by_group, by="g", weights=tq.sampling_weights("w")),
     estimated("logistic", spline, sizes=(500, 100_000), smooth=True),
     estimated("beta", beta),
     estimated("isotonic", isotonic),

@@ -52,7 +52,7 @@ def arrays(data):
 
 def one_fit(model, plain_model, n, build, **shape):
     data, workflow = rows(n, build, **shape), tq.workflow("y ~ .", model)
-    weights = "w" if shape.get("weighted") else None
+    weights = tq.sampling_weights("w") if shape.get("weighted") else None
 
     def plain():
         x, y, w = arrays(data)
@@ -126,7 +126,10 @@ def plain_folds(model, data):
 
 
 def fold_metrics(n, build, **shape):
-    data, weights = rows(n, build, **shape), "w" if shape.get("weighted") else None
+    data, weights = (
+        rows(n, build, **shape),
+        tq.sampling_weights("w") if shape.get("weighted") else None,
+    )
 
     def plain():
         scores = [
