@@ -47,6 +47,9 @@ def scored():
 
 
 def test_interval_for_auc_matches_scipy(frame, scored):
+    # With fewer rows, a score interval would take the bootstrap's place.
+    scored = {name: np.tile(column, 2) for name, column in scored.items()}
+
     def auc(rows):
         events = scored["y"][rows] == 1
         return np.mean(scored["good"][rows][events, None] > scored["good"][rows][~events])

@@ -37,7 +37,9 @@ def test_every_column_matches_brute_force(frame):
     share = 0.632 / (1 - 0.368 * (unseen - apparent) / (chance - apparent))
 
     line = tq.workflow("log(size) ~ x", tq.linear_reg())
-    found = tq.optimism(tq.fit_resamples(boots, line, metrics=tq.mae, weights="w"))
+    found = tq.optimism(
+        tq.fit_resamples(boots, line, metrics=tq.mae, weights=tq.sampling_weights("w"))
+    )
     assert as_pandas(found).iloc[0].to_dict() == pytest.approx(
         {
             ".metric": "mae",
@@ -62,12 +64,12 @@ def test_a_smooth_model_on_noise_is_corrected_to_chance_without_a_warning(frame)
     np.testing.assert_allclose(found["out_of_bag"], tq.collect_metrics(fits)["mean"])
 
 
-def test_a_forest_on_noise_is_at_chance_out_of_bag_and_its_correction_is_doubted():
+def test_a_forest_on_noise_is_at_chance_out_of_bag_and_has_no_corrected_value():
     forest = tq.workflow("y ~ .", RandomForestClassifier(20))
     boots = tq.bootstraps(pd.DataFrame(noise(200, 5)), 12, seed=1)
     with pytest.warns(tq.TidyuqWarning, match='"roc_auc" does not hold for this model'):
         found = tq.optimism(tq.fit_resamples(boots, forest, metrics=tq.roc_auc)).iloc[0]
-    assert found["corrected"] == pytest.approx(0.87, abs=0.06)
+    assert np.isnan([found["optimism"], found["corrected"]]).all()
     assert [found["out_of_bag"], found["boot_632_plus"]] == pytest.approx([0.5, 0.5], abs=0.1)
 
 
@@ -87,6 +89,14 @@ def test_resamples_that_leave_nothing_out_are_kept_for_intervals_but_not_out_of_
     with pytest.warns(tq.TidyuqWarning, match=f"{200 - assessed} of 200 resamples give no"):
         assert tq.optimism(fits)["n"][0] == assessed
     assert list(tq.int_pctl(fits)[".n"]) == [200, 200]
+
+
+def test_small_out_of_bag_sets_are_pooled(frame):
+    boots = tq.bootstraps(frame(linear_columns(20)), 50, seed=1)
+    fits = tq.fit_resamples(boots, tq.workflow("y ~ x1", tq.linear_reg()), metrics=tq.rmse)
+    rows = as_pandas(tq.collect_predictions(fits))
+    expected = np.sqrt(np.mean((rows["y"] - rows[".pred"]) ** 2))
+    assert tq.optimism(fits)["out_of_bag"][0] == pytest.approx(expected)
 
 
 def test_incomplete_rows_are_left_out(frame):

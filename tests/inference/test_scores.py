@@ -29,10 +29,10 @@ def assert_both_routes_agree(intervals, boots, metric, **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"weights": "w"}, {"by": "half"}, {"event": "no"}], ids=str
+    "options", [{}, {"weights": tq.sampling_weights("w")}, {"by": "half"}, {"event": "no"}], ids=str
 )
 def test_class_metrics(frame, options):
-    boots = tq.bootstraps(frame(predictions()), 20, seed=1)
+    boots = tq.bootstraps(frame(predictions(600)), 20, seed=1)
     metrics = tq.metric_set(tq.roc_auc, tq.brier_class, tq.sens)
     found = assert_both_routes_agree(tq.int_pctl, boots, metrics, truth="event", **options)
     assert list(found["term"])[:3] == ["roc_auc", "brier_class", "sens"]
@@ -97,7 +97,10 @@ def test_result_keys_stay_apart(frame):
 @pytest.mark.parametrize("intervals", [tq.int_t, tq.int_bca])
 def test_the_jackknife_with_weights_and_groups(frame, intervals):
     """65 rows leave some over when they are dealt into groups or cut into stretches."""
-    data, options = frame(predictions(65)), {"truth": "y", "weights": "w", "by": "half"}
+    data, options = (
+        frame(predictions(65)),
+        {"truth": "y", "weights": tq.sampling_weights("w"), "by": "half"},
+    )
     tables = [tq.bootstraps(data, 20, seed=1)]
     if intervals is tq.int_t:
         tables.append(tq.block_bootstraps(data, 20, block_length=2, seed=1))
@@ -108,12 +111,12 @@ def test_the_jackknife_with_weights_and_groups(frame, intervals):
 @pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
 @pytest.mark.parametrize("metrics", [(tq.rmse, tq.rsq), (tq.accuracy, tq.f_meas, tq.kap)])
 def test_many_groups_get_the_intervals_of_their_own_frames(frame, metrics):
-    random, n = np.random.default_rng(1), 2400
+    random, n = np.random.default_rng(1), 24_000
     y, guess = random.integers(3, size=(2, n)).astype(float)
     y[::50] = np.nan
     columns = {"y": y, "guess": guess, "g": np.arange(n) % 40, "w": random.integers(0, 3, n)}
     boots, both = tq.bootstraps(frame(columns), 6, seed=1), tq.metric_set(*metrics)
-    options = {"truth": "y", "estimate": "guess", "by": "g", "weights": "w"}
+    options = {"truth": "y", "estimate": "guess", "by": "g", "weights": tq.sampling_weights("w")}
     found = tq.int_pctl(boots, both, level=0.5, **options)
     expected = tq.int_pctl(boots, lambda rows: both(rows, **options), level=0.5)
     for name in (".lower", ".estimate", ".upper"):

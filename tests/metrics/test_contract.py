@@ -55,7 +55,7 @@ def score(metric, data, **options):
 def test_whole_weights_equal_repeated_rows(metric, classes, frame):
     rows = rows_for(classes)
     repeated = rows.loc[rows.index.repeat(rows["w"])]
-    weighted = score(metric, frame(rows), weights="w")
+    weighted = score(metric, frame(rows), weights=tq.frequency_weights("w"))
     assert weighted == pytest.approx(score(metric, frame(repeated)), abs=1e-7)
 
 
@@ -109,7 +109,7 @@ def test_it_pickles_in_a_set(metric, classes):
 
 
 @pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
-@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("weights", [None, tq.frequency_weights("w")], ids=["plain", "counts"])
 def test_many_groups_and_windows_are_each_scored_as_if_alone(metric, classes, frame, weights):
     rows = rows_for(classes, 240).assign(g=np.arange(240) % 12)
     rows.loc[rows["g"] == 3, "w"] = 0

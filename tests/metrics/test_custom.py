@@ -42,10 +42,20 @@ def test_a_new_metric_scores_resamples(frame):
 
 def test_fractional_weights_need_a_function_that_takes_them(frame):
     data = frame({"y": [1, 2], ".pred": [2, 6], "w": [0.5, 1.5]})
-    with pytest.raises(tq.TidyuqError, match="0.5 times.*`weights` argument"):
+    with pytest.raises(tq.TidyuqError, match="takes no weights.*`weights` argument"):
         tq.new_metric(lambda y, p: np.mean(p - y), "bias")(data, "y", weights="w")
     bias = tq.new_metric(lambda y, p, weights: np.average(p - y, weights=weights), "bias")
     assert values(bias(data, "y", weights="w"), ".estimate") == [3.25]
+
+
+def test_rows_are_repeated_only_for_counts(frame):
+    data = frame({"y": [1, 2], ".pred": [2, 6], "w": [1, 3]})
+    bias = tq.new_metric(lambda y, p: np.mean(p - y), "bias")
+    assert values(bias(data, "y", weights=tq.frequency_weights("w")), ".estimate") == [3.25]
+    assert values(bias(data, "y", weights=tq.importance_weights("w")), ".estimate") == [2.5]
+    for weights in ("w", tq.sampling_weights("w")):
+        with pytest.raises(tq.TidyuqError, match="takes no weights.*frequency_weights"):
+            bias(data, "y", weights=weights)
 
 
 def test_a_function_must_return_a_number(frame):

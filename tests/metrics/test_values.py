@@ -16,10 +16,19 @@ def value(metric, data, *args, **options):
     return found
 
 
+def trapezoids(truth, estimate):
+    """yardstick's area under the precision-recall curve."""
+    precision, recall, _ = sk.precision_recall_curve(truth, estimate)
+    return sk.auc(recall, precision)
+
+
 @pytest.mark.parametrize("kind", ["binary", "multiclass"])
 def test_classification_metrics_equal_yardstick(kind, frame):
     expected = reference(f"{kind}_metrics")
-    every = tq.metric_set(*(getattr(tq, name) for name in expected[".metric"]))
+    ours = {name: getattr(tq, name) for name in expected[".metric"]}
+    if "pr_auc" in ours:
+        ours["pr_auc"] = tq.new_metric(trapezoids, "pr_auc", type="prob")
+    every = tq.metric_set(*ours.values())
     found = as_pandas(every(frame(reference(f"{kind}_input")), "truth"))
     pd.testing.assert_frame_equal(
         found[expected.columns], expected, check_dtype=False, atol=1e-9, rtol=0
@@ -41,12 +50,12 @@ def test_macro_means_equal_scikit_learn(frame):
     y, guess, data = rows["y"], rows[".pred_class"], frame(rows)
     recall = sk.recall_score(y, guess, average="macro")
     specificity = np.mean([sk.recall_score(y != one, guess != one) for one in set(y)])
-    curves = [sk.precision_recall_curve(y == one, rows[f".pred_{one}"]) for one in set(y)]
+    areas = [sk.average_precision_score(y == one, rows[f".pred_{one}"]) for one in set(y)]
     assert value(tq.sens, data) == pytest.approx(recall)
     assert value(tq.spec, data) == pytest.approx(specificity)
     assert value(tq.j_index, data) == pytest.approx(recall + specificity - 1)
     assert value(tq.precision, data) == pytest.approx(sk.precision_score(y, guess, average="macro"))
-    assert value(tq.pr_auc, data) == pytest.approx(np.mean([sk.auc(r, p) for p, r, _ in curves]))
+    assert value(tq.pr_auc, data) == pytest.approx(np.mean(areas))
 
 
 def test_areas_with_ties_and_fractional_weights_equal_scikit_learn(frame):
@@ -54,8 +63,8 @@ def test_areas_with_ties_and_fractional_weights_equal_scikit_learn(frame):
     p, w = random.random(300).round(1), random.random(300)
     y = (random.random(300) < p) * 1
     data = frame({"y": y, "p": p, "w": w})
-    precision, recall, _ = sk.precision_recall_curve(y, p, sample_weight=w)
-    assert value(tq.pr_auc, data, "p", weights="w") == pytest.approx(sk.auc(recall, precision))
+    expected = sk.average_precision_score(y, p, sample_weight=w)
+    assert value(tq.pr_auc, data, "p", weights="w") == pytest.approx(expected)
     expected = sk.roc_auc_score(y, p, sample_weight=w)
     assert value(tq.roc_auc, data, "p", weights="w") == pytest.approx(expected)
 
@@ -88,16 +97,40 @@ def test_log_loss_clips_at_machine_epsilon(frame):
     assert value(tq.mn_log_loss, data) == pytest.approx(52 * np.log(2))
 
 
-@pytest.mark.parametrize("metric", [tq.precision, tq.f_meas, tq.mcc])
+@pytest.mark.parametrize("metric", [tq.precision, tq.mcc])
 def test_never_predicting_the_event_leaves_some_metrics_undefined(metric, frame):
     with pytest.warns(tq.TidyuqWarning, match="is missing.*predicted"):
         assert np.isnan(value(metric, frame({"y": [0, 1, 1], ".pred_class": [0, 0, 0]})))
 
 
-def test_a_mean_over_classes_names_the_class_that_it_lacks(frame):
-    data = frame({"y": list("aabbc"), ".pred_class": list("aabbb")})
+def test_a_mean_over_classes_names_the_class_that_never_occurs(frame):
+    data = frame({"y": list("aabbb"), ".pred_class": list("aabbc")})
     with pytest.warns(tq.TidyuqWarning, match='leaves out the class "c"'):
-        assert value(tq.precision, data) == pytest.approx((1 + 2 / 3) / 2)
+        assert value(tq.sens, data) == pytest.approx((1 + 2 / 3) / 2)
+
+
+@pytest.mark.parametrize(("y", "guess"), [("aabbc", "aabbb"), ("aabbb", "aabbc")])
+def test_a_class_that_is_never_found_counts_as_zero(frame, y, guess):
+    y, guess = list(y), list(guess)
+    for metric, peer in [(tq.precision, sk.precision_score), (tq.f_meas, sk.f1_score)]:
+        expected = peer(y, guess, average="macro", zero_division=0)
+        assert value(metric, frame({"y": y, ".pred_class": guess})) == pytest.approx(expected)
+
+
+def test_never_predicting_the_event_has_an_f1_of_zero(frame):
+    assert value(tq.f_meas, frame({"y": [0, 1, 1], ".pred_class": [0, 0, 0]})) == 0
+
+
+def test_a_constant_prediction_has_the_prevalence_as_its_pr_auc(frame):
+    data = frame({"y": [1] * 3 + [0] * 97, ".pred_1": [0.4] * 100})
+    assert value(tq.pr_auc, data) == pytest.approx(0.03)
+
+
+def test_only_rows_that_count_are_reported_as_left_out(frame):
+    data = frame({"y": [1.0, 2, None], ".pred": [2.0, 5, 1], "n": [1, 3, 0], "w": [None, 1, 1.0]})
+    assert value(tq.mae, data, weights=tq.frequency_weights("n")) == 2.5
+    with pytest.warns(tq.TidyuqWarning, match="Left out 1 row"):
+        assert value(tq.mae, data, weights=tq.importance_weights("w")) == 2
 
 
 @pytest.mark.parametrize("metric", [tq.rsq, tq.rsq_trad])

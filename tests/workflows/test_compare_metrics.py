@@ -188,7 +188,9 @@ def test_the_jackknife_weights_its_rows():
     weights = 1 + np.arange(60) % 3
     split = tq.manual_rset(DATA.assign(w=weights), [(range(30), None)])
     fits = {
-        term: tq.fit_resamples(split, tq.workflow(f"y ~ {term}", tq.linear_reg()), weights="w")
+        term: tq.fit_resamples(
+            split, tq.workflow(f"y ~ {term}", tq.linear_reg()), weights=tq.sampling_weights("w")
+        )
         for term in ("x1", "x2")
     }
     first, second = (
@@ -217,7 +219,7 @@ def test_a_split_that_failed_for_one_model_is_skipped_for_all():
 
 @pytest.mark.parametrize(
     ("outcome", "event", "weights"),
-    [("event", "no", None), ("event", "yes", "w"), ("other", "yes", None)],
+    [("event", "no", None), ("event", "yes", tq.sampling_weights("w")), ("other", "yes", None)],
 )
 def test_results_of_another_outcome_event_or_weights_are_refused(outcome, event, weights):
     folds = tq.vfold_cv(DATA.assign(w=2, other=DATA["event"].to_numpy()[::-1]), 3, seed=1)

@@ -202,8 +202,7 @@ def test_failed_fits_are_noted_and_counted_and_the_rest_go_on(frame):
         ["Resample2", "warning", "no second row"],
     ]
     assert fits[".fit"][0] is None
-    with pytest.warns(tq.TidyuqWarning, match="rmse in 1"):
-        assert list(tq.collect_metrics(fits)["n"]) == [2]
+    assert list(tq.collect_metrics(fits)["n"]) == [2]
     with pytest.raises(ArithmeticError, match="no first row"):
         tq.fit_resamples(table.head(1), tq.workflow("y ~ x1", Fussy()))
 

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from tidyuq._core.arrays import rows_by_code, spans_of, starts_of
+from tidyuq._core.arrays import blocks, rows_by_code, spans_of, starts_of
 from tidyuq._core.objects import Bools, Floats, Ints
 
 # With fewer rows, one `bincount` of all weight vectors is quicker than one for each.
@@ -54,6 +54,18 @@ def mean_and_std_err(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]
     return mean, n, np.sqrt(ratio(squares, n * (n - 1)))
 
 
+def jackknife(score: Scorer, weights: Floats, groups: Ints, count: int) -> Floats:
+    """The score without each of `count` groups of the rows."""
+    left_out = (np.arange(count)[block, None] for block in blocks(count, len(groups)))
+    return np.concatenate([score(weights * (groups != some)) for some in left_out])
+
+
+def wilson_bound(rate: Floats, total: Floats, z: float) -> Floats:
+    """The proportion that lies `z` of its own standard errors above a rate (Wilson 1927)."""
+    spread = z * np.sqrt(total * rate * (1 - rate) + z**2 / 4)
+    return np.asarray(np.clip((total * rate + z**2 / 2 + spread) / (total + z**2), 0, 1))
+
+
 def wilson_interval(events: Floats, total: Floats, conf_level: float) -> tuple[Floats, Floats]:
     """Wilson's interval for a proportion, with the continuity correction of R's prop.test."""
     z = NormalDist().inv_cdf((1 + conf_level) / 2)
@@ -61,9 +73,9 @@ def wilson_interval(events: Floats, total: Floats, conf_level: float) -> tuple[F
     correction = np.minimum(0.5, np.abs(events - total / 2))
 
     def bound(sign: int) -> Floats:
-        rate = np.clip(ratio(events + sign * correction, total), 0, 1)
-        spread = z * np.sqrt(total * rate * (1 - rate) + z**2 / 4)
-        return np.asarray(np.clip((total * rate + z**2 / 2 + sign * spread) / (total + z**2), 0, 1))
+        return wilson_bound(
+            np.clip(ratio(events + sign * correction, total), 0, 1), total, sign * z
+        )
 
     return bound(-1), bound(1)
 

@@ -98,7 +98,8 @@ def int_bca(
     leaves out each row in turn, or each cluster after `group_bootstraps`; above 1,000 of them, it
     leaves out 200 random groups. Block and parametric bootstraps are refused.
 
-    The arguments and result are those of `int_pctl`.
+    A metric that rests on fewer than 15 successes or failures gets a score interval instead, and
+    ``.method`` says so. The arguments and result are those of `int_pctl`.
 
     Examples
     --------

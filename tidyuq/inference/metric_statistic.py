@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import on_threads, progress
 from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, group_rows
-from tidyuq.inference.values import Key, Statistic, ValueReader, Values
+from tidyuq.inference.score_bounds import dependent_units, score_bounds
+from tidyuq.inference.values import DirectBounds, Key, Statistic, ValueReader, Values
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.predictions import Predictions, read_predictions
+from tidyuq.predictions import Predictions, Weights, read_predictions
 from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
@@ -29,13 +30,13 @@ class _Group:
     """The usable rows of one `by` group (None for all rows), ready for each metric."""
 
     rows: Ints | None
-    frequencies: Floats | None
+    predictions: Predictions
     scorers: Sequence[Scorer]
 
     def scores(self, copies: Floats) -> list[Floats]:
         weights = copies if self.rows is None else copies.take(self.rows, axis=1)
-        if self.frequencies is not None:
-            weights = weights * self.frequencies
+        if self.predictions.weights is not None:
+            weights = weights * self.predictions.weights
         return [score(weights) for score in self.scorers]
 
 
@@ -50,7 +51,12 @@ class OfMetrics(Statistic):
 
     @staticmethod
     def suits(function: object, kwargs: Mapping[str, Any], splits: Splits) -> bool:
-        """Whether weights alone decide the values. A user's own code may fail, warn or be slow."""
+        """Whether weights alone decide the values. A user's own code may fail, warn or be slow.
+
+        Raises for a table of counts, which no route can resample.
+        """
+        if weighting := Weights.of(kwargs.get("weights"), splits.table):
+            weighting.refuse_counts()
         is_ours = not any(isinstance(one.prepare, UserFunction) for one in metrics_of(function))
         return is_ours and kwargs.keys() <= _METRIC_ARGUMENTS and not splits.scheme.alters_data
 
@@ -75,6 +81,23 @@ class OfMetrics(Statistic):
                 parts.append(part)
                 advance(len(part))
         return Values(keys, np.concatenate(parts))
+
+    def direct_bounds(
+        self, original: Values, levels: Floats, method: str
+    ) -> dict[Key, DirectBounds]:
+        """Score intervals, for the values that rest on few successes or failures."""
+        found, units = {}, dependent_units(self.splits.scheme)
+        values = zip(original.keys, original.estimates[0], strict=True)
+        for group in self._groups:
+            rows = group.predictions
+            own = units if units is None or group.rows is None else units[group.rows]
+            for metric, score in zip(metrics_of(self.function), group.scorers, strict=True):
+                key, value = next(values)
+                if metric.shares and not np.isnan(value):
+                    shares = partial(metric.shares_of, rows, value)
+                    if bounds := score_bounds(shares, score, rows.row_weights, own, levels):
+                        found[key] = bounds
+        return found
 
     def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
         """On threads if the table is long, since NumPy then spends most time without the GIL."""
@@ -104,7 +127,7 @@ class OfMetrics(Statistic):
 
 def _prepared(metrics: Sequence[Metric], predictions: Predictions, rows: Ints | None) -> _Group:
     scorers = [one.prepare(predictions) if len(predictions) else _undefined for one in metrics]
-    return _Group(rows, predictions.weights, scorers)
+    return _Group(rows, predictions, scorers)
 
 
 def _undefined(weights: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from tidyuq._core.arrays import blocks
 from tidyuq._core.checks import counted, listing
 from tidyuq._core.errors import warn
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, ratio
@@ -18,6 +18,7 @@ from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
 from tidyuq.predictions import Predictions, is_missing
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import Fits, succeeded
+from tidyuq.workflows.metric_table import MetricTable, are_too_small
 from tidyuq.workflows.result_columns import fitted_results
 from tidyuq.workflows.results import Results
 
@@ -29,8 +30,8 @@ def optimism(fits: Resamples) -> AnyFrame:
     """Internal validation: each metric on the training data, and three honest estimates of it.
 
     The whole workflow is refitted in each resample, so selection and tuning inside it are allowed
-    for. For a model that memorises its rows, such as a forest, ``corrected`` stays too hopeful,
-    and a warning says so.
+    for. For a model that memorises its rows, such as a forest, the correction does not hold, so
+    ``optimism`` and ``corrected`` are missing, with a warning.
 
     Parameters
     ----------
@@ -46,7 +47,8 @@ def optimism(fits: Resamples) -> AnyFrame:
         - ``optimism``: the mean of a bootstrap fit's score on its own resample less its score on
           the original rows (Efron 1983);
         - ``corrected``: ``apparent - optimism``;
-        - ``out_of_bag``: the mean score on the rows that a fit did not see, which is pessimistic;
+        - ``out_of_bag``: the mean score on the rows that a fit did not see, which is pessimistic,
+          and pooled as in `collect_metrics`;
         - ``boot_632_plus``: the blend of ``apparent`` and ``out_of_bag`` that leans on the second
           as the model overfits (Efron and Tibshirani 1997);
         - ``n``: the resamples that gave all of their scores.
@@ -66,7 +68,7 @@ def optimism(fits: Resamples) -> AnyFrame:
     made = succeeded(results.fits)
     on_data = Results.of_fits(made.refit(made.splits.apparent()), results.chosen_metrics)
     # The original data is assessed in order of time, and without the rows that have no time.
-    held_out, metrics = on_data.held_out, on_data.metrics
+    held_out, metrics = on_data.held_out, [one.when_held_out() for one in on_data.metrics]
     original = held_out.predictions.take(np.flatnonzero(made.frame.usable[held_out.rows]))
     check_metrics(metrics, original.estimates)
 
@@ -74,6 +76,7 @@ def optimism(fits: Resamples) -> AnyFrame:
     apparent = np.hstack([_if_predicted(m, original, original.row_weights[None]) for m in metrics])
     excess = mean_of_defined(own - on_original, axis=0)
     out_of_bag, n_unseen, std_err = mean_and_std_err(unseen, axis=0)
+    out_of_bag = _pooled_if_small(made, original.positions, on_data.metrics, out_of_bag)
     unrelated = _unrelated(original, made.seed)
     no_information = np.array([metric.score(unrelated) for metric in metrics])
     blend = _blend_632_plus(apparent, out_of_bag, no_information)
@@ -91,10 +94,11 @@ def optimism(fits: Resamples) -> AnyFrame:
     doubtful = hopeful > std_err * np.sqrt(n_unseen)
     if doubtful.any():
         warn(
-            f"The corrected value of {listing(names[doubtful])} does not hold for this model: it "
-            "all but memorises its rows, and 63% of the original rows are in every resample. Rely "
-            "on `boot_632_plus` or `out_of_bag`."
+            f"The corrected value of {listing(names[doubtful])} does not hold for this model, and "
+            "is missing: it all but memorises its rows, and 63% of the original rows are in every "
+            "resample. Rely on `boot_632_plus` or `out_of_bag`."
         )
+    excess[doubtful] = np.nan
     return made.splits.table.backend.build(
         {
             **metric_labels(metrics, original),
@@ -110,7 +114,7 @@ def optimism(fits: Resamples) -> AnyFrame:
 
 def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Floats:
     """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
-    rows, table, frequencies = original.positions, original.own_table, original.row_weights
+    rows, table, case_weights = original.positions, original.own_table, original.row_weights
     kinds = {metric.reads for metric in metrics}
     scores = np.empty((3, len(fits), len(metrics)))
     with progress(len(fits), "Scoring") as advance:
@@ -120,11 +124,24 @@ def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Flo
             estimates = original.outcome.converted(predicted, fits.frame.outcome)
             for at, copies in enumerate(part.splits.scheme.weights(part.splits.numbers, rows)):
                 own = replace(original, estimates={kind: estimates[kind][at] for kind in kinds})
-                weights = np.stack([copies, np.ones(len(rows)), copies == 0]) * frequencies
+                weights = np.stack([copies, np.ones(len(rows)), copies == 0]) * case_weights
                 for column, metric in enumerate(metrics):
                     scores[:, block.start + at, column] = _if_predicted(metric, own, weights)
             advance(len(part))
     return scores
+
+
+def _pooled_if_small(
+    fits: Fits, rows: Ints, metrics: Sequence[Metric], out_of_bag: Floats
+) -> Floats:
+    """The mean out-of-bag scores, with pooled ones where the sets are too small for a metric."""
+    sizes = np.hstack([(one == 0).sum(axis=1) for one in fits.splits.weight_blocks(rows)])
+    values, together = out_of_bag.copy(), np.zeros(len(sizes), np.intp)
+    for at, metric in enumerate(metrics):
+        if are_too_small(metric, sizes, together, 1)[0]:
+            table = MetricTable.of(Results.of_fits(fits, [metric]), alone=True)
+            values[at] = table.scores[0].mean(0)[0]
+    return values
 
 
 def _if_predicted(metric: Metric, predictions: Predictions, weights: Floats) -> Floats:

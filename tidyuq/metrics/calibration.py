@@ -8,6 +8,7 @@ from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import Scorer, mean_of_defined, mean_score
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
+from tidyuq.metrics.probability import share_of_errors
 from tidyuq.metrics.reliability import binned_error, calibration_intercept, calibration_slope, slack
 from tidyuq.predictions import Predictions, Weights
 
@@ -41,7 +42,14 @@ def _against_the_rest(
     return [kernel(probabilities[:, one], predictions.truth == one) for one in events]
 
 
-ECE = Metric("ece", "prob", ByClass(_expected_error), "top_label", depends_on_event=True)
+ECE = Metric(
+    "ece",
+    "prob",
+    ByClass(_expected_error),
+    "top_label",
+    depends_on_event=True,
+    shares=share_of_errors,
+)
 CAL_SLOPE = Metric(
     "cal_slope",
     "prob",

@@ -21,6 +21,7 @@ from tidyuq._core.summaries import (
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
+from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
 
 
@@ -82,26 +83,71 @@ class OfCounts:
         return cells, truth[examples], estimate[examples]
 
 
+def _shares_of_table(
+    predictions: Predictions, sizes: Sizes, value: float, formula: Callable[[Confusion], Floats]
+) -> Shares:
+    """A confusion matrix as each class's sensitivity, and the prevalence of all but the largest."""
+    truth, estimate = predictions.truth, predictions.estimates["class"]
+    count = len(predictions.classes)
+    cells = weighted_counts(truth * count + estimate, predictions.weights, count**2)
+    table = cells.reshape(count, count)
+    totals, others = table.sum(axis=1), 1 - np.eye(count)
+    present = np.flatnonzero(totals)
+    smaller = present[present != totals.argmax()]
+    prevalences = totals[smaller] / totals.sum()
+    # A class's errors go where they went; or, if it has none, where the other rows are.
+    errors = table * others
+    for fallback in (others * totals, others):
+        errors = np.where(errors.any(axis=1, keepdims=True), errors, fallback)
+    errors /= errors.sum(axis=1, keepdims=True)
+
+    def combine(shares: Floats) -> Floats:
+        found, moved = np.split(shares, [len(present)], axis=1)
+        observed, right = np.tile(totals, (len(shares), 1)), np.zeros((len(shares), count))
+        observed[:, smaller] *= moved / (1 - moved) * (1 - prevalences) / prevalences
+        right[:, present] = observed[:, present] * found
+        return formula(Confusion(right, observed, right + (observed - right) @ errors))
+
+    estimates = np.r_[table.diagonal()[present] / totals[present], prevalences]
+    of_all = sizes(np.zeros_like(truth), 1).repeat(len(smaller))
+    return Shares("Newcombe", estimates, np.r_[sizes(truth, count)[present], of_all], combine)
+
+
 @dataclass(frozen=True)
 class _ClassRate:
     """The event's rate; or, for more than two classes, the mean of those that have one."""
 
     rate: Callable[[Confusion], Floats]
+    among: Callable[[Bools, Bools], Bools] | None = None
+    """If the event's rate comes from the share that is right among some rows: those rows, given
+    where the event occurs and where it is predicted."""
+    of_share: Callable[[Floats], Floats] = np.asarray
+    otherwise: float = np.nan
+    """What a class that has no rate counts as in the mean."""
 
     def __call__(self, predictions: Predictions) -> Scorer:
-        classes = predictions.classes
+        return OfCounts(predictions, partial(self._formula, predictions.classes.event))
 
-        def score(counts: Confusion) -> Floats:
-            rates = self.rate(counts)
-            if len(classes) == 2:
-                return rates[:, classes.event]
-            return mean_of_defined(np.where(counts.in_use, rates, np.nan), axis=1)
+    def shares(self, predictions: Predictions, sizes: Sizes, value: float) -> Shares:
+        classes, estimate = predictions.classes, predictions.estimates["class"]
+        if len(classes) > 2 or self.among is None:
+            return _shares_of_table(
+                predictions, sizes, value, partial(self._formula, classes.event)
+            )
+        among = self.among(predictions.is_event, estimate == classes.event)
+        is_right = predictions.truth == estimate
+        return Shares.of_rows(is_right, among, predictions.row_weights, sizes, self.of_share)
 
-        return OfCounts(predictions, score)
+    def _formula(self, event: int, counts: Confusion) -> Floats:
+        rates = self.rate(counts)
+        if rates.shape[1] == 2:
+            return rates[:, event]
+        rates = np.where(np.isnan(rates), self.otherwise, rates)
+        return mean_of_defined(np.where(counts.in_use, rates, np.nan), axis=1)
 
     def left_out(self, predictions: Predictions, parts: Partition) -> str | None:
         names = predictions.classes.names
-        if len(names) == 2 or predictions.asks_for_event:
+        if len(names) == 2 or predictions.asks_for_event or not np.isnan(self.otherwise):
             return None
         counts = Confusion.in_parts(predictions, parts, predictions.weights)
         is_undefined = np.isnan(self.rate(counts))
@@ -110,12 +156,24 @@ class _ClassRate:
         return listing(np.array(names)[is_left_out]) or None
 
 
-def _class_rate(name: str, rate: Callable[[Confusion], Floats], undefined_when: str) -> Metric:
+def _class_rate(name: str, own: _ClassRate, undefined_when: str) -> Metric:
     """The metric of a rate that each class has against the rest."""
-    own = _ClassRate(rate)
     return Metric(
-        name, "class", ByClass(own), "macro", True, undefined_when, own.left_out, scores_parts=True
+        name,
+        "class",
+        ByClass(own),
+        "macro",
+        True,
+        undefined_when,
+        own.left_out,
+        own.shares,
+        scores_parts=True,
     )
+
+
+def _share_right(predictions: Predictions, sizes: Sizes, value: float) -> Shares:
+    is_right = predictions.truth == predictions.estimates["class"]
+    return Shares.of_rows(is_right, np.ones_like(is_right), predictions.row_weights, sizes)
 
 
 def _accuracy(predictions: Predictions) -> Scorer:
@@ -136,8 +194,24 @@ def _precision(counts: Confusion) -> Floats:
 
 
 def _f_measure(counts: Confusion) -> Floats:
-    defined = (counts.observed > 0) & (counts.predicted > 0)
-    return ratio(2 * counts.right, defined * (counts.observed + counts.predicted))
+    return ratio(2 * counts.right, counts.observed + counts.predicted)
+
+
+def _f_of_jaccard(share: Floats) -> Floats:
+    """F1, from the share that is right of the rows that are events or are predicted to be."""
+    return 2 * share / (1 + share)
+
+
+def _events(occurs: Bools, predicted: Bools) -> Bools:
+    return occurs
+
+
+def _non_events(occurs: Bools, predicted: Bools) -> Bools:
+    return ~occurs
+
+
+def _flagged(occurs: Bools, predicted: Bools) -> Bools:
+    return predicted
 
 
 def _youden(counts: Confusion) -> Floats:
@@ -166,16 +240,27 @@ def _kappa(counts: Confusion) -> Floats:
 
 def _agreement(name: str, formula: Callable[[Confusion], Floats], undefined_when: str) -> Metric:
     """The metric of a formula that treats all classes alike."""
-    prepare = partial(OfCounts, formula=formula)
-    return Metric(name, "class", prepare, undefined_when=undefined_when, scores_parts=True)
+    prepare, shares = partial(OfCounts, formula=formula), partial(_shares_of_table, formula=formula)
+    return Metric(
+        name, "class", prepare, undefined_when=undefined_when, shares=shares, scores_parts=True
+    )
 
 
-ACCURACY = Metric("accuracy", "class", _accuracy, scores_parts=True)
-SENS = _class_rate("sens", _sensitivity, "the event never occurs")
-SPEC = _class_rate("spec", _specificity, "only the event occurs")
-PRECISION = _class_rate("precision", _precision, "the event is never predicted")
-F_MEAS = _class_rate("f_meas", _f_measure, "the event never occurs or is never predicted")
-J_INDEX = _class_rate("j_index", _youden, "the event never or always occurs")
+ACCURACY = Metric("accuracy", "class", _accuracy, shares=_share_right, scores_parts=True)
+SENS = _class_rate("sens", _ClassRate(_sensitivity, _events), "the event never occurs")
+SPEC = _class_rate("spec", _ClassRate(_specificity, _non_events), "only the event occurs")
+PRECISION = _class_rate(
+    "precision",
+    # A model must not raise its mean by never predicting a hard class.
+    _ClassRate(_precision, _flagged, otherwise=0),
+    "the event is never predicted",
+)
+F_MEAS = _class_rate(
+    "f_meas",
+    _ClassRate(_f_measure, np.logical_or, _f_of_jaccard),
+    "the event neither occurs nor is predicted",
+)
+J_INDEX = _class_rate("j_index", _ClassRate(_youden), "the event never or always occurs")
 MCC = _agreement("mcc", _matthews, "only one class occurs or is predicted")
 KAP = _agreement("kap", _kappa, "all outcomes and predictions are one class")
 
@@ -204,8 +289,8 @@ def accuracy(
         Which of two classes is of interest. By default 1, True or "yes", else the first. With more
         classes, rates such as `sens` are the plain mean over the classes (``macro``),
         unless `event` names one to score against the rest.
-    weights : str, optional
-        A column of frequency weights.
+    weights : optional
+        A column of `sampling_weights` or `frequency_weights`. `importance_weights` are ignored.
     by : str or list of str, optional
         Columns to score apart, besides any ``.type``, ``.method`` and ``.level``.
 
@@ -287,6 +372,7 @@ def precision(
 ) -> AnyFrame:
     """The share of predicted events that are events.
 
+    In a mean over classes, one that occurs and is never predicted counts as 0.
     The arguments and result are those of `accuracy`.
 
     Examples
@@ -312,6 +398,7 @@ def f_meas(
 ) -> AnyFrame:
     """The F1 score: the harmonic mean of precision and sensitivity.
 
+    It is 0 for a class that occurs and is never predicted, or the reverse, as in scikit-learn.
     The arguments and result are those of `accuracy`.
 
     Examples

@@ -32,7 +32,8 @@ def new_metric(
     ----------
     function : callable
         Takes arrays of outcomes and predictions, and returns a number. Weights go to its argument
-        ``sample_weight`` or ``weights``; if it has neither, rows are repeated.
+        ``sample_weight`` or ``weights``. A function with neither takes only `frequency_weights`,
+        for which rows are repeated.
     name : str, optional
         What ``.metric`` shows; the function's name by default.
     type : {"numeric", "class", "prob"}
@@ -85,8 +86,21 @@ class UserFunction:
     needs_weights: bool
 
     def __call__(self, predictions: Predictions) -> Scorer:
+        self._check_weights(predictions)
         truth, estimate = self._arrays(predictions)
         return lambda block: np.array([self._value(truth, estimate, one) for one in block], float)
+
+    def _check_weights(self, predictions: Predictions) -> None:
+        """Raise if rows would have to be repeated for weights that are not counts."""
+        weighting = predictions.weighting
+        if self.weight_argument or weighting is None or weighting.kind == "frequency":
+            return
+        if not np.isin(predictions.row_weights, (0, 1)).all():
+            raise TidyuqError(
+                f"The metric {show(self.name)} takes no weights. Give its function a `weights` "
+                f"argument; or, if a row was seen that many times, write "
+                f"`tq.frequency_weights({show(weighting.column)})`."
+            )
 
     def _arrays(self, predictions: Predictions) -> tuple[Array, Array]:
         truth, estimate = predictions.truth, predictions.estimates[self.reads]

@@ -1,7 +1,7 @@
 """What a metric is, and the engine that scores a frame with any set of them."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from tidyuq._core.arrays import BLOCK_CELLS
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Array, Bools, Floats, Pipeable
+from tidyuq._core.objects import Array, Floats, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts
-from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
+from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, group_rows
+from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 
@@ -45,8 +46,12 @@ class Metric:
     undefined_when: str = "no row has weight"
     left_out: Callable[[Predictions, Partition], str | None] | None = None
     """Lists the classes that a mean over classes leaves out, because they have no value."""
-    misleads: Callable[[Predictions, Partition, bool], dict[str, Bools]] | None = None
-    """For each cause, the parts whose value is meaningless. The flag says if they are pooled."""
+    shares: Callable[[Predictions, Sizes, float], Shares | None] | None = None
+    """The shares that a value of it is made of, from which comes its score interval."""
+    fewest_rows: int = 2
+    """Assessment sets that are smaller bias it or have no value, and so are pooled."""
+    prepare_held_out: Callable[[Predictions], Scorer] | None = None
+    """Its form for judging a model on assessment sets, where that differs."""
     scores_parts: bool = False
     """Whether its scorer is a `ScoresParts`."""
     counts_missing: bool = False
@@ -55,6 +60,15 @@ class Metric:
     def singles_out_event(self, predictions: Predictions) -> bool:
         """Whether the value is that of one of several classes, against the rest."""
         return isinstance(self.prepare, ByClass) and self.prepare.applies_to(predictions)
+
+    def when_held_out(self) -> "Metric":
+        return replace(self, prepare=self.prepare_held_out) if self.prepare_held_out else self
+
+    def shares_of(self, predictions: Predictions, value: float, sizes: Sizes) -> Shares | None:
+        """The shares behind its value on these rows, which must be defined."""
+        if self.singles_out_event(predictions):
+            predictions = predictions.against_the_rest()
+        return self.shares(predictions, sizes, value) if self.shares else None
 
     def estimator(self, predictions: Predictions) -> str:
         """yardstick's name for the form of the metric that applies."""
@@ -164,7 +178,10 @@ def evaluate(
     table = Table.of(data)
     types = {metric.reads for metric in metrics}
     predictions = read_predictions(table, truth, estimate, types, event=event, weights=weights)
-    usable = predictions.usable()
+    # A row of weight 0 is as good as deleted, so it is no loss.
+    counts = predictions.weights is None or predictions.weights != 0
+    complete_rows({name: one & counts for name, one in predictions.missing().items()}, len(table))
+    usable = predictions.complete()
     groups = group_rows(table, by, with_result_keys=True)
     labels = metric_labels(metrics, predictions)
     predictions, parts = predictions.among(usable, Partition.by(groups.codes, len(groups)))

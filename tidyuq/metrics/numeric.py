@@ -4,12 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from tidyuq._core.objects import Bools, Floats
-from tidyuq._core.summaries import Partition, Scorer, ratio
+from tidyuq._core.objects import Floats
+from tidyuq._core.summaries import Scorer, ratio
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.means import Centre, Means
 from tidyuq.predictions import Predictions, Weights
+
+# The mean over sets of 3 rows puts RMSE 8% too low, and the R² of pure noise at 0.5.
+_FEWEST_ROWS = 20
 
 
 def _typical(values: Floats) -> Floats:
@@ -34,8 +37,10 @@ def _mean_absolute(predictions: Predictions) -> Scorer:
     return Means(len(y), lambda rows: [np.abs(y[rows] - guess[rows])])
 
 
-def _squared_correlation(predictions: Predictions, centre: Centre = _typical) -> Means:
-    """The square of the weighted Pearson correlation."""
+def _squared_correlation(
+    predictions: Predictions, centre: Centre = _typical, *, at_least: float = -np.inf
+) -> Means:
+    """The square of the weighted Pearson correlation, from a covariance of `at_least`."""
     x, y = predictions.truth, predictions.estimates["numeric"]
 
     def terms(rows: slice) -> list[Floats]:
@@ -43,9 +48,12 @@ def _squared_correlation(predictions: Predictions, centre: Centre = _typical) ->
         return [u, v, u * u, v * v, u * v]
 
     def combine(u: Floats, v: Floats, uu: Floats, vv: Floats, uv: Floats) -> Floats:
-        return ratio((uv - u * v) ** 2, _variance(u, uu) * _variance(v, vv))
+        covariance = np.maximum(uv - u * v, at_least)
+        return ratio(covariance**2, _variance(u, uu) * _variance(v, vv))
 
-    return Means(len(x), terms, combine, partial(_squared_correlation, predictions))
+    return Means(
+        len(x), terms, combine, partial(_squared_correlation, predictions, at_least=at_least)
+    )
 
 
 def _explained_variation(predictions: Predictions, centre: Centre = _typical) -> Means:
@@ -62,29 +70,16 @@ def _explained_variation(predictions: Predictions, centre: Centre = _typical) ->
     return Means(len(truth), terms, combine, partial(_explained_variation, predictions))
 
 
-def _why_rsq_misleads(predictions: Predictions, parts: Partition, pooled: bool) -> dict[str, Bools]:
-    weights = predictions.weights
-    is_pair = (parts.sizes if weights is None else parts.sums(weights > 0)) == 2
-    causes = {"it is 1 for any 2 rows; use `rsq_trad`, or larger sets": is_pair}
-    if pooled:
-        # Leaving out a high outcome lowers its prediction, and squaring would reward that.
-        y, guess = (
-            one - parts.centres(one, weights)
-            for one in (predictions.truth, predictions.estimates["numeric"])
-        )
-        falls = ~is_pair & (parts.means(y * guess, weights) < 0)
-        causes["predictions correlate negatively with outcomes; use `rsq_trad`"] = falls
-    return causes
-
-
-RMSE = Metric("rmse", "numeric", _root_mean_square, scores_parts=True)
+RMSE = Metric("rmse", "numeric", _root_mean_square, fewest_rows=_FEWEST_ROWS, scores_parts=True)
 MAE = Metric("mae", "numeric", _mean_absolute, scores_parts=True)
 RSQ = Metric(
     "rsq",
     "numeric",
     _squared_correlation,
     undefined_when="outcomes or predictions are all equal",
-    misleads=_why_rsq_misleads,
+    fewest_rows=_FEWEST_ROWS,
+    # Leaving out a high outcome lowers its prediction, and squaring would reward that.
+    prepare_held_out=partial(_squared_correlation, at_least=0),
     scores_parts=True,
 )
 RSQ_TRAD = Metric(
@@ -92,6 +87,7 @@ RSQ_TRAD = Metric(
     "numeric",
     _explained_variation,
     undefined_when="outcomes are all equal",
+    fewest_rows=_FEWEST_ROWS,
     scores_parts=True,
 )
 
@@ -115,8 +111,8 @@ def rmse(
         The column of observed outcomes.
     estimate : str, optional
         The column of predictions; ``.pred`` by default.
-    weights : str, optional
-        A column of frequency weights.
+    weights : optional
+        A column of `sampling_weights` or `frequency_weights`. `importance_weights` are ignored.
     by : str or list of str, optional
         Columns to score apart, besides any ``.type``, ``.method`` and ``.level``.
 
@@ -167,8 +163,7 @@ def rsq(
 ) -> AnyFrame:
     """Squared correlation of outcomes and predictions.
 
-    In resampling results it is missing where it says nothing of the model: for an assessment set of
-    2 rows, and for pooled one-row sets whose predictions correlate negatively with the outcome.
+    In resampling results it is 0 where the correlation is negative, which is no merit in a model.
     The arguments and result are those of `rmse`.
 
     Examples

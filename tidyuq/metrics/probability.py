@@ -5,6 +5,7 @@ An area under a curve takes one sort, and then a running sum for each weight vec
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from typing import Self
 
@@ -16,11 +17,13 @@ from tidyuq._core.summaries import Scorer, mean_score, ratio
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
+from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.columns import ProbabilityColumns
 
 # NumPy lets other threads run during the running sum of a vector, but not of a matrix.
 _LONG = 2000
+_EPSILON = np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +88,10 @@ def _area_under_roc(scores: Floats, is_event: Bools, is_other: Bools) -> Scorer:
 
 
 def _area_under_pr(scores: Floats, is_event: Bools) -> Scorer:
-    """The trapezoid rule, on a curve that starts from a precision of 1, as yardstick's does."""
+    """The mean precision at the events. A straight line between points would be too high."""
 
     def area(runs: Floats, above: Floats, down_to: Floats, others: Floats) -> Floats:
-        found = np.cumsum(runs, axis=1)
-        heights = _precision(found - runs, above) + _precision(found, down_to)
-        return ratio(_dots(runs, heights) / 2, runs.sum(axis=1))
+        return ratio(_dots(runs, _precision(np.cumsum(runs, axis=1), down_to)), runs.sum(axis=1))
 
     return _Ranking.of(scores, is_event, ~is_event).scorer(area)
 
@@ -131,7 +132,7 @@ def _brier(predictions: Predictions) -> Scorer:
 
 def _log_loss(predictions: Predictions) -> Scorer:
     truth, given = predictions.truth, predictions.estimates["prob"]
-    event, epsilon = predictions.classes.event, np.finfo(float).eps
+    event = predictions.classes.event
     # As in yardstick, so that the event's column alone gives the same value as both.
     by_event = given.shape[1] == 2 and _was_given(predictions, event)
 
@@ -140,7 +141,7 @@ def _log_loss(predictions: Predictions) -> Scorer:
             of_truth = np.abs((truth[rows] != event) - given[rows, event])
         else:
             of_truth = np.take_along_axis(given[rows], truth[rows, None], axis=1)[:, 0]
-        return [-np.log(np.clip(of_truth, epsilon, 1 - epsilon))]
+        return [-np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON))]
 
     return Means(len(truth), losses)
 
@@ -164,6 +165,48 @@ def _pr_auc(predictions: Predictions) -> Scorer:
     )
 
 
+def _share_of_pairs(predictions: Predictions, sizes: Sizes, value: float) -> Shares:
+    """Method 5 of Newcombe (2006), "Confidence intervals for an effect size measure based on the
+    Mann-Whitney statistic. Part 2". With more classes, its terms are those of a mean over pairs."""
+    counts = sizes(predictions.truth, len(predictions.classes))
+    inverses = 1 / counts[counts > 0]
+    n_pairs = len(inverses) * (len(inverses) - 1) / 2
+    by_row = 2 * inverses.sum() / len(inverses) ** 2
+    by_pair = (inverses.sum() ** 2 - inverses @ inverses) / 2 / n_pairs**2
+
+    def worth(area: Floats) -> Floats:
+        shared = (1 - area) / (2 - area) + area / (1 + area)
+        return np.asarray(inverses.max() / (shared * by_row + (1 - shared) * by_pair))
+
+    return Shares(
+        "Newcombe",
+        np.array([value]),
+        1 / inverses.max(keepdims=True),
+        worth=worth,
+        is_binomial=False,
+    )
+
+
+def _share_of_events(predictions: Predictions, sizes: Sizes, value: float) -> Shares:
+    """A proportion of the events (Boyd, Eng and Page 2013), or the mean of one for each class."""
+    counts = sizes(predictions.truth, len(predictions.classes))[list(predictions.classes.events)]
+    inverses = 1 / counts[counts > 0]
+    return Shares("Wilson", np.array([value]), len(inverses) ** 2 / inverses.sum(keepdims=True))
+
+
+def share_of_errors(
+    predictions: Predictions, sizes: Sizes, value: float, *, cost: float = 1.0
+) -> Shares | None:
+    """Where all probabilities are 0 or 1, a loss is the error rate times the `cost` of an error."""
+    given = predictions.estimates["prob"]
+    if ((given > 0) & (given < 1)).any():
+        return None
+    is_wrong, weights = given.argmax(axis=1) != predictions.truth, predictions.row_weights
+    return Shares.of_rows(
+        is_wrong, np.ones_like(is_wrong), weights, sizes, lambda rate: cost * rate
+    )
+
+
 def _ranking_scores(predictions: Predictions, code: int) -> Floats:
     """Scores in the order of a class's probability. 1 - p would tie all p below 1e-16."""
     probabilities = predictions.estimates["prob"]
@@ -178,12 +221,31 @@ def _was_given(predictions: Predictions, code: int) -> bool:
     return predictions.classes.names[code] in found.by_class
 
 
-BRIER_CLASS = Metric("brier_class", "prob", _brier, scores_parts=True)
-MN_LOG_LOSS = Metric("mn_log_loss", "prob", _log_loss, scores_parts=True)
-ROC_AUC = Metric(
-    "roc_auc", "prob", ByClass(_roc_auc), "hand_till", undefined_when="only one class occurs"
+BRIER_CLASS = Metric("brier_class", "prob", _brier, shares=share_of_errors, scores_parts=True)
+MN_LOG_LOSS = Metric(
+    "mn_log_loss",
+    "prob",
+    _log_loss,
+    shares=partial(share_of_errors, cost=-np.log(_EPSILON)),
+    scores_parts=True,
 )
-PR_AUC = Metric("pr_auc", "prob", ByClass(_pr_auc), "macro", True, "the event never occurs")
+ROC_AUC = Metric(
+    "roc_auc",
+    "prob",
+    ByClass(_roc_auc),
+    "hand_till",
+    undefined_when="only one class occurs",
+    shares=_share_of_pairs,
+)
+PR_AUC = Metric(
+    "pr_auc",
+    "prob",
+    ByClass(_pr_auc),
+    "macro",
+    True,
+    "the event never occurs",
+    shares=_share_of_events,
+)
 
 
 @BRIER_CLASS.behind
@@ -211,8 +273,8 @@ def brier_class(
         The class of interest. By default 1, True or "yes" if that is a class, else the first.
         Of more than two classes, `roc_auc`, `pr_auc`, `ece`, `cal_slope` and `cal_intercept` then
         score it against the rest.
-    weights : str, optional
-        A column of frequency weights.
+    weights : optional
+        A column of `sampling_weights` or `frequency_weights`. `importance_weights` are ignored.
     by : str or list of str, optional
         Columns to score apart, besides any ``.type``, ``.method`` and ``.level``.
 
@@ -289,8 +351,9 @@ def pr_auc(
     weights: Weights | Name | None = None,
     by: Names | None = None,
 ) -> AnyFrame:
-    """Area under the precision-recall curve, by the trapezoid rule.
+    """Area under the precision-recall curve, as scikit-learn's average precision.
 
+    yardstick's trapezoids give a constant prediction over 0.5, however rare the event is.
     With more than two classes it is the mean over those that occur, each against the rest.
     The arguments and result are those of `brier_class`.
 
@@ -300,6 +363,6 @@ def pr_auc(
     >>> rows = pd.DataFrame({"y": [0, 1, 0, 1], ".pred_1": [0.2, 0.4, 0.6, 0.8]})
     >>> tq.pr_auc(rows, "y")
       .metric .estimator .event  .estimate
-    0  pr_auc     binary      1   0.791667
+    0  pr_auc     binary      1   0.833333
     """
     return evaluate([PR_AUC], data, truth, estimate, event=event, weights=weights, by=by)

@@ -11,7 +11,10 @@ from tidyuq.workflows.result_columns import METRICS, NOTES, PREDICTIONS, results
 def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = None) -> AnyFrame:
     """The held-out metrics of a result.
 
-    One-row assessment sets, as from `loo_cv`, are pooled and scored once.
+    Small assessment sets bias a score, so the predictions of each repeat are then pooled and scored
+    once, with the id ``"Pooled"``: under 20 rows for `rmse`, `rsq` and `rsq_trad`, and under 2, as
+    from `loo_cv`, for the rest. Sets of unequal size go by their harmonic mean, in each group of
+    `by`. The column ``.metrics`` always holds a set's own scores.
 
     Parameters
     ----------
@@ -27,7 +30,7 @@ def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = 
     DataFrame
         ``.metric``, ``.estimator``, ``mean``, ``n`` (splits with a value) and ``std_err``; or, for
         each split, ``.estimate``. ``std_err`` treats the splits as independent, which they are
-        not, so it is no basis for an interval.
+        not, so it is no basis for an interval. For pooled sets it comes from a jackknife over them.
 
     Examples
     --------

@@ -6,18 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._core.arrays import blocks, starts_of
+from tidyuq._core.arrays import starts_of
 from tidyuq._core.checks import Levels, check_choice, check_levels, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._core.summaries import mean_and_std_err, ratio
+from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, ratio
 from tidyuq._frames import AnyFrame, Names
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.models.coefficients import event_of
 from tidyuq.predictions import Predictions
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import HeldOut
-from tidyuq.workflows.metric_table import MetricTable
+from tidyuq.workflows.metric_table import (
+    MOST_JACKKNIFE_GROUPS,
+    MetricTable,
+    Scores,
+    report_unpredicted,
+)
 from tidyuq.workflows.result_columns import METRICS, results_of
 from tidyuq.workflows.results import Candidate, Results
 
@@ -34,7 +39,8 @@ def compare_metrics(
 
     Splits share their analysis rows, so their metrics are correlated. The t interval allows for
     that with Nadeau and Bengio's (2003) variance: s² (1 / splits + assessed rows / analysed rows).
-    Where there is only one assessment set, or one-row sets are pooled, it uses a jackknife of the
+    Where `collect_metrics` pools small sets, s² comes from a jackknife over the sets.
+    Where there is only one assessment set, or sets have one row, it uses a jackknife of the
     assessed rows instead, which takes the fitted models as given. Neighbours in a time series are
     alike too, so the splits or rows of a sliding scheme are first gathered into runs (batch means).
 
@@ -88,7 +94,7 @@ def _frame(
     metrics = [one.name for one in scores.results.metrics]
     names = list(map(str, scores.results.keys[".method"]))
     base = 0 if reference is None else names.index(check_choice(reference, "reference", names))
-    groups = np.unique(scores.cell_groups)
+    groups = scores.assessed_groups
     estimate, error, df = differences(scores, groups, base)
 
     places = np.indices((len(groups), len(levels), len(metrics), len(names))).reshape(4, -1)
@@ -119,6 +125,8 @@ def paired(
     """The results side by side: for each level of their intervals, or else under None."""
     named = results if isinstance(results, Mapping) else {"": results}
     parts = {str(name): results_of(one, METRICS, "results") for name, one in named.items()}
+    for part in parts.values():
+        report_unpredicted(part)
     levels = [
         dict.fromkeys(one.predictions.level for one in part.candidates) for part in parts.values()
     ]
@@ -198,33 +206,38 @@ def _same_rows(first: HeldOut, second: HeldOut) -> bool:
     )
 
 
-_MOST_JACKKNIFE_GROUPS = 100
 # Runs of overlapping assessment sets are nearly independent at this many times the overlap.
 _OVERLAPS_PER_RUN = 4
 
 
 def differences(scores: MetricTable, groups: Ints, base: int) -> Floats:
     """Estimate, standard error and degrees of freedom, each for groups × candidates × metrics."""
-    overlap = _overlap(scores.results) if len(scores.cells) > len(groups) else 0.0
+    sizes = scores.results.held_out.sizes
+    by_row = np.count_nonzero(sizes) == 1 or np.median(sizes[sizes > 0]) == 1
+    overlap = None if by_row else _overlap(scores.results)
     # An infinite width has an infinite or no difference, and no standard error.
     with np.errstate(invalid="ignore"):
-        return np.stack([_in_group(scores, one, base, overlap) for one in groups], axis=1)
+        found = [[_in_group(one, at, base, overlap) for one in scores.scores] for at in groups]
+    return np.transpose(found, (2, 0, 3, 1))
 
 
-def _in_group(scores: MetricTable, group: int, base: int, overlap: float) -> Floats:
-    cells = np.flatnonzero(scores.cell_groups == group)
-    excess = scores.values[:, cells] - scores.values[base, cells]
-    estimate, count, plain_error = mean_and_std_err(excess, axis=1)
-    if len(cells) == 1:
-        left_out = _jackknife(scores.results, scores.cells.rows[cells[0]])
+def _in_group(scores: Scores, group: int, base: int, overlap: float | None) -> Floats:
+    cells, n_sets = scores.cells.of_group[group], scores.set_counts(group).sum()
+    estimate = mean_of_defined(scores.values[:, cells] - scores.values[base, cells], axis=1)
+    if len(cells) == 1 and (overlap is None or n_sets == 1):
+        left_out = _jackknife(scores, cells[0])
         _, count, plain_error = mean_and_std_err(left_out - left_out[base], axis=1)
         return np.array([estimate, plain_error * (count - 1), count - 1])
-    scheme = scores.results.splits.scheme
+    of_sets, scheme = scores.of_sets(group), scores.results.splits.scheme
+    excess = of_sets - of_sets[base]
     # Block bootstraps have a time order too, but their splits do not follow each other in it.
     if scheme.time_order is not None and scheme.kind != "bootstrap":
-        means = _run_means(excess, min(_run_count(scores.results), len(cells)))
-        _, count, plain_error = mean_and_std_err(means, axis=1)
-    return np.array([estimate, plain_error * np.sqrt(1 + count * overlap), count - 1])
+        excess = _run_means(excess, min(_run_count(scores.results), excess.shape[1]))
+        n_sets = excess.shape[1]
+    _, count, plain_error = mean_and_std_err(excess, axis=1)
+    # Each value may stand for several sets, which are as many more to share their analysis rows.
+    sharing = count * n_sets / excess.shape[1] * (overlap or 0.0)
+    return np.array([estimate, plain_error * np.sqrt(1 + sharing), count - 1])
 
 
 def _run_means(excess: Floats, count: int) -> Floats:
@@ -252,25 +265,18 @@ def _run_count(results: Results) -> int:
     return max(int(n_rows / max(math.sqrt(n_rows), _OVERLAPS_PER_RUN * shared)), 2)
 
 
-def _jackknife(results: Results, cell: Ints | slice) -> Floats:
-    """The metrics without each group of rows, clusters or times (candidates × groups × metrics)."""
-    entries = np.arange(len(results.held_out.rows))[cell]
+def _jackknife(scores: Scores, cell: int) -> Floats:
+    """A cell's score without each group of rows, clusters or times (candidates × groups)."""
+    results, entries = scores.results, scores.entries(cell)
     entries = entries[results.held_out.predictions.complete()[entries]]
     scheme, rows = results.splits.scheme, results.held_out.rows[entries]
     if scheme.time_order is None and scheme.unit != "blocks":
         units = rows if scheme.clusters is None else scheme.clusters[rows]
         distinct, units = np.unique(units, return_inverse=True)
-        count = min(len(distinct), _MOST_JACKKNIFE_GROUPS)
+        count = min(len(distinct), MOST_JACKKNIFE_GROUPS)
         groups = units % max(count, 1)
     else:
         # The entries of a series are in time order, and depend on their neighbours.
-        count = min(_run_count(results), len(entries), _MOST_JACKKNIFE_GROUPS)
+        count = min(_run_count(results), len(entries), MOST_JACKKNIFE_GROUPS)
         groups = np.arange(len(entries)) * count // max(len(entries), 1)
-    values = np.empty((len(results.candidates), count, len(results.metrics)))
-    for at, candidate in enumerate(results.candidates):
-        part = candidate.predictions.take(entries)
-        scorers = [metric.prepare(part) for metric in results.metrics] if count else []
-        for block in blocks(count, len(entries)):
-            weights = part.row_weights * (groups != np.arange(count)[block, None])
-            values[at, block] = np.transpose([score(weights) for score in scorers])
-    return values
+    return scores.without_each(entries, groups, count)

@@ -12,7 +12,6 @@ from tidyuq._core.attempts import attempt
 from tidyuq._core.checks import show, text_table
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
-from tidyuq._core.summaries import mean_of_defined
 from tidyuq._frames import AnyFrame
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn
@@ -66,8 +65,7 @@ class _Cells:
         scores = attempt(lambda some: MetricTable.of(self.some(some)), shown).value
         if scores is None:  # `collect_metrics` says why
             return []
-        names = (metric.name for metric in scores.results.metrics)
-        means = dict(zip(names, mean_of_defined(scores.values, axis=1).T, strict=True))
+        means = {one.metric.name: one.mean(0) for one in scores.scores}
         share = f" of the first {len(shown)} splits" if len(shown) < len(positions) else ""
         return [
             f"Mean held-out scores{share}:",

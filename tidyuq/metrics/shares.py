@@ -1,0 +1,91 @@
+"""Score intervals for metrics that are made of shares, such as the share of events found.
+
+A bootstrap sees only the errors that a sample happens to hold, so it runs short where those are
+few, and finds no doubt at all where there are none. A score interval asks instead which true values
+could have given the sample.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.summaries import wilson_bound
+
+Sizes: TypeAlias = Callable[[Ints, int], Floats]
+"""From each row's code, and the number of codes, to the effective sample size at each code."""
+
+# With fewer successes or failures than this, bootstrap intervals cover too little.
+_FEW = 15
+# The trials change little with the share, so each step gains about a digit.
+_STEPS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """A metric as a function of shares that are about independent of each other."""
+
+    method: str
+    estimates: Floats
+    sizes: Floats
+    """The effective number of rows that each share rests on."""
+    combine: Callable[[Floats], Floats] = lambda shares: shares.mean(axis=1)
+    """From rows of shares to the metric's values."""
+    worth: Callable[[Floats], Floats] = np.ones_like
+    """How many Bernoulli trials one of those rows is worth, if these are the true shares."""
+    is_binomial: bool = True
+    """Whether that is exact for independent rows, or else assumes a shape of the scores."""
+
+    @classmethod
+    def of_rows(
+        cls,
+        counts: Bools,
+        among: Bools,
+        weights: Floats,
+        sizes: Sizes,
+        value: Callable[[Floats], Floats] = np.asarray,
+    ) -> Self:
+        """A metric that is a monotone function of one proportion."""
+        share = np.array([weights[among & counts].sum() / weights[among].sum()])
+        size = sizes(among.astype(np.intp), 2)[1:]
+        return cls("Wilson", share, size, lambda shares: value(shares[:, 0]))
+
+    def are_few(self, inflation: Floats | float = 1.0) -> bool:
+        """Whether a share rests on too few successes or failures for the bootstrap."""
+        rarer = self.worth(self.estimates) * np.minimum(self.estimates, 1 - self.estimates)
+        return bool((self.sizes / inflation * np.minimum(rarer, 1) < _FEW - 1e-9).any())
+
+    @property
+    def variance(self) -> float:
+        """The metric's, by the delta method, if rows are independent."""
+        shares = self.estimates
+        step = 1e-6 * np.sqrt(shares * (1 - shares) / (self.sizes * self.worth(shares)))
+        return float(np.sum((self._changes(shares + step) / 1e-6) ** 2))
+
+    def bounds(self, z: float, inflation: Floats) -> tuple[float, float]:
+        """The interval at the normal quantile `z`, with each share's variance times `inflation`.
+
+        The distances to the shares' own bounds are squared and added, as in method 10 of Newcombe
+        (1998), "Interval estimation for the difference between independent proportions".
+        """
+        changes = np.array([self._changes(self._bound(side, inflation)) for side in (-z, z)])
+        down = np.linalg.norm(np.fmin.reduce(changes, initial=0))
+        up = np.linalg.norm(np.fmax.reduce(changes, initial=0))
+        return float(self._value - down), float(self._value + up)
+
+    @property
+    def _value(self) -> float:
+        return float(self.combine(self.estimates[None])[0])
+
+    def _bound(self, z: float, inflation: Floats) -> Floats:
+        bound = self.estimates
+        for _ in range(_STEPS):
+            bound = wilson_bound(self.estimates, self.sizes * self.worth(bound) / inflation, z)
+        return bound
+
+    def _changes(self, moved: Floats) -> Floats:
+        """How the metric changes when each share alone is moved."""
+        is_moved = np.eye(len(moved), dtype=bool)
+        return self.combine(np.where(is_moved, moved, self.estimates)) - self._value
