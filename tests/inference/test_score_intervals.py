@@ -43,6 +43,14 @@ def test_f1_and_youdens_index_come_from_their_proportions(frame):
     assert_allclose(bounds(boots, tq.j_index), expected)
 
 
+def test_a_mean_over_classes_adds_the_squared_distances_to_their_bounds(frame):
+    data = frame({"y": list("aaaaaabbbcc"), ".pred_class": list("aaaabcbbacc")})
+    right, predicted = np.array([4, 2, 2]), np.array([5, 3, 3])
+    reach = np.linalg.norm(wilson(right, predicted) - right / predicted, axis=1) / 3
+    expected = np.mean(right / predicted) + reach * [-1, 1]
+    assert_allclose(bounds(tq.bootstraps(data, seed=1), tq.precision), expected)
+
+
 def test_fifteen_failures_are_enough_for_the_bootstrap(frame):
     boots = tq.bootstraps(frame(table(30, 15, 14, 40)), seed=1)
     found = tq.int_pctl(boots, tq.metric_set(tq.sens, tq.spec), truth="y")

@@ -40,13 +40,11 @@ def score_bounds(
     Weights and clusters shrink the sample to its effective size, by the design effect that a
     jackknife finds and by its degrees of freedom (Korn and Graubard 1998). Where a sample has no
     failures to show that effect, each cluster counts as one row. The same jackknife widens a
-    variance that assumes a shape of the scores, where the sample belies it.
+    variance that is only approximate, such as AUC's, where the sample belies it.
     """
     shares = shares_of(partial(_effective_sizes, weights, None))
     if shares is None:
         return None
-    from scipy.special import ndtri, stdtrit
-
     by_unit = None if units is None else shares_of(partial(_effective_sizes, weights, units))
     unit_sizes = (by_unit or shares).sizes
     worst = shares.sizes / unit_sizes
@@ -64,6 +62,8 @@ def score_bounds(
     has_few_units = (unit_sizes < _FEW_UNITS).any() and units is not None
     if not (has_few_units or shares.are_few(inflation(1.0))):
         return None
+    from scipy.special import ndtri, stdtrit
+
     bounds = []
     for tail in (1 + levels) / 2:
         z, t = ndtri(tail), stdtrit(np.maximum(unit_sizes - 1, 1), tail)

@@ -130,20 +130,28 @@ class _ClassRate:
 
     def shares(self, predictions: Predictions, sizes: Sizes, value: float) -> Shares:
         classes, estimate = predictions.classes, predictions.estimates["class"]
-        if len(classes) > 2 or self.among is None:
+        if self.among is None:
             return _shares_of_table(
                 predictions, sizes, value, partial(self._formula, classes.event)
             )
-        among = self.among(predictions.is_event, estimate == classes.event)
-        is_right = predictions.truth == estimate
-        return Shares.of_rows(is_right, among, predictions.row_weights, sizes, self.of_share)
+        truth, weights = predictions.truth, predictions.row_weights
+        counts = Confusion.in_parts(predictions, Partition.whole(len(truth)), weights)
+        in_mean = ~np.isnan(self._rates(counts)[0])
+        events = [classes.event] if len(classes) == 2 else np.flatnonzero(in_mean).tolist()
+        pairs = [(truth == event, estimate == event) for event in events]
+        are_right = [occurs == predicted for occurs, predicted in pairs]
+        subsets = [self.among(*pair) for pair in pairs]
+        return Shares.of_rows(are_right, subsets, weights, sizes, self.of_share)
 
     def _formula(self, event: int, counts: Confusion) -> Floats:
+        if counts.right.shape[1] == 2:
+            return self.rate(counts)[:, event]
+        return mean_of_defined(self._rates(counts), axis=1)
+
+    def _rates(self, counts: Confusion) -> Floats:
+        """What each class counts as in the mean; NaN if it is left out."""
         rates = self.rate(counts)
-        if rates.shape[1] == 2:
-            return rates[:, event]
-        rates = np.where(np.isnan(rates), self.otherwise, rates)
-        return mean_of_defined(np.where(counts.in_use, rates, np.nan), axis=1)
+        return np.where(counts.in_use, np.where(np.isnan(rates), self.otherwise, rates), np.nan)
 
     def left_out(self, predictions: Predictions, parts: Partition) -> str | None:
         names = predictions.classes.names
@@ -173,7 +181,7 @@ def _class_rate(name: str, own: _ClassRate, undefined_when: str) -> Metric:
 
 def _share_right(predictions: Predictions, sizes: Sizes, value: float) -> Shares:
     is_right = predictions.truth == predictions.estimates["class"]
-    return Shares.of_rows(is_right, np.ones_like(is_right), predictions.row_weights, sizes)
+    return Shares.of_rows([is_right], [np.ones_like(is_right)], predictions.row_weights, sizes)
 
 
 def _accuracy(predictions: Predictions) -> Scorer:

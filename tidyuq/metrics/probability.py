@@ -203,7 +203,7 @@ def share_of_errors(
         return None
     is_wrong, weights = given.argmax(axis=1) != predictions.truth, predictions.row_weights
     return Shares.of_rows(
-        is_wrong, np.ones_like(is_wrong), weights, sizes, lambda rate: cost * rate
+        [is_wrong], [np.ones_like(is_wrong)], weights, sizes, lambda rate: cost * rate
     )
 
 

@@ -5,14 +5,14 @@ few, and finds no doubt at all where there are none. A score interval asks inste
 could have given the sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._core.summaries import wilson_bound
+from tidyuq._core.summaries import ratio, wilson_bound
 
 Sizes: TypeAlias = Callable[[Ints, int], Floats]
 """From each row's code, and the number of codes, to the effective sample size at each code."""
@@ -36,21 +36,30 @@ class Shares:
     worth: Callable[[Floats], Floats] = np.ones_like
     """How many Bernoulli trials one of those rows is worth, if these are the true shares."""
     is_binomial: bool = True
-    """Whether that is exact for independent rows, or else assumes a shape of the scores."""
+    """Whether its variance is exact for independent rows, as where no shares overlap."""
 
     @classmethod
     def of_rows(
         cls,
-        counts: Bools,
-        among: Bools,
+        successes: Sequence[Bools],
+        subsets: Sequence[Bools],
         weights: Floats,
         sizes: Sizes,
         value: Callable[[Floats], Floats] = np.asarray,
     ) -> Self:
-        """A metric that is a monotone function of one proportion."""
-        share = np.array([weights[among & counts].sum() / weights[among].sum()])
-        size = sizes(among.astype(np.intp), 2)[1:]
-        return cls("Wilson", share, size, lambda shares: value(shares[:, 0]))
+        """The mean, over subsets of the rows, of a monotone `value` of their share of successes.
+
+        An empty subset is taken as one failure.
+        """
+        pairs = zip(successes, subsets, strict=True)
+        totals = np.array([[weights[own & one].sum(), weights[one].sum()] for own, one in pairs])
+        return cls(
+            "Wilson" if len(subsets) == 1 else "Newcombe",
+            np.nan_to_num(ratio(*totals.T)),
+            np.array([max(sizes(one.astype(np.intp), 2)[1], 1) for one in subsets]),
+            lambda shares: value(shares).mean(axis=1),
+            is_binomial=bool(np.sum(subsets, axis=0).max() <= 1),
+        )
 
     def are_few(self, inflation: Floats | float = 1.0) -> bool:
         """Whether a share rests on too few successes or failures for the bootstrap."""
