@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
-from support import values
+from support import as_pandas, values
 
 import tidyuq as tq
 
@@ -123,3 +123,12 @@ def test_no_event_gives_no_interval(frame):
     with pytest.warns(tq.TidyuqWarning) as caught:
         assert np.isnan(bounds(boots, tq.sens)).all()
     assert "the event never occurs" in str(caught[0].message)
+
+
+def test_a_users_metric_in_the_set_leaves_the_others_their_score_intervals(frame):
+    rows = frame({"y": [0] * 15 + [1] * 15, ".pred_class": [0] * 15 + [1] * 15})
+    own = tq.new_metric(lambda truth, estimate: float(np.mean(estimate == 1)), "ones", type="class")
+    boots = tq.bootstraps(rows, 1000, seed=1)
+    found = as_pandas(tq.int_pctl(boots, tq.metric_set(tq.sens, own), truth="y"))
+    assert list(found[".method"]) == ["Wilson", "percentile"]
+    assert found[".lower"].iloc[0] == pytest.approx(15 / (15 + 1.959964**2), abs=0.04)

@@ -187,7 +187,7 @@ def _report_counts(found: Bootstrapped, counts: Floats, level: float) -> None:
     if (counts == 0).any():
         warn(
             f"No resample gives a value for {found.terms(counts == 0)}, so there is no "
-            "interval. For coefficients this means that terms are collinear: remove one."
+            "interval. A metric may need a class that no row has; of collinear terms, remove one."
         )
     partial = (counts > 0) & (counts < total)
     if partial.any():

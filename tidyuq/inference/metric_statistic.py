@@ -48,22 +48,35 @@ class OfMetrics(Statistic):
     function: Callable[..., AnyFrame]
     kwargs: Mapping[str, Any]
     n_jobs: int | None
+    by_frames: Statistic | None
+    """The route for a set with a user's own code, which may fail, warn or be slow."""
 
-    @staticmethod
-    def suits(function: object, kwargs: Mapping[str, Any], splits: Splits) -> bool:
-        """Whether weights alone decide the values. A user's own code may fail, warn or be slow.
+    @classmethod
+    def in_place_of(
+        cls,
+        by_frames: Statistic,
+        splits: Splits,
+        function: Any,
+        kwargs: Mapping[str, Any],
+        n_jobs: int | None,
+    ) -> Statistic:
+        """For metrics that `by_frames` calls on each analysis frame: the most that weights can do.
 
         Raises for a table of counts, which no route can resample.
         """
         if weighting := Weights.of(kwargs.get("weights"), splits.table):
             weighting.refuse_counts()
-        is_ours = not any(isinstance(one.prepare, UserFunction) for one in metrics_of(function))
-        return is_ours and kwargs.keys() <= _METRIC_ARGUMENTS and not splits.scheme.alters_data
+        are_ours = [not isinstance(one.prepare, UserFunction) for one in metrics_of(function)]
+        if not any(are_ours) or kwargs.keys() - _METRIC_ARGUMENTS or splits.scheme.alters_data:
+            return by_frames
+        return cls(splits, function, kwargs, n_jobs, None if all(are_ours) else by_frames)
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
         return self.on(self.splits)
 
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
+        if self.by_frames is not None:
+            return self.by_frames.on(splits)
         keys, groups, n_rows = self._keys, self._groups, len(splits.table)
         # Blocks are sized so that each group's weights fit the cache.
         cells = min(2 * CACHE_CELLS * len(groups), BLOCK_CELLS)

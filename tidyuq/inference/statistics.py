@@ -40,10 +40,11 @@ def statistic_of(
                 "A metric needs `truth=`, the column of outcomes in a frame of predictions. After "
                 "`fit_resamples`, use `optimism`, or bootstrap the frame of `collect_predictions`."
             )
-        if is_metric and OfMetrics.suits(statistics, kwargs, splits):
-            return OfMetrics(splits, statistics, kwargs, n_jobs)
         _check_arguments(statistics, kwargs)
-        return _OfFunction(splits, statistics, kwargs, n_jobs)
+        found = _OfFunction(splits, statistics, kwargs, n_jobs)
+        return (
+            OfMetrics.in_place_of(found, splits, statistics, kwargs, n_jobs) if is_metric else found
+        )
     if kwargs:
         raise TidyuqError(
             f"The arguments {listing(kwargs)} are not known. Extra arguments go to `statistics` "

@@ -116,7 +116,7 @@ def _only_adds_bounds(table: Table, new: Mapping[Name, Any]) -> bool:
 
 
 def without_last_bounds(table: Table, new: Collection[Name], *, are_mapped: bool) -> Table:
-    """`table` less the bounds and sets that calibration outdates. Mapped bounds keep their level."""
+    """`table` less the bounds and sets that calibration outdates. Mapped bounds keep a level."""
     last = {SET, SET_SIZE, *(end for name in new for end in bound_names(name))}
     return _without(table, (last if are_mapped else last | {LEVEL}) - {*new})
 
