@@ -37,6 +37,19 @@ class Vectors:
                 packed += weights[:, part] @ _products(vectors[:, part]).T
         return np.take(packed, self._unpacking, axis=1)
 
+    def quadratic_forms(self, matrices: Floats) -> Floats:
+        """q' M q for each symmetric matrix M and each row q, as leverages are (matrices × rows)."""
+        vectors = self.vectors
+        rank, n = vectors.shape
+        if not self._has_product_table and len(matrices) < max(rank / 2, 4):
+            return np.array([np.einsum("ij,ij->j", one @ vectors, vectors) for one in matrices])
+        first, second = np.triu_indices(rank)
+        packed = matrices[:, first, second] * np.where(first == second, 1, 2)
+        if self._has_product_table:
+            return np.asarray(packed @ self._product_table)
+        parts = blocks(n, len(first), 16 * CACHE_CELLS)
+        return np.hstack([packed @ _products(vectors[:, part]) for part in parts])
+
     def lost_directions(self, gram: Floats, weights: Floats) -> Floats | None:
         """The directions (as rows) in which the weighted rows vanish; None unless that is clear."""
         size = np.diagonal(gram).max(initial=0)

@@ -1,38 +1,102 @@
-"""Cluster-robust standard errors for a block of fits (Liang and Zeger 1986)."""
+"""Standard errors that trust neither a model's form nor its variance, for a block of fits.
+
+They are the jackknife's, from one Newton step without each unit, which is exact for least squares:
+HC3 for rows (MacKinnon and White 1985), and CV3 for clusters (MacKinnon, Nielsen and Webb 2023).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from tidyuq._core.arrays import run_starts, run_sums
+from tidyuq._core.arrays import CACHE_CELLS, blocks, run_starts, run_sums
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._linear.basis import linear_predictor
+from tidyuq._linear.grams import Vectors, solve_each
 from tidyuq._linear.regression import Regression
 
+# Each cluster that is left out costs a system of equations. Those beyond the ones with most
+# leverage hold so little of the information that it counts as unchanged without them.
+_MOST_LEFT_OUT = 100
+# A unit that alone decides a term has no residual there. This keeps its 0 / 0 at 0.
+_SLACK = 1e-10
 
-def cluster_std_errors(
-    regression: Regression,
-    coefficients: Floats,
-    copies: Floats,
-    frequencies: Floats,
-    clusters: Ints,
-) -> Floats:
-    """Standard errors (fits × terms) in which every copy of a cluster is a cluster of its own.
 
-    `copies` (fits × rows) says how often each row's cluster was drawn, and `frequencies` are the
-    rows' own weights. There is no small-sample factor, since it cancels from a bootstrap-t.
-    """
-    basis, family = regression.basis.for_block(len(copies)), regression.family
-    means = family.mean(
-        linear_predictor(regression.x, np.nan_to_num(coefficients), regression.intercept)
-    )
-    information = basis.grams(copies * frequencies * family.variance(means))
-    bread = basis.coordinates.to_coefficients @ np.linalg.pinv(information, 1e-12, hermitian=True)
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """A regression with its rows' own weights, whose scale does not matter, and any clusters."""
 
-    order = np.argsort(clusters, kind="stable")
-    starts = run_starts(clusters[order])
-    # Squaring a cluster's score must count it once for each copy, hence the root.
-    residuals = (np.sqrt(copies) * frequencies * (regression.y - means)).take(order, axis=1)
-    vectors = basis.vectors.take(order, axis=1)
-    errors = np.empty(coefficients.shape)
-    for fit, own in enumerate(residuals):
-        errors[fit] = np.linalg.norm(bread[fit] @ run_sums(vectors * own, starts), axis=1)
-    return errors
+    regression: Regression
+    weights: Floats
+    clusters: Ints | None = None
+
+    def std_errors(self, coefficients: Floats, copies: Floats) -> Floats:
+        """For each fit and term. Every one of a unit's `copies` (fits × rows) is a unit itself."""
+        regression, family = self.regression, self.regression.family
+        basis, errors = regression.basis.for_block(len(copies)), np.empty(coefficients.shape)
+        variances = self._of_rows if self.clusters is None else self._of_clusters
+        # Few terms make the elementwise passes the cost, and those are quicker within the cache.
+        cells = 2 * CACHE_CELLS * max(len(basis.vectors), 2) ** 2
+        for fits in blocks(len(copies), copies.shape[1], cells):
+            known = np.nan_to_num(coefficients[fits])
+            means = family.mean(linear_predictor(regression.x, known, regression.intercept))
+            # Rows that were not drawn can have means so large that their squares would overflow.
+            means *= copies[fits] > 0
+            curvatures = self.weights * family.variance(means)
+            residuals = self.weights * (regression.y - means)
+            information = basis.grams(copies[fits] * curvatures)
+            found = variances(information, curvatures, residuals, copies[fits])
+            errors[fits] = np.sqrt(np.maximum(found, 0))
+        return errors
+
+    def _of_rows(
+        self, information: Floats, curvatures: Floats, residuals: Floats, copies: Floats
+    ) -> Floats:
+        basis, inverses = self.regression.basis, _inverses(information)
+        slack = 1 - curvatures * basis.quadratic_forms(inverses)
+        slack[slack < _SLACK] = np.inf
+        bread = basis.coordinates.to_coefficients @ inverses
+        meat = basis.grams(copies * np.square(residuals / slack))
+        return np.asarray(np.sum(bread @ meat * bread, axis=2))
+
+    def _of_clusters(
+        self, information: Floats, curvatures: Floats, residuals: Floats, copies: Floats
+    ) -> Floats:
+        order, starts, basis = self._by_cluster
+        vectors, to_coefficients = basis.vectors, self.regression.basis.coordinates.to_coefficients
+        curvatures, residuals = curvatures.take(order, axis=1), residuals.take(order, axis=1)
+        copies, ends = copies.take(order[starts], axis=1), np.r_[starts[1:], len(order)]
+        sizes = np.einsum("bii->b", information)[:, None, None]
+        definite = information + _SLACK * sizes * np.eye(len(vectors))
+
+        variances = np.zeros((len(copies), len(to_coefficients)))
+        for cluster in self._left_out.tolist():
+            rows, fits = slice(starts[cluster], ends[cluster]), np.flatnonzero(copies[:, cluster])
+            others = definite[fits] - basis.grams(curvatures[fits, rows], rows)
+            shifts = solve_each(others, residuals[fits, rows] @ vectors[:, rows].T)
+            variances[fits] += copies[fits, cluster, None] * np.square(shifts @ to_coefficients.T)
+        if len(starts) > _MOST_LEFT_OUT:
+            copies[:, self._left_out] = 0
+            for fit, bread in enumerate(to_coefficients @ _inverses(information)):
+                shifts = bread @ run_sums(vectors * residuals[fit], starts)
+                variances[fit] += np.square(shifts) @ copies[fit]
+        return variances
+
+    @cached_property
+    def _by_cluster(self) -> tuple[Ints, Ints, Vectors]:
+        """The rows cluster by cluster, where each cluster starts, and the basis in that order."""
+        assert self.clusters is not None
+        order = np.argsort(self.clusters, kind="stable")
+        vectors = self.regression.basis.vectors.take(order, axis=1)
+        return order, run_starts(self.clusters[order]), Vectors(vectors)
+
+    @cached_property
+    def _left_out(self) -> Ints:
+        order, starts, basis = self._by_cluster
+        leverages = run_sums(self.weights[order] * np.square(basis.vectors).sum(axis=0), starts)
+        return np.argsort(-leverages, kind="stable")[:_MOST_LEFT_OUT]
+
+
+def _inverses(information: Floats) -> Floats:
+    """A resample may have lost a dimension, which leaves the other terms' errors as they are."""
+    return np.linalg.pinv(information, 1e-12, hermitian=True)

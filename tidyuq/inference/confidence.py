@@ -120,9 +120,11 @@ def confidence_intervals(
             bounds.upper,
             bounds.counts,
         )
+    estimates = original.aligned(keys).estimates[0]
     for at, key in enumerate(keys):
         if own := direct.get(key):
             lower[:, at], upper[:, at], methods[at] = own.lower, own.upper, own.method
+            estimates[at] = estimates[at] if own.estimate is None else own.estimate
 
     key_of_row = np.tile(np.arange(len(keys)), len(levels))
     named = [dict(key) for key in keys]
@@ -132,7 +134,7 @@ def confidence_intervals(
     }
     results = {
         ".lower": lower.ravel(),
-        ".estimate": original.aligned(keys).estimates[0, key_of_row],
+        ".estimate": estimates[key_of_row],
         ".upper": upper.ravel(),
         ".level": np.repeat(levels, len(keys)),
         ".method": Labels.of(methods)[key_of_row],

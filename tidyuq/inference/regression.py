@@ -1,19 +1,23 @@
 """Bootstrap intervals for regression coefficients, in one call."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from tidyuq._core.checks import Levels, check_choice, check_levels
 from tidyuq._frames import AnyFrame, Frame, Name
 from tidyuq.inference.bca import int_bca
+from tidyuq.inference.coefficients import OfCoefficients
 from tidyuq.inference.percentile import int_pctl
 from tidyuq.inference.student import int_t
 from tidyuq.models.glm import linear_reg
 from tidyuq.resampling.schemes.bootstraps import bootstraps
 from tidyuq.resampling.schemes.grouped import group_bootstraps
+from tidyuq.resampling.table.resamples import split_table, splits_of
 from tidyuq.workflows.fit_resamples import fit_resamples
+from tidyuq.workflows.result_columns import FIT, results_of
 from tidyuq.workflows.workflow import workflow
 
-_METHODS = {"student-t": int_t, "percentile": int_pctl, "BCa": int_bca}
+_METHODS: dict[str, Callable[..., AnyFrame]] = {"student-t": int_t, "percentile": int_pctl, "BCa": int_bca}
 _LEAST_SQUARES = linear_reg()
 
 
@@ -32,6 +36,9 @@ def reg_intervals(
     """Bootstrap confidence intervals for a model's coefficients.
 
     This is `bootstraps`, `fit_resamples` and one of `int_t`, `int_pctl` and `int_bca` in a row.
+    The default holds where the noise is skewed or differs between rows, and where the model is only
+    roughly right: a symmetric bootstrap-t with jackknife errors, and for log odds Firth's profile
+    likelihood. See `int_t`.
 
     Parameters
     ----------
@@ -71,4 +78,8 @@ def reg_intervals(
         resamples = bootstraps(data, times, seed=seed)
     else:
         resamples = group_bootstraps(data, group, times=times, seed=seed)
-    return intervals(fit_resamples(resamples, workflow(formula, model, event=event)), level=levels)
+    # Profile bounds need no resample, so at first only the original data is fitted.
+    splits = splits_of(resamples)
+    whole = split_table(splits.table, splits.apparent().scheme)
+    fits = results_of(fit_resamples(whole, workflow(formula, model, event=event)), FIT).fits
+    return intervals(resamples, OfCoefficients(splits, fits), level=levels)

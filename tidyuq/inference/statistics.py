@@ -32,6 +32,8 @@ def statistic_of(
     """What the `statistics` argument names."""
     splits = splits_of(resamples)
     wants_workers(n_jobs)  # checks it
+    if isinstance(statistics, Statistic):
+        return statistics
     if callable(statistics):
         # functools.wraps copies a metric's mark to a function that does something else.
         is_metric = hasattr(statistics, "metrics") and not hasattr(statistics, "__wrapped__")
@@ -53,7 +55,7 @@ def statistic_of(
     statistics = FIT if statistics is None and FIT in resamples else statistics
     if isinstance(statistics, str):
         if statistics == FIT and (results := results_in(resamples, FIT)):
-            return OfCoefficients(results.fits)
+            return OfCoefficients(results.fits.splits, results.fits)
         return _OfColumn(splits, resamples[statistics], statistics)
     raise TidyuqError(
         f"`statistics` must be a function of the analysis frame or a list column's name, not "

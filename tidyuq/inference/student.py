@@ -33,14 +33,21 @@ _ROUNDING = 1e-7
 
 
 def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
-    """Efron and Tibshirani (1993), "An Introduction to the Bootstrap", section 12.5."""
+    """Efron and Tibshirani (1993), "An Introduction to the Bootstrap", section 12.5.
+
+    The symmetric form is Hall's (1988), "On symmetric bootstrap confidence intervals".
+    """
     error, errors = _std_errors(found)
     found.warn_if_estimate_is_apart()
     # A resample of one cluster, or one that is fitted exactly, has only rounding for an error.
     errors = np.where(errors < _ROUNDING * error, 0, errors)
     with np.errstate(divide="ignore", invalid="ignore"):
         pivots = np.where(found.deviations == 0, 0, found.deviations / errors)
-        high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
+        if found.statistic.is_symmetric:
+            low = column_quantiles(np.abs(pivots), levels[:, None])
+            high = -low
+        else:
+            high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
         lower, upper = (found.original.estimates - one * error for one in (low, high))
     counts = (~np.isnan(pivots)).sum(axis=0)
 
@@ -101,9 +108,18 @@ def int_t(
     The standard errors are, in this order:
 
     - the ``std.error`` column of a function's or list column's frame, as it is;
-    - after `fit_resamples`, the model's own, and after `group_bootstraps`, cluster-robust ones;
+    - after `fit_resamples` of an unpenalised linear or Poisson model, from any library, HC3 errors,
+      or after `group_bootstraps` the cluster jackknife's; after parametric draws, the model's own;
     - those of a jackknife inside each resample, over rows, clusters or stretches of time. It
       computes the statistic up to 25 more times for each, and is refused for parametric draws.
+
+    After `fit_resamples` on rows or clusters, the interval is symmetric about the estimate, which
+    holds better than equal tails where a few rows decide a coefficient.
+
+    Resamples of a logistic model often separate the classes, and their t then means nothing. So
+    unpenalised log odds get Firth's profile likelihood, widened where robust errors exceed the
+    model's own, and so do log rates that many resamples leave unbounded. ``.method`` says so, and
+    ``.n`` is 0. If the data itself has no maximum likelihood, ``.estimate`` is Firth's too.
 
     Examples
     --------

@@ -101,10 +101,17 @@ class DirectBounds:
     method: str
     lower: Floats
     upper: Floats
+    estimate: float | None = None
+    """Stands in for the statistic's own, where that does not exist."""
 
 
 class Statistic(ABC):
     """Something that gives one row of values for each split."""
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether its bootstrap-t reaches equally far on both sides, in place of equal tails."""
+        return False
 
     @abstractmethod
     def replicates(self, *, with_std_errors: bool = False) -> Values:
