@@ -19,7 +19,9 @@ concrete = tq.datasets.concrete()
 # %% [markdown]
 # ## Coefficients
 #
-# For a regression, one call does it all. The default is least squares with bootstrap-t intervals.
+# For a regression, one call does it all. The default is least squares with a symmetric bootstrap-t,
+# whose standard errors hold even if the noise differs between rows. With `model=tq.logistic_reg()`,
+# log odds get Firth's profile likelihood, which also copes with few events.
 
 # %%
 formula = "compressive_strength ~ cement + water + log(age)"
@@ -119,7 +121,7 @@ boots.pipe(tq.int_bca, brier_gain)
 #
 # Drawing single rows takes them to be independent. Houses in one neighbourhood are not: they share
 # whatever makes it dear or cheap. `group_bootstraps` draws whole neighbourhoods instead, and the
-# interval functions follow suit. `int_t` uses cluster-robust standard errors, and `int_bca` leaves
+# interval functions follow suit. `int_t` uses the cluster jackknife's errors, and `int_bca` leaves
 # out whole clusters.
 
 # %%

@@ -120,7 +120,9 @@ def mean(case: tuple, n: int, random) -> np.ndarray:
     table = table_of(*case)
     least = table["y"].min()
     rows = sample(random, table, n).assign(**{".pred": least})
-    found = tq.int_t(tq.bootstraps(rows, 500, seed=seed_from(random)), tq.mae, truth="y", level=LEVELS)
+    found = tq.int_t(
+        tq.bootstraps(rows, 500, seed=seed_from(random)), tq.mae, truth="y", level=LEVELS
+    )
     return of_terms(found, table["y"].mean() - least)
 
 
@@ -161,7 +163,9 @@ def coefficient_studies() -> Iterator[Study]:
             yield Study(section, method, title(case), n, trial, 200, promise, quick)
     for kind, cases in [("slope", CLUSTERED), ("log odds", CLUSTERED_ODDS)]:
         for case, count in product(cases, [10, 30]):
-            trial = partial(of_slope, kind, case, partial(some_clusters, case, count), group="group")
+            trial = partial(
+                of_slope, kind, case, partial(some_clusters, case, count), group="group"
+            )
             method = f"reg_intervals, {kind}, n clusters"
             yield Study(section, method, title(case), count, trial, 150, at_95(0.88))
     for n in [30, 200]:

@@ -43,7 +43,9 @@ def assert_matches_r(result, method):
 @pytest.mark.parametrize("model", [tq.linear_reg(), LinearRegression()], ids=str)
 def test_coefficient_intervals_match_r(frame, method, model):
     fits = tq.fit_resamples(resamples_of_r(frame), tq.workflow("mpg ~ wt + hp", model))
-    assert_matches_r(METHODS[method](fits), method)
+    # R's bootstrap-t reads the model's own standard errors, which a tidy frame holds.
+    column = "coefs" if method == "student-t" else None
+    assert_matches_r(METHODS[method](fits.mutate(coefs=tq.map(".fit", tq.tidy)), column), method)
 
 
 def test_a_list_column_of_tidy_frames_matches_r():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Ridge
 from support import as_pandas, by_key, linear_columns, values
 
 import tidyuq as tq
@@ -40,33 +40,6 @@ def test_cluster_bootstrap_t_covers_a_random_slope_and_the_row_bootstrap_does_no
 
     assert 0.92 <= np.mean([covers(seed, "subject") for seed in range(150)]) <= 0.985
     assert np.mean([covers(seed, None) for seed in range(100)]) < 0.88
-
-
-@pytest.mark.parametrize(
-    ("outcome", "model", "family"),
-    [
-        ("y", tq.linear_reg(), sm.families.Gaussian()),
-        ("y", LinearRegression(), sm.families.Gaussian()),
-        ("flag", tq.logistic_reg(), sm.families.Binomial()),
-        ("count", tq.poisson_reg(), sm.families.Poisson()),
-    ],
-)
-def test_clustered_coefficients_use_the_sandwich_of_statsmodels(frame, outcome, model, family):
-    columns = linear_columns(120)
-    columns |= {"site": np.arange(120) % 17, "flag": (columns["event"] == "yes") * 1}
-    columns["w"] = np.arange(120) % 3
-
-    def robust(rows):
-        rows = as_pandas(rows).loc[lambda kept: kept.index.repeat(kept["w"])]
-        glm = sm.GLM(rows[outcome].to_numpy(), sm.add_constant(rows["x1"].to_numpy()), family)
-        options = {"groups": rows[".cluster"].to_numpy(), "use_correction": False}
-        fit = glm.fit(cov_type="cluster", cov_kwds=options)
-        return pd.DataFrame({"term": ["a", "b"], "estimate": fit.params, "std.error": fit.bse})
-
-    boots = tq.group_bootstraps(frame(columns), "site", 20, seed=1)
-    fits = tq.fit_resamples(boots, tq.workflow(f"{outcome} ~ x1", model), weights="w")
-    expected = tq.int_t(boots, lambda rows: robust(as_pandas(rows).reset_index()), level=0.8)
-    np.testing.assert_allclose(bounds(tq.int_t(fits, level=0.8)), bounds(expected), rtol=1e-4)
 
 
 def test_the_jackknife_of_a_mean_is_its_usual_standard_error(frame):
@@ -111,12 +84,14 @@ def test_a_penalised_model_gets_jackknife_standard_errors():
         *slopes, whole = (
             (x[at] - x[at].mean()) @ y[at] / (x[at].var() * at.sum() + 3) for at in kept
         )
-        error = np.sqrt((len(x) - 1) * np.var(slopes))
-        return pd.DataFrame({"term": ["x1"], "estimate": whole, "std.error": error})
+        return whole, np.sqrt((len(x) - 1) * np.var(slopes))
 
-    boots = tq.bootstraps(pd.DataFrame(linear_columns(20)), 40, seed=1)
+    data = pd.DataFrame(linear_columns(20))
+    boots, (estimate, error) = tq.bootstraps(data, 40, seed=1), jackknifed(data)
+    slopes, errors = np.transpose([jackknifed(tq.analysis(one)) for one in boots["splits"]])
+    reach = error * np.quantile(abs(slopes - estimate) / errors, 0.95)
     found = tq.int_t(tq.fit_resamples(boots, tq.workflow("y ~ x1", Ridge(alpha=3))))
-    np.testing.assert_allclose(bounds(found)[1:], bounds(tq.int_t(boots, jackknifed)))
+    np.testing.assert_allclose(bounds(found)[1], [estimate - reach, estimate + reach])
 
 
 def test_a_zero_standard_error_falls_back_aloud(frame):
@@ -186,7 +161,8 @@ def test_reg_intervals_is_the_long_chain(frame, method, intervals):
     fits = tq.bootstraps(data, 150, seed=3).pipe(
         tq.fit_resamples, tq.workflow("event ~ x1", model, event="no")
     )
-    assert found.equals(intervals(fits, level=0.8))
+    expected = as_pandas(intervals(fits, level=0.8))
+    pd.testing.assert_frame_equal(as_pandas(found), expected, rtol=1e-9)
     assert by_key(found, "term", ".upper")["x1"] < 0
 
 

@@ -123,7 +123,7 @@ class Firth:
             if not len(going):
                 break
             active, new = active[going], self._at(now.places[going] + steps[going])
-            # The penalty adds curvature that the steps ignore, so they must earn part of their gain.
+            # The penalty adds curvature that the steps ignore, so each must earn part of its gain.
             is_better = new.heights > now.heights[going] + gains[going] / 4
             points.put(active[is_better], new.take(np.flatnonzero(is_better)))
             shares[active] = np.minimum(shares[active] * np.where(is_better, 1.5, 0.5), 1)

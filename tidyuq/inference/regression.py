@@ -17,7 +17,11 @@ from tidyuq.workflows.fit_resamples import fit_resamples
 from tidyuq.workflows.result_columns import FIT, results_of
 from tidyuq.workflows.workflow import workflow
 
-_METHODS: dict[str, Callable[..., AnyFrame]] = {"student-t": int_t, "percentile": int_pctl, "BCa": int_bca}
+_METHODS: dict[str, Callable[..., AnyFrame]] = {
+    "student-t": int_t,
+    "percentile": int_pctl,
+    "BCa": int_bca,
+}
 _LEAST_SQUARES = linear_reg()
 
 
