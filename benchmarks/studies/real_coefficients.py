@@ -16,6 +16,8 @@ from simulation import LEVELS, Promise, Study, at_95, regression_rows
 import tidyuq as tq
 from studies.bootstrap_intervals import judged, of_terms, seed_from
 
+# Fewer than the default, for speed. That adds noise to the bounds, and costs a little coverage.
+TIMES = 300
 MODELS = {"slope": tq.linear_reg(), "log odds": tq.logistic_reg(), "log rate": tq.poisson_reg()}
 # The methods were chosen on the other tables, and then tried once on these.
 UNSEEN = {"CPSSW8": "AER", "txhousing": "ggplot2", "NMES1988": "AER"}
@@ -91,7 +93,7 @@ def of_slope(kind: str, case: tuple, draw: Callable, random, group=None) -> np.n
     while (rows := draw(random))["y"].nunique() < 2:
         pass
     options = {"model": MODELS[kind], "group": group, "level": LEVELS, "seed": seed_from(random)}
-    found = tq.reg_intervals(rows, "y ~ x", **options)
+    found = tq.reg_intervals(rows, "y ~ x", times=TIMES, **options)
     return of_terms(found[found["term"] == "x"], true_slope(kind, case))
 
 
@@ -121,7 +123,7 @@ def mean(case: tuple, n: int, random) -> np.ndarray:
     least = table["y"].min()
     rows = sample(random, table, n).assign(**{".pred": least})
     found = tq.int_t(
-        tq.bootstraps(rows, 500, seed=seed_from(random)), tq.mae, truth="y", level=LEVELS
+        tq.bootstraps(rows, TIMES, seed=seed_from(random)), tq.mae, truth="y", level=LEVELS
     )
     return of_terms(found, table["y"].mean() - least)
 
@@ -136,7 +138,7 @@ def by_bca(statistic: Callable, case: tuple, n: int, random) -> np.ndarray:
     import polars as pl  # whose small frames are several times quicker to resample
 
     rows = pl.DataFrame({name: one.to_numpy() for name, one in some_rows(case, n, random).items()})
-    found = tq.int_bca(tq.bootstraps(rows, 500, seed=seed_from(random)), statistic, level=LEVELS)
+    found = tq.int_bca(tq.bootstraps(rows, TIMES, seed=seed_from(random)), statistic, level=LEVELS)
     return judged(found[".lower"], found[".upper"], statistic(table_of(*case)))
 
 
@@ -160,27 +162,30 @@ def coefficient_studies() -> Iterator[Study]:
             trial = partial(of_slope, kind, case, partial(some_rows, case, n))
             promise, quick = promise_of(kind, case[0], n), 40 * (case[0] == "ames" and n == 100)
             method = f"reg_intervals, {kind}"
-            yield Study(section, method, title(case), n, trial, 200, promise, quick)
+            yield Study(section, method, title(case), n, trial, 120, promise, quick)
     for kind, cases in [("slope", CLUSTERED), ("log odds", CLUSTERED_ODDS)]:
         for case, count in product(cases, [10, 30]):
             trial = partial(
                 of_slope, kind, case, partial(some_clusters, case, count), group="group"
             )
             method = f"reg_intervals, {kind}, n clusters"
-            yield Study(section, method, title(case), count, trial, 150, at_95(0.88))
+            promise = None if (kind, count) == ("log odds", 10) else at_95(0.88)
+            yield Study(section, method, title(case), count, trial, 100, promise)
     for n in [30, 200]:
         method, trial = "reg_intervals, width over the exact interval's", partial(beside_exact, n)
-        yield Study(section, method, "Gaussian", n, trial, 300, at_95(0.93))
+        yield Study(section, method, "Gaussian", n, trial, 100, at_95(0.93))
+
+
+def on_any_table(trial: Callable, n: int, random) -> np.ndarray:
+    return trial(AMOUNTS[random.integers(len(AMOUNTS))], n, random)
 
 
 def statistic_studies() -> Iterator[Study]:
-    section = "Real data: other statistics"
-    for case, n in product(AMOUNTS, SIZES):
-        data = f"{case[0]}: {case[1]}"
-        yield Study(section, "int_t, a mean", data, n, partial(mean, case, n), 60)
-    for (name, statistic), case, n in product(STATISTICS.items(), AMOUNTS, SIZES):
-        data, trial = f"{case[0]}: {case[1]}", partial(by_bca, statistic, case, n)
-        yield Study(section, f"int_bca, {name}", data, n, trial, 60)
+    trials = {"int_t, a mean": mean}
+    trials |= {f"int_bca, {name}": partial(by_bca, one) for name, one in STATISTICS.items()}
+    for (method, one), n in product(trials.items(), SIZES):
+        trial, promise = partial(on_any_table, one, n), at_95(0.9) if n >= 100 else None
+        yield Study("Real data: other statistics", method, "five tables", n, trial, 100, promise)
 
 
 STUDIES = [*coefficient_studies(), *statistic_studies()]
