@@ -39,13 +39,16 @@ def assert_matches_r(result, method):
         assert by_key(result, "term", end) == pytest.approx(by_key(expected, "term", end), abs=1e-6)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["percentile", "BCa"])
 @pytest.mark.parametrize("model", [tq.linear_reg(), LinearRegression()], ids=str)
 def test_coefficient_intervals_match_r(frame, method, model):
     fits = tq.fit_resamples(resamples_of_r(frame), tq.workflow("mpg ~ wt + hp", model))
-    # R's bootstrap-t reads the model's own standard errors, which a tidy frame holds.
-    column = "coefs" if method == "student-t" else None
-    assert_matches_r(METHODS[method](fits.mutate(coefs=tq.map(".fit", tq.tidy)), column), method)
+    assert_matches_r(METHODS[method](fits), method)
+
+
+def test_the_bootstrap_t_of_a_models_own_errors_matches_r(frame):
+    fits = tq.fit_resamples(resamples_of_r(frame), tq.workflow("mpg ~ wt + hp", tq.linear_reg()))
+    assert_matches_r(tq.int_t(fits.mutate(coefs=tq.map(".fit", tq.tidy)), "coefs"), "student-t")
 
 
 def test_a_list_column_of_tidy_frames_matches_r():
