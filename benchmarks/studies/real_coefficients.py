@@ -149,6 +149,8 @@ def title(case: tuple) -> str:
 
 
 def promise_of(kind: str, name: str, n: int) -> Promise | None:
+    if (kind, name) == ("log rate", "ames"):  # five huge houses decide it, and few samples have one
+        return at_95(0.84)
     if kind != "slope":
         return at_95(0.9) if n >= 50 else None
     # A few huge incomes, and a few huge delays, decide those slopes, and most samples have none.

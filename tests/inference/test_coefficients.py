@@ -51,6 +51,8 @@ def test_slopes_get_a_symmetric_bootstrap_t_with_jackknife_errors(frame, term, g
     estimate, error = jackknifed(whole, term)
     drawn = [jackknifed(tq.analysis(split), term) for split in boots["splits"]]
     reach = error * np.quantile([abs(one - estimate) / own for one, own in drawn], 0.8, axis=0)
+    units = len(set(COLUMNS[group])) if group else 40
+    reach = np.maximum(reach, error * stats.t.ppf(0.9, units - 1))
     for model in (tq.linear_reg(), LinearRegression(), sm.WLS):
         fits = tq.fit_resamples(boots, tq.workflow(f"y ~ {term}", model), weights="w")
         found = bounds(tq.int_t(fits, level=0.8)).T

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from sklearn.linear_model import Ridge
 from support import as_pandas, by_key, linear_columns, values
 
@@ -89,7 +90,7 @@ def test_a_penalised_model_gets_jackknife_standard_errors():
     data = pd.DataFrame(linear_columns(20))
     boots, (estimate, error) = tq.bootstraps(data, 40, seed=1), jackknifed(data)
     slopes, errors = np.transpose([jackknifed(tq.analysis(one)) for one in boots["splits"]])
-    reach = error * np.quantile(abs(slopes - estimate) / errors, 0.95)
+    reach = error * max(np.quantile(abs(slopes - estimate) / errors, 0.95), stats.t.ppf(0.975, 19))
     found = tq.int_t(tq.fit_resamples(boots, tq.workflow("y ~ x1", Ridge(alpha=3))))
     np.testing.assert_allclose(bounds(found)[1], [estimate - reach, estimate + reach])
 

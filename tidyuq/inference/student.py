@@ -19,6 +19,7 @@ from tidyuq.inference.confidence import (
     tails_of,
 )
 from tidyuq.inference.jackknife import Influence, unit_draws
+from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
 
 # The jackknife inside each resample leaves out this many groups, which costs as many times the
@@ -45,6 +46,7 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
         pivots = np.where(found.deviations == 0, 0, found.deviations / errors)
         if found.statistic.is_symmetric:
             low = column_quantiles(np.abs(pivots), levels[:, None])
+            low = np.maximum(low, _least_multiples(found.splits.scheme, levels))
             high = -low
         else:
             high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
@@ -62,6 +64,18 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     plain = np.split(column_quantiles(values, tails_of(levels)), 2)
     lower, upper = np.where(unusable, plain, [lower, upper])
     return Bounds(lower, upper, np.where(unusable, (~np.isnan(values)).sum(axis=0), counts))
+
+
+def _least_multiples(scheme: Scheme, levels: Floats) -> Floats:
+    """Student's t, since a sample that missed the rare, extreme rows has resamples that are tame.
+
+    Strata can rightly make the pivots smaller than that, as the errors do not allow for them.
+    """
+    from scipy.special import stdtrit
+
+    if scheme.strata:
+        return np.zeros((len(levels), 1))
+    return np.asarray(stdtrit(max(unit_draws(scheme).n_rows - 1, 1), (1 + levels[:, None]) / 2))
 
 
 def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
@@ -114,7 +128,8 @@ def int_t(
       computes the statistic up to 25 more times for each, and is refused for parametric draws.
 
     After `fit_resamples` on rows or clusters, the interval is symmetric about the estimate, which
-    holds better than equal tails where a few rows decide a coefficient.
+    holds better than equal tails where a few rows decide a coefficient. Without strata it is
+    never shorter than Student's t interval with the same standard error.
 
     Resamples of a logistic model often separate the classes, and their t then means nothing. So
     unpenalised log odds get Firth's profile likelihood, widened where robust errors exceed the
