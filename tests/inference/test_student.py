@@ -59,7 +59,10 @@ def test_the_jackknife_inside_a_cluster_bootstrap_leaves_out_one_copy_at_a_time(
 def test_the_jackknife_follows_strata():
     def stratified(rows):
         arms = rows.groupby("arm")["y"]
-        error = np.sqrt((arms.var() / arms.size()).sum())
+        sizes, is_resample = arms.size(), rows["y"].duplicated().any()
+        # The bootknife draws from all rows but one, which keeps this share of their variance.
+        kept = (sizes - 2) / (sizes - 1) if is_resample else 1
+        error = np.sqrt((arms.var() / sizes / kept).sum())
         return pd.DataFrame({"term": ["sum"], "estimate": arms.mean().sum(), "std.error": error})
 
     def both_means(rows):
