@@ -50,11 +50,12 @@ def test_newton_reaches_statsmodels_fit_on_skewed_predictors(family, oracle, n):
     mean = family.mean(np.minimum(x @ [0.7, -0.4] - 2, 6))
     y = (random.binomial(1, mean) if family is BINOMIAL else random.poisson(mean)).astype(float)
     weights = counts(n, 3)
-    fits = Regression(x, y, family).solve_each(weights, with_std_errors=True)
+    fits = Regression(x, y, family).solve_each(weights)
     for at, one in enumerate(weights):
         expected = sm.GLM(y, sm.add_constant(x), oracle(), freq_weights=one).fit(tol=1e-12)
         np.testing.assert_allclose(fits.coefficients[at], expected.params, atol=1e-6)
-        np.testing.assert_allclose(fits.std_errors[at], expected.bse, rtol=1e-4)
+        alone = Regression(x, y, family).solve(one)
+        np.testing.assert_allclose(alone.std_errors, expected.bse, rtol=1e-4)
 
 
 @pytest.mark.parametrize("ridge", [0.0, 2.0])
@@ -64,7 +65,7 @@ def test_resamples_that_lose_levels_equal_their_own_fits(ridge):
     x = np.column_stack([np.eye(6)[levels][:, 1:], 1e6 * random.normal(size=40)])
     regression = Regression(x, levels + random.normal(size=40), ridge=ridge)
     weights = counts(40, 30)
-    fits = regression.solve_each(weights, with_std_errors=True)
+    fits = regression.solve_each(weights)
     assert ridge or 5 < fits.estimable.all(axis=1).sum() < 25
     for at, one in enumerate(weights):
         plain = regression.solve(one)
@@ -72,7 +73,6 @@ def test_resamples_that_lose_levels_equal_their_own_fits(ridge):
         if not ridge:
             known = plain.coordinates.estimable
             np.testing.assert_array_equal(fits.estimable[at], known)
-            np.testing.assert_allclose(fits.std_errors[at, known], plain.std_errors[known])
 
 
 def test_a_collinear_fit_knows_which_new_rows_it_determines():
@@ -139,12 +139,13 @@ def test_a_wide_design_reaches_statsmodels_fit(family, oracle, scheme, n):
     y = draws.get(family, lambda: random.normal(mean))().astype(float)
     folds = (np.arange(n) % 5 != np.arange(5)[:, None]) * random.integers(1, 3, n).astype(float)
     weights = counts(n, 5) if scheme == "bootstraps" else folds
-    fits = Regression(x, y, family).solve_each(weights, with_std_errors=True)
+    fits = Regression(x, y, family).solve_each(weights)
     assert fits.converged.all()
     for at in (0, 4):
         expected = sm.GLM(y, sm.add_constant(x), oracle(), freq_weights=weights[at]).fit(tol=1e-13)
         np.testing.assert_allclose(fits.coefficients[at], expected.params, atol=1e-8)
-        np.testing.assert_allclose(fits.std_errors[at], expected.bse, rtol=1e-5)
+        alone = Regression(x, y, family).solve(weights[at])
+        np.testing.assert_allclose(alone.std_errors, expected.bse, rtol=1e-5)
 
 
 def test_a_wide_resample_that_loses_a_levels_only_event_has_no_maximum():

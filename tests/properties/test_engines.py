@@ -78,15 +78,16 @@ def test_new_outcomes_in_blocks_equal_the_loop(model, data, method, formula, wei
     # LinearRegression keeps its own loop where the columns' scales are far apart.
     assert is_batched or isinstance(model, LinearRegression)
     assume(is_batched)
-    found = fitted_results(fits).fits.coefficients(with_std_errors=True)
+    batched = fitted_results(fits).fits
+    found, errors = batched.coefficients(), batched.solver.own_std_errors(batched.splits)
     for at, split in enumerate(fits["splits"]):
         expected = workflow.fit(tq.analysis(split), weights=weights)
         expected = check_fit(expected).fitted.coefficients()
         tolerance = {"rtol": 1e-6, "atol": 1e-8 * (1 + data["y"].std())}
         np.testing.assert_allclose(found.estimates[at], expected.estimates, **tolerance)
-        assert (found.std_errors is None) == (expected.std_errors is None)
-        if expected.std_errors is not None:
-            np.testing.assert_allclose(found.std_errors[at], expected.std_errors, **tolerance)
+        assert (errors is None) == (expected.std_errors is None or weights is not None)
+        if errors is not None:
+            np.testing.assert_allclose(errors[at], expected.std_errors, **tolerance)
 
 
 @quickly(10)

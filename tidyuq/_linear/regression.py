@@ -60,12 +60,10 @@ class _SumOfSquares:
         grams[~usable] = np.eye(grams.shape[1])
         return grams, usable, lost
 
-    def dispersions(self, points: Floats, weights: Floats, ranks: Ints | int) -> Floats:
-        """Each fit's residual variance; NaN where no degree of freedom is left."""
-        residuals = self.y - points @ self.basis.vectors
-        residual_df = weights.sum(axis=1) - ranks
-        squares = np.einsum("bi,bi,bi->b", weights, residuals, residuals)
-        return np.asarray(squares / np.where(residual_df > 0, residual_df, np.nan))
+    def dispersion(self, point: Floats, weights: Floats, residual_df: float) -> float:
+        """The residual variance; NaN if no degree of freedom is left."""
+        residuals = self.y - point @ self.basis.vectors
+        return float((weights * residuals) @ residuals / residual_df) if residual_df > 0 else np.nan
 
     @cached_property
     def _penalty(self) -> Floats:
@@ -128,9 +126,7 @@ class Regression:
         residual_df = float(weights.sum() - coordinates.rank)
         if isinstance(self.family, Gaussian):
             point, information = self._squares.minimise(weights)
-            dispersion = float(
-                self._squares.dispersions(point[None], weights[None], coordinates.rank)[0]
-            )
+            dispersion = self._squares.dispersion(point, weights, residual_df)
             converged = True
         else:
             if coordinates.rank == len(self.y):  # each row is fitted by itself
@@ -176,14 +172,14 @@ class Regression:
         root = solution.covariance @ np.transpose(np.linalg.qr(scores, mode="r"))
         return replace(solution, sandwich=root * np.sqrt(len(weights) / solution.residual_df))
 
-    def solve_each(self, weights: Floats, *, with_std_errors: bool = False) -> Solutions:
+    def solve_each(self, weights: Floats) -> Solutions:
         """A fit for each weight vector. Those that are hard to do together go to `solve`."""
         wide = self.independent_rows
         if not wide and len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
-            fits = self._solve_together(weights, with_std_errors)
+            fits = self._solve_together(weights)
         else:
             width = self.intercept + self.x.shape[1]
-            fits = Solutions.unsolved(len(weights), width, with_std_errors)
+            fits = Solutions.unsolved(len(weights), width)
         is_done = fits.converged
         if wide:
             targets = self.family.saturated(self.y)
@@ -197,7 +193,7 @@ class Regression:
                 fits.coefficients[fit], fits.estimable[fit] = np.nan, False
         return fits
 
-    def _solve_together(self, weights: Floats, with_std_errors: bool) -> Solutions:
+    def _solve_together(self, weights: Floats) -> Solutions:
         coordinates = self.basis.for_block(len(weights)).coordinates
         lost: dict[int, Floats] = {}
         if isinstance(self.family, Gaussian):
@@ -206,23 +202,11 @@ class Regression:
         else:
             points, solved = self._likelihood.maximise_each(self._full_fit[0], weights)
 
-        std_errors = None
-        if with_std_errors:
-            std_errors = np.full((len(weights), len(coordinates.estimable)), np.nan)
-            if isinstance(self.family, Gaussian):
-                ranks = [coordinates.rank - len(lost.get(fit, ())) for fit in range(len(weights))]
-                information = information[solved]
-                dispersions = self._squares.dispersions(points, weights, np.array(ranks))[solved]
-            else:
-                information = self._likelihood.derivatives(points[solved], weights[solved])[1]
-                dispersions = np.ones(len(information))
-            std_errors[solved] = std_errors_of(coordinates, np.linalg.inv(information), dispersions)
-
         coefficients = points @ coordinates.to_coefficients.T
         estimable = np.tile(coordinates.estimable, (len(weights), 1))
         for fit, directions in lost.items():
             coefficients[fit], estimable[fit] = coordinates.without(directions, coefficients[fit])
-        return Solutions(coefficients, estimable, solved, std_errors)
+        return Solutions(coefficients, estimable, solved)
 
     def solve_outcomes(
         self, full: Solution, outcomes: Floats, weights: Floats | None, with_std_errors: bool

@@ -77,11 +77,10 @@ class Solutions:
     std_errors: Floats | None = None
 
     @classmethod
-    def unsolved(cls, count: int, width: int, with_std_errors: bool) -> Self:
+    def unsolved(cls, count: int, width: int) -> Self:
         """A block for `put` to fill."""
-        errors = np.full((count, width), np.nan) if with_std_errors else None
         blank = np.full((count, width), np.nan)
-        return cls(blank, np.zeros((count, width), bool), np.zeros(count, bool), errors)
+        return cls(blank, np.zeros((count, width), bool), np.zeros(count, bool))
 
     @classmethod
     def joined(cls, parts: Sequence["Solutions"]) -> Self:
@@ -103,8 +102,6 @@ class Solutions:
     def put(self, fit: int, one: Solution) -> None:
         self.coefficients[fit], self.converged[fit] = one.coefficients, one.converged
         self.estimable[fit] = one.coordinates.estimable
-        if self.std_errors is not None:
-            self.std_errors[fit] = one.std_errors
 
 
 def std_errors_of(

@@ -192,7 +192,8 @@ def _is_maximum(regression: Regression, weights: Floats, coefficients: Floats) -
 
 def _has_run_off(regression: Regression, best: Floats, coefficients: Floats) -> bool:
     eta = linear_predictor(regression.x, np.array([best, coefficients]), regression.intercept)
-    return bool(np.allclose(*regression.family.mean(eta), rtol=1e-3, atol=1e-3))
+    theirs, ours = regression.family.mean(eta)
+    return bool(np.allclose(theirs, ours, rtol=1e-3, atol=1e-3))
 
 
 def _own_std_errors(fits: Fits) -> Floats | None:
@@ -200,6 +201,8 @@ def _own_std_errors(fits: Fits) -> Floats | None:
     found = fits.coefficients()
     if not isinstance(fits, BatchedFits):
         return found.std_errors
+    if (together := fits.solver.own_std_errors(fits.splits)) is not None:
+        return together
     errors = np.full_like(found.estimates, np.nan)
     for position in range(len(fits)):
         if (fit := fits.fit(position)) is not None:

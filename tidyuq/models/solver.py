@@ -57,16 +57,14 @@ class LinearSolver:
         regression = regression_of(TrainingSet.of(frame, rows, x))
         return None if regression is None else cls(frame, regression, as_model)
 
-    def solve(
-        self, splits: Splits, *, with_std_errors: bool = False, on_workers: bool = False
-    ) -> Solutions | None:
+    def solve(self, splits: Splits, *, on_workers: bool = False) -> Solutions | None:
         """One solution for each split; None where fitting them one by one is needed, or quicker."""
         regression, scheme = self.regression, splits.scheme
         if on_workers and self.as_model is None:
             return None
         if isinstance(scheme, Altering):
-            return self._with_altered_columns(scheme, splits.numbers, with_std_errors)
-        if isinstance(scheme, LeaveOneOut) and self.is_least_squares and not with_std_errors:
+            return self._with_altered_columns(scheme, splits.numbers)
+        if isinstance(scheme, LeaveOneOut) and self.is_least_squares:
             # Leaving out a row that was never usable changes nothing, and -1 says so.
             return regression.leave_one_out(self._places[splits.numbers], self._weights)
         batches = SplitBatches.if_quicker(splits)
@@ -77,10 +75,19 @@ class LinearSolver:
             for own, weights in (
                 self._on_all_rows(splits) if batches is None else self._on_own_rows(batches)
             ):
-                parts.append(own.solve_each(weights, with_std_errors=with_std_errors))
+                parts.append(own.solve_each(weights))
                 advance(len(weights))
                 del weights  # or the next block would be drawn beside this one
         return Solutions.joined(parts)
+
+    def own_std_errors(self, splits: Splits) -> Floats | None:
+        """The model's own standard errors for each split, if all have one design and no weights."""
+        if self.as_model is None or self._weights is not None:
+            return None
+        if not isinstance(scheme := splits.scheme, Altering):
+            return None
+        solved = self._with_altered_columns(scheme, splits.numbers, with_std_errors=True)
+        return None if solved is None else solved.std_errors
 
     def fitted(self, split: OneSplit, coefficients: Floats) -> FittedModel | None:
         """A split's model, from its coefficients in `solve`; None if it must be refitted."""
@@ -147,7 +154,7 @@ class LinearSolver:
                 yield own, weights[block]
 
     def _with_altered_columns(
-        self, scheme: Altering, numbers: Ints, with_std_errors: bool
+        self, scheme: Altering, numbers: Ints, with_std_errors: bool = False
     ) -> Solutions | None:
         frame, outcome = self.frame, self.frame.outcome.column
         if not self.is_least_squares or (

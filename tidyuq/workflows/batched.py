@@ -154,14 +154,12 @@ class BatchedFits(Fits):
         # Its warnings were given when the block was solved.
         return attempt(partial(self.prepared.fit_split, seed=self.seed), split).value
 
-    def _raw_coefficients(self, with_std_errors: bool) -> Coefficients:
+    def _raw_coefficients(self) -> Coefficients:
         solved, regression = self.solutions, self.linear.regression
-        if with_std_errors and self.linear.as_model is not None:
-            solved = self.linear.solve(self.splits, with_std_errors=True) or solved
         found = Coefficients(
             [INTERCEPT] * regression.intercept + list(self.frame.encoder.terms),
             solved.coefficients,
-            solved.std_errors,
+            None,
             event=event_of(self.frame.outcome),
         )
         return found if regression.ridge else found.only(solved.estimable)

@@ -133,7 +133,7 @@ class Fits(ABC):
         """The fits of some of the splits."""
 
     @abstractmethod
-    def _raw_coefficients(self, with_std_errors: bool) -> Coefficients: ...
+    def _raw_coefficients(self) -> Coefficients: ...
 
     def __len__(self) -> int:
         return len(self.splits)
@@ -142,9 +142,9 @@ class Fits(ABC):
     def failed(self) -> Bools:
         return np.array([one.error is not None for one in self.attempts], bool)
 
-    def coefficients(self, *, with_std_errors: bool = False) -> Coefficients:
+    def coefficients(self) -> Coefficients:
         """One row per fit, with NaN for a term that its analysis rows cannot determine."""
-        found = self._raw_coefficients(with_std_errors)
+        found = self._raw_coefficients()
         if not self.frame.encoder.dummies:
             return found
         # A penalty gives every dummy a value, but without its rows that value means something else.

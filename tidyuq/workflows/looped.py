@@ -174,7 +174,7 @@ class LoopedFits(Fits):
             np.array([one.baselines.get(term) == usual.get(term) for term in one.terms])
         )
 
-    def _raw_coefficients(self, with_std_errors: bool) -> Coefficients:
+    def _raw_coefficients(self) -> Coefficients:
         found = {
             position: one.value.coefficients or self.fit(position).fitted.coefficients()  # type: ignore[union-attr]
             for position, one in enumerate(self.results)
