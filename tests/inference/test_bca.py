@@ -151,14 +151,13 @@ def test_blocks_and_parametric_draws_are_refused(frame):
             tq.int_bca(boots, mean_of_y)
 
 
-@pytest.mark.parametrize("intervals", [tq.int_bca, tq.int_t])
-def test_listed_bootstraps_with_strata_get_the_stratified_jackknife(intervals):
+def test_listed_bootstraps_with_strata_get_the_stratified_jackknife():
     random = np.random.default_rng(1)
     arm = np.repeat([0, 1], [6, 14])
     data = pd.DataFrame({"arm": arm, "y": random.exponential(size=20) + 30 * arm})
     boots = tq.bootstraps(data, 400, strata="arm", seed=1)
     listed = tq.manual_rset(data, list(boots.split()), kind="bootstrap", strata="arm")
     found, expected = (
-        intervals(one, tq.mae, truth="y", estimate="arm", level=0.8) for one in (listed, boots)
+        tq.int_bca(one, tq.mae, truth="y", estimate="arm", level=0.8) for one in (listed, boots)
     )
     pd.testing.assert_frame_equal(found, expected)

@@ -76,7 +76,7 @@ def test_warnings_and_failures_come_back(client):
         warnings.warn(f"from process {os.getpid()}", FutureWarning, stacklevel=1)
         return 1 / int(rows.index[0] % 5 != 3)
 
-    boots = tq.bootstraps(DATA, 100, seed=1)
+    boots = tq.bootstraps(DATA.rename_axis("row"), 100, seed=1)
     failures = sum(split.in_id[0] % 5 == 3 for split in boots["splits"])
     with joblib.parallel_config(backend="dask"), pytest.warns(Warning, match=".") as caught:
         assert tq.int_pctl(boots, statistic)[".n"].item() == 100 - failures

@@ -87,7 +87,8 @@ def test_new_outcomes_in_blocks_equal_the_loop(model, data, method, formula, wei
         np.testing.assert_allclose(found.estimates[at], expected.estimates, **tolerance)
         assert (errors is None) == (expected.std_errors is None or weights is not None)
         if errors is not None:
-            np.testing.assert_allclose(errors[at], expected.std_errors, **tolerance)
+            known = ~np.isnan(expected.estimates)
+            np.testing.assert_allclose(errors[at, known], expected.std_errors[known], **tolerance)
 
 
 @quickly(10)

@@ -58,7 +58,7 @@ def test_fits_in_runs_equal_their_own_fits(splits, outcome, model, column):
 
 @pytest.mark.parametrize("method", ["logistic", "isotonic", "beta"])
 def test_calibrators_in_runs_equal_their_own_maps(splits, method):
-    options = {"truth": "event", "estimate": "p", "weights": "w"}
+    options = {"truth": "event", "estimate": "p", "weights": tq.sampling_weights("w")}
     validated = getattr(tq, f"cal_validate_{method}")(splits, **options)
     for at in (0, 1, len(splits) // 2, len(splits) - 1):
         split, made = splits["splits"][at], as_pandas(validated[".predictions"][at])
