@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from calibration_support import FORMS, estimator, pred_columns, predictions
+from scipy.special import expit
 
 import tidyuq as tq
 
@@ -38,6 +39,12 @@ def _with_a_given_event(data):
     return tq.cal_estimate_beta(given, "grade", "flat", event="lo")
 
 
+def _of_tiny_probabilities(data):
+    logits = 60 * np.log(np.asarray(data[".pred_yes"]) / np.asarray(data[".pred_no"]))
+    tiny = {".pred_yes": expit(logits), ".pred_no": expit(-logits)}
+    return tq.cal_estimate_logistic(pd.DataFrame({"y": np.asarray(data["y"]), **tiny}), "y")
+
+
 def _split(**options):
     return "numbers", partial(tq.int_conformal_split, truth="y", **options)
 
@@ -60,7 +67,9 @@ EXAMPLES = {
         for name, (family, task, options) in _CALIBRATORS.items()
     },
     "beta-two-event-given": ("two classes", _with_a_given_event),
+    "logistic-two-softened": ("two classes", _of_tiny_probabilities),
     "split": _split(),
+    "split-weighted": _split(weights=tq.sampling_weights("w")),
     "split-signed-by": _split(score="signed", by="site"),
     "split-pooled": _split(by=["site", "w"], small_groups="pool"),
     "split-normalized-shifted": _split(score="normalized", spread="spread", likelihood_ratio="w"),
@@ -69,6 +78,7 @@ EXAMPLES = {
         partial(tq.int_conformal_quantile, truth="y", lower="low", upper="high", level=0.8),
     ),
     "sets-lac": _sets("two classes", by_class=True),
+    "sets-weighted": _sets("two classes", weights=tq.sampling_weights("w")),
     "sets-aps": _sets("several classes", score="aps"),
     "sets-raps": _sets("several classes", score="raps", penalty=0.05, randomize=True, seed=1),
 }

@@ -48,6 +48,7 @@ def mapped(m, s):
         "beta": lambda: expit(m["c"] + m["a"] * np.log(p) - m["b"] * np.log(1 - p)),
         "logistic_spline": lambda: expit(spline(m, s if p is None else logit(p), straight=False)),
         "venn_abers": lambda: venn_abers(m, s),
+        "softened": lambda: mapped(m["map"], expit(logit(s) / m["temperature"])),
         "against_rest": lambda: against_rest(m, s),
         "softmax": lambda: softmax(m["intercepts"] + logs @ np.transpose(m["slopes"]), axis=1),
         "temperature": lambda: softmax(logs / m["temperature"], axis=1),
