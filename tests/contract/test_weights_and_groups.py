@@ -22,6 +22,7 @@ def test_counts_of_0_and_2_delete_and_double_a_row(example, backend):
 
 
 @each(is_weighted)
+@pytest.mark.filterwarnings("ignore:The bounds are infinite")
 def test_weights_change_the_result_and_ones_do_not(example):
     rows, weights = example.rows("w"), tq.sampling_weights("w")
     uneven = rows.assign(w=rows["w"] ** 3 * np.linspace(0.2, 5, len(rows)))

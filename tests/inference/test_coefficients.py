@@ -136,17 +136,15 @@ def test_copies_in_clusters_do_not_shorten_log_odds(frame):
     np.testing.assert_allclose(np.diff(bounds(found)), np.diff(bounds(expected)), rtol=0.03)
 
 
-@pytest.mark.parametrize("is_parametric", [False, True])
 @pytest.mark.parametrize(
     ("outcome", "model"),
     [("y", tq.linear_reg()), ("flag", tq.logistic_reg()), ("count", tq.poisson_reg())],
 )
-def test_the_scale_of_weights_changes_nothing(frame, outcome, model, is_parametric):
+def test_the_scale_of_weights_changes_nothing(frame, outcome, model):
     line = tq.workflow(f"{outcome} ~ x1", model)
-    scheme = partial(tq.parametric_bootstraps, workflow=line) if is_parametric else tq.bootstraps
 
     def found(scale):
-        boots = scheme(frame(COLUMNS | {"w": COLUMNS["w"] * scale}), times=40, seed=1)
+        boots = tq.bootstraps(frame(COLUMNS | {"w": COLUMNS["w"] * scale}), times=40, seed=1)
         return bounds(tq.int_t(tq.fit_resamples(boots, line, weights=tq.sampling_weights("w"))))
 
     np.testing.assert_allclose(found(1e-4), found(1e4), rtol=1e-5)

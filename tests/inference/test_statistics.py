@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, by_key, linear_columns, values
@@ -26,13 +27,16 @@ def test_an_estimate_outside_all_of_its_replicates_is_announced(frame):
         tq.int_t(tq.fit_resamples(null, tq.workflow("y ~ x1", tq.linear_reg())))
 
 
-def test_three_clusters_fall_back_to_percentiles_and_not_to_rounding(frame):
-    data = frame(COLUMNS)
+def test_three_clusters_fall_back_to_students_t_and_not_to_rounding(frame):
     with pytest.warns(tq.TidyuqWarning, match="falls back to the percentile"):
-        found = tq.reg_intervals(data, "y ~ x1", group="g", seed=1)
-    expected = tq.reg_intervals(data, "y ~ x1", group="g", method="percentile", seed=1)
-    for end in (".lower", ".upper"):
-        np.testing.assert_allclose(values(found, end), values(expected, end))
+        found = tq.reg_intervals(frame(COLUMNS), "y ~ x1", group="g", seed=1)
+    rows = pd.DataFrame(COLUMNS)
+    whole, *parts = (
+        smf.ols("y ~ x1", rows[rows["g"] != left_out]).fit().params for left_out in [None, *"abc"]
+    )
+    reach = stats.t.ppf(0.975, 2) * np.linalg.norm(np.array(parts) - whole.to_numpy(), axis=0)
+    np.testing.assert_allclose(values(found, ".upper"), whole + reach, rtol=1e-6)
+    np.testing.assert_allclose(values(found, ".lower"), whole - reach, rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")

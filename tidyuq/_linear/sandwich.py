@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from tidyuq._core.arrays import CACHE_CELLS, blocks, run_starts, run_sums
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.grams import Vectors, solve_each
 from tidyuq._linear.regression import Regression
@@ -20,6 +20,7 @@ from tidyuq._linear.regression import Regression
 _MOST_LEFT_OUT = 100
 # A unit that alone decides a term has no residual there. This keeps its 0 / 0 at 0.
 _SLACK = 1e-10
+_ALL = 1 - _SLACK
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,23 @@ class Sandwich:
             found = variances(information, curvatures, residuals, copies[fits])
             errors[fits] = np.sqrt(np.maximum(found, 0))
         return errors
+
+    def terms_of_one_unit(self) -> Bools:
+        """The terms that are lost with some one row or cluster, whose noise no residual shows."""
+        basis = self.regression.basis
+        vectors, to_coefficients = basis.vectors, basis.coordinates.to_coefficients
+        leverages = np.einsum("ij,ij->j", vectors, vectors)
+        if self.clusters is None:
+            lost = vectors[:, leverages > _ALL]
+        else:
+            lost = np.empty((len(vectors), 0))
+            for cluster in np.flatnonzero(np.bincount(self.clusters, leverages) > _ALL).tolist():
+                own = vectors[:, self.clusters == cluster]
+                directions, sizes, _ = np.linalg.svd(own, full_matrices=False)
+                lost = np.c_[lost, directions[:, sizes**2 > _ALL]]
+        moves = np.linalg.norm(to_coefficients @ lost, axis=1)
+        is_moved = moves > 1e-6 * np.linalg.norm(to_coefficients, axis=1)
+        return np.asarray(is_moved & basis.coordinates.estimable)
 
     def _of_rows(
         self, information: Floats, curvatures: Floats, residuals: Floats, copies: Floats

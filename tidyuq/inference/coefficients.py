@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -66,15 +67,22 @@ class OfCoefficients(Statistic):
         roots = np.maximum(ndtri(tails), stdtrit(freedom, tails) * ratios)
         found = firth.bounds(np.tile(terms, 2 * len(levels)), np.ravel([-roots, roots]))
         lower, upper = found.reshape(2, len(levels), len(terms))
+        usual = original.estimates[0, terms]
+        is_apart = ((usual < lower) | (usual > upper)).any(axis=0) | (not self._has_maximum)
         return {
             original.keys[term]: DirectBounds(
                 "Firth profile",
                 lower[:, at],
                 upper[:, at],
-                None if self._has_maximum else firth.coefficients[term],
+                firth.coefficients[term] if is_apart[at] else None,
             )
             for at, term in enumerate(terms.tolist())
         }
+
+    def unbounded(self, original: Values) -> list[Key]:
+        if self._plain is None or self.splits.scheme.unit == "model":
+            return []
+        return list(compress(original.keys, self._plain.terms_of_one_unit()))
 
     def _defeats_pivots(self) -> bool:
         """Whether resamples are apt to separate the outcomes, which leaves their t meaningless."""

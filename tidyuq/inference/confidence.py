@@ -125,6 +125,16 @@ def confidence_intervals(
         if own := direct.get(key):
             lower[:, at], upper[:, at], methods[at] = own.lower, own.upper, own.method
             estimates[at] = estimates[at] if own.estimate is None else own.estimate
+    # A likelihood does know the noise of a single row, though not of a cluster.
+    known = direct if splits.scheme.clusters is None else ()
+    if unbounded := [key for key in statistic.unbounded(original) if key not in known]:
+        places = [keys.index(key) for key in unbounded]
+        lower[:, places], upper[:, places] = -np.inf, np.inf
+        warn(
+            f"The bounds of {listing(key[0][1] for key in unbounded)} are infinite: each rests on "
+            "a single row or cluster, as a level that has only one does, and no resample shows "
+            "that one's noise. Merge such levels, or use `parametric_bootstraps`."
+        )
 
     key_of_row = np.tile(np.arange(len(keys)), len(levels))
     named = [dict(key) for key in keys]
@@ -156,6 +166,11 @@ def check_bootstraps(resamples: Resamples, truth: object = None) -> Splits:
             'Use `tq.bootstraps`, or declare your own with `manual_rset(kind="bootstrap")`.'
         )
     results = results_in(resamples, FIT)
+    if results and results.fits.frame.weighting and splits.scheme.unit == "model":
+        raise TidyuqError(
+            "`parametric_bootstraps` draws around an unweighted fit, so its resamples say nothing "
+            "of a weighted one. Use `bootstraps`, or leave out `weights`."
+        )
     outcome = truth if results is None else results.fits.frame.outcome.column
     if outcome in splits.scheme.strata:
         warn(

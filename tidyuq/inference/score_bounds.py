@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from tidyuq._core.errors import warn
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import Scorer, jackknife, mean_and_std_err, ratio, weighted_counts
 from tidyuq.inference.values import DirectBounds
@@ -69,6 +70,9 @@ def score_bounds(
         z, t = ndtri(tail), stdtrit(np.maximum(unit_sizes - 1, 1), tail)
         bounds.append(shares.bounds(z, inflation((t / z) ** 2)))
     lower, upper = np.transpose(bounds)
+    if (lower == upper).all():
+        warn("A metric has missing bounds, since it depends on a class that no row has. Add rows.")
+        lower = upper = np.full(len(levels), np.nan)
     return DirectBounds(shares.method, lower, upper)
 
 

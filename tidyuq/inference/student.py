@@ -59,9 +59,13 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
         warn(
             f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "
             "in the data or in many resamples, so the bootstrap-t falls back to the percentile "
-            "interval. Use `int_pctl` or `int_bca` for such a statistic."
+            "interval, or to Student's t if that is wider. For a quantile, use `int_bca`."
         )
     plain = np.split(column_quantiles(values, tails_of(levels)), 2)
+    # With two or three clusters many resamples are of one, and percentiles are far too close.
+    reach = _least_multiples(found.splits.scheme, levels) * np.where(error > 0, error, np.nan)
+    estimates = found.original.estimates
+    plain = [np.fmin(plain[0], estimates - reach), np.fmax(plain[1], estimates + reach)]
     lower, upper = np.where(unusable, plain, [lower, upper])
     return Bounds(lower, upper, np.where(unusable, (~np.isnan(values)).sum(axis=0), counts))
 
@@ -134,7 +138,10 @@ def int_t(
     Resamples of a logistic model often separate the classes, and their t then means nothing. So
     unpenalised log odds get Firth's profile likelihood, widened where robust errors exceed the
     model's own, and so do log rates that many resamples leave unbounded. ``.method`` says so, and
-    ``.n`` is 0. If the data itself has no maximum likelihood, ``.estimate`` is Firth's too.
+    ``.n`` is 0. Where the maximum likelihood is infinite or outside those bounds, ``.estimate`` is
+    Firth's too.
+
+    A coefficient that one row or cluster alone decides gets infinite bounds, by any method.
 
     Examples
     --------

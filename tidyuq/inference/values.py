@@ -121,6 +121,10 @@ class Statistic(ABC):
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         """On other splits of the same data, such as the original data."""
 
+    def unbounded(self, original: Values) -> list[Key]:
+        """The values that one unit alone decides, so that resamples cannot show their noise."""
+        return []
+
     def direct_bounds(
         self, original: Values, levels: Floats, method: str
     ) -> dict[Key, DirectBounds]:

@@ -14,7 +14,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
-from tidyuq._frames import AnyFrame, Table
+from tidyuq._frames import AnyFrame, Name, Table
 from tidyuq.intervals.analytic import int_analytic
 from tidyuq.intervals.base import DEFAULT_LEVEL, Intervals, predictor_of, require_numeric
 from tidyuq.intervals.cv import int_conformal_cv
@@ -22,7 +22,7 @@ from tidyuq.intervals.full import int_conformal_full
 from tidyuq.intervals.metrics import INTERVAL_METRICS
 from tidyuq.intervals.quantile import int_conformal_quantile
 from tidyuq.intervals.split import ABSOLUTE, SPLIT_SCORES, int_conformal_split
-from tidyuq.predictions import Predictions, PredictionType
+from tidyuq.predictions import Predictions, PredictionType, Weights
 from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.schemes.folds import loo_cv
 from tidyuq.resampling.schemes.manual import manual_rset
@@ -54,6 +54,7 @@ class OuterSplit:
     workflow: Workflow
     levels: list[float]
     seed: int
+    weighting: Weights | None
 
     @cached_property
     def distinct(self) -> "OuterSplit":
@@ -77,14 +78,16 @@ class OuterSplit:
         calibrates = self.shuffled_units % _CALIBRATE_EVERY == 1
         train = self.table.take(np.flatnonzero(~calibrates)).frame
         cal = self.table.take(np.flatnonzero(calibrates)).frame
-        return train, cal, self.workflow.fit(train, seed=self.seed)
+        return train, cal, self.workflow.fit(train, weights=self.weighting, seed=self.seed)
 
 
 IntervalMethod: TypeAlias = Callable[[OuterSplit], Intervals]
 
 
 def _analytic(outer: OuterSplit) -> Intervals:
-    return int_analytic(outer.workflow.fit(outer.table.frame, seed=outer.seed))
+    return int_analytic(
+        outer.workflow.fit(outer.table.frame, weights=outer.weighting, seed=outer.seed)
+    )
 
 
 def _split(score: Any, outer: OuterSplit) -> Intervals:
@@ -108,10 +111,13 @@ def _cross(most_folds: int | None, outer: OuterSplit) -> Intervals:
         made = splits_of(splits)
         scheme = replace(made.scheme, clusters=outer.shuffled_units, marks_clusters=False)
         splits = split_table(made.table, scheme)
-    return int_conformal_cv(fit_resamples(splits, outer.workflow, seed=outer.seed))
+    fits = fit_resamples(splits, outer.workflow, weights=outer.weighting, seed=outer.seed)
+    return int_conformal_cv(fits)
 
 
 def _full(outer: OuterSplit) -> Intervals:
+    if outer.weighting is not None:
+        raise TidyuqError('`int_conformal_full` takes no weights. Use "cv" or "jackknife".')
     return int_conformal_full(outer.table.frame, outer.workflow, seed=outer.seed)
 
 
@@ -120,8 +126,12 @@ def _named_method(name: str, outer: OuterSplit) -> Intervals:
 
 
 def _user_method(function: Callable[..., Any], name: str, outer: OuterSplit) -> Intervals:
-    offered = {"level": outer.levels, "seed": outer.seed}
+    offered = {"level": outer.levels, "seed": outer.seed, "weights": outer.weighting}
     parameters = inspect.signature(function).parameters
+    if outer.weighting is None:
+        del offered["weights"]
+    elif "weights" not in parameters:
+        raise TidyuqError("The function has no parameter `weights`, so it cannot honour them.")
     bound = getattr(function, "keywords", {})
     wanted = {key: one for key, one in offered.items() if key in parameters and key not in bound}
     made = function(outer.table.frame, outer.workflow, **wanted)
@@ -172,6 +182,7 @@ def int_validate(
     *,
     methods: Choice | Sequence[Choice] | Mapping[str, Choice] = ("split", "cv"),
     level: Levels = DEFAULT_LEVEL,
+    weights: Weights | Name | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
 ) -> Resamples:
@@ -191,12 +202,14 @@ def int_validate(
         - ``"split"``, ``"signed"``, ``"normalized"`` and ``"quantile"`` fit on three quarters of
           them, and calibrate on the rest.
         - ``"cv"`` is CV+ with 10 folds, and ``"jackknife"`` is jackknife+.
-        - A function takes the analysis frame and the workflow, and ``level`` and ``seed`` if it
-          has such parameters, and returns `Intervals`.
+        - A function takes the analysis frame and the workflow, and ``level``, ``seed`` and
+          ``weights`` if it has such parameters, and returns `Intervals`.
 
         Named methods use a row once, however often a bootstrap drew it. Their inner splits are
         random, and keep groups together.
     level : float or list of float
+    weights : Weights or str, optional
+        As in `fit_resamples`. Sampling weights count in the methods and in their scores.
     seed : int, optional
         For the inner splits and any unset ``random_state``. By default, the table's seed.
     n_jobs : int, optional
@@ -223,11 +236,13 @@ def int_validate(
     """
     splits, workflow = splits_of(resamples), check_workflow(workflow, refits=True)
     chosen, levels, structure = methods_of(methods), check_levels(level), splits.scheme.structure
-    frame = prepare(workflow, splits.table, None, structure).frame
+    frame = prepare(workflow, splits.table, weights, structure).frame
+    if frame.weighting is not None:
+        frame.weighting.refuse_counts()
     require_numeric(frame.outcome)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
     inner = for_parts(workflow, frame)
-    job = partial(_assess, splits, frame.usable, inner, chosen, levels, seed)
+    job = partial(_assess, splits, frame.usable, frame.weighting, inner, chosen, levels, seed)
     attempts = run_each(job, range(len(splits)), label="Validating", n_jobs=n_jobs, may_spread=True)
     raise_if_all_failed(attempts)
     report_attempts(attempts, "split")
@@ -239,7 +254,12 @@ def int_validate(
         for one, block in zip(levels, blocks, strict=True):
             estimates = dict(zip(_TYPES, block, strict=True))
             found = Predictions(outcome, truth, estimates, level=one, table=splits.table, rows=rows)
-            candidates.append(Candidate({".method": method, LEVEL: one}, HeldOut(found, sizes)))
+            candidates.append(
+                Candidate(
+                    {".method": method, LEVEL: one},
+                    HeldOut(found.weighted_by(frame.weighting), sizes),
+                )
+            )
     notes = [replace(one, value=None) for one in attempts]
     return attach(resamples, Results(splits, candidates, notes, INTERVAL_METRICS))
 
@@ -247,6 +267,7 @@ def int_validate(
 def _assess(
     splits: Splits,
     usable: Bools,
+    weighting: Weights | None,
     workflow: Workflow,
     methods: Mapping[str, IntervalMethod],
     levels: list[float],
@@ -260,7 +281,9 @@ def _assess(
     rows = split.analysis_rows[kept]
     units = rows if scheme.clusters is None else scheme.clusters[rows]
     table = split.analysis_table.take(kept)
-    outer = OuterSplit(table, rows, units, workflow, levels, model_seed(seed, split.number))
+    outer = OuterSplit(
+        table, rows, units, workflow, levels, model_seed(seed, split.number), weighting
+    )
     assessment, found = splits.table.take(split.assessment_rows), []
     for name, method in methods.items():
         try:
