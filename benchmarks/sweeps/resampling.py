@@ -270,6 +270,13 @@ CASES = [
     ),
     case("analysis assessment map", "5 folds, unnested", mapped, plain_mapped),
     Case("analysis assessment map", "5 folds, 1,500 columns", mapped_wide, (2000,), True),
+    case(
+        "uncount",
+        "counts from 0 to 3",
+        lambda frame: tq.uncount(frame, "n"),
+        lambda frame: frame.loc[frame.index.repeat(frame["n"])].drop(columns="n"),
+        data=lambda n: rows(n) | {"n": np.arange(n) % 4},
+    ),
     case("tidy", "5 folds", lambda frame: tq.tidy(tq.vfold_cv(frame, 5, seed=1)), plain_membership),
     case(
         "permutations",
