@@ -89,6 +89,11 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
     workflow = check_fit(fit)
     if workflow.weighting is not None:
         workflow.weighting.require_kind("analytic intervals")
+    if workflow.copies_per_row > 1:
+        raise TidyuqError(
+            'The model was fitted on a frame in which ".row" repeats, and takes the repeats for '
+            "new rows. Keep one of each, or use `bootstraps` and `int_boot_conf`."
+        )
     of_mean = check_choice(type, "type", ("pred_int", "conf_int")) == "conf_int"
     if workflow.fitted.distributions(of_mean=of_mean) is not None:
         if not of_mean:

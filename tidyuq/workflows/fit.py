@@ -13,7 +13,7 @@ from tidyuq._frames import AnyFrame, Backend, Frame, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.training_rows import TrainingRows
-from tidyuq.models.coefficients import event_of
+from tidyuq.models.coefficients import Coefficients, event_of
 from tidyuq.models.protocol import FittedModel
 from tidyuq.predictions import (
     Classes,
@@ -43,6 +43,19 @@ class FittedWorkflow:
     weighting: Weights | None = None
     training_rows: TrainingRows | None = None
     """Where known, to catch their reuse."""
+    copies_per_row: float = 1.0
+    """Above 1 if ``.row`` repeated in those rows, which the model took to be independent."""
+
+    def coefficients(self) -> Coefficients:
+        """The model's, with standard errors that count each ``.row`` once."""
+        found, copies = self.fitted.coefficients(), self.copies_per_row
+        if copies == 1 or found.std_errors is None:
+            return found
+        rank = int(np.count_nonzero(~np.isnan(found.estimates)))
+        freedom = (found.residual_df + rank) / copies - rank
+        with np.errstate(invalid="ignore", divide="ignore"):
+            growth = np.sqrt(copies if np.isinf(freedom) else found.residual_df / freedom)
+        return replace(found, std_errors=found.std_errors * growth, residual_df=freedom)
 
     @property
     def types(self) -> tuple[PredictionType, ...]:
@@ -184,7 +197,7 @@ class Fit(Pipeable):
         is_binary = isinstance(outcome, Classes) and len(outcome) == 2
         title = f"<fit: {workflow.description}{f'; event {event_of(outcome)}' * is_binary}>"
         try:
-            coefficients = workflow.fitted.coefficients()
+            coefficients = workflow.coefficients()
         except TidyuqError:  # it has none
             return title
         if workflow.weighting is not None and workflow.weighting.kind == "whole":

@@ -54,7 +54,7 @@ def tidy(x: Any) -> AnyFrame:
 @tidy.register
 def _tidy_fit(x: Fit) -> AnyFrame:
     fit = check_fit(x)
-    found = fit.fitted.coefficients()
+    found = fit.coefficients()
     if found.std_errors is not None and fit.weighting is not None:
         fit.weighting.require_kind("standard errors")
     return _coefficient_frame(found, fit.backend or backend_named("pandas"))

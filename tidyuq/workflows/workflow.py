@@ -10,7 +10,7 @@ from tidyuq._core.checks import check_instance, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Pipeable
 from tidyuq._core.seeds import model_seed, resolve_seed
-from tidyuq._frames import Frame, Name, Table
+from tidyuq._frames import Frame, Name, Table, repeated_rows
 from tidyuq.formula.encoding import Encoder
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.parse import Formula, Variables
@@ -44,7 +44,9 @@ class Workflow(Pipeable):
         # Before the fit, since BLAS's threads go on using the cores for a while after it.
         trained = prepared.frame.record_of(rows)
         fit = prepared.fit(rows, model_seed(resolve_seed(seed)), is_part=self._encoder is not None)
-        return Fit(replace(fit, training_rows=trained))
+        codes = repeated_rows(prepared.frame.table)
+        copies = 1.0 if codes is None else len(rows) / len(np.unique(codes[rows]))
+        return Fit(replace(fit, training_rows=trained, copies_per_row=copies))
 
     def __repr__(self) -> str:
         return f"<workflow: {self._formula} with {self._model.name}>"
