@@ -9,7 +9,7 @@ from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq._linear.grams import well_conditioned
 from tidyuq._linear.regression import Regression
-from tidyuq._linear.solutions import Solutions, std_errors_of
+from tidyuq._linear.solutions import Solutions
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Permuted:
     """Case weights, which stay with their rows."""
 
     def solve_each(self, sources: Ints) -> Solutions:
-        """The fits, with standard errors, where row i has the moving values of `sources[:, i]`."""
+        """The fits where row i has the moving values of `sources[:, i]`."""
         fixed, moving, coordinates = self._bases
         start, left, fixed_gram = self._fixed_fit
         weights, count = self._weights, len(fixed)
@@ -38,18 +38,11 @@ class Permuted:
 
         covariances = np.linalg.inv(grams)
         points = (covariances[:, :, count:] @ (weighted @ left)[..., None])[..., 0]
-        residuals = points[:, :count] @ fixed
-        residuals -= left
-        residuals += np.einsum("bk,bki->bi", points[:, count:], moved)
-        residual_df = weights.sum() - coordinates.rank
-        squares = np.square(residuals, out=residuals) @ weights
-        dispersions = squares / (residual_df if residual_df > 0 else np.nan)
         points[:, :count] += start
         fits = Solutions(
             points @ coordinates.to_coefficients.T,
             np.tile(coordinates.estimable, (len(sources), 1)),
             solved,
-            std_errors_of(coordinates, covariances, dispersions),
         )
         for fit in np.flatnonzero(~solved).tolist():
             x = np.where(self.moves, self.regression.x[sources[fit]], self.regression.x)

@@ -94,7 +94,7 @@ def without_last_prediction(
 ) -> Table:
     """`table` less those columns of an earlier prediction that `new` does not overwrite.
 
-    The model's `inputs` stay, and so do names such as `.pred_forest`, by which users keep one.
+    The model's `inputs` stay, and so does any other column whose name starts with `.pred_`.
     """
     classes = set(outcome.names) if isinstance(outcome, Classes) else set()
     classes |= set(table.labels(CLASS).names) if CLASS in table else set()

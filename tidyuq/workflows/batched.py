@@ -115,8 +115,7 @@ class BatchedFits(Fits):
 
     def models(self) -> SplitModels:
         if self._with_stand_ins:
-            fits = [fit for position in range(len(self)) if (fit := self.fit(position)) is not None]
-            return SeparateModels(self.frame.outcome, self.description, fits)
+            return SeparateModels.of(self)
         frame, regression = self.frame, self.linear.regression
         coefficients = self.solutions.coefficients[~self.failed]
         return LinearModels(
@@ -159,7 +158,6 @@ class BatchedFits(Fits):
         found = Coefficients(
             [INTERCEPT] * regression.intercept + list(self.frame.encoder.terms),
             solved.coefficients,
-            None,
             event=event_of(self.frame.outcome),
         )
         return found if regression.ridge else found.only(solved.estimable)

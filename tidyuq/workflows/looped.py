@@ -36,6 +36,12 @@ class SeparateModels(SplitModels):
 
     fits: Sequence[FittedWorkflow]
 
+    @classmethod
+    def of(cls, fits: Fits) -> Self:
+        """From the splits whose fit did not fail."""
+        made = [fit for position in range(len(fits)) if (fit := fits.fit(position)) is not None]
+        return cls(fits.frame.outcome, fits.description, made)
+
     def __len__(self) -> int:
         return len(self.fits)
 
@@ -144,8 +150,7 @@ class LoopedFits(Fits):
         return None if kept is None else kept.fit
 
     def models(self) -> SeparateModels:
-        fits = [fit for position in range(len(self)) if (fit := self.fit(position)) is not None]
-        return SeparateModels(self.frame.outcome, self.description, fits)
+        return SeparateModels.of(self)
 
     def take(self, positions: Ints) -> Self:
         results = [self.results[at] for at in positions]
