@@ -6,22 +6,18 @@ from numbers import Real
 
 import numpy as np
 
-from tidyuq._core.arrays import blocks
-from tidyuq._core.checks import listing, show
+from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, Frame, Name, Names
+from tidyuq.decisions.cuts import Cuts, cost_metric, event_probabilities, refuse_other_metrics
 from tidyuq.decisions.forecasts import GroupedPredictions
 from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
-from tidyuq.metrics.means import Means
-from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.resampling.table.resamples import Resamples
 
-EXPECTED_COST = "expected_cost"
-_CELLS = ("tp", "fn", "fp", "tn")
 _ROUND_THRESHOLDS = np.arange(101) / 100
 _MOST_THRESHOLDS = 5000
 
@@ -88,17 +84,10 @@ def threshold_perf(
     8         0.2  expected_cost     binary      1       0.25
     9         0.5  expected_cost     binary      1       1.25
     """
-    chosen = _USUAL if metrics is None else metrics_of(metrics)
-    others = [one.name for one in chosen if one.reads != "class"]
-    if others:
-        raise TidyuqError(
-            f"`metrics` has {listing(others)}, which no threshold changes. Use metrics of "
-            "predicted classes, such as `tq.sens` and `tq.precision`."
-        )
+    chosen = list(_USUAL if metrics is None else metrics_of(metrics))
+    refuse_other_metrics(chosen, "metrics")
     if costs is not None:
-        prices = _check_costs(costs)
-        scorer = Means(len(prices), lambda cells: [prices[cells]])
-        chosen = (*chosen, Metric(EXPECTED_COST, "class", lambda cells: scorer))
+        chosen.append(cost_metric(costs))
     cuts = None if thresholds is None else check_thresholds(thresholds, "thresholds")
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     return held_out.frame(partial(_performance, chosen, cuts))
@@ -119,39 +108,12 @@ def check_thresholds(value: object, argument: str) -> Floats:
     return np.unique(np.clip(np.array(given, float), 0, 1))
 
 
-def _check_costs(costs: object) -> Floats:
-    given = costs if isinstance(costs, Mapping) else {}
-    finite = all(isinstance(one, Real) and np.isfinite(float(one)) for one in given.values())
-    if not finite or not {"fn", "fp"} <= set(given) <= set(_CELLS):
-        raise TidyuqError(
-            '`costs` must give numbers for "fn" (a missed event) and "fp" (a false alarm), and '
-            f'may add "tp" and "tn", but is {show(costs)}. For example: {{"fn": 5, "fp": 1}}.'
-        )
-    return np.array([given.get(cell, 0) for cell in _CELLS], float)
-
-
 def _performance(
     metrics: Sequence[Metric], chosen: Floats | None, rows: Predictions
 ) -> dict[str, Floats]:
-    classes, given = rows.classes, rows.estimates["prob"]
-    if len(classes) != 2:
-        raise TidyuqError(
-            f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
-            "outcome as one class against the rest, and name that class's column in `estimate`."
-        )
-    cuts = np.union1d(_ROUND_THRESHOLDS, given[:, classes.event]) if chosen is None else chosen
-    passed = np.searchsorted(cuts - slack(cuts, given), given[:, classes.event], "right")
-    sums = np.bincount(2 * passed + ~rows.is_event, rows.weights, 2 * len(cuts) + 2).astype(float)
-    counts = []
-    for side in (sums[::2], sums[1::2]):
-        counts += [np.cumsum(side[:0:-1])[::-1], np.cumsum(side[:-1])]
-    # A threshold is a weight vector on four rows, one for each cell of the confusion matrix.
-    codes = np.array([classes.event, 1 - classes.event])
-    cells = Predictions(classes, np.repeat(codes, 2), {"class": np.tile(codes, 2)})
-    scorers, values = [one.prepare(cells) for one in metrics], np.empty((len(metrics), len(cuts)))
-    for block in blocks(len(cuts), 16 * len(_CELLS)):
-        weights = np.transpose([one[block] for one in counts])
-        values[:, block] = [score(weights) for score in scorers]
+    cuts = np.union1d(_ROUND_THRESHOLDS, event_probabilities(rows)) if chosen is None else chosen
+    counts = Cuts.of(rows, cuts)
+    values = np.array([counts.score(one) for one in metrics])
     if chosen is None and len(cuts) > _MOST_THRESHOLDS:
         kept = _worth_keeping(cuts, values)
         cuts, values = cuts[kept], values[:, kept]
@@ -160,7 +122,7 @@ def _performance(
         ".threshold": np.tile(cuts, len(metrics)),
         ".metric": np.repeat([one.name for one in metrics], len(cuts)),
         ".estimator": np.full(size, "binary"),
-        ".event": np.full(size, classes.event_name),
+        ".event": np.full(size, rows.classes.event_name),
         ".estimate": values.ravel(),
     }
 

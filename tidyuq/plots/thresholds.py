@@ -7,7 +7,7 @@ from plotnine import aes, facet_grid, geom_label, geom_line, geom_point, ggplot,
 
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import AnyFrame, Frame, Names, Table, as_names
-from tidyuq.decisions.thresholds import EXPECTED_COST
+from tidyuq.decisions.cuts import EXPECTED_COST
 from tidyuq.plots.canvas import (
     INK,
     Canvas,
