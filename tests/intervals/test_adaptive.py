@@ -191,3 +191,25 @@ def test_a_step_counts_by_its_mean_error_however_many_rows_it_has():
     days = np.repeat(np.arange(60), [1] * 30 + [5] * 30)
     found = half_widths(pd.DataFrame({"t": days, "y": 0.7, ".pred": 0.0}), index="t", rate=0)
     np.testing.assert_allclose(found[4:], 0.7)
+
+
+@pytest.mark.parametrize("index", ["t", None])
+def test_each_horizon_of_a_column_is_a_series_with_its_own_delay(frame, index):
+    near, far = drifting(seed=1).assign(h=1), drifting(seed=2).assign(h=7)
+    both = pd.concat([near, far]).sort_values("t", kind="stable").reset_index(drop=True)
+    found = half_widths(frame(both), index=index, horizon="h")
+    for horizon, alone in [(1, near), (7, far)]:
+        np.testing.assert_allclose(found[both["h"] == horizon], half_widths(alone, horizon=horizon))
+    usual = half_widths(frame(both.rename(columns={"h": ".horizon"})), index=index)
+    np.testing.assert_array_equal(usual, found)
+    with pytest.raises(tq.TidyuqError, match="whole numbers of steps from 1 up, but holds 0"):
+        half_widths(frame(both.assign(h=both["h"] - 1)), horizon="h")
+
+
+def test_the_warm_up_is_marked_and_not_scored(frame):
+    found = as_pandas(tq.int_conformal_adaptive(frame(drifting()), "y", level=0.8, horizon=3))
+    assert np.flatnonzero(found[".warm_up"]).tolist() == list(range(4 + 2))
+    later = found.iloc[6:].drop(columns=".warm_up")
+    figures = as_pandas(tq.int_metrics(frame(found), "y"))
+    pd.testing.assert_frame_equal(figures, tq.int_metrics(later, "y"))
+    assert np.isfinite(figures["width"]).all()

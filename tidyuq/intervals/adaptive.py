@@ -13,7 +13,8 @@ from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_rows
 from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
 from tidyuq.predictions import prediction_columns, read_predictions
-from tidyuq.predictions.columns import LEVEL
+from tidyuq.predictions.columns import LEVEL, WARM_UP
+from tidyuq.resampling.schemes.windows import HORIZON
 
 # A size from fewer steps than this is too noisy to divide by.
 _FIRST_STEPS = 10
@@ -29,17 +30,17 @@ _LEAST_SHARE = 0.5
 class Adaptation:
     """The settings of `int_conformal_adaptive`."""
 
-    horizon: int
     window: int
     rate: float
     memory: int | None
 
-    def half_widths(self, errors: Floats, steps: Ints, level: float) -> Floats:
+    def half_widths(self, errors: Floats, steps: Ints, horizon: int, level: float) -> Floats:
         """Each row's half-width, from absolute errors (NaN if unknown) and each row's step.
 
         A score is an error over the running size of errors when it was forecast. A half-width is
         that size times the conformal quantile of the scores of the last `window` known steps, at a
-        working level. Once a step is `horizon` old, its share of misses moves that level.
+        working level. Once a step is `horizon` old, its share of misses moves that level. Steps
+        before there are enough errors get NaN.
         """
         distinct, place = np.unique(steps, return_inverse=True)
         known = np.flatnonzero(~np.isnan(errors))
@@ -47,13 +48,13 @@ class Adaptation:
         history = errors[known]
         scored, firsts, counts = np.unique(place[known], return_index=True, return_counts=True)
         edges: list[int] = [*firsts.tolist(), len(history)]
-        ripe = distinct[scored].searchsorted(distinct - self.horizon, "right")
+        ripe = distinct[scored].searchsorted(distinct - horizon, "right")
         sizes = self._running_sizes(np.add.reduceat(history, firsts) / counts)
         scores = history / np.repeat(_divisors(sizes, ripe[scored]), counts)
         scored_places, needed = scored.tolist(), conformal_rows_needed(level)
 
         found: list[float] = []
-        # Steps before there are enough errors have NaN here, and teach the working level nothing.
+        # Steps with no half-width teach the working level nothing.
         working, learnt = level, 0
         for available, size in zip(ripe.tolist(), sizes[ripe].tolist(), strict=True):
             for at in range(learnt, available):
@@ -64,7 +65,7 @@ class Adaptation:
             learnt = available
             recent = scores[edges[max(available - self.window, 0)] : edges[available]]
             found.append(math.nan if len(recent) < needed else _half_width(recent, working, size))
-        return np.where(np.isnan(found), np.inf, np.maximum(found, 0))[place]
+        return np.maximum(found, 0)[place]
 
     def _running_sizes(self, step_means: Floats) -> Floats:
         """The mean error after 0, 1, 2, ... steps, in which steps older than `memory` fade."""
@@ -102,7 +103,7 @@ def int_conformal_adaptive(
     estimate: Name | None = None,
     *,
     index: Name | None = None,
-    horizon: int = 1,
+    horizon: int | Name | None = None,
     window: int = 500,
     level: Levels = DEFAULT_LEVEL,
     rate: float = 0.005,
@@ -120,7 +121,8 @@ def int_conformal_adaptive(
     (1 + `rate` × `horizon`) / (`rate` × T) of 1 - `level`, with every step counting equally. That
     is a long-run average: it promises nothing for one row or one season, and it counts on infinite
     bounds after a run of misses. The first steps also get infinite bounds, until enough errors are
-    known for the level (19 for 0.95). If that holds to the end of a series, a warning says so.
+    known for the level (19 for 0.95). ``.warm_up`` marks them, and `int_metrics` leaves them out.
+    If that holds to the end of a series, a warning says so.
 
     Parameters
     ----------
@@ -131,8 +133,10 @@ def int_conformal_adaptive(
     index : str, optional
         Dates or numbers that order the rows. Each distinct value is one step, however far apart
         they are, and may have several rows. By default each row is a step, in the frame's order.
-    horizon : int
-        How many steps old an outcome must be before it is used.
+    horizon : int or str, optional
+        How many steps old an outcome must be before it is used. If this is a column, each of its
+        values is a series of its own. By default ``.horizon``, which the predictions of time
+        splits have, and otherwise 1.
     window : int
         How many of the latest steps with known outcomes supply the errors.
     level : float or list of float
@@ -149,47 +153,79 @@ def int_conformal_adaptive(
     Returns
     -------
     DataFrame
-        `predictions`, in its own order, with ``.pred_lower``, ``.pred_upper`` and ``.level``.
+        `predictions`, in its own order, with ``.pred_lower``, ``.pred_upper``, ``.level`` and
+        ``.warm_up``.
 
     Examples
     --------
     >>> import pandas as pd, tidyuq as tq
     >>> days = pd.DataFrame({"y": [11, 8, 13, 10, None], ".pred": 10})
     >>> tq.int_conformal_adaptive(days, "y", level=0.5).tail(2).round(1)
-          y  .pred  .pred_lower  .pred_upper  .level
-    3  10.0     10          7.0         13.0     0.5
-    4   NaN     10          8.0         12.0     0.5
+          y  .pred  .pred_lower  .pred_upper  .level  .warm_up
+    3  10.0     10          7.0         13.0     0.5     False
+    4   NaN     10          8.0         12.0     0.5     False
     """
     table, levels = Table.of(predictions, "predictions"), check_levels(level)
-    horizon, window = check_count(horizon, "horizon"), check_count(window, "window")
+    window = check_count(window, "window")
     if not isinstance(rate, Real) or not 0 <= rate < 1:
         raise TidyuqError(f"`rate` must be at least 0 and below 1, not {show(rate)}.")
     memory = None if memory is None else check_count(memory, "memory")
-    adaptation = Adaptation(horizon, window, float(rate), memory)
+    adaptation = Adaptation(window, float(rate), memory)
     read = read_predictions(table, truth, estimate, ["numeric"])
     centre = read.estimates["numeric"]
     errors = np.abs(read.truth - centre)
     groups = group_rows(table, by, with_result_keys=True)
     if LEVEL in table and len(table.labels(LEVEL).present()) > 1:
         raise TidyuqError('`predictions` repeats its rows for each ".level". Keep those of one.')
-    series = _series(groups, index)
+    series = _series(groups, index, _horizons(table, horizon))
     blocks = []
     for one in levels:
-        half_widths = np.full(len(table), np.nan)
-        for rows, steps in series:
-            half_widths[rows] = adaptation.half_widths(errors[rows], steps, one)
-        _warn_if_never_bounded(groups, [half_widths[rows] for rows, _ in series], one, window)
+        half_widths, warm_up = np.full(len(table), np.nan), np.zeros(len(table), bool)
+        for rows, steps, lag in series:
+            half_widths[rows] = adaptation.half_widths(errors[rows], steps, lag, one)
+            warm_up[rows] = np.isnan(half_widths[rows])
+        half_widths[warm_up] = np.inf
+        unbounded = [rows[0] for rows, _, _ in series if np.isinf(half_widths[rows]).all()]
+        _warn_if_never_bounded(groups, unbounded, one, window)
         lower, upper = centre - half_widths, centre + half_widths
         bounded = with_interval(read, centre, lower, upper, one, may_tie=True)
-        blocks.append(table.take_over(prediction_columns(bounded.only("lower", "upper"))))
+        columns = prediction_columns(bounded.only("lower", "upper"))
+        blocks.append(table.take_over({**columns, WARM_UP: warm_up}))
     return table.in_blocks(blocks)
 
 
-def _series(groups: Groups, index: Name | None) -> list[tuple[Ints, Ints]]:
-    """The rows of each series that have a time, and their steps."""
-    if index is None:
-        return [(rows, np.arange(len(rows))) for rows in groups.rows]
-    table = groups.table
+def _horizons(table: Table, horizon: int | Name | None) -> Ints:
+    """Each row's horizon."""
+    if horizon is None:
+        horizon = HORIZON if HORIZON in table else 1
+    if not isinstance(horizon, str):
+        return np.full(len(table), check_count(horizon, "horizon"))
+    values = table.numbers(table.require(horizon, "horizon"))
+    if len(wrong := values[~((values >= 1) & (values % 1 == 0))]):
+        raise TidyuqError(
+            f"Column {show(horizon)} (`horizon`) must hold whole numbers of steps from 1 up, but "
+            f"holds {wrong[0]:g}. Count the next step as 1, and fill in any missing values."
+        )
+    return values.astype(np.intp)
+
+
+def _series(groups: Groups, index: Name | None, horizons: Ints) -> list[tuple[Ints, Ints, int]]:
+    """For each group and horizon: the rows that have a time, their steps, and that horizon."""
+    times = None if index is None else _times(groups.table, index)
+    series = []
+    for rows in groups.rows:
+        rows = rows if times is None else rows[~np.isnan(times[rows])]
+        # The times of all horizons count as steps, since one alone may skip some.
+        steps = None if times is None else np.unique(times[rows], return_inverse=True)[1]
+        for horizon in np.unique(horizons[rows]).tolist():
+            own = np.flatnonzero(horizons[rows] == horizon)
+            series.append(
+                (rows[own], np.arange(len(own)) if steps is None else steps[own], horizon)
+            )
+    return series
+
+
+def _times(table: Table, index: Name) -> Floats:
     if table.kind(table.require(index, "index")) not in ("number", "time"):
         raise TidyuqError(
             f"Column {show(index)} (`index`) must hold dates or numbers, but holds "
@@ -201,18 +237,15 @@ def _series(groups: Groups, index: Name | None) -> list[tuple[Ints, Ints]]:
             f"Left out {counted(undated, 'row')} with a missing {show(index)}; such rows get "
             "missing bounds. Fill in their times."
         )
-    dated = [rows[~np.isnan(times[rows])] for rows in groups.rows]
-    return [(rows, np.unique(times[rows], return_inverse=True)[1]) for rows in dated]
+    return times
 
 
-def _warn_if_never_bounded(
-    groups: Groups, half_widths: list[Floats], level: float, window: int
-) -> None:
-    unbounded = [at for at, one in enumerate(half_widths) if len(one) and np.isinf(one).all()]
-    if unbounded:
+def _warn_if_never_bounded(groups: Groups, rows: list[int], level: float, window: int) -> None:
+    """`rows` has one row of each series that never got a finite bound."""
+    if unbounded := np.unique(groups.codes[rows]).tolist():
         where = f" ({'; '.join(map(groups.describe, unbounded[:5]))})" if groups.names else ""
         warn(
-            f"The bounds are infinite throughout{where}: `level={level:g}` needs "
+            f"The bounds are infinite throughout a series{where}: `level={level:g}` needs "
             f"{counted(conformal_rows_needed(level), 'known outcome')} within `window={window}` "
             "steps. Add earlier rows, widen the window, or lower the level."
         )

@@ -24,7 +24,7 @@ from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.metrics.engine import Metric
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.classes import match_class
-from tidyuq.predictions.columns import BOUNDS, LEVEL, SET
+from tidyuq.predictions.columns import BOUNDS, LEVEL, SET, WARM_UP
 
 _UNDEFINED_WHEN = "none has bounds and an outcome"
 
@@ -38,14 +38,16 @@ class Tally:
         by: Names | None,
         missing: Mapping[Name, Bools],
         weights: Weights | Name | None,
+        scored: Bools | bool = True,
     ) -> None:
         weighting = Weights.for_assessing(weights, table)
         self._weights = found = RowWeights.of(table, weighting, "the bounds on coverage")
         self._groups = group_rows(table, by, with_result_keys=True)
         self._parts = Partition.by(self._groups.codes, len(self._groups))
-        self._complete = self._usable = complete_rows({**missing, **found.missing}, len(table))
+        self._complete = complete_rows({**missing, **found.missing}, len(table))
+        self._usable = self._complete & scored
         if found.values is not None:
-            self._usable = self._complete & (found.values > 0)
+            self._usable &= found.values > 0
         self._total = self._sums(self._usable, found.values)
 
     def count(self, marks: Bools) -> Ints:
@@ -151,6 +153,7 @@ def int_metrics(
         ``n`` (rows scored), ``coverage`` with ``coverage_lower`` and ``coverage_upper``, the mean
         ``width`` and ``interval_score`` (width, plus 2 / (1 - level) times any miss),
         ``n_infinite`` and ``n_missing``. An infinite interval covers, and makes the means infinite.
+        Rows that `int_conformal_adaptive` marks in ``.warm_up`` are not scored.
 
     Examples
     --------
@@ -170,7 +173,8 @@ def int_metrics(
             "Are the two swapped?"
         )
     missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
-    tally = Tally(table, by, missing, weights)
+    is_scored = WARM_UP not in table or table.numbers_in_place(WARM_UP)[0] != 1
+    tally = Tally(table, by, missing, weights, is_scored)
     rows = row_figures(y, lower, upper, level)
     means = {name: tally.mean(values) for name, values in rows.items()}
     return tally.frame(conf_level, {**means, "n_infinite": tally.count(np.isinf(rows["width"]))})

@@ -22,6 +22,7 @@ from tidyuq.predictions.columns import (
     SCORE,
     SET,
     SET_SIZE,
+    WARM_UP,
     ClassColumns,
     Columns,
     ProbabilityColumns,
@@ -100,7 +101,7 @@ def without_last_prediction(
     classes |= set(table.labels(CLASS).names) if CLASS in table else set()
     estimates = [NUMBER, *(PREFIX + name for name in classes)]
     last = {*estimates, *(end for name in estimates for end in bound_names(name))}
-    last |= {LEVEL, SET, SET_SIZE}
+    last |= {LEVEL, SET, SET_SIZE, WARM_UP}
     if not _only_adds_bounds(table, new):
         last |= {CLASS, EVENT, EQUIVOCAL, *[SCORE] * (EVENT in table)}
     return _without(table, last - {*new, *inputs})
@@ -117,7 +118,7 @@ def _only_adds_bounds(table: Table, new: Mapping[Name, Any]) -> bool:
 
 def without_last_bounds(table: Table, new: Collection[Name], *, are_mapped: bool) -> Table:
     """`table` less the bounds and sets that calibration outdates. Mapped bounds keep a level."""
-    last = {SET, SET_SIZE, *(end for name in new for end in bound_names(name))}
+    last = {SET, SET_SIZE, WARM_UP, *(end for name in new for end in bound_names(name))}
     return _without(table, (last if are_mapped else last | {LEVEL}) - {*new})
 
 

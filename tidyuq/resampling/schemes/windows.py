@@ -30,6 +30,7 @@ _SECONDS = {
 }
 # Time zones change their offset only at whole quarters of an hour.
 _QUARTER_HOUR = 900
+ORIGIN, HORIZON = ".origin", ".horizon"
 
 
 @dataclass(frozen=True, eq=False)
