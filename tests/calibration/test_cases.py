@@ -275,7 +275,8 @@ def test_bagged_isotonic_is_the_same_whichever_class_is_the_event(frame):
 
 def test_new_classes_end_an_old_equivocal_zone(frame):
     data = tq.make_class_pred(frame(calibrated_rows()), buffer=0.2)
-    after = tq.cal_apply(data, tq.cal_estimate_beta(data, "y"))
+    with pytest.warns(tq.TidyuqWarning, match="gives a class to 80 equivocal rows"):
+        after = tq.cal_apply(data, tq.cal_estimate_beta(data, "y"))
     assert [tq.reportable_rate(one)[".estimate"][0] for one in (data, after)] == [0.6, 1]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tidyuq._core.arrays import take_rows
 from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import check_instance, counted, listing
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq.calibration.calibration_set import Weightings
@@ -89,7 +89,13 @@ class FittedCalibration(FittedStep):
         values, *bounds = self._mapped(table, scores_of(old, kind), rests_of(old, kind))
         found = outcome.estimates(values, with_class="class" in old.estimates)
         new = {outcome.main_type: found[outcome.main_type], **found}
-        if "class" in new and "equivocal" in old.estimates:
+        if (unsure := old.abstentions) is not None:
+            if unsure.any():
+                warn(
+                    f"Calibration gives a class to {counted(int(unsure.sum()), 'equivocal row')}, "
+                    "since the rule that marked them read the old probabilities. Calibrate first, "
+                    "and decide afterwards."
+                )
             new["equivocal"] = np.zeros(len(old), bool)
         if self.maps_bounds_of(old):
             bounds = self._mapped_bounds(old, values)

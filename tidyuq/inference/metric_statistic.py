@@ -139,7 +139,7 @@ class OfMetrics(Statistic):
 
 
 def _prepared(metrics: Sequence[Metric], predictions: Predictions, rows: Ints | None) -> _Group:
-    scorers = [one.prepare(predictions) if len(predictions) else _undefined for one in metrics]
+    scorers = [one.scorer(predictions) if len(predictions) else _undefined for one in metrics]
     return _Group(rows, predictions, scorers)
 
 

@@ -189,6 +189,11 @@ def _accuracy(predictions: Predictions) -> Scorer:
     return Means(len(truth), lambda rows: [truth[rows] == guess[rows]])
 
 
+def _decided_share(predictions: Predictions) -> Scorer:
+    guess = predictions.estimates["class"]
+    return Means(len(guess), lambda rows: [guess[rows] >= 0])
+
+
 def _sensitivity(counts: Confusion) -> Floats:
     return ratio(counts.right, counts.observed)
 
@@ -255,6 +260,9 @@ def _agreement(name: str, formula: Callable[[Confusion], Floats], undefined_when
 
 
 ACCURACY = Metric("accuracy", "class", _accuracy, shares=_share_right, scores_parts=True)
+REPORTABLE_RATE = Metric(
+    "reportable_rate", "class", _decided_share, scores_parts=True, counts_abstentions=True
+)
 SENS = _class_rate("sens", _ClassRate(_sensitivity, _events), "the event never occurs")
 SPEC = _class_rate("spec", _ClassRate(_specificity, _non_events), "only the event occurs")
 PRECISION = _class_rate(
@@ -306,6 +314,7 @@ def accuracy(
     -------
     DataFrame
         ``.metric``, ``.estimator``, ``.event`` if it matters, and ``.estimate``, for each group.
+        Rows that ``.equivocal`` marks as undecided are not scored, and ``n_equivocal`` counts them.
 
     Examples
     --------

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tidyuq._core.arrays import BLOCK_CELLS
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Array, Floats, Pipeable
+from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, group_rows
 from tidyuq.metrics.shares import Shares, Sizes
@@ -56,6 +57,19 @@ class Metric:
     """Whether its scorer is a `ScoresParts`."""
     counts_missing: bool = False
     """Whether it gets the rows with missing values too."""
+    counts_abstentions: bool = False
+    """For a metric of classes, whether it gets the rows that a rule abstains on too."""
+
+    def scorer(self, predictions: Predictions) -> Scorer:
+        """`prepare`, for rows among which a rule may have abstained."""
+        decided = self._decided(predictions)
+        if decided is None:
+            return self.prepare(predictions)
+        rows = np.flatnonzero(decided)
+        if not len(rows):
+            return lambda weights: np.full(len(weights), np.nan)
+        score = self.prepare(predictions.take(rows))
+        return lambda weights: score(weights.take(rows, axis=1))
 
     def singles_out_event(self, predictions: Predictions) -> bool:
         """Whether the value is that of one of several classes, against the rest."""
@@ -66,6 +80,9 @@ class Metric:
 
     def shares_of(self, predictions: Predictions, value: float, sizes: Sizes) -> Shares | None:
         """The shares behind its value on these rows, which must be defined."""
+        if (decided := self._decided(predictions)) is not None:
+            predictions = predictions.take(np.flatnonzero(decided))
+            sizes = partial(_sizes_among, decided, sizes)
         if self.singles_out_event(predictions):
             predictions = predictions.against_the_rest()
         return self.shares(predictions, sizes, value) if self.shares else None
@@ -79,6 +96,8 @@ class Metric:
 
     def score(self, predictions: Predictions) -> float:
         """The value on these rows; NaN if it is undefined."""
+        if (decided := self._decided(predictions)) is not None:
+            predictions = predictions.take(np.flatnonzero(decided))
         if not len(predictions):
             return np.nan
         self._warn_of_left_out(predictions, Partition.whole(len(predictions)))
@@ -86,6 +105,8 @@ class Metric:
 
     def score_each(self, predictions: Predictions, parts: Partition) -> Floats:
         """The value on each part of these rows."""
+        if (decided := self._decided(predictions)) is not None:
+            predictions, parts = predictions.among(decided, parts)
         outcome = predictions.outcome
         # Class metrics hold a count for each part and class, which must fit in memory.
         cells = len(parts) * len(outcome) if isinstance(outcome, Classes) else 0
@@ -99,12 +120,26 @@ class Metric:
         function.metrics = (self,)  # type: ignore[attr-defined]
         return function
 
+    def _decided(self, predictions: Predictions) -> Bools | None:
+        """The rows that it scores, if abstentions take some away."""
+        unsure = predictions.abstentions
+        if self.reads != "class" or self.counts_abstentions or unsure is None or not unsure.any():
+            return None
+        return ~unsure
+
     def _warn_of_left_out(self, predictions: Predictions, parts: Partition) -> None:
         if self.left_out and (classes := self.left_out(predictions, parts)):
             warn(
                 f"The mean {self.name} leaves out the class {classes}: with a class as the event, "
                 f"it is undefined when {self.undefined_when}. `mcc` and `kap` count every class."
             )
+
+
+def _sizes_among(kept: Bools, sizes: Sizes, codes: Ints, count: int) -> Floats:
+    """`sizes`, for the codes of only the rows that are kept."""
+    of_all = np.full(len(kept), count)
+    of_all[kept] = codes
+    return sizes(of_all, count + 1)[:count]
 
 
 def metrics_of(value: object) -> tuple[Metric, ...]:
@@ -193,7 +228,12 @@ def evaluate(
             warn(f"{metric.name} is missing{where}: it is undefined when {metric.undefined_when}.")
     group, metric_at = np.indices(values.shape).reshape(2, -1)
     columns = {name: texts[metric_at] for name, texts in labels.items()}
-    return groups.frame(group, {**columns, ".estimate": values.ravel()})
+    columns[".estimate"] = values.ravel()
+    if (unsure := predictions.abstentions) is not None:
+        are_counts = predictions.weighting is not None and predictions.weighting.kind == "frequency"
+        each = predictions.row_weights if are_counts else predictions.row_weights > 0
+        columns["n_equivocal"] = parts.sums(unsure * each).astype(np.intp)[group]
+    return groups.frame(group, columns)
 
 
 @dataclass(frozen=True, repr=False)

@@ -148,14 +148,14 @@ class Predictions(Pipeable):
         return Predictions(two, (~self.is_event).astype(np.intp), estimates, self.weights)
 
     def missing(self) -> dict[Name, Bools]:
-        """Where values are missing, by the name of their column."""
+        """Where values are missing, by the name of their column. An abstention is not missing."""
         found = {self.outcome.column: is_missing(self.truth)}
         for kind, values in self.estimates.items():
             if values.dtype != bool:
-                name = self._column_of(kind)
-                found[name] = (
-                    is_missing(values) | found[name] if name in found else is_missing(values)
-                )
+                name, absent = self._column_of(kind), is_missing(values)
+                if kind == "class" and self.abstentions is not None:
+                    absent = absent & ~self.abstentions
+                found[name] = absent | found[name] if name in found else absent
         if self.weights is not None:
             found[self.weighting.column if self.weighting else "weights"] = np.isnan(self.weights)
         return found
@@ -172,6 +172,13 @@ class Predictions(Pipeable):
     def classes(self) -> Classes:
         """The outcome, for code that serves only classes."""
         return as_classes(self.outcome)
+
+    @property
+    def abstentions(self) -> Bools | None:
+        """The rows that have no class because they are equivocal; None if no rule can abstain."""
+        if not {"class", "equivocal"} <= self.estimates.keys():
+            return None
+        return np.asarray(self.estimates["equivocal"] & is_missing(self.estimates["class"]))
 
     @property
     def is_event(self) -> Bools:

@@ -181,7 +181,7 @@ def _read_classes(
             )
         estimates["class"] = codes
     read = Predictions(classes, labels.recode(classes.names), estimates, table=table, columns=found)
-    return replace(read, class_column=column) if "class" in types else read
+    return with_equivocal(replace(read, class_column=column)) if "class" in types else read
 
 
 def _of_weighted_rows(labels: Labels, weights: Floats | None) -> Labels:

@@ -100,7 +100,7 @@ class Scores:
             rows = candidate.predictions.take(entries)
             kept = np.flatnonzero(rows.complete() | self.metric.counts_missing)
             if len(rows := rows.take(kept)):
-                own[:] = jackknife(self.metric.prepare(rows), rows.row_weights, groups[kept], count)
+                own[:] = jackknife(self.metric.scorer(rows), rows.row_weights, groups[kept], count)
         return values
 
     def entries(self, cell: int) -> Ints:

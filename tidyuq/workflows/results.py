@@ -12,7 +12,7 @@ from tidyuq._core.checks import counted, refuse_clashes
 from tidyuq._core.errors import warn
 from tidyuq._core.objects import Bools, Ints
 from tidyuq._frames import AnyFrame, Labels, Name, Names, as_names
-from tidyuq.metrics.classification import ACCURACY
+from tidyuq.metrics.classification import ACCURACY, REPORTABLE_RATE
 from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.numeric import RMSE, RSQ
 from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
@@ -99,7 +99,12 @@ class Results:
 
     @property
     def metrics(self) -> Sequence[Metric]:
-        return self.chosen_metrics or [one for one in _USUAL_METRICS if one.reads in self.types]
+        chosen = self.chosen_metrics or [one for one in _USUAL_METRICS if one.reads in self.types]
+        # Metrics of classes score only the rows that are decided, so the share of those is given.
+        abstains = any("equivocal" in one.predictions.estimates for one in self.candidates)
+        if abstains and any(one.reads == "class" for one in chosen):
+            return list(dict.fromkeys([*chosen, REPORTABLE_RATE]))
+        return chosen
 
     def take(self, positions: Ints) -> Self:
         """The results of some of the splits."""
