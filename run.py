@@ -28,6 +28,10 @@ TASKS = {
     "gate": ("benchmarks", [["python", "benchmarks/gate.py"]]),
 }
 
+# The tests use these, which work with newer SciPy and scikit-learn than they declare. Their limits
+# would keep the tests off the releases that users get.
+WITHOUT_LIMITS = ["pygam>=0.12", "imbalanced-learn>=0.14", "sklearn-compat"]
+
 
 def run(program: str, *arguments: str) -> None:
     status = subprocess.call([str(PROGRAMS / program), *arguments], cwd=ROOT)
@@ -45,6 +49,8 @@ def install(extra: str | None) -> None:
     if not (ENVIRONMENT / "pyvenv.cfg").exists():
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     run("python", "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]" if extra else ".")
+    if extra not in (None, "lint"):
+        run("python", "-m", "pip", "install", "--quiet", "--no-deps", *WITHOUT_LIMITS)
     stamp.write_text(digest)
 
 

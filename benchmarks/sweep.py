@@ -21,7 +21,7 @@ def measure(case: Case, n: int) -> tuple[float, str]:
     # Taking turns spreads the machine's slow spells over all of the calls.
     calls = list(dict.fromkeys([*plain, *ours]))
     rounds = [[best_time(call, budget=0.05)[0] for call in calls] for _ in range(2)]
-    times = dict(zip(calls, map(min, *rounds), strict=True))
+    times = dict(zip(calls, map(min, *rounds, strict=True), strict=True))
     ratios = [times[other] / times[call] for call, other in zip(ours, plain, strict=True)]
     cells = [
         f"{milliseconds(times[call])}, {ratio:,.2f}×"

@@ -114,7 +114,7 @@ def _plain(cells):
     cells = [None if cell is pd.NA or cell != cell else cell for cell in cells]
     try:
         return np.array(cells, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.array([str(cell) for cell in cells])
 
 

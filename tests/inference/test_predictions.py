@@ -41,7 +41,12 @@ def pointwise(fits, each, level, link=np.asarray, inverse=np.asarray):
     drawn, linked = [one.in_id for one in fits["splits"]], link(each)
     deviations = linked - linked.mean(axis=0)
     influence = sum(
-        map(np.outer, (np.bincount(one, minlength=len(one)) for one in drawn), deviations)
+        map(
+            np.outer,
+            (np.bincount(one, minlength=len(one)) for one in drawn),
+            deviations,
+            strict=True,
+        )
     )
     shares = np.array([influence[one].var(axis=0) for one in drawn]) / influence.var(axis=0)
     reach = np.quantile(deviations**2 / np.maximum(shares, 0.25), level, axis=0) ** 0.5

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidyuq._core.objects import Array, Bools, Floats, Ints
-
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 CACHE_CELLS = 2**15
 """Floats in a temporary that is reread at once, so that a few of them fit a core's cache."""
@@ -25,7 +22,7 @@ def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
         yield slice(piece * count // pieces, (piece + 1) * count // pieces)
 
 
-def take_rows(values: NDArray[Scalar], rows: Ints | slice) -> NDArray[Scalar]:
+def take_rows[Scalar: np.generic](values: NDArray[Scalar], rows: Ints | slice) -> NDArray[Scalar]:
     """values[rows], by the route that is fast for the array's layout."""
     if isinstance(rows, slice):
         return values[rows]

@@ -6,17 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from tidyuq._core.errors import warn
 
-Item = TypeVar("Item")
-T = TypeVar("T")
 Note = tuple[type[Warning], str]
 
 
 @dataclass(frozen=True)
-class Attempt(Generic[T]):
+class Attempt[T]:
     """What one item gave: a value or an error, and any warnings on the way."""
 
     value: T | None
@@ -69,7 +67,7 @@ class _Recorder:
 recording = _Recorder().recording
 
 
-def attempt(job: Callable[[Item], T], item: Item) -> Attempt[T]:
+def attempt[Item, T](job: Callable[[Item], T], item: Item) -> Attempt[T]:
     """Run the job on one item, and record its error and warnings."""
     value, error = None, None
     with recording() as notes:
@@ -101,7 +99,7 @@ def raise_if_all_failed(attempts: Sequence[Attempt[Any]]) -> None:
         raise errors[0]
 
 
-def quietly(job: Callable[..., T], *arguments: Any) -> T:
+def quietly[T](job: Callable[..., T], *arguments: Any) -> T:
     """Repeat work whose warnings the user has already had."""
     with recording():
         return job(*arguments)

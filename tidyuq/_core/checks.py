@@ -3,15 +3,13 @@
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
 
-Levels: TypeAlias = float | Sequence[float]
-
-T = TypeVar("T")
+type Levels = float | Sequence[float]
 
 
 def show(value: object) -> str:
@@ -46,7 +44,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
     return f"Choose from {listing(by_spelling.values(), 10)}."
 
 
-def check_choice(value: T, argument: str, choices: Collection[object]) -> T:
+def check_choice[T](value: T, argument: str, choices: Collection[object]) -> T:
     """`value`, if it is one of `choices`."""
     if not isinstance(value, str | Integral) or value not in choices:
         raise TidyuqError(f"`{argument}` must be one of {listing(choices, 20)}, not {show(value)}.")
@@ -80,7 +78,7 @@ def check_levels(level: Levels) -> list[float]:
     return list(dict.fromkeys(levels))
 
 
-def check_instance(value: object, kind: type[T], argument: str, expected: str) -> T:
+def check_instance[T](value: object, kind: type[T], argument: str, expected: str) -> T:
     """`value`, if it is a `kind`; `expected` tells the user where to get one."""
     if not isinstance(value, kind):
         raise TidyuqError(f"`{argument}` must be {expected}, not {show(value)}.")

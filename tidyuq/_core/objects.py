@@ -1,25 +1,22 @@
 """What tidyuq's objects share: `.pipe`, pickling, and the names of array types."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
+from typing import Any, Concatenate, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
-Array: TypeAlias = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Array = NDArray[Any]
 """For values whose dtype depends on the outcome: floats for numbers, and codes for classes."""
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Pipeable:
     """Gives an object the `.pipe` of a data frame."""
 
-    def pipe(
+    def pipe[**P, R](
         self, function: Callable[Concatenate[Self, P], R], /, *args: P.args, **kwargs: P.kwargs
     ) -> R:
         """Return ``function(self, *args, **kwargs)``."""

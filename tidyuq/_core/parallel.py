@@ -10,13 +10,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Generic
+from typing import Any
 
-from tidyuq._core.attempts import Attempt, Item, T, attempt, recording
+from tidyuq._core.attempts import Attempt, attempt, recording
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 
-Blocks = Generator[list[Attempt[T]], None, None]
+type Blocks[T] = Generator[list[Attempt[T]]]
 
 _QUIET_SECONDS = 1.5  # before a progress bar appears
 _START_SECONDS = 2.5  # to start workers, which must import the model's library
@@ -42,7 +42,7 @@ def progress(total: int, label: str) -> Iterator[Callable[[int], object]]:
         yield bar.update
 
 
-def run_each(
+def run_each[Item, T](
     job: Callable[[Item], T],
     items: Sequence[Item],
     *,
@@ -71,7 +71,9 @@ def run_each(
     return attempts
 
 
-def _starting_here(job: Callable[[Item], T], items: Sequence[Item], may_spread: bool) -> Blocks[T]:
+def _starting_here[Item, T](
+    job: Callable[[Item], T], items: Sequence[Item], may_spread: bool
+) -> Blocks[T]:
     """Run items in this process, and hand the rest to workers once that would be quicker."""
     done, started = 0, time.perf_counter()
     with recording():  # cheaper than installing the recorder for each item
@@ -104,7 +106,9 @@ def _repays_workers(seconds_each: float, items_left: int) -> bool:
     return bool(seconds_each * rounds_saved > _START_SECONDS)
 
 
-def on_threads(job: Callable[[Item], T], items: Iterable[Item], n_jobs: int | None) -> Iterator[T]:
+def on_threads[Item, T](
+    job: Callable[[Item], T], items: Iterable[Item], n_jobs: int | None
+) -> Iterator[T]:
     """The job's values in order, on `n_jobs` threads or else on the cores."""
     from joblib import cpu_count, effective_n_jobs, parallel_config
     from threadpoolctl import threadpool_limits
@@ -145,7 +149,7 @@ def active_config() -> tuple[Any, int | None]:
     )
 
 
-def _as_configured(job: Callable[[Item], T]) -> Callable[[Item], T]:
+def _as_configured[Item, T](job: Callable[[Item], T]) -> Callable[[Item], T]:
     """The job with this thread's configuration of scikit-learn, which no other would have."""
     if "sklearn" not in sys.modules:
         return job
@@ -154,7 +158,7 @@ def _as_configured(job: Callable[[Item], T]) -> Callable[[Item], T]:
     return partial(_run_configured, get_config(), job)
 
 
-def _run_configured(config: dict[str, Any], job: Callable[[Item], T], item: Item) -> T:
+def _run_configured[Item, T](config: dict[str, Any], job: Callable[[Item], T], item: Item) -> T:
     from sklearn import config_context
 
     with config_context(**config):
@@ -170,7 +174,7 @@ def _pickled_size(value: object) -> int:
     return size + sum(memoryview(buffer).nbytes for buffer in buffers)
 
 
-def on_workers(
+def on_workers[Item, T](
     job: Callable[[Item], T], items: Sequence[Item], n_jobs: int, seconds_each: float | None = None
 ) -> Blocks[T]:
     """The attempts in order, a block at a time."""
@@ -226,7 +230,7 @@ def _spans(count: int, workers: int, seconds_each: float | None, is_fine: bool) 
 
 
 @dataclass(eq=False)
-class _Cargo(Generic[Item, T]):
+class _Cargo[Item, T]:
     """What a worker is sent. Dask asks for its size, to decide whether to keep it there."""
 
     job: Callable[[Item], T]
@@ -237,7 +241,7 @@ class _Cargo(Generic[Item, T]):
         return self.size
 
 
-def _attempt_block(cargo: _Cargo[Item, T], span: slice = slice(None)) -> list[Attempt[T]]:
+def _attempt_block[Item, T](cargo: _Cargo[Item, T], span: slice = slice(None)) -> list[Attempt[T]]:
     import joblib
 
     # The cores are taken, so a model's own `n_jobs` must not start more workers.
@@ -245,7 +249,7 @@ def _attempt_block(cargo: _Cargo[Item, T], span: slice = slice(None)) -> list[At
         return [_portable(attempt(cargo.job, item)) for item in cargo.items[span]]
 
 
-def _portable(one: Attempt[T]) -> Attempt[T]:
+def _portable[T](one: Attempt[T]) -> Attempt[T]:
     """With an error that can be sent back; some exceptions cannot be unpickled."""
     if one.error is None:
         return one

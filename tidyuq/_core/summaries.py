@@ -115,7 +115,7 @@ class Partition:
             return rows_by_code(self.scattered, len(self))
         return spans_of(self.sizes.tolist())
 
-    def among(self, kept: Bools) -> "Partition":
+    def among(self, kept: Bools) -> Partition:
         """The same parts of some of the rows."""
         scattered = None if self.scattered is None else self.scattered[kept]
         return Partition(self.sums(kept).astype(np.intp), scattered)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 from tidyuq._core.checks import check_choice
 from tidyuq._core.objects import Bools, Floats, Ints
@@ -22,12 +22,12 @@ class Frame(Protocol):
     def head(self) -> Any: ...
 
 
-AnyFrame: TypeAlias = Any
+type AnyFrame = Any
 """A frame that tidyuq holds or returns. Its library is the input's, which a split table hides."""
 
-Name: TypeAlias = Hashable
-Names: TypeAlias = Name | Sequence[Name]
-Kind: TypeAlias = Literal["number", "boolean", "category", "text", "time", "other"]
+type Name = Hashable
+type Names = Name | Sequence[Name]
+type Kind = Literal["number", "boolean", "category", "text", "time", "other"]
 
 SECONDS_PER_DAY = 86_400
 _LIBRARIES = ("pandas", "polars")

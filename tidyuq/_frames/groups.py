@@ -67,7 +67,7 @@ def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False
     names = tuple(dict.fromkeys([*asked, *keys]))
     columns = [table.labels(name) for name in names]
     if names:
-        codes, examples = combine_codes(list(map(_ranks, names, columns)))
+        codes, examples = combine_codes(list(map(_ranks, names, columns, strict=True)))
     else:
         codes, examples = np.zeros(len(table), np.intp), np.zeros(1, np.intp)
     return Groups(table, names, codes, examples, [one[examples] for one in columns])

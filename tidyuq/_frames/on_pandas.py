@@ -66,7 +66,7 @@ class PandasBackend:
         chosen = frame[names[0]] if len(names) == 1 else self.select(frame, names)
         try:
             values = chosen.to_numpy(dtype=float, copy=copy)
-        except (TypeError, ValueError):  # pd.NA cannot be converted to a float
+        except TypeError, ValueError:  # pd.NA cannot be converted to a float
             values = chosen.astype(object).where(chosen.notna(), np.nan).to_numpy(float, copy=True)
         return np.reshape(values, (len(frame), len(names)))
 

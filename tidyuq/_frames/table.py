@@ -229,11 +229,11 @@ class Table:
                 hashes += (np.array(checksums, np.uint64) * key)[labels.codes]
         return hashes
 
-    def take(self, rows: Ints) -> "Table":
+    def take(self, rows: Ints) -> Table:
         """Rows by position, with their pandas index; if any repeats, row numbers are new."""
         return Table(self._row_taker(rows), self.backend, self.argument)
 
-    def select(self, names: Sequence[Name]) -> "Table":
+    def select(self, names: Sequence[Name]) -> Table:
         """Columns by name."""
         frame = self.backend.select(self.frame, [self.require(name) for name in names])
         return Table(frame, self.backend, self.argument)._with_cache(self._label_cache)
@@ -308,7 +308,7 @@ def _converted_to_floats(table: Table, name: Name) -> Floats:
     for at in np.flatnonzero(labels.counts()):
         try:
             numbers[at] = float(labels.levels[at])
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise TidyuqError(
                 f"Column {show(name)} must hold numbers, but holds {show(labels.levels[at])}. "
                 "Convert it to numbers; for a file with decimal commas or words for missing "

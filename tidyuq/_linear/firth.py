@@ -33,10 +33,10 @@ class _Points:
     scores: Floats
     covariances: Floats
 
-    def take(self, chosen: Ints) -> "_Points":
+    def take(self, chosen: Ints) -> _Points:
         return _Points(*(values[chosen] for values in vars(self).values()))
 
-    def put(self, chosen: Ints, new: "_Points") -> None:
+    def put(self, chosen: Ints, new: _Points) -> None:
         for name, values in vars(self).items():
             values[chosen] = getattr(new, name)
 

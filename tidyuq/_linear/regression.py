@@ -112,7 +112,7 @@ class Regression:
         """The design in the form that suits it best, if it is wide and has full rank."""
         return IndependentRows.of(self.x, self.intercept)
 
-    def on(self, rows: Ints) -> "Regression":
+    def on(self, rows: Ints) -> Regression:
         """The same model with some of the rows."""
         return replace(self, x=take_rows(self.x, rows), y=self.y[rows])
 

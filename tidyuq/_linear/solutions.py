@@ -83,7 +83,7 @@ class Solutions:
         return cls(blank, np.zeros((count, width), bool), np.zeros(count, bool))
 
     @classmethod
-    def joined(cls, parts: Sequence["Solutions"]) -> Self:
+    def joined(cls, parts: Sequence[Solutions]) -> Self:
         """Blocks one after the other."""
         errors = [part.std_errors for part in parts if part.std_errors is not None]
         return cls(

@@ -48,7 +48,7 @@ class CalibrationSet:
         return np.flatnonzero(np.any([(one > 0) & (one < TIE) for one in given], axis=0))
 
     @cached_property
-    def softened(self) -> tuple["CalibrationSet", Ints]:
+    def softened(self) -> tuple[CalibrationSet, Ints]:
         """The sample with softened probabilities, and the order of rows in that."""
         scores = soften(self.scores, self.rests)
         order = np.arange(len(scores)) if self.is_multiclass else np.argsort(scores)
@@ -72,7 +72,7 @@ class CalibrationSet:
         return Ends.of(self.scores)
 
     @cached_property
-    def against_rest(self) -> list[tuple["CalibrationSet", Ints]]:
+    def against_rest(self) -> list[tuple[CalibrationSet, Ints]]:
         """For each of several classes, its two-class sample and the order of rows in that."""
         parts: list[tuple[CalibrationSet, Ints]] = []
         for name, scores, y in zip(self.classes, self.scores.T, self.indicators, strict=True):
@@ -131,7 +131,7 @@ class Weightings:
         """For the probabilities of two classes: the weight vectors that share clip limits."""
         return self.sample.ends.limits(self.weights)
 
-    def take(self, vectors: Ints) -> "Weightings":
+    def take(self, vectors: Ints) -> Weightings:
         """Some of the weight vectors, in ascending order."""
         if len(vectors) == len(self):
             return self

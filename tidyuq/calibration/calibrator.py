@@ -43,10 +43,10 @@ class Calibration(Step):
     method: Method
     by: Names | None = None
 
-    def fit(self, held_out: Predictions) -> "FittedCalibration":
+    def fit(self, held_out: Predictions) -> FittedCalibration:
         return self.fit_inputs(CalibrationInputs.of(held_out, [self.method]))
 
-    def fit_inputs(self, inputs: CalibrationInputs) -> "FittedCalibration":
+    def fit_inputs(self, inputs: CalibrationInputs) -> FittedCalibration:
         method, read = inputs.suited(self.method), inputs.predictions
         groups = group_rows(read.data, self.by)
         usable = np.flatnonzero(read.usable() & (read.row_weights > 0))

@@ -5,13 +5,13 @@ Every function returns a fresh pandas frame, or a polars one with ``backend="pol
 
 import json
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from tidyuq._frames import AnyFrame, backend_named
 
 __all__ = ["ames", "attrition", "cells", "chicago", "concrete", "hpc"]
 
-_Library: TypeAlias = Literal["pandas", "polars"]
+type _Library = Literal["pandas", "polars"]
 
 
 def ames(*, backend: _Library = "pandas") -> AnyFrame:

@@ -57,7 +57,7 @@ class Values:
         return cls(keys_of(columns), found.estimates, found.std_errors)
 
     @classmethod
-    def stacked(cls, rows: Sequence["Values | None"]) -> Self:
+    def stacked(cls, rows: Sequence[Values | None]) -> Self:
         """One row for each item, with NaN where it lacks a key."""
         present = [row for row in rows if row is not None]
         lengths = {len(row.keys) for row in present if row.by_position}
@@ -82,7 +82,7 @@ class Values:
         has_errors = any(row.std_errors is not None for row in present)
         return cls(keys, estimates, errors if has_errors else None)
 
-    def aligned(self, keys: list[Key]) -> "Values":
+    def aligned(self, keys: list[Key]) -> Values:
         """The rows of values for exactly these keys."""
         places = {key: at for at, key in enumerate(self.keys)}
         columns = [places.get(key, -1) for key in keys]
@@ -170,7 +170,7 @@ class ValueReader:
     def _of_collection(self, value: Any) -> Values:
         try:
             numbers = np.array(list(value.values()) if isinstance(value, Mapping) else value, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             numbers = np.empty((0, 0))
         if numbers.ndim > 1:
             raise TidyuqError(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,11 +24,8 @@ _DIGITS, _ROUNDING = 9, 1e-13
 _EXACT_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 _ENDS: tuple[PredictionType, ...] = ("lower", "upper")
 
-Rows = TypeVar("Rows")
-AnyStep = TypeVar("AnyStep", bound="ConformalStep")
 
-
-class LevelMethod(ABC, Generic[Rows]):
+class LevelMethod[Rows](ABC):
     """A fitted method that gives intervals or sets at any level."""
 
     @property
@@ -45,7 +42,7 @@ class LevelMethod(ABC, Generic[Rows]):
         return DEFAULT_LEVEL
 
 
-LevelPredictor: TypeAlias = LevelMethod[Table]
+LevelPredictor = LevelMethod[Table]
 """One that predicts new rows itself."""
 
 
@@ -64,7 +61,7 @@ class PredictionSource(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Conformalised(LevelPredictor, Generic[AnyStep]):
+class Conformalised[AnyStep: "ConformalStep"](LevelPredictor):
     """A conformal step after the source of its predictions."""
 
     source: PredictionSource

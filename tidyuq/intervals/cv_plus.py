@@ -32,7 +32,7 @@ class FoldResiduals:
     n_folds: int
 
     @classmethod
-    def of(cls, residuals: Floats, folds: Ints, n_folds: int) -> "FoldResiduals":
+    def of(cls, residuals: Floats, folds: Ints, n_folds: int) -> FoldResiduals:
         order = np.argsort(residuals)
         return cls(residuals[order], folds[order], n_folds)
 

@@ -39,7 +39,7 @@ class QuantileConformal(Step):
     levels: tuple[float, ...]
     grouping: Grouping = field(default_factory=Grouping)
 
-    def fit(self, held_out: Predictions) -> "FittedQuantileConformal":
+    def fit(self, held_out: Predictions) -> FittedQuantileConformal:
         y, quantiles = held_out.truth, _by_level(held_out)
         names = held_out.columns.names if held_out.columns else BOUNDS
         missing = {held_out.outcome.column: np.isnan(y)}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tidyuq.intervals.base import warn_of_infinite_bounds
 from tidyuq.intervals.row_weights import RowWeights, new_weights
 from tidyuq.predictions import Predictions
 
-SmallGroups: TypeAlias = Literal["infinite", "pool"]
+type SmallGroups = Literal["infinite", "pool"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class ConformalScores:
         return cls.of(scores[rows], weights.counts(rows), sampling, _some(ratios, rows))
 
     @classmethod
-    def pooled(cls, parts: Sequence["ConformalScores"]) -> "ConformalScores":
+    def pooled(cls, parts: Sequence[ConformalScores]) -> ConformalScores:
         scores = np.concatenate([part.ascending for part in parts])
         masses = [part.masses for part in parts if part.masses is not None]
         if not masses:
@@ -130,7 +130,7 @@ class Grouping:
         missing: Mapping[Name, Bools],
         *,
         signed: bool = False,
-    ) -> tuple["ScoreQuantiles", ...]:
+    ) -> tuple[ScoreQuantiles, ...]:
         """One for each set of scores of the rows of `held_out`, less the `missing` rows."""
         pool = check_choice(self.small_groups, "small_groups", ("infinite", "pool")) == "pool"
         table, weights = held_out.own_table, RowWeights.to_calibrate(held_out)

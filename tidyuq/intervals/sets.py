@@ -109,7 +109,7 @@ class ConformalSets(Step):
     score: SetScore
     by_class: bool = False
 
-    def fit(self, held_out: Predictions) -> "FittedConformalSets":
+    def fit(self, held_out: Predictions) -> FittedConformalSets:
         held_out = held_out.only("prob")
         usable = held_out.usable()
         held_out = held_out if usable.all() else held_out.take(np.flatnonzero(usable))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from tidyuq.workflows.step import Step
 
 # A second model can predict 0 or less, which is raised to this share of its usual prediction.
 _LEAST_SHARE = 0.05
-Spread: TypeAlias = FittedWorkflow | Name | None
+type Spread = FittedWorkflow | Name | None
 """Where each row's expected error comes from: a second model, a column, or else the predictions."""
 
 
@@ -60,7 +60,7 @@ class SplitConformal(Step):
     spread: Spread = None
     grouping: Grouping = field(default_factory=Grouping)
 
-    def fit(self, held_out: Predictions) -> "FittedSplitConformal":
+    def fit(self, held_out: Predictions) -> FittedSplitConformal:
         require_numeric(held_out.outcome)
         centre, missing = held_out.estimates["numeric"], held_out.only("numeric").missing()
         errors, least = held_out.truth - centre, 0.0

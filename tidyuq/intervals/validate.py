@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +39,7 @@ _FOLDS = 10
 # Split methods calibrate on one unit in this many.
 _CALIBRATE_EVERY = 4
 _TYPES: tuple[PredictionType, ...] = ("numeric", "lower", "upper")
-Choice: TypeAlias = str | Callable[..., Intervals]
+type Choice = str | Callable[..., Intervals]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class OuterSplit:
     weighting: Weights | None
 
     @cached_property
-    def distinct(self) -> "OuterSplit":
+    def distinct(self) -> OuterSplit:
         """With one copy of each row, since methods would take copies for independent rows."""
         kept = np.sort(np.unique(self.rows, return_index=True)[1])
         if len(kept) == len(self.rows):
@@ -81,7 +81,7 @@ class OuterSplit:
         return train, cal, self.workflow.fit(train, weights=self.weighting, seed=self.seed)
 
 
-IntervalMethod: TypeAlias = Callable[[OuterSplit], Intervals]
+type IntervalMethod = Callable[[OuterSplit], Intervals]
 
 
 def _analytic(outer: OuterSplit) -> Intervals:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, g
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Metric:
         """Whether the value is that of one of several classes, against the rest."""
         return isinstance(self.prepare, ByClass) and self.prepare.applies_to(predictions)
 
-    def when_held_out(self) -> "Metric":
+    def when_held_out(self) -> Metric:
         return replace(self, prepare=self.prepare_held_out) if self.prepare_held_out else self
 
     def shares_of(self, predictions: Predictions, value: float, sizes: Sizes) -> Shares | None:
@@ -115,7 +113,7 @@ class Metric:
         self._warn_of_left_out(predictions, parts)
         return cast(ScoresParts, self.prepare(predictions)).in_parts(parts, predictions.weights)
 
-    def behind(self, function: F) -> F:
+    def behind[F: Callable[..., Any]](self, function: F) -> F:
         """Mark a public function as this metric's, so that `metric_set` accepts it."""
         function.metrics = (self,)  # type: ignore[attr-defined]
         return function

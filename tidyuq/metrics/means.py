@@ -20,7 +20,7 @@ class Means:
     n_rows: int
     terms: Callable[[slice], Sequence[Floats]]
     combine: Callable[..., Floats] = lambda mean: mean
-    centred_on: "Callable[[Centre], Means] | None" = None
+    centred_on: Callable[[Centre], Means] | None = None
     """For terms that subtract a centre, the same scorer with another."""
 
     def __call__(self, weights: Floats) -> Floats:

@@ -7,14 +7,14 @@ could have given the sample.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import ratio, wilson_bound
 
-Sizes: TypeAlias = Callable[[Ints, int], Floats]
+type Sizes = Callable[[Ints, int], Floats]
 """From each row's code, and the number of codes, to the effective sample size at each code."""
 
 # With fewer successes or failures than this, bootstrap intervals cover too little.

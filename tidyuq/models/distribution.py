@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Distribution:
     quantile: Callable[[float], Floats]
 
 
-DistributionOfRows: TypeAlias = Callable[[Any], Distribution]
+type DistributionOfRows = Callable[[Any], Distribution]
 """From rows of model input to their distributions."""
 
 

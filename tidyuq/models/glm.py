@@ -56,7 +56,7 @@ class Glm(Model, Pipeable):
             raise TidyuqError("The formula has neither terms nor an intercept. Add one.")
         return Regression(training.x, y, self.likelihood, training.intercept)
 
-    def fit(self, training: TrainingSet) -> "FittedGlm":
+    def fit(self, training: TrainingSet) -> FittedGlm:
         solution = solve_weighted(self._regression(training), training)
         if not solution.converged:
             warn(NO_MAXIMUM)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from tidyuq.predictions import Classes, Estimates, Mode, Outcome, PredictionType
 if TYPE_CHECKING:
     from tidyuq.models.solver import LinearSolver
 
-OutcomeFamily: TypeAlias = Literal["normal", "poisson", "gamma"]
+type OutcomeFamily = Literal["normal", "poisson", "gamma"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,7 +212,7 @@ class Model(ABC):
         """How it takes the columns that `variables` names; None if it needs a numeric matrix."""
         return None
 
-    def solver(self, frame: ModelFrame) -> "LinearSolver | None":
+    def solver(self, frame: ModelFrame) -> LinearSolver | None:
         """A solver that gives the numbers of `fit` for many splits at once, if it has one."""
         return None
 

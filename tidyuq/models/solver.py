@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.schemes.folds import LeaveOneOut
 from tidyuq.resampling.split import OneSplit, Splits
 
-WeightBlocks: TypeAlias = Iterator[tuple[Regression, Floats]]
+type WeightBlocks = Iterator[tuple[Regression, Floats]]
 """Blocks of weight vectors, each with the rows that they weigh."""
 
 # From this many columns, orthogonalising a design costs as much as this many plain ridge fits.

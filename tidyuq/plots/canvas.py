@@ -114,7 +114,7 @@ class Canvas:
         fill = textwrap.TextWrapper(_TITLE_LETTERS).fill
         return in_order(["\n".join(map(fill, phrases)) for phrases in self._phrases(names)])
 
-    def panels(self, names: Sequence[Name] | None = None) -> "Panels":
+    def panels(self, names: Sequence[Name] | None = None) -> Panels:
         """A panel for each combination of these columns, by default of all."""
         shown = self.varying(names)
         titles = self.panel_titles(shown)

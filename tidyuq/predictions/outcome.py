@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self, TypeAlias
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats
 from tidyuq._frames import Name, Table
 
-Mode: TypeAlias = Literal["regression", "classification"]
+type Mode = Literal["regression", "classification"]
 
-PredictionType: TypeAlias = Literal[
+type PredictionType = Literal[
     "numeric", "class", "prob", "score", "lower", "upper", "equivocal", "set", "spread", "quantiles"
 ]
-Estimates: TypeAlias = dict[PredictionType, Array]
+type Estimates = dict[PredictionType, Array]
 """Arrays by type of prediction, each with rows on its first axis. `Predictions` lists the types."""
 
 TRANSFORMS: dict[str, tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]] = {
@@ -60,11 +60,11 @@ class Outcome(ABC):
         """The predictions that follow from a model's output and its bounds."""
 
     @abstractmethod
-    def converted(self, estimates: Estimates, source: "Outcome") -> Estimates:
+    def converted(self, estimates: Estimates, source: Outcome) -> Estimates:
         """Predictions of the same outcome, given on another scale or with another class order."""
 
     @abstractmethod
-    def is_like(self, other: "Outcome") -> bool:
+    def is_like(self, other: Outcome) -> bool:
         """Whether arrays of predictions mean the same for both."""
 
     def read(self, table: Table, usable: Bools | bool = True) -> Array:

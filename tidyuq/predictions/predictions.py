@@ -60,7 +60,7 @@ class Predictions(Pipeable):
     """The data, in which a step finds other columns, such as its groups."""
     rows: Ints | None = None
     """Each prediction's row of `table`; None if there is one for each row, in order."""
-    columns: "Columns | None" = None
+    columns: Columns | None = None
     """Where a frame had the predictions, and so where they are written back."""
     class_column: Name = None
     """Where a frame had the predicted classes."""
@@ -75,7 +75,7 @@ class Predictions(Pipeable):
         *,
         event: object = None,
         weights: Weights | Name | None = None,
-    ) -> "Predictions":
+    ) -> Predictions:
         """The predictions in a frame, with the arguments of `brier_class`.
 
         New rows need no `truth`, and their `weights` are not read.
@@ -136,7 +136,7 @@ class Predictions(Pipeable):
         values = None if weighting is None else weighting.read(self.data).take(self.positions)
         return replace(self, weights=values, weighting=weighting)
 
-    def against_the_rest(self) -> "Predictions":
+    def against_the_rest(self) -> Predictions:
         """Complete rows as two classes: the event, and all others."""
         classes = self.classes
         estimates: Estimates = {}

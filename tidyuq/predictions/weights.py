@@ -1,7 +1,7 @@
 """Case weights: which column holds them, and what they stand for."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._frames import Name, Table
 
-WeightKind: TypeAlias = Literal["sampling", "importance", "frequency", "whole"]
+type WeightKind = Literal["sampling", "importance", "frequency", "whole"]
 """`"whole"` is for a bare column of whole numbers, which could be counts or sampling weights."""
 
 
@@ -22,7 +22,7 @@ class Weights(Pipeable):
     kind: WeightKind
 
     @classmethod
-    def of(cls, argument: "Weights | Name | None", table: Table) -> "Weights | None":
+    def of(cls, argument: Weights | Name | None, table: Table) -> Weights | None:
         """What a function's `weights` argument stands for in this table."""
         if argument is None or isinstance(argument, Weights):
             return argument
@@ -31,7 +31,7 @@ class Weights(Pipeable):
         return cls(argument, "whole" if could_be_counts else "sampling")
 
     @classmethod
-    def for_assessing(cls, argument: "Weights | Name | None", table: Table) -> "Weights | None":
+    def for_assessing(cls, argument: Weights | Name | None, table: Table) -> Weights | None:
         """As `of`, for metrics and steps, which ignore importance weights."""
         weights = cls.of(argument, table)
         if weights is not None and weights.kind == "importance":

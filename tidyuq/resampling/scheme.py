@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -18,10 +18,9 @@ from tidyuq._frames import AnyFrame, Labels, Name, Table
 if TYPE_CHECKING:
     from tidyuq.resampling.schemes.strata import Strata
 
-SchemeKind: TypeAlias = Literal["bootstrap", "folds", "other"]
+type SchemeKind = Literal["bootstrap", "folds", "other"]
 """What may be concluded from the splits. The assessment sets of folds partition the rows."""
 
-T = TypeVar("T")
 
 CLUSTER = ".cluster"
 COPY = ".copy"
@@ -59,7 +58,7 @@ class Scheme(ABC):
     """Whether the positions of an analysis set come in random order."""
 
     @property
-    def drawn_within(self) -> "Strata | None":
+    def drawn_within(self) -> Strata | None:
         """For a bootstrap, the strata of its positions, if it has them."""
         return None
 
@@ -220,7 +219,7 @@ def inheriting(seed: int) -> Iterator[None]:
         _INHERITED.reset(token)
 
 
-class LastValueCache(threading.local, Generic[T]):
+class LastValueCache[T](threading.local):
     """Remembers one value for each thread, and pickles as empty."""
 
     _entry: tuple[int, T] | None = None

@@ -41,7 +41,7 @@ class OneSplit:
         """The positions of each of its sets, by name."""
         return self.scheme.parts(self.number)
 
-    def alone(self) -> "Splits":
+    def alone(self) -> Splits:
         return Splits(self.table, self.scheme, np.array([self.number]))
 
 

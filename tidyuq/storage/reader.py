@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from tidyuq._core.objects import Floats
 from tidyuq._frames import Labels, Name, label_text
 from tidyuq.predictions import Classes
 
-T = TypeVar("T")
 Json = dict[str, Any]
 _LARGEST = sys.float_info.max
 _ORDERS = ("sorted", "declared", "ordered")
@@ -35,7 +34,7 @@ class Entry:
     value: Any
     place: str = ""
 
-    def __getitem__(self, key: str) -> "Entry":
+    def __getitem__(self, key: str) -> Entry:
         self.expect(isinstance(self.value, dict), "an object")
         place = f"{self.place}.{key}" if self.place else key
         if key not in self.value:
@@ -46,10 +45,10 @@ class Entry:
         if not holds:
             raise Damaged(f"`{self.place}` must be {wanted}")
 
-    def optional(self, read: Callable[["Entry"], T]) -> T | None:
+    def optional[T](self, read: Callable[[Entry], T]) -> T | None:
         return None if self.value is None else read(self)
 
-    def items(self, length: int | None = None, *, least: int = 0) -> list["Entry"]:
+    def items(self, length: int | None = None, *, least: int = 0) -> list[Entry]:
         self._expect_list(length, least)
         return [Entry(one, f"{self.place}[{at}]") for at, one in enumerate(self.value)]
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,13 +44,13 @@ class HeldOut:
         """The entries of one split."""
         return slice(self._ends[position], self._ends[position + 1])
 
-    def take(self, positions: Ints) -> "HeldOut":
+    def take(self, positions: Ints) -> HeldOut:
         """The entries of some of the splits."""
         parts = [np.arange(self._ends[at], self._ends[at + 1]) for at in positions]
         kept = np.concatenate([np.empty(0, np.intp), *parts])
         return HeldOut(self.predictions.take(kept), self.sizes[positions])
 
-    def emptied(self, skipped: Bools) -> "HeldOut":
+    def emptied(self, skipped: Bools) -> HeldOut:
         """With no entries for the splits that are skipped."""
         if not skipped.any():
             return self
@@ -71,7 +71,7 @@ def assessment_rows(splits: Splits, failed: Bools) -> tuple[Ints, Ints]:
 
 NO_FITS = "None of these splits has a fit. See `collect_notes` for the cause."
 
-BlockPredictor: TypeAlias = Callable[[slice], Floats]
+type BlockPredictor = Callable[[slice], Floats]
 """For some new rows, every model's predictions on its own scale (models × rows [× classes])."""
 
 
@@ -102,7 +102,7 @@ class Fits(ABC):
     frame: ModelFrame
     splits: Splits
     seed: int
-    refit: Callable[[Splits], "Fits"]
+    refit: Callable[[Splits], Fits]
     """Fits the same workflow on other splits of the data, such as the original data."""
 
     @property

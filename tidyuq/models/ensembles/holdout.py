@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq.models.protocol import TrainingSet
 
-Residuals: TypeAlias = tuple[Ints, Floats, Floats]
+type Residuals = tuple[Ints, Floats, Floats]
 """One member's held-out rows, its residuals on them, and the noise variance that it claims."""
 
 # Candidate floors under the noise variance, as multiples of the mean that the members claim.

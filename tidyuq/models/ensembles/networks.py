@@ -6,7 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from math import inf
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from tidyuq._core.checks import check_choice, check_count, check_instance, check_proportion, show
 from tidyuq._core.errors import TidyuqError
@@ -14,7 +14,7 @@ from tidyuq._core.objects import Bools, Floats, HoldsUserCode
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet
 from tidyuq.predictions import Mode
 
-Factory: TypeAlias = Callable[[int, int], Any]
+type Factory = Callable[[int, int], Any]
 """From the numbers of inputs and outputs to a new `torch.nn.Module`."""
 
 

@@ -7,7 +7,6 @@ are the rows' weights in a sum of losses.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from torch.nn import functional
 
 from tidyuq._core.objects import Floats, Ints
 
-Tensor: TypeAlias = torch.Tensor
+type Tensor = torch.Tensor
 
 _LEAST_VARIANCE = 1e-6
 

@@ -11,14 +11,13 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeAlias
 
 import torch
 from torch import nn
 
 from tidyuq.models.neural.modules import dropout_layers, dtype_of
 
-LossGradient: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
+type LossGradient = Callable[[torch.Tensor], torch.Tensor]
 """From outputs to the objective's gradient with respect to them."""
 
 # Hidden layer i keeps its activations in the workspace's slot i. This slot is for temporaries.

@@ -152,7 +152,7 @@ def selected(chosen: Any, x: AnyFrame) -> list[Name] | None:
         keys: list[Any] = [chosen] if np.isscalar(chosen) else list(chosen)
         positions = [names.index(key) if isinstance(key, str) else key for key in keys]
         return [names[at] for at in np.arange(len(names))[positions]]
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except AttributeError, LookupError, TypeError, ValueError:
         return None
 
 

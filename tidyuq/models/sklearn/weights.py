@@ -140,7 +140,7 @@ def _hides_a_taker(step: Any) -> bool:
 def _routing(part: Any) -> Any:
     try:
         return part.get_metadata_routing()
-    except (AttributeError, NotImplementedError):
+    except AttributeError, NotImplementedError:
         return None
 
 

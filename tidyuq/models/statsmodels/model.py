@@ -70,7 +70,7 @@ class StatsmodelsModel(Model):
         # OLS derives from WLS, but ignores weights.
         return derives_from(kind, "GLM", "WLS") and not derives_from(kind, "OLS")
 
-    def fit(self, training: TrainingSet) -> "FittedStatsmodels":
+    def fit(self, training: TrainingSet) -> FittedStatsmodels:
         pandas = backend_named("pandas")
         is_binary = training.classes is not None and not self._is_multinomial
         y = training.events(self.name) if is_binary else training.y

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tidyuq.resampling.schemes.units import Units, WholeUnits, runs
 from tidyuq.resampling.schemes.windows import Timeline
 from tidyuq.resampling.table.resamples import Resamples, split_table
 
-BlockMethod: TypeAlias = Literal["circular", "moving", "stationary"]
+type BlockMethod = Literal["circular", "moving", "stationary"]
 
 # Part of the definition of the draws: another value would give other splits for the same seed.
 _BATCH_ROWS = 2**15

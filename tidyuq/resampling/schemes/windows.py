@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from numbers import Real
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from tidyuq._frames.backend import SECONDS_PER_DAY
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.schemes.units import Units
 
-Period: TypeAlias = Literal["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
-Span: TypeAlias = float | timedelta | np.timedelta64
+type Period = Literal["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
+type Span = float | timedelta | np.timedelta64
 
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _SECONDS = {

@@ -66,7 +66,7 @@ class ListColumn(Sequence[Any]):
             return [self.preview(key) for key in self.keys[:most]]
         return [_describe(cell) for cell in self[:most]]
 
-    def on(self, splits: Splits, name: str) -> "ListColumn":
+    def on(self, splits: Splits, name: str) -> ListColumn:
         """The same column for other splits of the data."""
         if self.recipe is None:
             raise TidyuqError(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FunctionType, NoneType
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 from tidyuq._core.attempts import replay_warnings
 from tidyuq._core.checks import show
@@ -16,8 +16,6 @@ from tidyuq._core.parallel import run_each
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn, Recipe
 
-T = TypeVar("T")
-
 # Any other object may be large, as a frame is, or impossible or unsafe to copy, as an open file is.
 _COPIED = frozenset(
     {FunctionType, CellType, partial, dict, list, set, tuple, str, int, float, bool, NoneType}
@@ -25,7 +23,7 @@ _COPIED = frozenset(
 
 
 @dataclass(frozen=True, eq=False)
-class Frozen(HoldsUserCode, Generic[T]):
+class Frozen[T](HoldsUserCode):
     """A copy of functions and their variables, so that a loop's later turns do not change them.
 
     Plain containers are copied. Other objects are shared, and an importable function is kept by

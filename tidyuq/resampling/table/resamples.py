@@ -225,7 +225,7 @@ def as_text(title: str, columns: Mapping[str, ListColumn], n_rows: int) -> str:
     """The table for a terminal."""
     heading, grid, footer, summary = _layout(title, columns, n_rows)
     widths = [max(len(cell) for cell in column) for column in zip(*grid, strict=True)]
-    lines = [" ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+    lines = [" ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in grid]
     return "\n".join(
         [*(f"# {line}" for line in heading), *lines, *(f"# {line}" for line in footer + summary)]
     )
