@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.predictions import Classes, Estimates, Mode, Outcome, PredictionType, Weights
+from tidyuq.resampling.inner import InnerUnits
+from tidyuq.resampling.scheme import Scheme
 
 if TYPE_CHECKING:
     from tidyuq.models.solver import LinearSolver
@@ -44,8 +47,9 @@ class TrainingSet:
     seed: int
     weighting: Weights | None = None
     """What the weights stand for."""
-    clusters: Ints | None = None
-    """Where the splits keep groups together, the group of each row of the user's frame."""
+    table: Table | None = None
+    scheme: Scheme | None = None
+    """The user's frame and the splits that these rows come from, for `units`."""
 
     @classmethod
     def of(cls, frame: ModelFrame, rows: Ints, x: object, seed: int = 0) -> Self:
@@ -54,6 +58,11 @@ class TrainingSet:
         return cls(
             x, frame.y[rows], None, rows, encoder.terms, encoder.intercept, frame.outcome, seed
         )
+
+    @cached_property
+    def units(self) -> InnerUnits:
+        """For a model that holds out some of these rows: what must stay together, or in order."""
+        return InnerUnits.of(self.table, self.rows, self.scheme)
 
     @property
     def needs_sandwich(self) -> bool:

@@ -50,6 +50,8 @@ class Scheme(ABC):
     """Whether the analysis frame of a scheme with clusters has the column `CLUSTER`."""
     time_order: Ints | None = None
     """The rows that have a time, earliest first, where an index column gives their order."""
+    times: Ints | None = None
+    """With `time_order`, each row's time from 0, which tied rows share; -1 if it has none."""
     block_length: float | None = None
     """The (mean) number of times in a block, where the unit is blocks."""
     alters_data: bool = False
@@ -61,6 +63,11 @@ class Scheme(ABC):
     def drawn_within(self) -> Strata | None:
         """For a bootstrap, the strata of its positions, if it has them."""
         return None
+
+    @property
+    def respects_time(self) -> bool:
+        """Whether the rows are a series: by `times`, or else in their own order."""
+        return self.time_order is not None or self.unit == "blocks"
 
     @property
     def spread_kept(self) -> Floats | float:

@@ -16,7 +16,7 @@ from tidyuq.formula.model_frame import ModelFrame, outcome_of
 from tidyuq.formula.parse import Formula, Variables
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet
 from tidyuq.predictions import Weights
-from tidyuq.resampling.scheme import Altering
+from tidyuq.resampling.scheme import Altering, Scheme
 from tidyuq.resampling.split import OneSplit
 from tidyuq.workflows.fit import FittedWorkflow
 
@@ -86,9 +86,12 @@ class PreparedWorkflow:
         return cls(f"{formula} with {model.name}", model, frame)
 
     def fit(
-        self, rows: Ints, seed: int, clusters: Ints | None = None, *, is_part: bool = False
+        self, rows: Ints, seed: int, scheme: Scheme | None = None, *, is_part: bool = False
     ) -> FittedWorkflow:
-        """One fit on these rows, by the model's own `fit`. A part may lack levels of the whole."""
+        """One fit on these rows, by the model's own `fit`. A part may lack levels of the whole.
+
+        `scheme` says which rows stay together, or in order, if the fit divides them again.
+        """
         frame = self.frame
         is_usable = frame.usable[rows]
         rows = rows if is_usable.all() else rows[is_usable]
@@ -107,7 +110,8 @@ class PreparedWorkflow:
             TrainingSet.of(frame, rows, x, seed),
             weights=weights,
             weighting=frame.weighting,
-            clusters=clusters,
+            table=frame.table,
+            scheme=scheme,
         )
         fitted = self.model.fit(training)
         if not isinstance(fitted, FittedModel):
@@ -123,7 +127,7 @@ class PreparedWorkflow:
             frame = self.frame.with_values(split.analysis_table, scheme.altered)
             prepared = replace(self, frame=frame)
         seed = model_seed(seed, split.number)
-        return prepared.fit(split.analysis_rows, seed, scheme.clusters, is_part=True)
+        return prepared.fit(split.analysis_rows, seed, scheme, is_part=True)
 
     def around(self, fitted: FittedModel) -> FittedWorkflow:
         """The fitted workflow of a model that was fitted on this frame's design."""

@@ -125,13 +125,13 @@ def _needs_groups(cv: Any) -> bool:
 
 
 def _groups_for(cv: Any, training: TrainingSet) -> Ints:
-    if training.clusters is None:
+    if training.scheme is None or training.scheme.clusters is None:
         raise TidyuqError(
             f"The model's {type(cv).__name__} needs groups, which it gets only from "
             "`fit_resamples` on grouped splits such as `tq.group_vfold_cv`. For a single fit, call "
             "the model's own `fit(X, y, groups=...)` and wrap it with `tq.prefit`."
         )
-    return training.clusters[training.rows]
+    return training.scheme.clusters[training.rows]
 
 
 def _by_content(x: Any, y: Any) -> Ints:

@@ -124,7 +124,7 @@ def block_bootstraps(
         method=method,
     )
     if index is not None:
-        scheme = WholeUnits.of(scheme, units, time_order=timeline.order)
+        scheme = WholeUnits.of(scheme, units, time_order=timeline.order, times=units.codes)
     return split_table(table, scheme)
 
 

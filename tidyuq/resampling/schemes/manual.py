@@ -31,6 +31,12 @@ class Listed(Scheme):
     def drawn_within(self) -> Strata | None:
         return self.layers
 
+    @property
+    def respects_time(self) -> bool:
+        # Several splits that all look ahead are windows, as those of `TimeSeriesSplit` are.
+        look_ahead = (len(later) and past.max() < later.min() for past, later in self.pairs)
+        return super().respects_time or (len(self.pairs) > 1 and all(look_ahead))
+
     def analysis(self, number: int) -> Ints:
         return self.pairs[number][0]
 

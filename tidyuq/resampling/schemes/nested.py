@@ -126,6 +126,7 @@ def _inner(split: OneSplit, inside: SchemeMaker, seed: int) -> Resamples:
         copies,
         clusters=None if scheme.clusters is None else scheme.clusters[originals],
         time_order=None if scheme.time_order is None else copies.rows_of(scheme.time_order),
+        times=None if scheme.times is None else scheme.times[originals],
     )
     # Columns that `inside` added are kept, and `.cluster` goes on telling the copies apart.
     added = {name: table.series(name, originals) for name in table.names if name not in analysed}

@@ -126,9 +126,12 @@ class WholeUnits(Scheme):
         *,
         clusters: Ints | None = None,
         time_order: Ints | None = None,
+        times: Ints | None = None,
     ) -> Self:
         """The scheme of rows that `draws` describes, with the facts that are given row by row."""
-        facts = draws.facts(n_rows=len(units.codes), clusters=clusters, time_order=time_order)
+        facts = draws.facts(
+            n_rows=len(units.codes), clusters=clusters, time_order=time_order, times=times
+        )
         return cls(**facts, units=units, draws=draws)
 
     def analysis(self, number: int) -> Ints:
@@ -181,5 +184,9 @@ def with_draws(source: Scheme, draws: Scheme) -> Scheme:
         return draws
     inner = replace(with_draws(source.draws, draws), marks_clusters=source.marks_clusters)
     return WholeUnits.of(
-        inner, source.units, clusters=source.clusters, time_order=source.time_order
+        inner,
+        source.units,
+        clusters=source.clusters,
+        time_order=source.time_order,
+        times=source.times,
     )

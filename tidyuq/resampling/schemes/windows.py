@@ -181,6 +181,7 @@ class Windows(Scheme):
             prefix="Slice",
             structure=timeline.names,
             time_order=timeline.order,
+            times=timeline.units().codes,
             bounds=timeline.edges[bounds],
         )
 
