@@ -21,7 +21,7 @@ from tidyuq._frames import (
     label_text,
 )
 from tidyuq.intervals.row_weights import RowWeights
-from tidyuq.metrics.engine import Metric
+from tidyuq.metrics.engine import Better, Metric
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import BOUNDS, LEVEL, SET, WARM_UP
@@ -101,6 +101,11 @@ def _mean_figure(name: str, rows: Predictions) -> Scorer:
     )
 
 
+def _mean_metric(name: str, better: Better | None) -> Metric:
+    prepare = partial(_mean_figure, name)
+    return Metric(name, "lower", prepare, undefined_when=_UNDEFINED_WHEN, better=better)
+
+
 def _count_infinite(rows: Predictions) -> Scorer:
     marked = np.isinf(rows.estimates["upper"] - rows.estimates["lower"]) & rows.complete()
     return lambda weights: np.asarray(weights @ marked)
@@ -113,10 +118,9 @@ def _count_missing(rows: Predictions) -> Scorer:
 
 # The same figures as metrics, so that a validation is summarised and compared as any other is.
 INTERVAL_METRICS = (
-    *(
-        Metric(name, "lower", partial(_mean_figure, name), undefined_when=_UNDEFINED_WHEN)
-        for name in ("coverage", "width", "interval_score")
-    ),
+    _mean_metric("coverage", None),
+    _mean_metric("width", "lower"),
+    _mean_metric("interval_score", "lower"),
     Metric("n_infinite", "lower", _count_infinite, counts_missing=True),
     Metric("n_missing", "lower", _count_missing, counts_missing=True),
 )

@@ -49,6 +49,7 @@ ECE = Metric(
     "top_label",
     depends_on_event=True,
     shares=share_of_errors,
+    better="lower",
 )
 CAL_SLOPE = Metric(
     "cal_slope",
@@ -56,6 +57,7 @@ CAL_SLOPE = Metric(
     ByClass(_slope),
     "macro",
     undefined_when="the probabilities of events and non-events do not overlap",
+    better=1.0,
 )
 CAL_INTERCEPT = Metric(
     "cal_intercept",
@@ -64,6 +66,7 @@ CAL_INTERCEPT = Metric(
     "macro_absolute",
     depends_on_event=True,
     undefined_when="only one class occurs",
+    better=0.0,
 )
 
 

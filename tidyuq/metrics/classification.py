@@ -176,6 +176,7 @@ def _class_rate(name: str, own: _ClassRate, undefined_when: str) -> Metric:
         own.left_out,
         own.shares,
         scores_parts=True,
+        better="higher",
     )
 
 
@@ -255,13 +256,26 @@ def _agreement(name: str, formula: Callable[[Confusion], Floats], undefined_when
     """The metric of a formula that treats all classes alike."""
     prepare, shares = partial(OfCounts, formula=formula), partial(_shares_of_table, formula=formula)
     return Metric(
-        name, "class", prepare, undefined_when=undefined_when, shares=shares, scores_parts=True
+        name,
+        "class",
+        prepare,
+        undefined_when=undefined_when,
+        shares=shares,
+        scores_parts=True,
+        better="higher",
     )
 
 
-ACCURACY = Metric("accuracy", "class", _accuracy, shares=_share_right, scores_parts=True)
+ACCURACY = Metric(
+    "accuracy", "class", _accuracy, shares=_share_right, scores_parts=True, better="higher"
+)
 REPORTABLE_RATE = Metric(
-    "reportable_rate", "class", _decided_share, scores_parts=True, counts_abstentions=True
+    "reportable_rate",
+    "class",
+    _decided_share,
+    scores_parts=True,
+    counts_abstentions=True,
+    better="higher",
 )
 SENS = _class_rate("sens", _ClassRate(_sensitivity, _events), "the event never occurs")
 SPEC = _class_rate("spec", _ClassRate(_specificity, _non_events), "only the event occurs")

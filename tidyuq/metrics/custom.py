@@ -12,7 +12,7 @@ from tidyuq._core.checks import check_choice, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Floats
 from tidyuq._core.summaries import Scorer
-from tidyuq.metrics.engine import Metric, MetricSet
+from tidyuq.metrics.engine import Better, Metric, MetricSet
 from tidyuq.predictions import Predictions, PredictionType
 
 _WEIGHT_ARGUMENTS = ("sample_weight", "weights")
@@ -23,6 +23,7 @@ def new_metric(
     name: str | None = None,
     *,
     type: Literal["numeric", "class", "prob"] = "numeric",
+    better: Better | None = None,
 ) -> MetricSet:
     """Make a metric of a function, such as one of scikit-learn's.
 
@@ -40,6 +41,9 @@ def new_metric(
         The predictions that it reads. Two classes arrive as 1 for the event and 0 for the other,
         with the event's probability. More classes arrive as their labels; or, for ``"prob"``, as
         positions among the columns of a matrix of probabilities.
+    better : "lower", "higher" or float, optional
+        Which values are better, or the ideal one, such as 0 for a bias. Choosing a model or a
+        threshold by the metric needs it.
 
     Returns
     -------
@@ -60,6 +64,8 @@ def new_metric(
             "the name, and tidyuq's own metrics need no wrapping."
         )
     check_choice(type, "type", ("numeric", "class", "prob"))
+    if better is not None and not (isinstance(better, Real) and np.isfinite(better)):
+        check_choice(better, "better", ("lower", "higher"))
     name = getattr(function, "__name__", None) if name is None else name
     if not isinstance(name, str) or name == "<lambda>":
         raise TidyuqError(f'`name` must be text such as "bias", not {show(name)}. Give one.')
@@ -71,7 +77,8 @@ def new_metric(
     )
     prepare = UserFunction(function, name, type, weight_argument, needs_weights)
     undefined_when = "the function returns NaN or no row has weight"
-    metric = Metric(name, type, prepare, "multiclass", type != "numeric", undefined_when)
+    by_event = type != "numeric"
+    metric = Metric(name, type, prepare, "multiclass", by_event, undefined_when, better=better)
     return MetricSet((metric,))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, g
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
+
+type Better = Literal["lower", "higher"] | float
+"""Which way a metric is better, or the value that is ideal."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,24 @@ class Metric:
     """Whether it gets the rows with missing values too."""
     counts_abstentions: bool = False
     """For a metric of classes, whether it gets the rows that a rule abstains on too."""
+    better: Better | None = None
+    """None for a metric that cannot rank, such as a count, or a user's that does not say."""
+
+    def as_loss(self, values: Floats) -> Floats:
+        """Its values on a scale where less is better, and a missing one is the worst."""
+        match self.better:
+            case None:
+                raise TidyuqError(
+                    f"{show(self.name)} does not say which values are better. Choose another "
+                    'metric; or, for your own, give `new_metric` `better="lower"` or `"higher"`.'
+                )
+            case "lower":
+                losses = values
+            case "higher":
+                losses = -values
+            case ideal:
+                losses = np.abs(values - ideal)
+        return np.where(np.isnan(losses), np.inf, losses)
 
     def scorer(self, predictions: Predictions) -> Scorer:
         """`prepare`, for rows among which a rule may have abstained."""

@@ -70,8 +70,15 @@ def _explained_variation(predictions: Predictions, centre: Centre = _typical) ->
     return Means(len(truth), terms, combine, partial(_explained_variation, predictions))
 
 
-RMSE = Metric("rmse", "numeric", _root_mean_square, fewest_rows=_FEWEST_ROWS, scores_parts=True)
-MAE = Metric("mae", "numeric", _mean_absolute, scores_parts=True)
+RMSE = Metric(
+    "rmse",
+    "numeric",
+    _root_mean_square,
+    fewest_rows=_FEWEST_ROWS,
+    scores_parts=True,
+    better="lower",
+)
+MAE = Metric("mae", "numeric", _mean_absolute, scores_parts=True, better="lower")
 RSQ = Metric(
     "rsq",
     "numeric",
@@ -81,6 +88,7 @@ RSQ = Metric(
     # Leaving out a high outcome lowers its prediction, and squaring would reward that.
     prepare_held_out=partial(_squared_correlation, at_least=0),
     scores_parts=True,
+    better="higher",
 )
 RSQ_TRAD = Metric(
     "rsq_trad",
@@ -89,6 +97,7 @@ RSQ_TRAD = Metric(
     undefined_when="outcomes are all equal",
     fewest_rows=_FEWEST_ROWS,
     scores_parts=True,
+    better="higher",
 )
 
 

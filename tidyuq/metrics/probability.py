@@ -221,13 +221,16 @@ def _was_given(predictions: Predictions, code: int) -> bool:
     return predictions.classes.names[code] in found.by_class
 
 
-BRIER_CLASS = Metric("brier_class", "prob", _brier, shares=share_of_errors, scores_parts=True)
+BRIER_CLASS = Metric(
+    "brier_class", "prob", _brier, shares=share_of_errors, scores_parts=True, better="lower"
+)
 MN_LOG_LOSS = Metric(
     "mn_log_loss",
     "prob",
     _log_loss,
     shares=partial(share_of_errors, cost=-np.log(_EPSILON)),
     scores_parts=True,
+    better="lower",
 )
 ROC_AUC = Metric(
     "roc_auc",
@@ -236,6 +239,7 @@ ROC_AUC = Metric(
     "hand_till",
     undefined_when="only one class occurs",
     shares=_share_of_pairs,
+    better="higher",
 )
 PR_AUC = Metric(
     "pr_auc",
@@ -245,6 +249,7 @@ PR_AUC = Metric(
     True,
     "the event never occurs",
     shares=_share_of_events,
+    better="higher",
 )
 
 
