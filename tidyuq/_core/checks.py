@@ -3,13 +3,15 @@
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
 
 type Levels = float | Sequence[float]
+type Side = Literal["both", "lower", "upper"]
+"""Which bounds an interval has. One alone takes all of the misses, and the other is infinite."""
 
 
 def show(value: object) -> str:
@@ -76,6 +78,11 @@ def check_levels(level: Levels) -> list[float]:
     if not levels:
         raise TidyuqError("`level` is an empty list. Give at least one level, such as 0.95.")
     return list(dict.fromkeys(levels))
+
+
+def check_side(side: Side) -> Side:
+    """`side`, if it is one."""
+    return check_choice(side, "side", ("both", "lower", "upper"))
 
 
 def check_instance[T](value: object, kind: type[T], argument: str, expected: str) -> T:
