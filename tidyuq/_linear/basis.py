@@ -47,7 +47,7 @@ class Coordinates:
 
     def determines(self, x: Floats) -> Bools:
         """The rows whose prediction does not depend on how collinear columns share an effect."""
-        return np.ones(len(x), bool) if self.span is None else self.span.holds(x)
+        return np.ones(len(x), bool) if self.span is None else self.span.holds(self._terms(x))
 
     @property
     def rank(self) -> int:
@@ -55,7 +55,7 @@ class Coordinates:
 
     def project(self, x: Floats) -> Floats:
         """Rows of a design in the basis."""
-        return linear_predictor(x, self.to_coefficients.T, self.intercept).T
+        return linear_predictor(self._terms(x), self.to_coefficients.T, self.intercept).T
 
     def without(self, directions: Floats, coefficients: Floats) -> tuple[Floats, Bools]:
         """For rows that do not span these directions: the least-norm fit, and what is estimable."""
@@ -66,6 +66,10 @@ class Coordinates:
         slopes = slice(self.intercept, None)
         amounts = np.linalg.lstsq(moves[slopes], coefficients[slopes], rcond=1e-14)[0]
         return coefficients - moves @ amounts, self.estimable & ~free
+
+    def _terms(self, x: Floats) -> Floats:
+        """Without any offset."""
+        return x[:, : len(self.estimable) - self.intercept]
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +134,14 @@ def inverse_root(definite: Floats) -> Floats:
 
 
 def linear_predictor(x: Floats, coefficients: Floats, intercept: bool) -> Floats:
-    """x @ coefficients, for one vector of coefficients or a block of them (fits × rows)."""
-    values: Floats = coefficients[..., intercept:] @ x.T
+    """x @ coefficients, for one vector of coefficients or a block of them (fits × rows).
+
+    If `x` has one column more than there are slopes, that is an offset, whose slope is 1.
+    """
+    slopes = coefficients[..., intercept:]
+    if x.shape[1] == slopes.shape[-1] + 1:
+        slopes = np.concatenate([slopes, np.ones((*slopes.shape[:-1], 1))], axis=-1)
+    values: Floats = slopes @ x.T
     if intercept:
         values += coefficients[..., :1]
     return values

@@ -104,7 +104,9 @@ class Firth:
     @cached_property
     def _top(self) -> _Points:
         regression = self.regression
-        start = regression.basis.vectors @ regression.family.start(regression.y)
+        start = regression.basis.vectors @ regression.less_offset(
+            regression.family.start(regression.y)
+        )
         return self._climb(self._at(start[None]))
 
     def _climb(self, points: _Points, normals: Floats | None = None) -> _Points:
@@ -131,7 +133,7 @@ class Firth:
 
     def _at(self, places: Floats) -> _Points:
         basis, family, y = self.regression.basis, self.regression.family, self.regression.y
-        eta = places @ basis.vectors
+        eta = self.regression.likelihood.eta(places)
         means = family.mean(eta)
         curvatures = self.counts * family.variance(means)
         sizes, directions = np.linalg.eigh(basis.grams(curvatures))

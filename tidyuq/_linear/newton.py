@@ -28,6 +28,14 @@ class Likelihood:
     basis: Basis
     y: Floats
     family: Family
+    offset: Floats | None = None
+
+    def eta(self, points: Floats, rows: slice = slice(None)) -> Floats:
+        """The linear predictor of some rows, at one point or at each of several."""
+        values: Floats = points @ self.basis.vectors[:, rows]
+        if self.offset is not None:
+            values += self.offset[rows]
+        return values
 
     def derivatives(self, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The score and information of each weight vector at its point, or all at one point."""
@@ -66,13 +74,12 @@ class Likelihood:
                 break
         return points, converged
 
-    def maximise(self, weights: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
+    def maximise(self, weights: Floats, start: Floats) -> tuple[Floats, bool]:
         """Newton's method with step halving, for one weight vector; also whether it converged.
 
         Where the likelihood has no maximum (separation), it stops once nothing more is gained.
         """
-        vectors = self.basis.vectors
-        point = vectors @ self.family.start(self.y) if start is None else start
+        vectors, point = self.basis.vectors, start
         previous = np.zeros_like(point)
         for _ in range(_CAREFUL_ITERATIONS):
             (score,), (information,) = self.derivatives(point[None], weights[None])
@@ -102,7 +109,7 @@ class Likelihood:
 
     def log_likelihood(self, point: Floats, weights: Floats) -> float:
         """The log-likelihood, up to a constant."""
-        eta = point @ self.basis.vectors
+        eta = self.eta(point)
         return float(weights @ (self.y * eta - self.family.cumulant(eta)))
 
     def _chord_steps(
@@ -136,7 +143,7 @@ class Likelihood:
             at = points if len(points) == 1 else points[fits]
             for rows in blocks(n, fits.stop - fits.start, 4 * CACHE_CELLS):
                 tile = weights[fits, rows]
-                mean = self.family.mean(at @ vectors[:, rows])
+                mean = self.family.mean(self.eta(at, rows))
                 if information is not None:
                     information[fits] += self.basis.grams(tile * self.family.variance(mean), rows)
                 residuals = np.subtract(self.y[rows], mean, out=mean)

@@ -100,17 +100,33 @@ class Regression:
     family: Family = GAUSSIAN
     intercept: bool = True
     ridge: float = 0.0
+    has_offset: bool = False
+    """Whether the last column of `x` is an offset, which has no coefficient."""
+
+    @property
+    def terms(self) -> Floats:
+        """The columns that have a coefficient."""
+        return self.x[:, :-1] if self.has_offset else self.x
+
+    @property
+    def offset(self) -> Floats | None:
+        """What a row's linear predictor has beside its part in the span of `basis`."""
+        return self.x[:, -1] if self.has_offset else None
+
+    def less_offset(self, eta: Floats) -> Floats:
+        """The part of each row's linear predictor that the coefficients must give."""
+        return eta if self.offset is None else eta - self.offset
 
     @cached_property
     def basis(self) -> Basis:
         # A basis of rows has no coordinate for the intercept alone, which ridge must leave free.
         wide = None if self.ridge else self.independent_rows
-        return (wide and wide.basis()) or orthogonalise(self.x, self.intercept)
+        return (wide and wide.basis()) or orthogonalise(self.terms, self.intercept)
 
     @cached_property
     def independent_rows(self) -> IndependentRows | None:
         """The design in the form that suits it best, if it is wide and has full rank."""
-        return IndependentRows.of(self.x, self.intercept)
+        return IndependentRows.of(self.terms, self.intercept)
 
     def on(self, rows: Ints) -> Regression:
         """The same model with some of the rows."""
@@ -130,17 +146,17 @@ class Regression:
             converged = True
         else:
             if coordinates.rank == len(self.y):  # each row is fitted by itself
-                point = self.basis.vectors @ self.family.saturated(self.y)
+                point = self.basis.vectors @ self.less_offset(self.family.saturated(self.y))
                 converged = not self._is_on_boundary.any()
             else:
                 point, converged = (
                     self._full_fit
                     if (weights == 1).all()
-                    else self._likelihood.maximise(weights, self._start)
+                    else self.likelihood.maximise(weights, self._start)
                 )
                 if not converged and (found := self._without_certain_rows(point, weights)):
                     return replace(found, residual_df=residual_df)
-            information = self._likelihood.derivatives(point[None], weights[None])[1][0]
+            information = self.likelihood.derivatives(point[None], weights[None])[1][0]
             dispersion = 1.0
         coefficients = coordinates.to_coefficients @ point
         return Solution(coefficients, coordinates, information, dispersion, residual_df, converged)
@@ -178,11 +194,11 @@ class Regression:
         if not wide and len(self.y) and (isinstance(self.family, Gaussian) or self._has_maximum):
             fits = self._solve_together(weights)
         else:
-            width = self.intercept + self.x.shape[1]
+            width = self.intercept + self.terms.shape[1]
             fits = Solutions.unsolved(len(weights), width)
         is_done = fits.converged
         if wide:
-            targets = self.family.saturated(self.y)
+            targets = self.less_offset(self.family.saturated(self.y))
             fits.coefficients[:], is_done = wide.fit_each(targets, weights, self.ridge)
             fits.converged[:] = is_done & ~weights[:, self._is_on_boundary].any(axis=1)
         is_done = is_done & ~self._lacks_the_huge_outcomes(weights)
@@ -200,7 +216,7 @@ class Regression:
             information, solved, lost = self._squares.invertible_grams(weights)
             points = self._squares.minimise_each(information, weights)
         else:
-            points, solved = self._likelihood.maximise_each(self._full_fit[0], weights)
+            points, solved = self.likelihood.maximise_each(self._full_fit[0], weights)
 
         coefficients = points @ coordinates.to_coefficients.T
         estimable = np.tile(coordinates.estimable, (len(weights), 1))
@@ -274,7 +290,7 @@ class Regression:
         An extreme row, such as one with a code for "unknown", dominates the basis and rounds the
         others away. If it is fitted exactly, the maximum is that of the other rows.
         """
-        is_certain = self._is_certain(point @ self.basis.vectors)
+        is_certain = self._is_certain(self.likelihood.eta(point))
         if not 0 < is_certain.sum() <= len(self.y) / 2:
             return None
         others = self.on(np.flatnonzero(~is_certain))
@@ -295,12 +311,12 @@ class Regression:
         return np.asarray(self.family.variance(self.y) == 0)
 
     @cached_property
-    def _likelihood(self) -> Likelihood:
-        return Likelihood(self.basis, self.y, self.family)
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.basis, self.y, self.family, self.offset)
 
     @cached_property
     def _squares(self) -> _SumOfSquares:
-        return _SumOfSquares(self.basis, self.y, self.ridge, self._start)
+        return _SumOfSquares(self.basis, self.less_offset(self.y), self.ridge, self._start)
 
     @cached_property
     def _start(self) -> Floats:
@@ -310,14 +326,14 @@ class Regression:
         if stride > 1 and not isinstance(self.family, Gaussian):
             sample = replace(self, x=self.x[::stride], y=self.y[::stride]).solve()
             if sample.converged and sample.coordinates.rank == len(vectors):
-                return vectors @ linear_predictor(self.x, sample.coefficients, self.intercept)
-        return vectors @ self.family.start(self.y)
+                return vectors @ linear_predictor(self.terms, sample.coefficients, self.intercept)
+        return vectors @ self.less_offset(self.family.start(self.y))
 
     @cached_property
     def _has_maximum(self) -> bool:
         """Whether the likelihood of all rows has a maximum. If not, no full-rank subset's has."""
         # More columns than rows, or a level with one outcome, show that without a fit.
-        x, is_binary = self.x, isinstance(self.family, Binomial)
+        x, is_binary = self.terms, isinstance(self.family, Binomial)
         outcomes = np.array([self.y, 1 - self.y] if is_binary else [self.y])
         if len(x) <= x.shape[1] or x[:, (outcomes @ x == 0).any(axis=0)].any():
             return False
@@ -326,4 +342,4 @@ class Regression:
     @cached_property
     def _full_fit(self) -> tuple[Floats, bool]:
         """The fit to all rows, which every resample's fit is near, and whether it converged."""
-        return self._likelihood.maximise(np.ones(len(self.y)), self._start)
+        return self.likelihood.maximise(np.ones(len(self.y)), self._start)

@@ -1,6 +1,7 @@
 """The design matrix of a formula, with R's rules for coding categories."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, chain, product
@@ -90,6 +91,7 @@ class Design(Encoder):
     """For each column of a level that the fit has no row of, the columns that share its value."""
     mean_levels: dict[tuple[str, ...], Floats] = field(default_factory=dict)
     """By their labels, the dummies that stand in for a reference level that the fit lacks."""
+    offsets: tuple[Factor, ...] = ()
 
     @classmethod
     def of(cls, terms: Terms, table: Table, usable: Bools) -> Self:
@@ -119,11 +121,15 @@ class Design(Encoder):
         labels = tuple(label for term in layout for label in term.labels)
         columns, coded = used_columns(terms), _categories(layout)
         units = kinds_of_time(table, [name for name in columns if name not in coded])
-        return cls(columns, labels, terms.intercept, layout, units)
+        return cls(columns, labels, terms.intercept, layout, units, offsets=terms.offsets)
 
     def check_comparisons(self, table: Table) -> None:
         for factor in self._computed_factors:
             check_comparisons(factor, table)
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.offsets)
 
     @cached_property
     def learns(self) -> bool:
@@ -135,10 +141,8 @@ class Design(Encoder):
 
     def learn(self, table: Table) -> Self:
         learnt = replace(self, states={})
-        for term in self.layout:
-            for part in term.parts:
-                if learns(part.factor):
-                    evaluate(part.factor, table, learnt.states)
+        for factor in filter(learns, self._computed_factors):
+            evaluate(factor, table, learnt.states)
         return learnt
 
     @property
@@ -197,10 +201,10 @@ class Design(Encoder):
         plain = self._plain_columns
         x, missing = table.matrix_in_place(list(plain.values()))
         encoded = Encoded(x, missing)
-        if len(plain) == len(self.layout):
+        if len(plain) == len(self.layout) and not self.offsets:
             return encoded
 
-        whole = np.empty((len(table), len(self.terms)), order="F")
+        whole = np.empty((len(table), len(self.terms) + self.has_offset), order="F")
         whole[:, list(plain)] = x
         for start, term in zip(self._starts, self.layout, strict=True):
             if term.plain_column is None:
@@ -212,12 +216,14 @@ class Design(Encoder):
         for lacking, others in self.stand_ins.items():
             whole[:, others] += whole[:, [lacking]] / len(others)
             whole[:, lacking] = 0
+        if self.offsets:
+            whole[:, -1], encoded = with_offset(encoded, self.offsets, table, self.states)
         return replace(encoded, x=whole)
 
     @cached_property
     def _computed_factors(self) -> list[Factor]:
         """The distinct factors that are more than a column."""
-        factors = (part.factor for term in self.layout for part in term.parts)
+        factors = [*(part.factor for term in self.layout for part in term.parts), *self.offsets]
         return list({one.label: one for one in factors if one.column is None}.values())
 
     @cached_property
@@ -253,8 +259,22 @@ class Design(Encoder):
 
 def used_columns(terms: Terms) -> tuple[Name, ...]:
     """The table's columns that the terms read."""
-    factors = (factor for factors in terms.products for factor in factors)
+    return columns_of([*chain(*terms.products), *terms.offsets])
+
+
+def columns_of(factors: Iterable[Factor]) -> tuple[Name, ...]:
     return tuple(dict.fromkeys(name for factor in factors for name in factor.columns.values()))
+
+
+def with_offset(
+    encoded: Encoded, offsets: Sequence[Factor], table: Table, states: States
+) -> tuple[Floats, Encoded]:
+    """The sum of the offsets, and the input with a record of where that is missing."""
+    offset = np.add.reduce([evaluate(factor, table, states)[:, 0] for factor in offsets])
+    if (lacking := np.isnan(offset)).any():
+        missing = encoded.missing | table.missing_by_column(columns_of(offsets))
+        encoded = replace(encoded, missing=missing, lacks_offset=lacking)
+    return offset, encoded
 
 
 def _categories(layout: list[_Term]) -> set[Name]:

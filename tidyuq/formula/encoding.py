@@ -18,7 +18,10 @@ from tidyuq._frames import Backend, Name, Table
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
-    """A model's input: a matrix, or a table of raw columns. It may share the table's memory."""
+    """A model's input: a matrix, or a table of raw columns. It may share the table's memory.
+
+    Any offset is the last column, so that whatever takes rows of the input takes theirs with them.
+    """
 
     x: Floats | Table
     missing: dict[Name, Bools]
@@ -28,6 +31,8 @@ class Encoded:
     """
     unseen: dict[Name, tuple[Bools, list[Any]]] = field(default_factory=dict)
     """For each column that has unseen levels, where and which."""
+    lacks_offset: Bools | None = None
+    """The rows whose offset is missing, if there are any. No model takes those."""
 
     def __len__(self) -> int:
         return len(self.x)
@@ -50,6 +55,7 @@ class Encoded:
         """The rows that a model can predict."""
         masks = [mask for mask, _ in self.unseen.values()]
         masks += [] if accepts_missing else list(self.missing.values())
+        masks += [] if self.lacks_offset is None else [self.lacks_offset]
         return ~np.logical_or.reduce(masks) if masks else np.ones(len(self), bool)
 
 
@@ -64,6 +70,11 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, table: Table) -> Encoded:
         """The model's input for every row."""
+
+    @property
+    def has_offset(self) -> bool:
+        """Whether the input has a column after those of `terms`, which holds the offset."""
+        return False
 
     @property
     def learns(self) -> bool:

@@ -25,6 +25,7 @@ _UFUNCS = "log log2 log10 log1p exp expm1 sqrt square abs sign sin cos tan tanh 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in [*_UFUNCS.split(), "minimum", "maximum", "power"]},
     "I": lambda x: x,
+    "offset": lambda x: np.reshape(x, len(x)),
     "as_numeric": lambda x: x,
     "round": lambda x, digits=0: np.round(x, digits),
     "clip": lambda x, low, high: np.clip(x, low, high),

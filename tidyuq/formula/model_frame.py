@@ -102,7 +102,7 @@ class ModelFrame:
         frame = replace(self, table=table, y=y, weights=weights, usable=usable)
         if keeps_predictors:
             vars(frame)["encoded"] = self.encoded  # fills the cache
-        if self.encoded.unseen:
+        if self.encoded.unseen or self.encoder.has_offset:
             usable &= frame.encoded.predictable(self.accepts_missing)
         return frame
 

@@ -49,6 +49,10 @@ class Factor:
             self.columns[self.code.id] if isinstance(self.code, ast.Name) and self.columns else None
         )
 
+    @property
+    def is_offset(self) -> bool:
+        return isinstance(self.code, ast.Call) and getattr(self.code.func, "id", "") == "offset"
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -56,6 +60,8 @@ class Terms:
 
     products: list[tuple[Factor, ...]]
     intercept: bool
+    offsets: tuple[Factor, ...] = ()
+    """The terms written as `offset(...)`, which are not among `products`."""
 
     @classmethod
     def of_columns(cls, names: Sequence[Name]) -> Self:
@@ -126,7 +132,15 @@ class Formula:
                 raise TidyuqError(
                     f"{subject} uses the outcome, which cannot be a predictor. Remove it."
                 )
-        return Terms(sorted(products, key=len), ["1"] in sources)
+        offsets = tuple(first for first, *rest in products if first.is_offset and not rest)
+        products = [product for product in products if product[0] not in offsets or product[1:]]
+        is_crossed = any(one.is_offset for product in products for one in product)
+        if is_crossed or len(offsets) != len(re.findall(r"\boffset\s*\(", safe)):
+            raise TidyuqError(
+                f"In {show(self.text)}, each offset must be a term of its own that is added once, "
+                "as in `y ~ x + offset(log(years))`. To subtract one, write `+ offset(-z)`."
+            )
+        return Terms(sorted(products, key=len), ["1"] in sources, offsets)
 
     def _alias(self, token: re.Match[str], aliases: dict[str, str], table: Table) -> str:
         word, following = token["word"], token["next"]

@@ -139,7 +139,7 @@ class OfCoefficients(Statistic):
         assert self._plain is not None
         frame, regression, rows = fits.frame, self._plain.regression, self._rows
         if fits.attempts[position].error is not None:
-            return np.full(regression.intercept + regression.x.shape[1], np.nan)
+            return np.full(regression.intercept + regression.terms.shape[1], np.nan)
         copies = fits.splits.scheme.weights(fits.splits.numbers[[position]], rows)[0]
         drawn, clusters = np.flatnonzero(copies), self._plain.clusters
         encoder = frame.encoder.learn(frame.predictors(np.repeat(rows, copies.astype(np.intp))))
@@ -181,7 +181,7 @@ class OfCoefficients(Statistic):
         if isinstance(outcome, Classes):
             y, families = np.asarray(y == outcome.event, float), [BINOMIAL]
         for family in families:
-            regression = Regression(x, y, family, intercept)
+            regression = Regression(x, y, family, intercept, has_offset=frame.encoder.has_offset)
             if _is_maximum(regression, weights, found.estimates[0]):
                 return regression
         return None

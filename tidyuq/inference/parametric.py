@@ -15,7 +15,7 @@ from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed
 from tidyuq._frames import Frame, Name, Table
-from tidyuq._linear.basis import orthogonalise
+from tidyuq._linear.regression import Regression
 from tidyuq.predictions import Classes, Numeric, Outcome
 from tidyuq.resampling.scheme import Altering, scheme_seed
 from tidyuq.resampling.schemes.folds import deal
@@ -106,8 +106,11 @@ def _residuals(
     """
     y, x = prepared.frame.y[rows], prepared.frame.encoded.x
     if isinstance(x, np.ndarray) and x.shape[1] <= len(rows) and np.isfinite(x[rows]).all():
-        basis = orthogonalise(x[rows], prepared.frame.encoder.intercept).vectors
-        if np.allclose((basis @ y) @ basis, means, rtol=1e-9, atol=1e-7 * y.std()):
+        encoder = prepared.frame.encoder
+        line = Regression(x[rows], y, intercept=encoder.intercept, has_offset=encoder.has_offset)
+        basis = line.basis.vectors
+        fitted = (basis @ line.less_offset(y)) @ basis
+        if np.allclose(fitted, line.less_offset(means), rtol=1e-9, atol=1e-7 * y.std()):
             freedom = 1 - np.einsum("ij,ij->j", basis, basis)
             freedom[freedom < 1e-8] = 0  # a row that decides its own fit shows nothing of the noise
             if not freedom.any():

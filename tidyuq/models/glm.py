@@ -43,6 +43,10 @@ class Glm(Model, Pipeable):
     def accepts_weights(self) -> bool:
         return True
 
+    @property
+    def accepts_offset(self) -> bool:
+        return True
+
     def __repr__(self) -> str:
         return self.name
 
@@ -54,7 +58,9 @@ class Glm(Model, Pipeable):
             )
         if not training.coefficient_names:
             raise TidyuqError("The formula has neither terms nor an intercept. Add one.")
-        return Regression(training.x, y, self.likelihood, training.intercept)
+        return Regression(
+            training.x, y, self.likelihood, training.intercept, has_offset=training.has_offset
+        )
 
     def fit(self, training: TrainingSet) -> FittedGlm:
         solution = solve_weighted(self._regression(training), training)

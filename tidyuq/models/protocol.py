@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from tidyuq._core.checks import counted, listing
+from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Array, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._frames import Name, Table
+from tidyuq.formula.design import Design
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.formula.parse import Terms
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.predictions import Classes, Estimates, Mode, Outcome, PredictionType, Weights
@@ -33,6 +35,9 @@ class TrainingSet:
     ``x`` is a matrix of floats whose columns are ``terms``, with none for the ``intercept``.
     ``y`` holds numbers, after any transform in the formula, or positions in ``classes.names``.
     ``weights`` is an array or None, and ``seed`` is for all that the fit draws at random.
+
+    If ``has_offset``, then ``x`` has one more column, here and at prediction. It is to be added to
+    the linear predictor as it is.
     """
 
     x: Any
@@ -50,13 +55,22 @@ class TrainingSet:
     table: Table | None = None
     scheme: Scheme | None = None
     """The user's frame and the splits that these rows come from, for `units`."""
+    has_offset: bool = False
 
     @classmethod
     def of(cls, frame: ModelFrame, rows: Ints, x: object, seed: int = 0) -> Self:
         """Some usable rows of a model frame, whose input is `x`, with no weights."""
         encoder = frame.encoder
         return cls(
-            x, frame.y[rows], None, rows, encoder.terms, encoder.intercept, frame.outcome, seed
+            x,
+            frame.y[rows],
+            None,
+            rows,
+            encoder.terms,
+            encoder.intercept,
+            frame.outcome,
+            seed,
+            has_offset=encoder.has_offset,
         )
 
     @cached_property
@@ -173,6 +187,7 @@ class Model(ABC):
     - ``mode``: ``"regression"`` or ``"classification"``. By default the outcome's dtype decides.
     - ``accepts_weights``: whether `fit` honours ``weights``. If not, weights are refused.
     - ``accepts_missing``: whether ``x`` may hold NaN. If not, such rows are left out.
+    - ``accepts_offset``: whether it honours a formula's ``offset()``. If not, that is refused.
 
     Examples
     --------
@@ -213,6 +228,10 @@ class Model(ABC):
     def accepts_missing(self) -> bool:
         return False
 
+    @property
+    def accepts_offset(self) -> bool:
+        return False
+
     def for_outcome(self, table: Table, name: Name) -> Self:
         """This model, settled for an outcome whose values decide what it predicts."""
         return self
@@ -227,6 +246,25 @@ class Model(ABC):
 
     def check_refits(self) -> None:  # noqa: B027
         """Raise if fitting would not start from scratch, as resampling needs."""
+
+
+def design_for(model: Model, terms: Terms, table: Table, usable: Bools) -> Design:
+    """The design of a formula, in a form that the model takes."""
+    if terms.offsets and not model.accepts_offset:
+        raise TidyuqError(
+            f"{model.name} takes no offset, so it cannot honour {show(terms.offsets[0].label)}. "
+            "Use `tq.poisson_reg()` or another built-in model, statsmodels' GLM or a boosting "
+            "library; or make it a predictor."
+        )
+    return Design.of(terms, table, usable)
+
+
+def split_offset(x: Any, has_offset: bool) -> tuple[Any, Floats | None]:
+    """A model's input, as a matrix or a pandas frame, without its offset; and that offset."""
+    if not has_offset:
+        return x, None
+    cells = getattr(x, "iloc", x)
+    return cells[:, :-1], np.asarray(cells[:, -1], float)
 
 
 def no_coefficients(name: str) -> TidyuqError:

@@ -194,7 +194,8 @@ class LinearSolver:
         columns, altered = self.frame.encoder.columns_of_terms, frozenset(scheme.altered)
         moves = np.array([one <= altered for one in columns], bool)
         stays = np.array([one.isdisjoint(altered) for one in columns], bool)
-        (n, p), is_plain = self.regression.x.shape, self._rows is None and not self.regression.ridge
+        n, p = self.regression.x.shape
+        is_plain = self._rows is None and not (self.regression.ridge or self.regression.has_offset)
         if not (is_plain and n > p and moves.any() and (moves | stays).all()):
             return None
         permuted, parts = Permuted(self.regression, moves, self._weights), []

@@ -1,5 +1,6 @@
 """statsmodels model classes and their results."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from tidyuq._frames import Name, Table, backend_named
 from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
-from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
+from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet, split_offset
 from tidyuq.models.statsmodels.classes import (
     are_proportions,
     derives_from,
@@ -70,13 +71,18 @@ class StatsmodelsModel(Model):
         # OLS derives from WLS, but ignores weights.
         return derives_from(kind, "GLM", "WLS") and not derives_from(kind, "OLS")
 
+    @property
+    def accepts_offset(self) -> bool:
+        return "offset" in inspect.signature(self.constructor.func).parameters
+
     def fit(self, training: TrainingSet) -> FittedStatsmodels:
         pandas = backend_named("pandas")
         is_binary = training.classes is not None and not self._is_multinomial
         y = training.events(self.name) if is_binary else training.y
-        columns = with_constant(training.x, 0 if training.intercept else None).T
+        x, offset = split_offset(training.x, training.has_offset)
+        columns = with_constant(x, 0 if training.intercept else None).T
         exog = pandas.build(dict(zip(training.coefficient_names, columns, strict=True)))
-        results, has_errors = self._results(y, exog, training)
+        results, has_errors = self._results(y, exog, offset, training)
         present = None if is_binary or training.classes is None else np.unique(training.y).tolist()
         return FittedStatsmodels(
             results,
@@ -85,11 +91,15 @@ class StatsmodelsModel(Model):
             present,
             weighting=training.weighting,
             has_errors=has_errors,
+            has_offset=training.has_offset,
         )
 
-    def _results(self, y: Any, exog: Any, training: TrainingSet) -> tuple[Any, bool]:
+    def _results(
+        self, y: Any, exog: Any, offset: Floats | None, training: TrainingSet
+    ) -> tuple[Any, bool]:
         """The fit, and whether its standard errors suit the weights."""
         (construct, of_fit), weights = self._arguments, training.weights
+        construct = construct if offset is None else partial(construct, offset=offset)
         is_glm = derives_from(self.constructor.func, "GLM")
         if weights is None:
             return construct(y, exog).fit(**of_fit), True
@@ -125,6 +135,7 @@ class FittedStatsmodels(FittedModel):
     """Set if its weights are a workflow's. To statsmodels, those of a WLS are precisions."""
     has_errors: bool = True
     """False where its own standard errors take weights for what they are not."""
+    has_offset: bool = False
 
     @property
     def native(self) -> Any:
@@ -147,12 +158,19 @@ class FittedStatsmodels(FittedModel):
 
         return statsmodels_distributions(self, of_mean)
 
-    def predict(self, x: Any) -> Floats:
+    def arguments(self, x: Any) -> tuple[Any, dict[str, Floats]]:
+        """New rows as the `exog` and keywords of the results' `predict` and `get_prediction`."""
+        x, offset = split_offset(x, self.has_offset)
         if isinstance(x, np.ndarray):
             x = with_constant(x, self.constant_at)
         else:
             x = x.reset_index(drop=True)  # statsmodels aligns on the index
-        values = np.asarray(self.model.predict(x, **inflation_inputs(self.model.model, x)), float)
+        further = inflation_inputs(self.model.model, x)
+        return x, further if offset is None else further | {"offset": offset}
+
+    def predict(self, x: Any) -> Floats:
+        exog, further = self.arguments(x)
+        values = np.asarray(self.model.predict(exog, **further), float)
         if values.ndim > 1 and self.multinomial_codes is None:
             raise TidyuqError(
                 f"{type(self.model.model).__name__} predicts several values for each row. Use a "
