@@ -186,7 +186,6 @@ def test_a_model_gives_its_own_distribution(kind, variance):
     ("formula", "model", "rows", "message"),
     [
         ("y ~ x1", Ridge(), 40, "int_conformal_split"),
-        ("count ~ x1", tq.poisson_reg(), 40, 'type="conf_int"'),
         ("event ~ x1", tq.logistic_reg(), 40, "set_conformal"),
         ("y ~ x1 + x2", tq.linear_reg(), 3, "as many free coefficients as rows"),
     ],

@@ -1,26 +1,21 @@
 """Intervals from a model's own assumptions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
+
+import numpy as np
 
 from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats
 from tidyuq._frames import Table
-from tidyuq.intervals.base import (
-    Intervals,
-    LevelPredictor,
-    intervals_within_range,
-    require_numeric,
-    with_interval,
-)
-from tidyuq.predictions import Numeric, Predictions
+from tidyuq.intervals.base import least_outcome, require_numeric
+from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
+from tidyuq.predictions import Numeric
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
 
 @dataclass(frozen=True, eq=False)
-class Analytic(LevelPredictor):
+class Analytic(DistributionPredictor):
     """A fit that has a distribution for new outcomes, or for their means."""
 
     fit: FittedWorkflow
@@ -31,24 +26,17 @@ class Analytic(LevelPredictor):
         kind = "confidence" if self.of_mean else "prediction"
         return f"analytic {kind} intervals of {self.fit.description}"
 
-    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
-        fit, distributions = self.fit, self.fit.fitted.distributions(of_mean=self.of_mean)
-        assert distributions is not None
-        tails = [(1 + sign * level) / 2 for level in levels for sign in (-1, 1)]
-
-        def summarise(x: Any) -> list[Floats]:
-            found = distributions(x)
-            return [found.centre, *map(found.quantile, tails)]
-
-        centre, *ends = fit.where_predictable(fit.encode(table), 1 + len(tails), summarise)
-        rows = Predictions.of_new_rows(fit.outcome, {}, table)
-        return [
-            with_interval(rows, centre, lower, upper, level)
-            for level, lower, upper in zip(levels, ends[::2], ends[1::2], strict=True)
-        ]
+    def distributions(self, table: Table) -> RowDistributions:
+        fit, of_rows = self.fit, self.fit.fitted.distributions(of_mean=self.of_mean)
+        assert of_rows is not None
+        encoded = fit.encode(table)
+        rows = np.flatnonzero(encoded.predictable(fit.accepts_missing))
+        chosen = None if len(rows) == len(table) else rows
+        parts = [(rows, of_rows(encoded.rows(chosen)))] if len(rows) else []
+        return RowDistributions(fit.outcome, len(table), parts, least_outcome(fit))
 
 
-def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int") -> Intervals:
+def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int") -> Distributions:
     """Intervals that follow from the model itself. They hold only as far as the model is right.
 
     - Least squares (`linear_reg`, ``LinearRegression``, statsmodels' OLS) gives t intervals on
@@ -58,6 +46,10 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
       Where the noise differs between rows, `int_boot_conf` covers the mean better.
     - Generalised linear models give Wald intervals for the mean or the class probability, made on
       the scale of the link. They hold in large samples.
+    - Poisson models give intervals of whole counts, which cover at least as often as asked, and
+      statsmodels' gamma GLM intervals of amounts. Both add the variance of the estimated mean,
+      but for ``PoissonRegressor``, which does not know it. Real counts often scatter more than a
+      Poisson model allows: check with `plot_pit`.
     - Models with ``return_std`` (``BayesianRidge``, Gaussian processes; also at the end of a
       pipeline) and ensembles give normal intervals, and NGBoost the quantiles of its own
       distribution. These state the model's belief, and guarantee no coverage. A Gaussian process's
@@ -74,8 +66,9 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
 
     Returns
     -------
-    Intervals
-        For a classifier, its columns are ``.pred_<class>`` with ``_lower`` and ``_upper``.
+    Distributions
+        Intervals that also have ``quantile`` and ``cdf``, if the outcome is a number. For a
+        classifier, the columns are ``.pred_<class>`` with ``_lower`` and ``_upper``.
 
     Examples
     --------
@@ -98,7 +91,7 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
     if workflow.fitted.distributions(of_mean=of_mean) is not None:
         if not of_mean:
             require_numeric(workflow.outcome)
-        return intervals_within_range(Analytic(workflow, of_mean), workflow)
+        return Distributions(Analytic(workflow, of_mean))
     if of_mean:
         remedy = "`int_boot_conf`"
     elif isinstance(workflow.outcome, Numeric):

@@ -118,7 +118,7 @@ class _WithOwnSpread:
         found = Predictions.of_new_rows(fit.outcome, fit.estimates(encoded, ["numeric"]), table)
         if distributions is None:
             return found
-        (sd,) = fit.where_predictable(encoded, 1, lambda x: distributions(x).sd)
+        (sd,) = fit.where_predictable(encoded, 1, lambda x: distributions(x).spread)
         # A model that interpolates has an sd of 0 at a point that it has seen.
         return found.with_estimates({"spread": np.maximum(sd, 1e-150)})
 

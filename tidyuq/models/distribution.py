@@ -1,6 +1,7 @@
-"""What a model itself says about how far off its predictions may be."""
+"""Predictive distributions, and those that follow from a model's own assumptions."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._linear.basis import Coordinates, linear_predictor
-from tidyuq._linear.families import Family, Gaussian
+from tidyuq._linear.families import Family, Gaussian, Poisson
 from tidyuq._linear.solutions import Solution
 
 NO_NOISE_LEFT = (
@@ -21,25 +22,165 @@ NO_NOISE_LEFT = (
 )
 
 
+# Integrals over a distribution run this many normal standard deviations each way.
+_REACH = 6.0
+_NODES_PER_SIDE = 32
+_MOST_COUNTS = 512
+
+type Nodes = tuple[Floats, Floats, Floats]
+"""Points of a quadrature, for nodes × rows: values, their cumulative probabilities and weights."""
+
+
 @dataclass(frozen=True, eq=False)
-class Distribution:
-    """One distribution for each of some rows: of a new outcome, or of its mean."""
+class Distribution(ABC):
+    """One distribution for each of some rows, on the model's scale: of an outcome or its mean."""
 
     centre: Floats
-    sd: Floats
-    quantile: Callable[[float], Floats]
+    spread: Floats
+    """The standard deviation, or what a conformal score is divided by."""
+
+    @abstractmethod
+    def quantile(self, probability: float) -> Floats: ...
+
+    @abstractmethod
+    def cdf(self, y: Floats) -> Floats:
+        """The probability of at most each row's `y`."""
+
+    @abstractmethod
+    def nodes(self, y: Floats) -> Iterator[Nodes]:
+        """A quadrature for functions that are smooth but for a kink at `y`, in blocks."""
+
+    def jump(self, y: Floats) -> tuple[Floats, Floats]:
+        """The foot and the top of the cdf's step at `y`. A uniform draw between them is the PIT."""
+        height = self.cdf(y)
+        return height, height
+
+    def crps(self, y: Floats) -> Floats:
+        """The continuous ranked probability score of each row's outcome."""
+        return crps_from(self.nodes(y), y)
+
+
+def crps_from(nodes: Iterator[Nodes], y: Floats) -> Floats:
+    """Twice the pinball loss, integrated over all probabilities (Laio and Tamea 2007)."""
+    total = np.zeros(len(y))
+    for values, probabilities, weights in nodes:
+        total += (weights * pinball_loss(y, values, probabilities)).sum(axis=0)
+    return 2 * total
+
+
+def pinball_loss(y: Floats, quantiles: Floats, probabilities: Floats | float) -> Floats:
+    return np.asarray((y - quantiles) * (probabilities - (y < quantiles)))
+
+
+def nodes_of_steps(ascending: Floats, weights: Floats, before: Floats | float = 0.0) -> Nodes:
+    """For atoms along the first axis. The loss is linear in a step, so its middle is exact."""
+    return ascending, before + np.cumsum(weights, axis=0) - weights / 2, weights
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous(Distribution):
+    """Given by its quantile function, which takes one probability or one for each row."""
+
+    inverse: Callable[[Any], Floats]
+    direct: Callable[[Floats], Floats] | None = None
+    """The cdf, where it is known."""
+
+    def quantile(self, probability: float) -> Floats:
+        return self.inverse(probability)
+
+    def cdf(self, y: Floats) -> Floats:
+        if self.direct is not None:
+            return self.direct(y)
+        found = np.full(len(y), 0.5)
+        for halvings in range(2, 50):
+            found += np.sign(y - self.inverse(found)) / 2**halvings
+        return found
+
+    def nodes(self, y: Floats) -> Iterator[Nodes]:
+        """Gauss-Legendre on each side of `y`, over the normal scores of the probabilities."""
+        from scipy.special import ndtr, ndtri
+
+        kink = np.clip(ndtri(self.cdf(y)), -_REACH, _REACH)
+        points, weights = np.polynomial.legendre.leggauss(_NODES_PER_SIDE)
+        for end in (-_REACH, _REACH):
+            for point, weight in zip(points, weights, strict=True):
+                z = kink + (end - kink) * (point + 1) / 2
+                density, probabilities = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), ndtr(z)
+                shares = weight * np.abs(end - kink) / 2 * density
+                yield self.inverse(probabilities)[None], probabilities, shares
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Distribution):
+    """Poisson counts whose mean is gamma distributed, which makes them negative binomial."""
+
+    def quantile(self, probability: float) -> Floats:
+        return np.asarray(self._law.ppf(probability))
+
+    def cdf(self, y: Floats) -> Floats:
+        return np.asarray(self._law.cdf(y))
+
+    def jump(self, y: Floats) -> tuple[Floats, Floats]:
+        return self.cdf(np.ceil(y) - 1), self.cdf(y)
+
+    def nodes(self, y: Floats) -> Iterator[Nodes]:
+        """Each count in turn or, where there are very many, the middle of each run of them."""
+        law = self._law
+        first, last = law.ppf(1e-9), law.isf(1e-9)
+        stride = np.ceil((last - first + 1) / _MOST_COUNTS)
+        before = np.zeros(len(y))
+        for step in range(int(np.fmax.reduce((last - first) // stride, initial=0)) + 1):
+            low = first + step * stride
+            reached = law.cdf(low + stride - 1)
+            yield nodes_of_steps((low + (stride - 1) / 2)[None], (reached - before)[None], before)
+            before = reached
+
+    @property
+    def _law(self) -> Any:
+        from scipy.stats import nbinom
+
+        mean = np.maximum(self.centre, 1e-12)
+        # At 1, which is the Poisson distribution itself, the size would be infinite.
+        share = np.minimum(mean / np.maximum(self.spread**2, 1e-300), 1 - 1e-8)
+        return nbinom(mean * share / (1 - share), share)
 
 
 type DistributionOfRows = Callable[[Any], Distribution]
 """From rows of model input to their distributions."""
 
 
-def symmetric(centre: Floats, variance: Floats, df: float = np.inf) -> Distribution:
-    from scipy.special import ndtri, stdtrit
+def symmetric(centre: Floats, variance: Floats, df: float = np.inf) -> Continuous:
+    """Normal, or Student's t on `df` degrees of freedom."""
+    from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
     sd = np.sqrt(np.maximum(variance, 0))
-    standard = ndtri if np.isinf(df) else partial(stdtrit, df)
-    return Distribution(centre, sd, lambda p: centre + standard(p) * sd)
+    inverse, direct = (ndtri, ndtr) if np.isinf(df) else (partial(stdtrit, df), partial(stdtr, df))
+
+    def cdf(y: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(sd == 0, y >= centre, direct((y - centre) / sd))
+
+    return Continuous(centre, sd, lambda p: centre + inverse(p) * sd, cdf)
+
+
+def poisson(mean: Floats, variance_of_mean: Floats | float, dispersion: float = 1.0) -> Counts:
+    """Counts around an estimated mean."""
+    return Counts(mean, np.sqrt(dispersion * mean + variance_of_mean))
+
+
+def gamma(mean: Floats, variance_of_mean: Floats, dispersion: float) -> Continuous:
+    """Amounts around an estimated mean: the gamma distribution with their total variance."""
+    from scipy.special import gammainc, gammaincinv
+
+    mean = np.where(mean > 0, mean, np.nan)
+    variance = dispersion * mean**2 + (1 + dispersion) * variance_of_mean
+    shape, scale = mean**2 / variance, variance / mean
+    return Continuous(
+        mean,
+        np.sqrt(variance),
+        lambda p: scale * gammaincinv(shape, p),
+        lambda y: gammainc(shape, np.maximum(y, 0) / scale),
+    )
 
 
 def require_residual_df(residual_df: float) -> None:
@@ -49,8 +190,10 @@ def require_residual_df(residual_df: float) -> None:
 
 def linear_distributions(
     solution: Solution, family: Family, *, of_mean: bool
-) -> DistributionOfRows:
-    """Student's t for least squares, and for other families Wald's on the scale of the link."""
+) -> DistributionOfRows | None:
+    """Student's t for least squares. For other families, the mean's is Wald's on the link scale."""
+    if not of_mean and not isinstance(family, Gaussian | Poisson):
+        return None
     if isinstance(family, Gaussian):
         require_residual_df(solution.residual_df)
     return partial(_from_solution, solution, family, of_mean)
@@ -76,6 +219,9 @@ def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) ->
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
         variances[rows] = solution.variances(x[rows])
     variances[undetermined(solution.coordinates, x)] = np.nan
-    df = solution.residual_df if isinstance(family, Gaussian) else np.inf
-    linear = symmetric(eta, variances + solution.dispersion * (not of_mean), df)
-    return Distribution(family.mean(eta), linear.sd, lambda p: family.mean(linear.quantile(p)))
+    if isinstance(family, Gaussian):
+        return symmetric(eta, variances + solution.dispersion * (not of_mean), solution.residual_df)
+    mean, linear = family.mean(eta), symmetric(eta, variances)
+    if not of_mean:
+        return poisson(mean, mean**2 * variances)
+    return Continuous(mean, linear.spread, lambda p: family.mean(linear.inverse(p)))

@@ -112,8 +112,6 @@ class FittedGlm(FittedModel, Pipeable):
         ).only(solution.coordinates.estimable)
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
-        if not of_mean and not self._is_least_squares:
-            return None
         return linear_distributions(self.solution, self.specification.likelihood, of_mean=of_mean)
 
     def __repr__(self) -> str:

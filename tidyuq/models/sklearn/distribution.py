@@ -11,11 +11,14 @@ from tidyuq._core.arrays import blocks
 from tidyuq._linear.families import GAUSSIAN
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.distribution import (
+    Continuous,
     Distribution,
     DistributionOfRows,
     linear_distributions,
+    poisson,
     symmetric,
 )
+from tidyuq.models.libraries import loaded
 
 
 def sklearn_distributions(
@@ -24,6 +27,8 @@ def sklearn_distributions(
     """Those of a pipeline's last step, for input that has passed the earlier ones."""
     if least_squares is not None:
         return linear_distributions(least_squares, GAUSSIAN, of_mean=of_mean)
+    if isinstance(final, loaded("sklearn.linear_model", "PoissonRegressor")):
+        return None if of_mean else lambda x: poisson(final.predict(x), 0.0)
     if hasattr(final, "pred_dist"):
         return None if of_mean else partial(_from_ngboost, final)
     if "return_std" not in inspect.signature(final.predict).parameters:
@@ -42,8 +47,8 @@ def sklearn_distributions(
 
 
 def _from_ngboost(model: Any, x: Any) -> Distribution:
-    scipy_distribution = model.pred_dist(x).dist
-    return Distribution(model.predict(x), scipy_distribution.std(), scipy_distribution.ppf)
+    law = model.pred_dist(x).dist
+    return Continuous(model.predict(x), law.std(), law.ppf, law.cdf)
 
 
 def _from_return_std(model: Any, less_variance: float, x: Any) -> Distribution:

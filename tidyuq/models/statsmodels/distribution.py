@@ -8,14 +8,17 @@ import numpy as np
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq.models.distribution import (
+    Continuous,
     Distribution,
     DistributionOfRows,
+    gamma,
+    poisson,
     require_residual_df,
     symmetric,
     undetermined,
 )
 from tidyuq.models.statsmodels.classes import derives_from
-from tidyuq.models.statsmodels.model import FittedStatsmodels, with_constant
+from tidyuq.models.statsmodels.model import FittedStatsmodels
 
 
 def statsmodels_distributions(
@@ -28,10 +31,12 @@ def statsmodels_distributions(
         require_residual_df(results.df_resid)
         noise = 0.0 if of_mean else _noise(fitted)
         return partial(_from_least_squares, fitted, noise)
-    if of_mean and derives_from(kind, "GLM", "BinaryModel", "Poisson"):
-        require_residual_df(fitted.residual_df)
-        return partial(_from_mean, fitted)
-    return None
+    if not derives_from(kind, "GLM", "BinaryModel", "Poisson"):
+        return None
+    if not of_mean and fitted.family not in ("poisson", "gamma"):
+        return None
+    require_residual_df(fitted.residual_df)
+    return partial(_from_mean if of_mean else _from_family, fitted)
 
 
 def _noise(fitted: FittedStatsmodels) -> float:
@@ -52,13 +57,10 @@ def _noise(fitted: FittedStatsmodels) -> float:
 
 def _prediction(fitted: FittedStatsmodels, x: Any) -> tuple[Any, Floats]:
     """The library's prediction, and 0 for each row that it determines and NaN for any other."""
-    zero_or_nan = np.zeros(len(x))
-    if not isinstance(x, np.ndarray):
-        return fitted.model.get_prediction(x.reset_index(drop=True)), zero_or_nan
-    x = with_constant(x, fitted.constant_at)
-    if (coordinates := fitted.coordinates) is not None:
-        zero_or_nan[undetermined(coordinates, x)] = np.nan
-    return fitted.model.get_prediction(x), zero_or_nan
+    zero_or_nan, (exog, further) = np.zeros(len(x)), fitted.arguments(x)
+    if isinstance(exog, np.ndarray) and (coordinates := fitted.coordinates) is not None:
+        zero_or_nan[undetermined(coordinates, exog)] = np.nan
+    return fitted.model.get_prediction(exog, **further), zero_or_nan
 
 
 def _from_least_squares(fitted: FittedStatsmodels, noise: float, x: Any) -> Distribution:
@@ -67,15 +69,22 @@ def _from_least_squares(fitted: FittedStatsmodels, noise: float, x: Any) -> Dist
     return symmetric(np.asarray(found.predicted_mean), variance, fitted.residual_df)
 
 
+def _from_family(fitted: FittedStatsmodels, x: Any) -> Distribution:
+    found, zero_or_nan = _prediction(fitted, x)
+    around = poisson if fitted.family == "poisson" else gamma
+    variance = zero_or_nan + np.asarray(found.se) ** 2
+    return around(np.asarray(found.predicted), variance, float(fitted.model.scale))
+
+
 def _from_mean(fitted: FittedStatsmodels, x: Any) -> Distribution:
     found, zero_or_nan = _prediction(fitted, x)
 
     def of_event(values: Floats) -> Floats:
         return np.asarray(values if fitted.models_event else 1 - values)
 
-    def quantile(p: float) -> Floats:
+    def quantile(p: Any) -> Floats:
         # A falling link, or the other class, turns the two ends round.
-        ends = np.sort(of_event(found.conf_int(alpha=2 * min(p, 1 - p))), axis=1)
-        return np.asarray(zero_or_nan + ends[:, int(p > 0.5)])
+        ends = np.sort(of_event(found.conf_int(alpha=2 * np.minimum(p, 1 - p))), axis=1)
+        return np.asarray(zero_or_nan + np.where(p > 0.5, ends[:, 1], ends[:, 0]))
 
-    return Distribution(of_event(found.predicted), zero_or_nan + found.se, quantile)
+    return Continuous(of_event(found.predicted), zero_or_nan + found.se, quantile)
