@@ -139,8 +139,18 @@ class Partition:
         return self.means(values, weights).take(self.codes)
 
 
+def sums_of_others(values: Floats) -> Floats:
+    """For each row of `values`, the sum of the others. The total less a huge row would cancel."""
+    before, after = np.zeros((2, *values.shape))
+    before[1:], after[:-1] = values[:-1].cumsum(axis=0), values[:0:-1].cumsum(axis=0)[::-1]
+    return np.asarray(before + after)
+
+
 class ScoresParts(Protocol):
     """A scorer that can score thousands of groups or windows in one pass."""
 
     def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
         """The score of each part."""
+
+    def without_parts(self, parts: Partition, weights: Floats) -> Floats:
+        """The score without each part."""

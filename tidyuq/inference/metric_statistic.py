@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, group_rows
 from tidyuq.inference.score_bounds import dependent_units, score_bounds
 from tidyuq.inference.values import DirectBounds, Key, Statistic, ValueReader, Values
+from tidyuq.metrics.bounds import Estimate
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions, Weights, read_predictions
@@ -104,12 +105,11 @@ class OfMetrics(Statistic):
         for group in self._groups:
             rows = group.predictions
             own = units if units is None or group.rows is None else units[group.rows]
-            for metric, score in zip(metrics_of(self.function), group.scorers, strict=True):
+            for metric in metrics_of(self.function):
                 key, value = next(values)
-                if metric.shares and not np.isnan(value):
-                    shares = partial(metric.shares_of, rows, value)
-                    if bounds := score_bounds(shares, score, rows.row_weights, own, levels):
-                        found[key] = bounds
+                estimate = Estimate(metric, rows, value, own)
+                if not np.isnan(value) and (bounds := score_bounds(estimate, levels)):
+                    found[key] = bounds
         return found
 
     def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:

@@ -50,6 +50,7 @@ ECE = Metric(
     depends_on_event=True,
     shares=share_of_errors,
     better="lower",
+    limits=(0, 1),
 )
 CAL_SLOPE = Metric(
     "cal_slope",

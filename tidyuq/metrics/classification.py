@@ -16,6 +16,7 @@ from tidyuq._core.summaries import (
     mean_of_defined,
     ratio,
     sums_by_code,
+    sums_of_others,
     weighted_counts,
 )
 from tidyuq._frames import AnyFrame, Frame, Name, Names
@@ -74,6 +75,13 @@ class OfCounts:
     def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
         """The score of each part."""
         return self.formula(Confusion.in_parts(self.predictions, parts, weights))
+
+    def without_parts(self, parts: Partition, weights: Floats) -> Floats:
+        """The score without each part."""
+        own = Confusion.in_parts(self.predictions, parts, weights)
+        return self.formula(
+            Confusion(*map(sums_of_others, (own.right, own.observed, own.predicted)))
+        )
 
     @cached_property
     def _cells(self) -> tuple[Ints, Ints, Ints]:
@@ -164,7 +172,7 @@ class _ClassRate:
         return listing(np.array(names)[is_left_out]) or None
 
 
-def _class_rate(name: str, own: _ClassRate, undefined_when: str) -> Metric:
+def _class_rate(name: str, own: _ClassRate, undefined_when: str, least: float = 0) -> Metric:
     """The metric of a rate that each class has against the rest."""
     return Metric(
         name,
@@ -177,6 +185,7 @@ def _class_rate(name: str, own: _ClassRate, undefined_when: str) -> Metric:
         own.shares,
         scores_parts=True,
         better="higher",
+        limits=(least, 1),
     )
 
 
@@ -263,11 +272,18 @@ def _agreement(name: str, formula: Callable[[Confusion], Floats], undefined_when
         shares=shares,
         scores_parts=True,
         better="higher",
+        limits=(-1, 1),
     )
 
 
 ACCURACY = Metric(
-    "accuracy", "class", _accuracy, shares=_share_right, scores_parts=True, better="higher"
+    "accuracy",
+    "class",
+    _accuracy,
+    shares=_share_right,
+    scores_parts=True,
+    better="higher",
+    limits=(0, 1),
 )
 REPORTABLE_RATE = Metric(
     "reportable_rate",
@@ -276,6 +292,7 @@ REPORTABLE_RATE = Metric(
     scores_parts=True,
     counts_abstentions=True,
     better="higher",
+    limits=(0, 1),
 )
 SENS = _class_rate("sens", _ClassRate(_sensitivity, _events), "the event never occurs")
 SPEC = _class_rate("spec", _ClassRate(_specificity, _non_events), "only the event occurs")
@@ -290,7 +307,7 @@ F_MEAS = _class_rate(
     _ClassRate(_f_measure, np.logical_or, _f_of_jaccard),
     "the event neither occurs nor is predicted",
 )
-J_INDEX = _class_rate("j_index", _ClassRate(_youden), "the event never or always occurs")
+J_INDEX = _class_rate("j_index", _ClassRate(_youden), "the event never or always occurs", least=-1)
 MCC = _agreement("mcc", _matthews, "only one class occurs or is predicted")
 KAP = _agreement("kap", _kappa, "all outcomes and predictions are one class")
 

@@ -7,11 +7,12 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from tidyuq._core.arrays import BLOCK_CELLS
+from tidyuq._core.arrays import BLOCK_CELLS, combine_codes
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
-from tidyuq._core.summaries import Partition, Scorer, ScoresParts
+from tidyuq._core.seeds import Purpose, generator
+from tidyuq._core.summaries import Partition, Scorer, ScoresParts, jackknife
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, group_rows
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
@@ -19,6 +20,8 @@ from tidyuq.predictions.columns import ProbabilityColumns
 
 type Better = Literal["lower", "higher"] | float
 """Which way a metric is better, or the value that is ideal."""
+
+_MOST_JACKKNIFE_GROUPS = 200
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,8 @@ class Metric:
     """For a metric of classes, whether it gets the rows that a rule abstains on too."""
     better: Better | None = None
     """None for a metric that cannot rank, such as a count, or a user's that does not say."""
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """The least and the greatest value that it can have."""
 
     def as_loss(self, values: Floats) -> Floats:
         """Its values on a scale where less is better, and a missing one is the worst."""
@@ -126,18 +131,37 @@ class Metric:
         """The value on each part of these rows."""
         if (decided := self._decided(predictions)) is not None:
             predictions, parts = predictions.among(decided, parts)
-        outcome = predictions.outcome
-        # Class metrics hold a count for each part and class, which must fit in memory.
-        cells = len(parts) * len(outcome) if isinstance(outcome, Classes) else 0
-        if not self.scores_parts or not len(predictions) or cells > BLOCK_CELLS:
+        if not self._takes_one_pass(predictions, parts):
             return np.array([self.score(predictions.take(rows)) for rows in parts.rows])
         self._warn_of_left_out(predictions, parts)
         return cast(ScoresParts, self.prepare(predictions)).in_parts(parts, predictions.weights)
+
+    def without_each(self, predictions: Predictions, units: Ints) -> Floats:
+        """The value without each unit of the rows; or, of many, without each random group."""
+        codes, examples = combine_codes([units])
+        parts = Partition.by(codes, len(examples))
+        if self._takes_one_pass(predictions, parts):
+            if (decided := self._decided(predictions)) is not None:
+                predictions, parts = predictions.among(decided, parts)
+            if not len(predictions):
+                return np.full(len(parts), np.nan)
+            scorer = cast(ScoresParts, self.prepare(predictions))
+            return scorer.without_parts(parts, predictions.row_weights)
+        # Dealt in turn, the groups of a sorted table would be alike, and show too little spread.
+        count = min(len(parts), _MOST_JACKKNIFE_GROUPS)
+        groups = generator(0, Purpose.METHOD).permutation(len(parts)) % count
+        return jackknife(self.scorer(predictions), predictions.row_weights, groups[codes], count)
 
     def behind[F: Callable[..., Any]](self, function: F) -> F:
         """Mark a public function as this metric's, so that `metric_set` accepts it."""
         function.metrics = (self,)  # type: ignore[attr-defined]
         return function
+
+    def _takes_one_pass(self, predictions: Predictions, parts: Partition) -> bool:
+        outcome = predictions.outcome
+        # Class metrics hold a count for each part and class, which must fit in memory.
+        cells = len(parts) * len(outcome) if isinstance(outcome, Classes) else 0
+        return self.scores_parts and len(predictions) > 0 and cells <= BLOCK_CELLS
 
     def _decided(self, predictions: Predictions) -> Bools | None:
         """The rows that it scores, if abstentions take some away."""

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tidyuq._core.objects import Floats
-from tidyuq._core.summaries import Partition, ratio
+from tidyuq._core.summaries import Partition, ratio, sums_of_others
 
 Centre = Callable[[Floats], Floats]
 """What to subtract from each value, to avoid cancellation in sums of squares."""
@@ -31,6 +31,11 @@ class Means:
         """The score of each part."""
         own = self.centred_on(partial(parts.centres, weights=weights)) if self.centred_on else self
         return self.combine(*(parts.means(term, weights) for term in own._terms))
+
+    def without_parts(self, parts: Partition, weights: Floats) -> Floats:
+        """The score without each part."""
+        totals, *sums = (sums_of_others(parts.sums(weights * one)) for one in (1.0, *self._terms))
+        return self.combine(*(ratio(one, totals) for one in sums))
 
     @cached_property
     def _terms(self) -> list[Floats]:

@@ -77,8 +77,11 @@ RMSE = Metric(
     fewest_rows=_FEWEST_ROWS,
     scores_parts=True,
     better="lower",
+    limits=(0, np.inf),
 )
-MAE = Metric("mae", "numeric", _mean_absolute, scores_parts=True, better="lower")
+MAE = Metric(
+    "mae", "numeric", _mean_absolute, scores_parts=True, better="lower", limits=(0, np.inf)
+)
 RSQ = Metric(
     "rsq",
     "numeric",
@@ -89,6 +92,7 @@ RSQ = Metric(
     prepare_held_out=partial(_squared_correlation, at_least=0),
     scores_parts=True,
     better="higher",
+    limits=(0, 1),
 )
 RSQ_TRAD = Metric(
     "rsq_trad",
@@ -98,6 +102,7 @@ RSQ_TRAD = Metric(
     fewest_rows=_FEWEST_ROWS,
     scores_parts=True,
     better="higher",
+    limits=(-np.inf, 1),
 )
 
 

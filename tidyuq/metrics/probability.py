@@ -222,7 +222,13 @@ def _was_given(predictions: Predictions, code: int) -> bool:
 
 
 BRIER_CLASS = Metric(
-    "brier_class", "prob", _brier, shares=share_of_errors, scores_parts=True, better="lower"
+    "brier_class",
+    "prob",
+    _brier,
+    shares=share_of_errors,
+    scores_parts=True,
+    better="lower",
+    limits=(0, 1),
 )
 MN_LOG_LOSS = Metric(
     "mn_log_loss",
@@ -231,6 +237,7 @@ MN_LOG_LOSS = Metric(
     shares=partial(share_of_errors, cost=-np.log(_EPSILON)),
     scores_parts=True,
     better="lower",
+    limits=(0, np.inf),
 )
 ROC_AUC = Metric(
     "roc_auc",
@@ -240,6 +247,7 @@ ROC_AUC = Metric(
     undefined_when="only one class occurs",
     shares=_share_of_pairs,
     better="higher",
+    limits=(0, 1),
 )
 PR_AUC = Metric(
     "pr_auc",
@@ -250,6 +258,7 @@ PR_AUC = Metric(
     "the event never occurs",
     shares=_share_of_events,
     better="higher",
+    limits=(0, 1),
 )
 
 
