@@ -35,16 +35,11 @@ class Encoded:
     """The rows whose offset is missing, if there are any. No model takes those."""
 
     def __len__(self) -> int:
-        return len(self.x)
+        return len(self.x) if isinstance(self.x, Table) else int(self.x.shape[0])
 
     def rows(self, rows: Ints | None = None) -> Any:
         """A fresh copy of some rows or of all, which a model is free to overwrite."""
-        x = self.x
-        if not isinstance(x, Table):
-            return x.copy(order="K") if rows is None else take_rows(x, rows)
-        taken = x.frame if rows is None else x.take(rows).frame
-        # pandas answers a take of every row in order with the same memory.
-        return x.backend.snapshot(taken) if len(taken) == len(x) else taken
+        return rows_of(self.x, rows)
 
     @property
     def in_place(self) -> Any:
@@ -139,6 +134,17 @@ class RawColumns(Encoder):
                 name: mask for name, mask in missing.items() if name not in self.takes_missing
             }
         return Encoded(x, missing)
+
+
+def rows_of(x: Any, rows: Ints | None) -> Any:
+    """A fresh copy of some rows, or of all, of a dense or sparse matrix; of a table, as a frame."""
+    if isinstance(x, np.ndarray):
+        return x.copy(order="K") if rows is None else take_rows(x, rows)
+    if not isinstance(x, Table):
+        return x.copy() if rows is None else x[rows]
+    taken = x.frame if rows is None else x.take(rows).frame
+    # pandas answers a take of every row in order with the same memory.
+    return x.backend.snapshot(taken) if len(taken) == len(x) else taken
 
 
 def warn_of_unseen(encoded: Encoded) -> None:

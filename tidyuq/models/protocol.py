@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -11,9 +11,9 @@ import numpy as np
 from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
-from tidyuq._frames import Name, Table
+from tidyuq._frames import Name, Table, is_frame
 from tidyuq.formula.design import Design
-from tidyuq.formula.encoding import RawColumns
+from tidyuq.formula.encoding import Encoder, RawColumns, rows_of
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.parse import Terms
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
@@ -56,6 +56,8 @@ class TrainingSet:
     scheme: Scheme | None = None
     """The user's frame and the splits that these rows come from, for `units`."""
     has_offset: bool = False
+    encoder: Encoder | None = None
+    """What made `x`, which knows the levels of its categories."""
 
     @classmethod
     def of(cls, frame: ModelFrame, rows: Ints, x: object, seed: int = 0) -> Self:
@@ -71,12 +73,23 @@ class TrainingSet:
             frame.outcome,
             seed,
             has_offset=encoder.has_offset,
+            encoder=encoder,
         )
 
     @cached_property
     def units(self) -> InnerUnits:
         """For a model that holds out some of these rows: what must stay together, or in order."""
         return InnerUnits.of(self.table, self.rows, self.scheme)
+
+    def take(self, entries: Ints) -> Self:
+        """Some of its rows, by their positions in it."""
+        return replace(
+            self,
+            x=rows_of(Table.of(self.x) if is_frame(self.x) else self.x, entries),
+            y=self.y[entries],
+            weights=None if self.weights is None else self.weights[entries],
+            rows=self.rows[entries],
+        )
 
     @property
     def needs_sandwich(self) -> bool:
@@ -147,9 +160,9 @@ class FittedModel(ABC):
         """Predictions of at least these types. By default all follow from `predict`."""
         # A copy, since a model may keep the array that it returns.
         values = one_for_each_row(np.array(self.predict(x), float), x)
-        shapes: list[tuple[int, ...]] = [(len(x),)]
+        shapes: list[tuple[int, ...]] = [(x.shape[0],)]
         if isinstance(outcome, Classes):
-            shapes = [(len(x), len(outcome)), *shapes * (len(outcome) == 2)]
+            shapes = [(x.shape[0], len(outcome)), *shapes * (len(outcome) == 2)]
         if values.shape not in shapes:
             raise TidyuqError(
                 f"{type(self).__name__}.predict gave an array of shape {values.shape}, and not "
@@ -188,6 +201,8 @@ class Model(ABC):
     - ``accepts_weights``: whether `fit` honours ``weights``. If not, weights are refused.
     - ``accepts_missing``: whether ``x`` may hold NaN. If not, such rows are left out.
     - ``accepts_offset``: whether it honours a formula's ``offset()``. If not, that is refused.
+    - ``accepts_sparse``: whether ``x`` may be a SciPy ``csr_array``, as it then is for a formula
+      with very many levels; and ``accepts_sparse_missing``, whether that may hold NaN.
 
     Examples
     --------
@@ -232,6 +247,14 @@ class Model(ABC):
     def accepts_offset(self) -> bool:
         return False
 
+    @property
+    def accepts_sparse(self) -> bool:
+        return False
+
+    @property
+    def accepts_sparse_missing(self) -> bool:
+        return False
+
     def for_outcome(self, table: Table, name: Name) -> Self:
         """This model, settled for an outcome whose values decide what it predicts."""
         return self
@@ -260,11 +283,11 @@ def design_for(model: Model, terms: Terms, table: Table, usable: Bools) -> Desig
 
 
 def split_offset(x: Any, has_offset: bool) -> tuple[Any, Floats | None]:
-    """A model's input, as a matrix or a pandas frame, without its offset; and that offset."""
+    """A model's input, as any matrix or a pandas frame, without its offset; and that offset."""
     if not has_offset:
         return x, None
-    cells = getattr(x, "iloc", x)
-    return cells[:, :-1], np.asarray(cells[:, -1], float)
+    cells = x.iloc if is_frame(x) else x
+    return cells[:, :-1], np.asarray(cells[:, -1:] @ np.ones(1), float)
 
 
 def no_coefficients(name: str) -> TidyuqError:
@@ -277,9 +300,9 @@ def no_coefficients(name: str) -> TidyuqError:
 def one_for_each_row(values: Any, x: Any) -> Any:
     """A model's predictions for `x`, checked, since NumPy would spread a single one over all."""
     count = len(values) if np.ndim(values) else 1
-    if count != len(x):
+    if count != x.shape[0]:
         raise TidyuqError(
-            f"The model gave {counted(count, 'prediction')} for {counted(len(x), 'row')}. It must "
+            f"The model gave {counted(count, 'prediction')} for {counted(x.shape[0], 'row')}. It must "
             "take a table of the predictors, and give one prediction for each row."
         )
     return values
@@ -287,4 +310,4 @@ def one_for_each_row(values: Any, x: Any) -> Any:
 
 def with_a_column(x: Any) -> Any:
     """`x`, or for `y ~ 1` a column of zeros, since most models refuse an input with none."""
-    return x if x.shape[1] else np.zeros((len(x), 1))
+    return x if x.shape[1] else np.zeros((x.shape[0], 1))
