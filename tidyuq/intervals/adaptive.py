@@ -14,7 +14,7 @@ from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_ro
 from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
 from tidyuq.predictions import prediction_columns, read_predictions
 from tidyuq.predictions.columns import LEVEL, WARM_UP
-from tidyuq.resampling.schemes.windows import HORIZON
+from tidyuq.resampling.series import series_of
 
 # A size from fewer steps than this is too noisy to divide by.
 _FIRST_STEPS = 10
@@ -135,8 +135,8 @@ def int_conformal_adaptive(
         they are, and may have several rows. By default each row is a step, in the frame's order.
     horizon : int or str, optional
         How many steps old an outcome must be before it is used. If this is a column, each of its
-        values is a series of its own. By default ``.horizon``, which the predictions of time
-        splits have, and otherwise 1.
+        values is a series of its own. By default ``.horizon``, which the predictions of
+        sliding windows have, and otherwise 1.
     window : int
         How many of the latest steps with known outcomes supply the errors.
     level : float or list of float
@@ -177,16 +177,17 @@ def int_conformal_adaptive(
     groups = group_rows(table, by, with_result_keys=True)
     if LEVEL in table and len(table.labels(LEVEL).present()) > 1:
         raise TidyuqError('`predictions` repeats its rows for each ".level". Keep those of one.')
-    series = _series(groups, index, _horizons(table, horizon))
+    series = series_of(groups, index, horizon)
     blocks = []
     for one in levels:
         half_widths, warm_up = np.full(len(table), np.nan), np.zeros(len(table), bool)
-        for rows, steps, lag in series:
-            half_widths[rows] = adaptation.half_widths(errors[rows], steps, lag, one)
+        for part in series:
+            rows = part.rows
+            half_widths[rows] = adaptation.half_widths(errors[rows], part.steps, part.horizon, one)
             warm_up[rows] = np.isnan(half_widths[rows])
         half_widths[warm_up] = np.inf
-        unbounded = [rows[0] for rows, _, _ in series if np.isinf(half_widths[rows]).all()]
-        _warn_if_never_bounded(groups, unbounded, one, window)
+        unbounded = {part.group for part in series if np.isinf(half_widths[part.rows]).all()}
+        _warn_if_never_bounded(groups, sorted(unbounded), one, window)
         lower, upper = centre - half_widths, centre + half_widths
         bounded = with_interval(read, centre, lower, upper, one, may_tie=True)
         columns = prediction_columns(bounded.only("lower", "upper"))
@@ -194,55 +195,9 @@ def int_conformal_adaptive(
     return table.in_blocks(blocks)
 
 
-def _horizons(table: Table, horizon: int | Name | None) -> Ints:
-    """Each row's horizon."""
-    if horizon is None:
-        horizon = HORIZON if HORIZON in table else 1
-    if not isinstance(horizon, str):
-        return np.full(len(table), check_count(horizon, "horizon"))
-    values = table.numbers(table.require(horizon, "horizon"))
-    if len(wrong := values[~((values >= 1) & (values % 1 == 0))]):
-        raise TidyuqError(
-            f"Column {show(horizon)} (`horizon`) must hold whole numbers of steps from 1 up, but "
-            f"holds {wrong[0]:g}. Count the next step as 1, and fill in any missing values."
-        )
-    return values.astype(np.intp)
-
-
-def _series(groups: Groups, index: Name | None, horizons: Ints) -> list[tuple[Ints, Ints, int]]:
-    """For each group and horizon: the rows that have a time, their steps, and that horizon."""
-    times = None if index is None else _times(groups.table, index)
-    series = []
-    for rows in groups.rows:
-        rows = rows if times is None else rows[~np.isnan(times[rows])]
-        # The times of all horizons count as steps, since one alone may skip some.
-        steps = None if times is None else np.unique(times[rows], return_inverse=True)[1]
-        for horizon in np.unique(horizons[rows]).tolist():
-            own = np.flatnonzero(horizons[rows] == horizon)
-            series.append(
-                (rows[own], np.arange(len(own)) if steps is None else steps[own], horizon)
-            )
-    return series
-
-
-def _times(table: Table, index: Name) -> Floats:
-    if table.kind(table.require(index, "index")) not in ("number", "time"):
-        raise TidyuqError(
-            f"Column {show(index)} (`index`) must hold dates or numbers, but holds "
-            f"{show(table.series(index, np.zeros(1, np.intp)).to_list()[0])}. Convert it."
-        )
-    times = table.numbers(index)
-    if undated := int(np.isnan(times).sum()):
-        warn(
-            f"Left out {counted(undated, 'row')} with a missing {show(index)}; such rows get "
-            "missing bounds. Fill in their times."
-        )
-    return times
-
-
-def _warn_if_never_bounded(groups: Groups, rows: list[int], level: float, window: int) -> None:
-    """`rows` has one row of each series that never got a finite bound."""
-    if unbounded := np.unique(groups.codes[rows]).tolist():
+def _warn_if_never_bounded(groups: Groups, unbounded: list[int], level: float, window: int) -> None:
+    """`unbounded` lists the groups with a series that never got a finite bound."""
+    if unbounded:
         where = f" ({'; '.join(map(groups.describe, unbounded[:5]))})" if groups.names else ""
         warn(
             f"The bounds are infinite throughout a series{where}: `level={level:g}` needs "

@@ -105,6 +105,10 @@ class Scheme(ABC):
         rows = [self.assessment(number) for number in numbers]
         return np.concatenate([np.empty(0, np.intp), *rows]), np.array([len(one) for one in rows])
 
+    def assessment_columns(self, table: Table, numbers: Ints, rows: Ints) -> dict[str, Any]:
+        """Columns to go with the predictions of these rows, each assessed by one of `numbers`."""
+        return {}
+
     def analysis_table(self, table: Table, number: int) -> Table:
         """The analysis rows as a table."""
         return replace(table, frame=self.analysis_frame(table, number))

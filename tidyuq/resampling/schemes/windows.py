@@ -16,6 +16,7 @@ from tidyuq._frames import Name, Table, complete_rows
 from tidyuq._frames.backend import SECONDS_PER_DAY
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.schemes.units import Units
+from tidyuq.resampling.series import HORIZON, ORIGIN
 
 type Period = Literal["year", "quarter", "month", "week", "day", "hour", "minute", "second"]
 type Span = float | timedelta | np.timedelta64
@@ -30,7 +31,6 @@ _SECONDS = {
 }
 # Time zones change their offset only at whole quarters of an hour.
 _QUARTER_HOUR = 900
-ORIGIN, HORIZON = ".origin", ".horizon"
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +190,13 @@ class Windows(Scheme):
 
     def assessment(self, number: int) -> Ints:
         return self.time_order[slice(*self.bounds[number, 2:])]
+
+    def assessment_columns(self, table: Table, numbers: Ints, rows: Ints) -> dict[str, Any]:
+        """The last time that was analysed, and how many distinct times later each row is."""
+        assert self.times is not None
+        last = self.time_order[self.bounds[numbers, 1] - 1]
+        origins = table.series(self.structure[0], last) if self.structure else last
+        return {ORIGIN: origins, HORIZON: self.times[rows] - self.times[last]}
 
     def count_analysed(self, numbers: Ints) -> int:
         return int((self.bounds[numbers, 1] - self.bounds[numbers, 0]).sum())

@@ -1,0 +1,71 @@
+"""A frame of forecasts as series in time: one for each group and horizon."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tidyuq._core.arrays import rows_by_code
+from tidyuq._core.checks import check_count, counted, show
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Floats, Ints
+from tidyuq._frames import Groups, Name, Table
+
+ORIGIN, HORIZON = ".origin", ".horizon"
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """The rows of one group that were forecast equally far ahead, in the frame's order."""
+
+    group: int
+    horizon: int
+    rows: Ints
+    steps: Ints
+    """Each row's place among the distinct times of its group."""
+
+
+def series_of(groups: Groups, index: Name | None, horizon: int | Name | None) -> list[Series]:
+    """From a user's arguments. Rows with no time are in no series."""
+    horizons = _horizons(groups.table, horizon)
+    times = None if index is None else _times(groups.table, index)
+    found = []
+    for group, rows in enumerate(groups.rows):
+        rows = rows if times is None else rows[~np.isnan(times[rows])]
+        # The times of all horizons count as steps, since one alone may skip some.
+        steps = None if times is None else np.unique(times[rows], return_inverse=True)[1]
+        distinct, codes = np.unique(horizons[rows], return_inverse=True)
+        for ahead, own in zip(distinct.tolist(), rows_by_code(codes, len(distinct)), strict=True):
+            places = np.arange(len(own)) if steps is None else steps[own]
+            found.append(Series(group, ahead, rows[own], places))
+    return found
+
+
+def _horizons(table: Table, horizon: int | Name | None) -> Ints:
+    if horizon is None:
+        # From a lone origin, each horizon has one time, which makes no series.
+        is_lone = ORIGIN in table and len(table.labels(ORIGIN).present()) == 1
+        horizon = HORIZON if HORIZON in table and not is_lone else 1
+    if not isinstance(horizon, str):
+        return np.full(len(table), check_count(horizon, "horizon"))
+    values = table.numbers(table.require(horizon, "horizon"))
+    if len(wrong := values[~((values >= 1) & (values % 1 == 0))]):
+        raise TidyuqError(
+            f"Column {show(horizon)} (`horizon`) must hold whole numbers of steps from 1 up, but "
+            f"holds {wrong[0]:g}. Count the next step as 1, and fill in any missing values."
+        )
+    return values.astype(np.intp)
+
+
+def _times(table: Table, index: Name) -> Floats:
+    if table.kind(table.require(index, "index")) not in ("number", "time"):
+        raise TidyuqError(
+            f"Column {show(index)} (`index`) must hold dates or numbers, but holds "
+            f"{show(table.series(index, np.zeros(1, np.intp)).to_list()[0])}. Convert it."
+        )
+    times = table.numbers(index)
+    if undated := int(np.isnan(times).sum()):
+        warn(
+            f"Left out {counted(undated, 'row')} with a missing {show(index)}; such rows get "
+            "missing results. Fill in their times."
+        )
+    return times
