@@ -198,6 +198,25 @@ add(
     REGRESSION + " count",
     lambda f, d, n: _line(n).fit(d, weights=f(n.count)),
 )
+add(
+    "add_calibration add_sets",
+    CLASSIFICATION,
+    lambda f, d, n: f(_logistic(n)).fit(d, seed=1),
+    "resampled",
+)
+add(
+    "add_threshold",
+    CLASSIFICATION,
+    lambda f, d, n: f(_logistic(n), metric=tq.j_index).fit(d, seed=1),
+    "resampled",
+)
+add("add_intervals", REGRESSION, lambda f, d, n: f(_line(n), level=0.8).fit(d, seed=1), "resampled")
+add("add_range", REGRESSION, lambda f, d, n: f(_line(n), upper_limit=1).fit(d))
+add(
+    "add_step",
+    REGRESSION,
+    lambda f, d, n: f(_other_fit(n), tq.int_conformal_split(d, _other_fit(n))),
+)
 add("tidy", REGRESSION, lambda f, d, n: f(_line(n).fit(d)))
 add("ensemble", REGRESSION, lambda f, d, n: _line(n, f(_tree(), members=2)).fit(d))
 add("deep_ensemble", REGRESSION, lambda f, d, n: _line(n, f(members=2, epochs=1)).fit(d), "torch")

@@ -142,3 +142,9 @@ from .workflows.workflow import Workflow as Workflow
 from .workflows.workflow import workflow as workflow
 
 __version__: str
+from .calibration.step import add_calibration as add_calibration
+from .decisions.steps import add_range as add_range
+from .decisions.steps import add_threshold as add_threshold
+from .intervals.steps import add_intervals as add_intervals
+from .intervals.steps import add_sets as add_sets
+from .workflows.add_step import add_step as add_step

@@ -25,6 +25,9 @@ class Frame(Protocol):
 type AnyFrame = Any
 """A frame that tidyuq holds or returns. Its library is the input's, which a split table hides."""
 
+type NewData = Frame | Sequence[Mapping[Any, Any]]
+"""Rows to predict: a frame, or a dict for each row."""
+
 type Name = Hashable
 type Names = Name | Sequence[Name]
 type Kind = Literal["number", "boolean", "category", "text", "time", "other"]

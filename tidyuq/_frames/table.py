@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -19,12 +19,14 @@ from tidyuq._frames.backend import (
     Backend,
     Kind,
     Name,
+    NewData,
     backend_named,
     is_frame,
     is_grouped,
     library_of,
 )
 from tidyuq._frames.labels import Labels
+from tidyuq._frames.on_records import Records, RecordsBackend
 
 _NAME_TYPES = (str, int, float, tuple, np.generic)
 _NUMERIC_KINDS = frozenset({"number", "boolean"})
@@ -77,6 +79,21 @@ class Table:
         if not len(table) and not allow_empty:
             raise TidyuqError(f"`{argument}` has no rows. Check any filter that made it.")
         return table if keep else table._with_cache({})
+
+    @classmethod
+    def of_new(cls, data: NewData, results: Backend | None = None) -> Self:
+        """Rows to predict. For a list of dicts, results are frames of this library, or pandas."""
+        if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+            if not data:
+                raise TidyuqError("`new_data` is an empty list. Give it a dict for each row.")
+            backend = cast(Backend, RecordsBackend(results or backend_named("pandas")))
+            return cls(Records.of(data), backend, "new_data")._with_cache({})
+        if isinstance(data, Mapping):
+            raise TidyuqError(
+                "`new_data` must be a data frame or a list of dicts, not one dict. For one row, "
+                "put it in a list; for a dict of columns, make a frame of it."
+            )
+        return cls.of(data, "new_data", allow_empty=True)
 
     @classmethod
     def of_result(cls, value: object) -> Self | None:

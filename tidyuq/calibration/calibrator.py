@@ -1,6 +1,6 @@
 """Calibration as a step, and `Calibrator`, which applies that step to frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import check_instance, counted, listing
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
-from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
+from tidyuq._frames import AnyFrame, Frame, Name, Names, NewData, Table, group_rows
 from tidyuq.calibration.calibration_set import Weightings
 from tidyuq.calibration.inputs import (
     CalibrationArguments,
@@ -22,13 +22,13 @@ from tidyuq.calibration.inputs import (
     scores_of,
 )
 from tidyuq.calibration.method import Map, Method, guarded, has_bounds, mapped
-from tidyuq.predictions import Classes, Predictions, is_missing, prediction_columns
+from tidyuq.predictions import Classes, Predictions, PredictionType, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
 from tidyuq.predictions.writing import with_event, without_last_bounds
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.result_columns import PREDICTIONS, results_of
-from tidyuq.workflows.step import FittedStep, Step
+from tidyuq.workflows.step import FittedStep, HoldsStep, Step
 
 GroupKey = tuple[str | None, ...]
 
@@ -79,6 +79,15 @@ class FittedCalibration(FittedStep):
     maps: Mapping[GroupKey, Map]
     """Each group's map. With none, predictions stay as they are."""
     n_rows: int
+
+    recalibrates = True
+
+    @property
+    def summary(self) -> str:
+        return f"{self.method} calibration" if self.maps else "no calibration"
+
+    def further_types(self) -> Sequence[PredictionType]:
+        return [self.columns.type]
 
     def apply(self, predictions: Predictions) -> Predictions:
         if not self.maps:
@@ -151,7 +160,7 @@ class FittedCalibration(FittedStep):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibrator(Pipeable):
+class Calibrator(Pipeable, HoldsStep):
     """The result of a ``cal_estimate_*`` function. Use it with `cal_apply`.
 
     Examples
@@ -164,14 +173,14 @@ class Calibrator(Pipeable):
 
     _step: FittedCalibration
 
-    def predict(self, new_data: Frame) -> AnyFrame:
+    def predict(self, new_data: NewData) -> AnyFrame:
         """The calibrated columns alone."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
+        table = Table.of_new(new_data)
         return self._calibrated(table, keeps_table=False)
 
-    def augment(self, new_data: Frame) -> AnyFrame:
+    def augment(self, new_data: NewData) -> AnyFrame:
         """`new_data` with its predictions replaced, as `cal_apply` gives it."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
+        table = Table.of_new(new_data)
         return self._calibrated(table, keeps_table=True)
 
     def __repr__(self) -> str:
@@ -182,6 +191,11 @@ class Calibrator(Pipeable):
         groups = f" in {counted(len(step.maps), 'group')} of {listing(step.by)}" if step.by else ""
         rows = counted(step.n_rows, "row")
         return f"<calibrator: {step.method}, for {subject}, from {rows}{groups}>"
+
+    def _as_step(self, level: float | None, *, for_refits: bool) -> FittedStep:
+        if level is not None:
+            raise TidyuqError("`level` is for fitted intervals or sets, not for a calibrator.")
+        return self._step
 
     def _calibrated(self, table: Table, *, keeps_table: bool) -> AnyFrame:
         step = self._step

@@ -46,6 +46,17 @@ METHODS: dict[str, type[Method]] = {
 """Every method, by the end of the name of its `cal_estimate_` function."""
 
 
+def named_methods(seed: int = 0) -> dict[str, Method]:
+    """The methods that can be asked for by name, with their default options."""
+    return {one.name: one for kind in METHODS.values() for one in kind.presets(seed)}
+
+
+def usual_methods(inputs: CalibrationInputs) -> list[Method]:
+    """Those that are tried on such predictions when none is named. None draws at random."""
+    by_target = _USUAL_FOR_SCORES if inputs.columns.type == "score" else _USUAL
+    return [named_methods()[name] for name in by_target[inputs.target]]
+
+
 def cal_validate(
     resamples: Resamples,
     truth: Name | None = None,
@@ -87,16 +98,10 @@ def cal_validate(
     >>> tq.collect_metrics(tq.cal_validate(fits))[".method"].tolist()
     ['none', 'logistic', 'isotonic', 'beta']
     """
-    seed = seed_for(resamples, seed)
-    known = {one.name: one for kind in METHODS.values() for one in kind.presets(seed)}
+    known = named_methods(seed_for(resamples, seed))
     names = dict.fromkeys(str(check_choice(one, "methods", known)) for one in as_names(methods))
     if methods is not None and not names:
         raise TidyuqError('`methods` is empty. Name at least one, such as "beta".')
     arguments = CalibrationArguments(truth, estimate, by, weights, event)
-
-    def usual(inputs: CalibrationInputs) -> list[Method]:
-        by_target = _USUAL_FOR_SCORES if inputs.columns.type == "score" else _USUAL
-        return [known[name] for name in by_target[inputs.target]]
-
     chosen = [known[name] for name in names]
-    return validate_calibrators(chosen or usual, resamples, arguments, metrics)
+    return validate_calibrators(chosen or usual_methods, resamples, arguments, metrics)

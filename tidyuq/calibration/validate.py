@@ -169,7 +169,7 @@ def _maps_by_split(
                 ]
                 for group, within in enumerate(inputs.by_group(analysed, groups)):
                     sample = inputs.sample(within, groups, group, methods)
-                    learnt = _learn(methods, *sample, weigh, len(entries))
+                    learnt = learn_maps(methods, *sample, weigh, len(entries))
                     for at, own, attempts in zip(positions[batch], entries, learnt, strict=True):
                         if group in own:
                             yield int(at), own[group], attempts
@@ -204,7 +204,7 @@ def _entries_by_group(targets: HeldOut, position: int, groups: Groups) -> dict[i
     return {group: span.start + part for group, part in enumerate(parts) if len(part)}
 
 
-def _learn(
+def learn_maps(
     methods: Sequence[Method],
     sample: CalibrationSet,
     rows: Ints,

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Self
 
 import numpy as np
 
@@ -28,22 +27,27 @@ from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
 from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER
 from tidyuq.predictions.finding import one_column
 from tidyuq.predictions.reading import equivocal_rows, read_new_predictions, with_equivocal
-from tidyuq.workflows.step import FittedStep, Step
+from tidyuq.workflows.step import FittedStep
 
 
 @dataclass(frozen=True)
-class Threshold(Step, FittedStep):
-    """Turns probabilities into classes. It has nothing to learn, and so is its own fit."""
+class Threshold(FittedStep):
+    """Turns probabilities into classes."""
 
     threshold: float | None = None
     buffer: float | Sequence[float] | None = None
     min_prob: float | None = None
 
-    def fit(self, held_out: Predictions) -> Self:
-        return self
+    mode = "classification"
+    relies_on_predictions = True
+
+    @property
+    def summary(self) -> str:
+        cut = 0.5 if self.threshold is None else self.threshold
+        return f"a threshold of {cut:.3g}" + " with a buffer" * (self.buffer is not None)
 
     def apply(self, predictions: Predictions) -> Predictions:
-        classes, probabilities = predictions.classes, predictions.estimates["prob"]
+        classes, probabilities = predictions.classes, predictions.probabilities
         if len(classes) == 2:
             is_event, equivocal = self._of_two(probabilities, classes.event)
             codes: Ints = (is_event == bool(classes.event)).view(np.int8)
@@ -74,10 +78,7 @@ class Threshold(Step, FittedStep):
         reached = scores >= cut - slack(cut, probabilities)
         if self.buffer is None:
             return reached, np.zeros(len(scores), bool)
-        sides = as_names(self.buffer)
-        if len(sides) not in (1, 2):
-            raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(self.buffer)}.")
-        below, above = _probability(sides[0], "buffer"), _probability(sides[-1], "buffer")
+        below, above = check_buffer(self.buffer)
         zone = np.clip([cut - below, cut + above], 0, 1)
         low, high = zone + np.array([-1, 1]) * slack(zone, probabilities)
         return reached, (low <= scores) & (scores <= high)
@@ -210,15 +211,29 @@ def bound_prediction(
     0    1.0          0.0
     """
     table = Table.of(data, allow_empty=True)
-    low = _limit(lower_limit, "lower_limit", -np.inf)
-    high = _limit(upper_limit, "upper_limit", np.inf)
-    if low > high:
-        raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
+    low, high = check_limits(lower_limit, upper_limit)
     usual = [name for name in (NUMBER, *BOUNDS) if name in table]
     names = usual if usual and estimate in (None, NUMBER) else [one_column(table, estimate, NUMBER)]
     return table.assign(
         {name: np.clip(table.numbers(name, allow_infinite=True), low, high) for name in names}
     )
+
+
+def check_buffer(buffer: object) -> tuple[float, float]:
+    """The distances below and above a threshold."""
+    sides = as_names(buffer)
+    if len(sides) not in (1, 2):
+        raise TidyuqError(f"`buffer` must be one distance or a pair, not {show(buffer)}.")
+    return float(_probability(sides[0], "buffer")), float(_probability(sides[-1], "buffer"))
+
+
+def check_limits(lower_limit: object, upper_limit: object) -> tuple[float, float]:
+    """Both limits, of which one that is None is infinite."""
+    low = _limit(lower_limit, "lower_limit", -np.inf)
+    high = _limit(upper_limit, "upper_limit", np.inf)
+    if low > high:
+        raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
+    return low, high
 
 
 def _probability(value: object, argument: str) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -71,21 +72,21 @@ def event_probabilities(rows: Predictions) -> Floats:
             f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
             "outcome as one class against the rest, and name that class's column in `estimate`."
         )
-    return rows.estimates["prob"][:, classes.event]
+    return rows.probabilities[:, classes.event]
 
 
-def best_threshold(rows: Predictions, metric: Metric, *, maximise: bool) -> float:
+def best_threshold(rows: Predictions, metric: Metric) -> float:
     """The threshold with the best value on complete rows, half way between two probabilities."""
     refuse_other_metrics([metric], "metric")
     distinct = np.unique(event_probabilities(rows))
     cuts = Cuts.of(rows, np.r_[0, (distinct[1:] + distinct[:-1]) / 2, (distinct[-1] + 1) / 2])
-    values = cuts.score(metric) * (1 if maximise else -1)
+    values = cuts.score(metric)
     if np.isnan(values).all():
         raise TidyuqError(
             f"No threshold gives a value of {metric.name}, which is undefined when "
             f"{metric.undefined_when}. Use rows that have both classes."
         )
-    return float(cuts.thresholds[np.nanargmax(values)])
+    return float(cuts.thresholds[np.argmin(metric.as_loss(values))])
 
 
 def refuse_other_metrics(metrics: list[Metric], argument: str) -> None:
@@ -98,7 +99,7 @@ def refuse_other_metrics(metrics: list[Metric], argument: str) -> None:
 
 
 def cost_metric(costs: object) -> Metric:
-    """The mean cost of a row, for `Cuts.score` alone."""
+    """The mean cost of a row."""
     given = costs if isinstance(costs, Mapping) else {}
     finite = all(isinstance(one, Real) and np.isfinite(float(one)) for one in given.values())
     if not finite or not {"fn", "fp"} <= set(given) <= set(_CELLS):
@@ -107,5 +108,9 @@ def cost_metric(costs: object) -> Metric:
             f'may add "tp" and "tn", but is {show(costs)}. For example: {{"fn": 5, "fp": 1}}.'
         )
     prices = np.array([given.get(cell, 0) for cell in _CELLS], float)
-    scorer = Means(len(prices), lambda cells: [prices[cells]])
-    return Metric(EXPECTED_COST, "class", lambda cells: scorer)
+    return Metric(EXPECTED_COST, "class", partial(_mean_cost, prices), better="lower")
+
+
+def _mean_cost(prices: Floats, rows: Predictions) -> Means:
+    paid = prices[2 * ~rows.is_event + (rows.estimates["class"] != rows.classes.event)]
+    return Means(len(paid), lambda entries: [paid[entries]])

@@ -21,7 +21,7 @@ from tidyuq.resampling.scheme import Altering, scheme_seed
 from tidyuq.resampling.schemes.folds import deal
 from tidyuq.resampling.table.resamples import Resamples, split_table
 from tidyuq.workflows.prepared import PreparedWorkflow
-from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
+from tidyuq.workflows.workflow import Workflow, check_workflow, prepare, refuse_steps
 
 _FOLDS = 10
 # A warning comes if more than this share of the drawn outcomes are impossible.
@@ -230,6 +230,7 @@ def parametric_bootstraps(
     table, workflow = Table.of(data, keep=True), check_workflow(workflow)
     method = check_choice(method, "method", ["parametric", "residual", "wild"])
     times, seed = check_count(times, "times"), scheme_seed(seed)
+    refuse_steps(workflow, "parametric_bootstraps")
     prepared = prepare(workflow, table)
     outcome, rows = prepared.frame.outcome, np.flatnonzero(prepared.frame.usable)
     observed = outcome.observed(table)

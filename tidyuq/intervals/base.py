@@ -7,15 +7,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, check_levels, counted, show
+from tidyuq._core.checks import Levels, check_levels, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._core.ranks import conformal_rows_needed
-from tidyuq._frames import AnyFrame, Frame, Name, Table
+from tidyuq._frames import AnyFrame, Name, NewData, Table
 from tidyuq.predictions import Numeric, Outcome, Predictions, PredictionType, prediction_columns
 from tidyuq.predictions.writing import without_last_prediction
 from tidyuq.workflows.fit import FittedWorkflow
-from tidyuq.workflows.step import FittedStep
+from tidyuq.workflows.step import FittedStep, HoldsStep
 
 DEFAULT_LEVEL = 0.95
 
@@ -41,6 +41,10 @@ class LevelMethod[Rows](ABC):
     def default_level(self) -> Levels:
         return DEFAULT_LEVEL
 
+    def bare_step(self) -> ConformalStep | None:
+        """The step that does the same for any model's predictions, if there is one."""
+        return None
+
 
 LevelPredictor = LevelMethod[Table]
 """One that predicts new rows itself."""
@@ -49,8 +53,35 @@ LevelPredictor = LevelMethod[Table]
 class ConformalStep(LevelMethod[Predictions], FittedStep):
     """One that adds bounds or sets to given predictions."""
 
+    relies_on_predictions = True
+
     def apply(self, predictions: Predictions) -> Predictions:
         return self.at_levels(predictions, check_levels(self.default_level))[0]
+
+    def bare_step(self) -> ConformalStep | None:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class AtLevel(FittedStep):
+    """In a workflow: bounds or sets at one level, beside the predictions that it is given."""
+
+    method: ConformalStep | LevelPredictor
+    level: float
+
+    relies_on_predictions = True
+
+    @property
+    def summary(self) -> str:
+        return f"{self.method.summary}, at level {self.level:g}"
+
+    def apply(self, predictions: Predictions) -> Predictions:
+        if isinstance(self.method, ConformalStep):
+            (found,) = self.method.at_levels(predictions, [self.level])
+        else:
+            (found,) = self.method.at_levels(predictions.own_table, [self.level])
+        added = found.only(*_ENDS, "set").expressed_as(predictions.outcome).estimates
+        return replace(predictions.with_estimates(added), level=self.level)
 
 
 class PredictionSource(Protocol):
@@ -78,6 +109,9 @@ class Conformalised[AnyStep: "ConformalStep"](LevelPredictor):
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         return self.step.at_levels(self.source.predictions(table), levels)
 
+    def bare_step(self) -> ConformalStep | None:
+        return self.step.bare_step()
+
 
 @dataclass(frozen=True, eq=False)
 class Floored(LevelPredictor):
@@ -94,6 +128,9 @@ class Floored(LevelPredictor):
     def default_level(self) -> Levels:
         return self.predictor.default_level
 
+    def bare_step(self) -> ConformalStep | None:
+        return self.predictor.bare_step()  # a workflow keeps to its own model's range
+
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         return [
             one.with_estimates({end: np.maximum(one.estimates[end], self.least) for end in _ENDS})
@@ -102,24 +139,37 @@ class Floored(LevelPredictor):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _ByLevel(Pipeable):
+class _ByLevel(Pipeable, HoldsStep):
     """What intervals and prediction sets share: one block of rows for each level."""
 
     _predictor: LevelPredictor
 
-    def predict(self, new_data: Frame, *, level: Levels | None = None) -> AnyFrame:
+    def predict(self, new_data: NewData, *, level: Levels | None = None) -> AnyFrame:
         """The result columns and ``.level``, for each row of `new_data`.
 
         `level` is 0.95 by default, or whatever a quantile method was built for. A list gives one
         block of rows for each level.
         """
-        table = Table.of(new_data, "new_data", allow_empty=True)
+        table = Table.of_new(new_data)
         return self._frame(table, table.select([]), level)
 
-    def augment(self, new_data: Frame, *, level: Levels | None = None) -> AnyFrame:
+    def augment(self, new_data: NewData, *, level: Levels | None = None) -> AnyFrame:
         """`new_data` with the columns of `predict` added."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
+        table = Table.of_new(new_data)
         return self._frame(table, table, level)
+
+    def _as_step(self, level: float | None, *, for_refits: bool) -> FittedStep:
+        predictor = self._predictor
+        method = predictor.bare_step() or predictor
+        if for_refits and method is predictor:
+            raise TidyuqError(
+                f"This ({predictor.summary}) predicts with models of its own, which a new fit "
+                "would not change. Add it to a fit, or use `add_intervals` or `add_sets`."
+            )
+        levels = check_levels(predictor.default_level if level is None else level)
+        if len(levels) > 1:
+            raise TidyuqError(f"A step serves one level. Give `level` one of {listing(levels)}.")
+        return AtLevel(method, levels[0])
 
     def _frame(self, table: Table, kept: Table, level: Levels | None) -> AnyFrame:
         levels = check_levels(self._predictor.default_level if level is None else level)
@@ -190,16 +240,11 @@ def predictor_of(x: Intervals | PredictionSets) -> LevelPredictor:
     return x._predictor
 
 
-def least_outcome(fit: FittedWorkflow) -> float:
-    """Where the range that the model declares begins, on the model's scale."""
-    return 0.0 if fit.fitted.family in ("poisson", "gamma") else -np.inf
-
-
 def intervals_within_range(predictor: LevelPredictor, fit: FittedWorkflow | None) -> Intervals:
     """The user's object, whose bounds keep to the range that the model of `fit` declares."""
-    if fit is None or np.isinf(least := least_outcome(fit)):
+    if fit is None or np.isinf(fit.least):
         return Intervals(predictor)
-    return Intervals(Floored(predictor, float(fit.outcome.to_own_units(np.array(least)))))
+    return Intervals(Floored(predictor, float(fit.outcome.to_own_units(np.array(fit.least)))))
 
 
 def with_interval(

@@ -2,19 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Table
-from tidyuq.formula.model_frame import fingerprints
-from tidyuq.formula.training_rows import TrainingRows, checksum_of
 from tidyuq.intervals.base import require_numeric
 from tidyuq.predictions import Predictions
+from tidyuq.workflows.calibration_rows import refuse_training_rows
 from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
-
-# Fewer matching rows than this can be chance, whatever their share.
-_LEAST_MATCHES = 3
 
 
 def fit_to_calibrate(table: Table, fit: Fit | None, truth: Name | None) -> FittedWorkflow | None:
@@ -36,28 +30,3 @@ def fit_to_calibrate(table: Table, fit: Fit | None, truth: Name | None) -> Fitte
 def with_outcomes(predictions: Predictions) -> Predictions:
     """Predictions of a table's rows, beside the outcomes that the table has."""
     return replace(predictions, truth=predictions.outcome.read(predictions.own_table))
-
-
-def refuse_training_rows(table: Table, fit: FittedWorkflow, trained: TrainingRows | None) -> None:
-    """Raise if the rows were surely trained on, and warn if more match than repeats explain."""
-    if trained is None:
-        return
-    hashes = fingerprints(table, fit.outcome, fit.encoder)
-    matches = trained.matches(hashes)
-    is_same_table = len(trained.hashes) > 2 and checksum_of(hashes) == trained.checksum
-    if not is_same_table and matches.sum() < _LEAST_MATCHES:
-        return
-    share, expected = matches.mean(), trained.repeat_rate
-    # A small training set can lack repeats by chance, so a moderate share widens the tolerance.
-    rate = expected if share > 0.5 else max(expected, (expected + share) / 2)
-    spread = np.sqrt(rate * (1 - rate) * (1 / len(matches) + 2 / trained.count))
-    if not is_same_table and share <= expected + max(5 * spread, 0.2):
-        return
-    found = f"`{table.argument}` shares {share:.0%} of its rows with the training data."
-    remedy = "the intervals are too narrow. Hold out other rows, or use `int_conformal_cv`."
-    if trained.is_continuous or share == 1:
-        raise TidyuqError(f"{found} Errors on those are too small, so {remedy}")
-    warn(
-        f"{found} New outcomes with so few values can do that, if the predictors repeat. But if "
-        f"these rows were trained on, {remedy}"
-    )

@@ -25,6 +25,7 @@ from tidyuq.intervals.cv_plus import FoldResiduals, OutOfBag, WeightedResiduals
 from tidyuq.intervals.row_weights import new_weights
 from tidyuq.intervals.score_quantiles import warn_of_heavy_rows
 from tidyuq.predictions import Predictions
+from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import Fits, SplitModels
 from tidyuq.workflows.result_columns import fitted_results
@@ -173,12 +174,17 @@ def int_conformal_cv(
     made = fitted_results(fits).fits
     check_choice(method, "method", ("plus", "minmax"))
     check_choice(center, "center", ("mean", "median"))
+    return intervals_within_range(cross_conformal(made, method, center), made.fit(0))
+
+
+def cross_conformal(made: Fits, method: str = "plus", center: str = "mean") -> CrossConformal:
+    """CV+ from fits, whose splits may take in only some rows of their table."""
     _check_fits(made)
     models, held_out, clusters = made.models(), made.held_out, made.splits.scheme.clusters
-    n_groups = None if clusters is None else len(np.unique(clusters[made.frame.usable]))
     kept = made.frame.usable[held_out.rows]
     rows, predicted = held_out.rows[kept], held_out.predictions.estimates["numeric"][kept]
     owners = held_out.owners[kept]
+    n_groups = None if clusters is None else len(np.unique(clusters[rows]))
     if not np.isfinite(predicted).all():
         raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
     if made.splits.scheme.kind == "folds":
@@ -191,17 +197,20 @@ def int_conformal_cv(
         weights = weighting.read(made.frame.table)[rows]
         weighted = WeightedResiduals.of(weighting.column, errors, folds, weights, repeats)
     residuals = FoldResiduals.of(errors, folds, n_folds)
-    return intervals_within_range(
-        CrossConformal(models, n_groups, residuals, weighted, repeats, out_of_bag, method, center),
-        made.fit(0),
+    return CrossConformal(
+        models, n_groups, residuals, weighted, repeats, out_of_bag, method, center
     )
+
+
+def suits_cv_plus(scheme: Scheme) -> bool:
+    is_bootstrap = scheme.kind == "bootstrap" and scheme.unit in ("rows", "clusters")
+    return scheme.kind == "folds" or is_bootstrap
 
 
 def _check_fits(fits: Fits) -> None:
     require_numeric(fits.frame.outcome)
     scheme = fits.splits.scheme
-    is_bootstrap = scheme.kind == "bootstrap" and scheme.unit in ("rows", "clusters")
-    if scheme.kind != "folds" and not is_bootstrap:
+    if not suits_cv_plus(scheme):
         raise TidyuqError(
             f"CV+ has no guarantee on these splits ({scheme.title}). Use `vfold_cv`, `loo_cv`, "
             "`bootstraps`, or a `manual_rset` whose assessment sets partition the rows. For a time "
@@ -216,6 +225,7 @@ def _check_fits(fits: Fits) -> None:
 
 def _repeats(fits: Fits) -> int:
     times_assessed = np.bincount(fits.held_out.rows, minlength=fits.splits.scheme.n_rows)
+    times_assessed = times_assessed[np.concatenate(list(fits.splits[0].parts.values()))]
     if times_assessed.min() != times_assessed.max():
         raise TidyuqError("CV+ needs every fold, and some were filtered out. Pass the whole table.")
     return int(times_assessed[0])

@@ -24,7 +24,6 @@ from tidyuq.intervals.base import (
     Intervals,
     LevelPredictor,
     intervals_within_range,
-    least_outcome,
     require_numeric,
     warn_of_infinite_bounds,
     with_interval,
@@ -32,7 +31,7 @@ from tidyuq.intervals.base import (
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.prepared import PreparedWorkflow
-from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
+from tidyuq.workflows.workflow import Workflow, check_workflow, prepare, refuse_steps
 
 # In units of the outcome's standard deviation: how far a bound is looked for, and how finely.
 _FARTHEST = 1000.0
@@ -153,7 +152,7 @@ class FullConformal(LevelPredictor):
 
     def _searched(self, new: Table, centres: Floats, ranks: list[int]) -> Floats:
         """The bounds (ranks × 2 × new rows) around each row's prediction."""
-        joined, least = _joined(self.prepared.frame, new), least_outcome(self.fit)
+        joined, least = _joined(self.prepared.frame, new), self.fit.least
         job = partial(_search, self.prepared, joined, centres, ranks, least, self.seed)
         attempts = run_each(
             job,
@@ -208,10 +207,11 @@ def int_conformal_full(
     0   53.1         35.4         70.7     0.9
     """
     table, seed = Table.of(train_data, "train_data"), model_seed(resolve_seed(seed))
-    prepared = prepare(check_workflow(workflow, refits=True), table)
+    refuse_steps(check_workflow(workflow, refits=True), "int_conformal_full")
+    prepared = prepare(workflow, table)
     require_numeric(prepared.frame.outcome)
     prepared = replace(prepared, frame=prepared.frame.without_unused())
-    solver = prepared.model.solver(prepared.frame)
+    solver = prepared.solver()
     linear = LinearConformal.of(solver.regression) if solver and solver.is_least_squares else None
     fit = prepared.fit(np.arange(len(prepared.frame.y)), seed)
     return intervals_within_range(FullConformal(prepared, fit, linear, seed, n_jobs), fit)

@@ -126,6 +126,19 @@ INTERVAL_METRICS = (
 )
 
 
+def _mean_of_sets(name: str, rows: Predictions) -> Scorer:
+    members = rows.estimates["set"] > 0
+    covers = members[np.arange(len(rows)), rows.truth]
+    values = covers if name == "coverage" else members.sum(axis=1)
+    return lambda weights: ratio(weights @ values, weights.sum(axis=1))
+
+
+SET_METRICS = (
+    Metric("coverage", "set", partial(_mean_of_sets, "coverage")),
+    Metric("set_size", "set", partial(_mean_of_sets, "set_size"), better="lower"),
+)
+
+
 def int_metrics(
     data: Frame,
     truth: Name,

@@ -22,12 +22,12 @@ from tidyuq.intervals.base import (
     intervals_within_range,
     with_interval,
 )
-from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
+from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
 from tidyuq.intervals.quantile_models import QuantileModels
-from tidyuq.intervals.row_weights import calibration_weights
 from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
 from tidyuq.predictions import Outcome, Predictions, Weights
 from tidyuq.predictions.columns import BOUNDS, QuantileColumns
+from tidyuq.workflows.calibration_rows import calibration_weights, refuse_training_rows
 from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.step import Step
 
@@ -67,6 +67,9 @@ class FittedQuantileConformal(ConformalStep):
     @property
     def default_level(self) -> Levels:
         return self.levels
+
+    def bare_step(self) -> None:
+        return None  # it needs the predicted quantiles
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
         places = [self._place_of(level) for level in levels]

@@ -11,7 +11,6 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Table, repeated_rows
 from tidyuq.predictions import Predictions, Weights
-from tidyuq.workflows.fit import FittedWorkflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +59,6 @@ class RowWeights:
             return counts
         codes, _ = combine_codes([self.copies[rows], *([] if groups is None else [groups[rows]])])
         return np.asarray((1 if counts is None else counts) / np.bincount(codes)[codes])
-
-
-def calibration_weights(
-    table: Table, weights: Weights | Name | None, fit: FittedWorkflow | None
-) -> Weights | None:
-    """Those that were given, or else the fit's own if the calibration rows have their column."""
-    if weights is None and fit and fit.weighting and fit.weighting.column in table:
-        weights = fit.weighting
-    return Weights.for_assessing(weights, table)
 
 
 def new_weights(table: Table, column: Name | None) -> Floats | None:

@@ -86,7 +86,11 @@ class SetScore:
 
 
 def checked_score(
-    score: str, randomize: bool, penalty: float, unpenalized: int, seed: int | None
+    score: str,
+    randomize: bool = False,
+    penalty: float = 0.01,
+    unpenalized: int = 1,
+    seed: int | None = None,
 ) -> SetScore:
     """The score that the arguments of `set_conformal` describe."""
     check_choice(score, "score", SET_SCORES)
@@ -139,7 +143,7 @@ class FittedConformalSets(ConformalStep):
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
         predictions = predictions.expressed_as(self.classes)
-        probabilities, sets = predictions.estimates["prob"], []
+        probabilities, sets = predictions.probabilities, []
         scores, missing = self.score(probabilities), np.flatnonzero(is_missing(probabilities))
         weights = new_weights(predictions.own_table, self.sampling_column)
         for level in levels:

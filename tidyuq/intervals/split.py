@@ -19,12 +19,12 @@ from tidyuq.intervals.base import (
     require_numeric,
     with_interval,
 )
-from tidyuq.intervals.calibration_rows import fit_to_calibrate, refuse_training_rows, with_outcomes
-from tidyuq.intervals.row_weights import calibration_weights
+from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
 from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
 from tidyuq.predictions import Outcome, Predictions, Weights
 from tidyuq.predictions.columns import NUMBER, NumberColumn
 from tidyuq.predictions.finding import one_column
+from tidyuq.workflows.calibration_rows import calibration_weights, refuse_training_rows
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 from tidyuq.workflows.step import Step
 
@@ -92,6 +92,9 @@ class FittedSplitConformal(ConformalStep):
     def summary(self) -> str:
         score = "" if self.score == ABSOLUTE else f" with {self.score.name} scores"
         return f"split conformal{score} for {self.outcome.column}, from {self.quantiles.summary}"
+
+    def bare_step(self) -> ConformalStep | None:
+        return None if self.score.scaled and self.spread is None else self
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
         predictions = predictions.expressed_as(self.outcome)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._core.arrays import take_rows
 from tidyuq._core.checks import counted
+from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._core.summaries import Partition
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows
@@ -179,6 +180,16 @@ class Predictions(Pipeable):
         if not {"class", "equivocal"} <= self.estimates.keys():
             return None
         return np.asarray(self.estimates["equivocal"] & is_missing(self.estimates["class"]))
+
+    @property
+    def probabilities(self) -> Floats:
+        """Rows × classes, for code that needs them."""
+        if "prob" not in self.estimates:
+            raise TidyuqError(
+                "This needs probabilities, which the model does not give. `add_calibration` makes "
+                "them from its scores."
+            )
+        return self.estimates["prob"]
 
     @property
     def is_event(self) -> Bools:

@@ -9,7 +9,7 @@ import numpy as np
 from tidyuq._core.checks import check_instance, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
-from tidyuq._frames import AnyFrame, Backend, Frame, Table
+from tidyuq._frames import AnyFrame, Backend, NewData, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.training_rows import TrainingRows
@@ -25,8 +25,15 @@ from tidyuq.predictions import (
     prediction_columns,
 )
 from tidyuq.predictions.writing import without_last_prediction
+from tidyuq.workflows.step import FittedStep
 
 _COEFFICIENTS_SHOWN = 10
+_GOES_WITH: dict[PredictionType, tuple[PredictionType, ...]] = {
+    "numeric": ("lower", "upper"),
+    "prob": ("lower", "upper"),
+    "class": ("equivocal",),
+    "score": (),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,8 @@ class FittedWorkflow:
     """Where known, to catch their reuse."""
     copies_per_row: float = 1.0
     """Above 1 if ``.row`` repeated in those rows, which the model took to be independent."""
+    steps: tuple[FittedStep, ...] = ()
+    """Only a `FittedChain` has any."""
 
     def coefficients(self) -> Coefficients:
         """The model's, with standard errors that count each ``.row`` once."""
@@ -63,6 +72,11 @@ class FittedWorkflow:
         return self.fitted.types(self.outcome)
 
     @property
+    def least(self) -> float:
+        """Where the range that the model declares begins, on the model's scale."""
+        return 0.0 if self.fitted.family in ("poisson", "gamma") else -np.inf
+
+    @property
     def usual_types(self) -> list[PredictionType]:
         """All of `types`, less the score where there are probabilities."""
         return [kind for kind in self.types if kind != "score" or "prob" not in self.types]
@@ -73,6 +87,14 @@ class FittedWorkflow:
         """The predictions of new rows, on the model's scale."""
         estimates = self.estimates(self.encode(table), types or self.usual_types)
         return Predictions.of_new_rows(self.outcome, estimates, table)
+
+    def predictions_in(
+        self, frame: ModelFrame, rows: Ints, types: Collection[PredictionType] | None = None
+    ) -> Predictions:
+        """As `predictions`, for some rows of a model frame, whose outcomes are withheld."""
+        estimates = self.estimates_in(frame, rows, types or self.usual_types)
+        unknown = np.full(len(rows), self.outcome.missing_value)
+        return Predictions(self.outcome, unknown, estimates, table=frame.table, rows=rows)
 
     def encode(self, table: Table) -> Encoded:
         """New rows as the model's input, with a warning if a category is unseen."""
@@ -161,17 +183,23 @@ class Fit(Pipeable):
         """The model library's own fitted object."""
         return self._workflow.fitted.native
 
-    def predict(self, new_data: Frame, *, type: str | None = None) -> AnyFrame:
-        """The predictions alone, one row for each row of `new_data`.
+    @property
+    def steps(self) -> tuple[FittedStep, ...]:
+        """The fitted steps, in order. A threshold has ``threshold``; a calibrator, ``method``."""
+        return self._workflow.steps
+
+    def predict(self, new_data: NewData, *, type: str | None = None) -> AnyFrame:
+        """The predictions alone, one row for each row of `new_data`: a frame, or a list of dicts.
 
         `type` is ``"numeric"`` (``.pred``), ``"class"`` (``.pred_class``), ``"prob"``
         (``.pred_<class>``) or ``"score"`` (``.score``, unbounded, for the event). The default is
-        the first that applies.
+        the first that applies, with any bounds or sets that the steps add.
 
         Ensembles add ``"variance"`` (the prediction with its uncertainty, split into model and
         noise parts) and ``"members"`` (a block of rows for each ``.member``).
         """
-        workflow, table = self._workflow, Table.of(new_data, "new_data", allow_empty=True)
+        workflow = self._workflow
+        table = Table.of_new(new_data, workflow.backend)
         if type is not None and type in workflow.fitted.detail_types:
             return workflow.details(table, type)
         types = [kind for kind in workflow.types if kind == (type or workflow.types[0])]
@@ -180,14 +208,22 @@ class Fit(Pipeable):
                 f"This model cannot predict `type={show(type)}`. Choose from "
                 f"{listing([*workflow.types, *workflow.fitted.detail_types])}."
             )
-        return table.beside(prediction_columns(workflow.predictions(table, types)))
+        found = workflow.predictions(table, types)
+        sets: list[PredictionType] = ["set"] if type is None else []
+        found = found.only(*types, *_GOES_WITH[types[0]], *sets)
+        is_at_level = not found.estimates.keys().isdisjoint(("lower", "set"))
+        return table.beside(
+            prediction_columns(found if is_at_level else replace(found, level=None))
+        )
 
-    def augment(self, new_data: Frame) -> AnyFrame:
+    def augment(self, new_data: NewData) -> AnyFrame:
         """`new_data` with the predictions added: for a classifier, class and probabilities both.
 
-        All columns of an earlier prediction go, its bounds too. To keep one, rename it first.
+        All columns of an earlier prediction go, its bounds too. To keep one, rename it first. A
+        list of dicts gives a frame of the library that the model was fitted from.
         """
-        workflow, table = self._workflow, Table.of(new_data, "new_data", allow_empty=True)
+        workflow = self._workflow
+        table = Table.of_new(new_data, workflow.backend)
         columns = prediction_columns(workflow.predictions(table))
         kept = without_last_prediction(table, columns, workflow.outcome, workflow.encoder.columns)
         return kept.assign(columns)
@@ -196,6 +232,7 @@ class Fit(Pipeable):
         workflow, outcome = self._workflow, self._workflow.outcome
         is_binary = isinstance(outcome, Classes) and len(outcome) == 2
         title = f"<fit: {workflow.description}{f'; event {event_of(outcome)}' * is_binary}>"
+        title = "\n".join([title, *(f"then {step.summary}" for step in workflow.steps)])
         try:
             coefficients = workflow.coefficients()
         except TidyuqError:  # it has none

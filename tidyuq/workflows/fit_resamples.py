@@ -1,19 +1,11 @@
 """`fit_resamples`: a workflow fitted on every split."""
 
-from functools import partial
-
-from tidyuq._core.attempts import raise_if_all_failed
-from tidyuq._core.parallel import wants_workers
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Name
 from tidyuq.metrics.engine import check_metrics, metrics_of
 from tidyuq.predictions import Weights
-from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
-from tidyuq.workflows.batched import BatchedFits
-from tidyuq.workflows.fits import Fits
-from tidyuq.workflows.looped import LoopedFits
-from tidyuq.workflows.prepared import PreparedWorkflow
+from tidyuq.workflows.fit_splits import fit_splits
 from tidyuq.workflows.result_columns import attach
 from tidyuq.workflows.results import Results, report_attempts
 from tidyuq.workflows.workflow import Workflow, check_workflow, prepare
@@ -75,28 +67,6 @@ def fit_resamples(
     prepared = prepare(workflow, splits.table, weighting, splits.scheme.structure)
     check_metrics(chosen or (), prepared.frame.outcome.types)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
-    fits = _fit_all(prepared, seed, n_jobs, splits, save_fits=save_fits)
+    fits = fit_splits(prepared, seed, n_jobs, splits, save_fits=save_fits)
     report_attempts(fits.attempts, "fit")
     return attach(resamples, Results.of_fits(fits, chosen), with_fits=True)
-
-
-def _fit_all(
-    prepared: PreparedWorkflow,
-    seed: int,
-    n_jobs: int | None,
-    splits: Splits,
-    *,
-    save_fits: bool = True,
-) -> Fits:
-    """By the model's solver if it has one for these splits, and else one by one."""
-    frame, refit = prepared.frame, partial(_fit_all, prepared, seed, n_jobs)
-    on_workers, solver = wants_workers(n_jobs), prepared.model.solver(frame)
-    fits: Fits
-    if solver and (solutions := solver.solve(splits, on_workers=on_workers)):
-        fits = BatchedFits(
-            prepared.description, frame, splits, seed, refit, prepared, solver, solutions
-        )
-    else:
-        fits = LoopedFits.of(prepared, splits, seed, refit, n_jobs=n_jobs, save_fits=save_fits)
-    raise_if_all_failed(fits.attempts)
-    return fits

@@ -14,9 +14,10 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Labels, Table
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.metrics.engine import Metric
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.solver import LinearSolver
-from tidyuq.predictions import Outcome, Predictions, PredictionType
+from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType
 from tidyuq.resampling.absent_levels import absent_levels
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fit import FittedWorkflow
@@ -138,6 +139,10 @@ class Fits(ABC):
     def __len__(self) -> int:
         return len(self.splits)
 
+    def usual_metrics(self) -> Sequence[Metric]:
+        """What resampling reports of the workflow's steps."""
+        return ()
+
     @property
     def failed(self) -> Bools:
         return np.array([one.error is not None for one in self.attempts], bool)
@@ -172,3 +177,9 @@ def succeeded(fits: Fits) -> Fits:
     if fits.failed.all():
         raise TidyuqError(NO_FITS)
     return fits.take(np.flatnonzero(~fits.failed))
+
+
+def joined_estimates(parts: Sequence[Predictions]) -> Estimates:
+    """The estimates of several sets of rows, end to end."""
+    kinds = parts[0].estimates
+    return {kind: np.concatenate([one.estimates[kind] for one in parts]) for kind in kinds}

@@ -13,10 +13,10 @@ from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._frames import Table
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.metrics.engine import Metric
 from tidyuq.models.coefficients import Baseline, Coefficients
-from tidyuq.models.protocol import Model
 from tidyuq.models.solver import LinearSolver
-from tidyuq.predictions import Estimates, PredictionType, is_missing
+from tidyuq.predictions import Predictions, PredictionType, is_missing
 from tidyuq.resampling.split import OneSplit, Splits
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.fits import (
@@ -26,6 +26,7 @@ from tidyuq.workflows.fits import (
     HeldOut,
     SplitModels,
     assessment_rows,
+    joined_estimates,
 )
 from tidyuq.workflows.prepared import PreparedWorkflow
 
@@ -47,6 +48,8 @@ class SeparateModels(SplitModels):
 
     def predictor(self, table: Table, kind: PredictionType = "numeric") -> BlockPredictor:
         first = self.fits[0]
+        if first.steps:
+            return partial(self._through_steps, table, kind)
         encoded = first.encode(table)
         shares_input = all(fit.encoder is first.encoder for fit in self.fits)
 
@@ -61,13 +64,17 @@ class SeparateModels(SplitModels):
 
         return predict
 
+    def _through_steps(self, table: Table, kind: PredictionType, block: slice) -> Floats:
+        part = table.take(np.arange(len(table))[block])
+        return np.stack([fit.predictions(part).estimates[kind] for fit in self.fits])
+
 
 @dataclass(frozen=True, eq=False)
 class _Kept:
     """What is kept of one split's work: its fit, or else all that is read from one."""
 
     fit: FittedWorkflow | None
-    held_out: Estimates | None = None
+    held_out: Predictions | None = None
     coefficients: Coefficients | None = None
 
 
@@ -75,7 +82,7 @@ class _Kept:
 class LoopedFits(Fits):
     """The route for any model."""
 
-    model: Model | None
+    prepared: PreparedWorkflow | None
     """None for fits that the user made."""
     results: Sequence[Attempt[_Kept]]
 
@@ -94,9 +101,7 @@ class LoopedFits(Fits):
         results = run_each(job, range(len(splits)), label="Fitting", n_jobs=n_jobs, may_spread=True)
         # Workers send back copies; the table-wide parts are better shared.
         results = [_sharing(prepared.frame, one) for one in results]
-        return cls(
-            prepared.description, prepared.frame, splits, seed, refit, prepared.model, results
-        )
+        return cls(prepared.description, prepared.frame, splits, seed, refit, prepared, results)
 
     @classmethod
     def given(
@@ -133,12 +138,15 @@ class LoopedFits(Fits):
         if not parts:
             raise TidyuqError(NO_FITS)
         rows, sizes = assessment_rows(self.splits, self.failed)
-        estimates = {kind: np.concatenate([one[kind] for one in parts]) for kind in parts[0]}
-        return HeldOut(self.frame.predictions(rows, estimates), sizes)
+        predictions = self.frame.predictions(rows, joined_estimates(parts))
+        return HeldOut(replace(predictions, level=parts[0].level), sizes)
 
     @cached_property
     def solver(self) -> LinearSolver | None:
-        return None if self.model is None else self.model.solver(self.frame)
+        return None if self.prepared is None else self.prepared.solver()
+
+    def usual_metrics(self) -> Sequence[Metric]:
+        return () if self.prepared is None else self.prepared.usual_metrics()
 
     def fit(self, position: int) -> FittedWorkflow | None:
         kept = self.results[position].value
@@ -156,7 +164,7 @@ class LoopedFits(Fits):
         results = [self.results[at] for at in positions]
         return replace(self, splits=self.splits.take(positions), results=results)
 
-    def _held_out_of(self, position: int) -> Estimates:
+    def _held_out_of(self, position: int) -> Predictions:
         kept = self.results[position].value
         assert kept is not None
         if kept.held_out is not None:
@@ -226,8 +234,9 @@ def _fit_and_assess(
     return _Kept(fit, None if waits else _assess(frame, split, fit))
 
 
-def _assess(frame: ModelFrame, split: OneSplit, fit: FittedWorkflow) -> Estimates:
-    return fit.estimates_in(frame, split.assessment_rows, fit.usual_types)
+def _assess(frame: ModelFrame, split: OneSplit, fit: FittedWorkflow) -> Predictions:
+    # Without the table, which a worker would send back.
+    return replace(fit.predictions_in(frame, split.assessment_rows), table=None, rows=None)
 
 
 def _sharing(frame: ModelFrame, result: Attempt[_Kept]) -> Attempt[_Kept]:

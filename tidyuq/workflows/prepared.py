@@ -11,10 +11,12 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import model_seed
 from tidyuq._frames import Name, Table, complete_rows, refuse_misread
-from tidyuq.formula.design import Design, used_columns
+from tidyuq.formula.design import Design, columns_of, used_columns
 from tidyuq.formula.model_frame import ModelFrame, outcome_of
 from tidyuq.formula.parse import Formula, Variables
-from tidyuq.models.protocol import FittedModel, Model, TrainingSet
+from tidyuq.metrics.engine import Metric
+from tidyuq.models.protocol import FittedModel, Model, TrainingSet, design_for
+from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import Weights
 from tidyuq.resampling.scheme import Altering, Scheme
 from tidyuq.resampling.split import OneSplit
@@ -68,7 +70,7 @@ class PreparedWorkflow:
             _refuse_unnamed([one for one in structure if one in columns and one not in named])
         raw = model.raw_columns(table, columns) if isinstance(formula, Variables) else None
         if raw is None:
-            strict = [] if model.accepts_missing else list(columns)
+            strict = list(columns_of(terms.offsets) if model.accepts_missing else columns)
         else:
             strict = [column for column in columns if column not in raw.takes_missing]
         usable = complete_rows(
@@ -79,9 +81,10 @@ class PreparedWorkflow:
         outcome = outcome_of(table, name, formula.transform, model.mode, event, usable)
         for column in () if raw is None else columns:
             refuse_misread(table, column, allow_codes=True)
-        encoder = raw or Design.of(terms, table, usable)
+        encoder = raw or design_for(model, terms, table, usable)
         y = outcome.read(table, usable)
-        frame = ModelFrame(table, outcome, encoder, y, usable, not strict, weighting, weights)
+        takes_missing = model.accepts_missing if raw is None else not strict
+        frame = ModelFrame(table, outcome, encoder, y, usable, takes_missing, weighting, weights)
         frame.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
         return cls(f"{formula} with {model.name}", model, frame)
 
@@ -128,6 +131,14 @@ class PreparedWorkflow:
             prepared = replace(self, frame=frame)
         seed = model_seed(seed, split.number)
         return prepared.fit(split.analysis_rows, seed, scheme, is_part=True)
+
+    def solver(self) -> LinearSolver | None:
+        """A solver that gives the numbers of `fit` for many splits at once, if there is one."""
+        return self.model.solver(self.frame)
+
+    def usual_metrics(self) -> Sequence[Metric]:
+        """What resampling reports of its steps."""
+        return ()
 
     def around(self, fitted: FittedModel) -> FittedWorkflow:
         """The fitted workflow of a model that was fitted on this frame's design."""

@@ -17,6 +17,7 @@ from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.numeric import RMSE, RSQ
 from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
 from tidyuq.predictions import Predictions, PredictionType, prediction_columns
+from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fits import Fits, HeldOut
 
@@ -51,7 +52,8 @@ class Candidate:
 
     def columns(self) -> dict[Name, Any]:
         """Its predictions under their usual names, and then its keys."""
-        columns = prediction_columns(replace(self.predictions, columns=None, level=None))
+        level = None if LEVEL in self.keys else self.predictions.level
+        columns = prediction_columns(replace(self.predictions, columns=None, level=level))
         for key, value in self.keys.items():
             columns[key] = Labels.constant(value, len(self.predictions))
         return columns
@@ -99,12 +101,17 @@ class Results:
 
     @property
     def metrics(self) -> Sequence[Metric]:
-        chosen = self.chosen_metrics or [one for one in _USUAL_METRICS if one.reads in self.types]
+        chosen = self.chosen_metrics or self._usual_metrics()
         # Metrics of classes score only the rows that are decided, so the share of those is given.
         abstains = any("equivocal" in one.predictions.estimates for one in self.candidates)
         if abstains and any(one.reads == "class" for one in chosen):
             return list(dict.fromkeys([*chosen, REPORTABLE_RATE]))
         return chosen
+
+    def _usual_metrics(self) -> list[Metric]:
+        sources = [one.source for one in self.candidates if isinstance(one.source, Fits)]
+        usual = [*_USUAL_METRICS, *(one for fits in sources for one in fits.usual_metrics())]
+        return list({one.name: one for one in usual if one.reads in self.types}.values())
 
     def take(self, positions: Ints) -> Self:
         """The results of some of the splits."""

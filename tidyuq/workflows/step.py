@@ -1,22 +1,76 @@
 """`Step` and `FittedStep`: what happens to predictions after the model has made them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Self
 
-from tidyuq.predictions import Predictions
+from tidyuq.metrics.engine import Metric
+from tidyuq.predictions import Mode, Outcome, Predictions, PredictionType
+from tidyuq.resampling.inner import InnerUnits
+
+if TYPE_CHECKING:
+    from tidyuq.workflows.fits import Fits
 
 
-class FittedStep(ABC):
+class Stage:
+    """What a step says of itself, fitted or not."""
+
+    mode: ClassVar[Mode | None] = None
+    """What the model must predict; None for either."""
+    recalibrates: ClassVar[bool] = False
+    """Whether it replaces the probabilities or numbers."""
+    relies_on_predictions: ClassVar[bool] = False
+    """Whether its classes, sets or bounds would be wrong if a later step replaced those."""
+
+    @property
+    def summary(self) -> str:
+        """The step as it appears in summaries and messages."""
+        return type(self).__name__
+
+    def usual_metrics(self) -> Sequence[Metric]:
+        """What resampling reports of it, beside the model's usual metrics."""
+        return ()
+
+    def check_after(self, earlier: Sequence[Stage]) -> None:
+        """Raise if it cannot follow these steps."""
+
+
+class FittedStep(Stage, ABC):
     """What `Step.fit` returns. A subclass needs only `apply`."""
 
     @abstractmethod
     def apply(self, predictions: Predictions) -> Predictions:
         """New predictions for the same rows. It must not read `truth`, or change its input."""
 
+    def further_types(self) -> Sequence[PredictionType]:
+        """What it reads that a model gives only on request."""
+        return ()
 
-class Step(ABC):
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a workflow's held-out predictions come from."""
+
+    units: InnerUnits
+    """For a step that divides them again."""
+    seed: int
+    scale: Outcome
+    """The model's own scale while no step has touched them; else the outcome's own units."""
+    fits: Fits | None = None
+    """The fits that made them, if there are several and no step has touched them."""
+
+    @classmethod
+    def of(cls, held_out: Predictions) -> Self:
+        """For predictions that come from outside a workflow."""
+        return cls(InnerUnits.of(held_out.table, held_out.positions), 0, held_out.outcome)
+
+
+class Step(Stage, ABC):
     """Learns from held-out predictions, and then maps those of new rows.
 
-    Calibrators, thresholds and split-conformal methods are steps. A subclass needs only `fit`.
+    Calibrators, thresholds and split-conformal methods are steps. A subclass needs only `fit`, and
+    goes into a workflow by `add_step`.
 
     Examples
     --------
@@ -37,6 +91,21 @@ class Step(ABC):
     0   12.0
     """
 
+    needs_unseen_rows: ClassVar[bool] = False
+    """Whether it must learn from rows that the final model and earlier steps never saw."""
+
     @abstractmethod
     def fit(self, held_out: Predictions) -> FittedStep:
-        """Learn from predictions of rows that the model has not seen."""
+        """Learn from predictions of rows that the model has not seen. Do not change `self`."""
+
+    def fit_from(self, held_out: Predictions, origin: Origin) -> FittedStep:
+        """`fit`, as a workflow calls it."""
+        return self.fit(held_out)
+
+
+class HoldsStep(ABC):
+    """An object of the user's, such as a calibrator, that `add_step` takes."""
+
+    @abstractmethod
+    def _as_step(self, level: float | None, *, for_refits: bool) -> FittedStep:
+        """Its step, at a level if it has levels. With `for_refits`, to follow any later fit."""

@@ -17,7 +17,10 @@ from tidyuq.formula.parse import Formula, Variables
 from tidyuq.models.adapt import adapt
 from tidyuq.models.protocol import Model
 from tidyuq.predictions import Weights
+from tidyuq.resampling.split import Splits
+from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.learn_steps import AnyStep, PreparedChain, learns
 from tidyuq.workflows.prepared import PreparedWorkflow
 
 
@@ -30,16 +33,29 @@ class Workflow(Pipeable):
     _event: object = None
     _encoder: Encoder | None = None
     """For fits on parts of one table, the encoder of the whole."""
+    _steps: tuple[AnyStep, ...] = ()
 
     def fit(
-        self, data: Frame, *, weights: Weights | Name | None = None, seed: int | None = None
+        self,
+        data: Frame,
+        *,
+        calibration: Frame | Resamples | None = None,
+        weights: Weights | Name | None = None,
+        seed: int | None = None,
     ) -> Fit:
-        """Fit on all of `data`.
+        """Fit the model and its steps. No stage scores a row that it was itself fitted on.
+
+        By default the steps learn from one 10-fold pass, and the model from all of `data`.
+        `calibration` may instead be a frame of held-out rows, which the steps that learn divide
+        among them; or a split table of `data`, which is how groups and time are respected.
 
         `weights` is `sampling_weights`, `importance_weights`, `frequency_weights` or a column's
-        name. `seed` fills in any unset ``random_state``.
+        name. `seed` draws the folds, and fills in any unset ``random_state``.
         """
-        prepared = prepare(self, Table.of(data), weights)
+        table = Table.of(data)
+        given = None if calibration is None else _calibration_of(calibration, table, self._steps)
+        structure = given.scheme.structure if isinstance(given, Splits) else ()
+        prepared = prepare(self, table, weights, structure, given)
         rows = np.flatnonzero(prepared.frame.usable)
         # Before the fit, since BLAS's threads go on using the cores for a while after it.
         trained = prepared.frame.record_of(rows)
@@ -49,7 +65,8 @@ class Workflow(Pipeable):
         return Fit(replace(fit, training_rows=trained, copies_per_row=copies))
 
     def __repr__(self) -> str:
-        return f"<workflow: {self._formula} with {self._model.name}>"
+        steps = "".join(f", then {step.summary}" for step in self._steps)
+        return f"<workflow: {self._formula} with {self._model.name}{steps}>"
 
 
 def workflow(formula: str | Variables, model: Any, *, event: object = None) -> Workflow:
@@ -101,6 +118,7 @@ def prepare(
     table: Table,
     weights: Weights | Name | None = None,
     structure: Sequence[Name] = (),
+    calibration: Splits | Table | None = None,
 ) -> PreparedWorkflow:
     """A workflow joined to a table. `structure` names the table's group and index columns."""
     encoder, weighting = workflow._encoder, Weights.of(weights, table)
@@ -111,8 +129,45 @@ def prepare(
         # Only in a whole table is a level that is absent likely to be misspelt.
         prepared.frame.encoder.check_comparisons(table)
     elif encoder.columns == prepared.frame.encoder.columns:
-        return replace(prepared, frame=replace(prepared.frame, encoder=encoder))
-    return prepared
+        prepared = replace(prepared, frame=replace(prepared.frame, encoder=encoder))
+    if not workflow._steps:
+        return prepared
+    return replace(PreparedChain.of_model(prepared, workflow._steps), calibration=calibration)
+
+
+def _calibration_of(
+    value: Frame | Resamples, table: Table, steps: Sequence[AnyStep]
+) -> Splits | Table:
+    if not any(map(learns, steps)):
+        raise TidyuqError(
+            "`calibration` is for steps that learn, and this workflow has none. Add one, such as "
+            "`tq.add_calibration`, or leave it out."
+        )
+    if not isinstance(value, Resamples):
+        return Table.of(value, "calibration")
+    splits = splits_of(value)
+    theirs, shared = splits.table, [name for name in table.names if name in splits.table]
+    is_alike = len(theirs) == len(table) and len(shared) == len(table.names)
+    if not is_alike or (theirs.fingerprints(shared) != table.fingerprints(shared)).any():
+        raise TidyuqError(
+            "The split table in `calibration` must be made from `data` itself, with its rows in "
+            "the same order. To calibrate on other rows, pass their frame."
+        )
+    if splits.scheme.alters_data:
+        raise TidyuqError(
+            f"The splits in `calibration` ({splits.scheme.title}) hold out no rows. Use splits "
+            "such as those of `vfold_cv`."
+        )
+    return replace(splits, table=table)
+
+
+def refuse_steps(workflow: Workflow, function: str) -> None:
+    """For a function that works on the model itself."""
+    if workflow._steps:
+        raise TidyuqError(
+            f"`{function}` works on the model itself, and would skip its step "
+            f"({workflow._steps[0].summary}). Give it the workflow without steps."
+        )
 
 
 def for_parts(workflow: Workflow, whole: ModelFrame) -> Workflow:

@@ -1,0 +1,143 @@
+"""`add_intervals` and `add_sets`: conformal methods as steps of a workflow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tidyuq._core.checks import check_choice, check_proportion
+from tidyuq._frames import Names
+from tidyuq.intervals.base import DEFAULT_LEVEL, AtLevel
+from tidyuq.intervals.cv import cross_conformal, suits_cv_plus
+from tidyuq.intervals.metrics import INTERVAL_METRICS, SET_METRICS
+from tidyuq.intervals.score_quantiles import Grouping
+from tidyuq.intervals.sets import ConformalSets, checked_score
+from tidyuq.intervals.split import ABSOLUTE, SPLIT_SCORES, SplitConformal
+from tidyuq.metrics.engine import Metric
+from tidyuq.predictions import Predictions
+from tidyuq.workflows.add_step import add_step
+from tidyuq.workflows.step import Origin, Step
+from tidyuq.workflows.workflow import Workflow
+
+
+@dataclass(frozen=True, eq=False)
+class IntervalStep(Step):
+    """CV+ where it follows the model directly, on folds; and else split conformal."""
+
+    split: SplitConformal
+    level: float
+
+    mode = "regression"
+    relies_on_predictions = True
+
+    @property
+    def summary(self) -> str:
+        return f"intervals at level {self.level:g}"
+
+    def usual_metrics(self) -> Sequence[Metric]:
+        return [one for one in INTERVAL_METRICS if not one.counts_missing]
+
+    def fit(self, held_out: Predictions) -> AtLevel:
+        return AtLevel(self.split.fit(held_out), self.level)
+
+    def fit_from(self, held_out: Predictions, origin: Origin) -> AtLevel:
+        fits, is_plain = origin.fits, self.split.score == ABSOLUTE and not self.split.grouping.by
+        if is_plain and fits and suits_cv_plus(fits.splits.scheme) and not fits.failed.any():
+            return AtLevel(cross_conformal(fits), self.level)
+        return self.fit(held_out.expressed_as(origin.scale))
+
+
+@dataclass(frozen=True, eq=False)
+class SetStep(Step):
+    """Conformal sets from the held-out probabilities."""
+
+    sets: ConformalSets
+    level: float
+
+    mode = "classification"
+    relies_on_predictions = True
+
+    @property
+    def summary(self) -> str:
+        return f"sets at level {self.level:g}"
+
+    def usual_metrics(self) -> Sequence[Metric]:
+        return SET_METRICS
+
+    def fit(self, held_out: Predictions) -> AtLevel:
+        given = replace(held_out, estimates={"prob": held_out.probabilities})
+        return AtLevel(self.sets.fit(given), self.level)
+
+
+def add_intervals(
+    workflow: Workflow,
+    *,
+    level: float = DEFAULT_LEVEL,
+    score: Literal["absolute", "signed"] = "absolute",
+    by: Names | None = None,
+) -> Workflow:
+    """Add conformal prediction intervals, at a level that the fit then keeps.
+
+    Directly after the model they are CV+, as in `int_conformal_cv`, and keep the folds' models.
+    After other steps, or with a frame or windows in `calibration`, they come from the held-out
+    errors, as in `int_conformal_split`. Resampling reports their coverage and width.
+
+    Parameters
+    ----------
+    workflow : Workflow
+    level : float
+        The share of outcomes to cover.
+    score, by
+        As in `int_conformal_split`.
+
+    Returns
+    -------
+    Workflow
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> model = tq.workflow("compressive_strength ~ age", tq.linear_reg())
+    >>> fit = tq.add_intervals(model, level=0.9).fit(tq.datasets.concrete(), seed=1)
+    >>> fit.predict([{"age": 28}]).columns.tolist()
+    ['.pred', '.pred_lower', '.pred_upper', '.level']
+    """
+    method = SPLIT_SCORES[check_choice(score, "score", ("absolute", "signed"))]
+    split = SplitConformal(method, None, Grouping(by))
+    return add_step(workflow, IntervalStep(split, check_proportion(level, "level")))
+
+
+def add_sets(
+    workflow: Workflow,
+    *,
+    level: float = DEFAULT_LEVEL,
+    score: Literal["lac", "aps", "raps"] = "lac",
+    by_class: bool = False,
+) -> Workflow:
+    """Add conformal sets of classes, at a level that the fit then keeps.
+
+    With a frame in `calibration`, the guarantee of `set_conformal` holds. From the default folds it
+    is approximate, since the final model has seen more rows than theirs. Resampling reports the
+    sets' coverage and size.
+
+    Parameters
+    ----------
+    workflow : Workflow
+    level : float
+        The share of rows whose set holds their class.
+    score, by_class
+        As in `set_conformal`.
+
+    Returns
+    -------
+    Workflow
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> model = tq.workflow("class ~ fiber_width_ch_1", tq.logistic_reg())
+    >>> fit = tq.add_sets(model, level=0.9).fit(tq.datasets.cells(), seed=1)
+    >>> fit.predict([{"fiber_width_ch_1": 12}])[".pred_set"].tolist()
+    [('PS', 'WS')]
+    """
+    sets = ConformalSets(checked_score(score), by_class)
+    return add_step(workflow, SetStep(sets, check_proportion(level, "level")))

@@ -1,0 +1,129 @@
+"""A fitted model with steps after it, which stands wherever the model alone would."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+
+from tidyuq._core.checks import counted, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Ints
+from tidyuq._frames import Table
+from tidyuq.formula.encoding import Encoded
+from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType
+from tidyuq.workflows.fit import FittedWorkflow
+from tidyuq.workflows.step import FittedStep, Stage
+
+_COLUMN_ORDER: tuple[PredictionType, ...] = get_args(PredictionType.__value__)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedChain(FittedWorkflow):
+    """Its `outcome` has no transform, since steps work in the outcome's own units."""
+
+    scale: Outcome | None = None
+    """The outcome as the model predicts it."""
+
+    @classmethod
+    def of(cls, fit: FittedWorkflow, steps: Sequence[FittedStep]) -> Self:
+        """These steps after all that `fit` does."""
+        scale = fit.scale if isinstance(fit, FittedChain) else fit.outcome
+        own = {"outcome": fit.outcome.untransformed, "steps": (*fit.steps, *steps)}
+        return cls(**_fields_of(fit) | own, scale=scale)
+
+    @cached_property
+    def alone(self) -> FittedWorkflow:
+        """The model without the steps."""
+        return FittedWorkflow(**_fields_of(self) | {"outcome": self.scale, "steps": ()})
+
+    @property
+    def types(self) -> tuple[PredictionType, ...]:
+        own = self.alone.types
+        if any(step.recalibrates for step in self.steps):
+            own = (*(kind for kind in own if kind != "score"), self.outcome.main_type)
+        return tuple(dict.fromkeys(own))
+
+    def predictions(
+        self, table: Table, types: Collection[PredictionType] | None = None
+    ) -> Predictions:
+        return self._finished(self.alone.predictions(table, self._model_types(types)))
+
+    def predictions_in(
+        self, frame: ModelFrame, rows: Ints, types: Collection[PredictionType] | None = None
+    ) -> Predictions:
+        return self._finished(self.alone.predictions_in(frame, rows, self._model_types(types)))
+
+    def estimates_in(
+        self, frame: ModelFrame, rows: Ints, types: Collection[PredictionType]
+    ) -> Estimates:
+        return self.predictions_in(frame, rows, types).only(*types).estimates
+
+    def encode(self, table: Table) -> Encoded:
+        # Whatever goes from the model's input straight to the model would skip the steps.
+        raise TidyuqError(
+            f"This reads the model itself, and would skip its step ({self.steps[0].summary}). Use "
+            "a fit of the workflow without steps."
+        )
+
+    def _model_types(self, asked: Collection[PredictionType] | None) -> list[PredictionType]:
+        wanted = {*self.alone.usual_types, *(asked or ())}
+        wanted.update(kind for step in self.steps for kind in step.further_types())
+        return [kind for kind in self.alone.types if kind in wanted]
+
+    def _finished(self, predictions: Predictions) -> Predictions:
+        predictions = through(self.steps, predictions.expressed_as(self.outcome))
+        estimates = predictions.estimates
+        estimates = {kind: estimates[kind] for kind in _COLUMN_ORDER if kind in estimates}
+        if self.outcome.mode == "regression":
+            least = self.alone.outcome.to_own_units(np.array(self.alone.least))
+            estimates = {kind: np.maximum(values, least) for kind, values in estimates.items()}
+        return replace(predictions, estimates=estimates)
+
+
+def _fields_of(fit: FittedWorkflow) -> dict[str, Any]:
+    return {field.name: getattr(fit, field.name) for field in fields(FittedWorkflow)}
+
+
+def through(steps: Sequence[FittedStep], predictions: Predictions) -> Predictions:
+    """The predictions after each of the steps in turn, all in the outcome's own units."""
+    for at, step in enumerate(steps):
+        old, predictions = predictions, step.apply(predictions)
+        if not isinstance(predictions, Predictions) or {
+            len(values) for values in predictions.estimates.values()
+        } != {len(old)}:
+            raise TidyuqError(
+                f"{step.summary}.apply must return `tq.Predictions` for the same "
+                f"{counted(len(old), 'row')}, as `with_estimates` does, not {show(predictions)}."
+            )
+        if at and not _same_probabilities(old, predictions):
+            refuse_to_follow(step, steps[:at])
+    return predictions
+
+
+def _same_probabilities(old: Predictions, new: Predictions) -> bool:
+    before, after = old.estimates.get("prob"), new.expressed_as(old.outcome).estimates.get("prob")
+    return before is None or after is None or np.array_equal(before, after, equal_nan=True)
+
+
+def refuse_to_follow(step: Stage, earlier: Sequence[Stage]) -> None:
+    """For a step that replaces the predictions: raise if an earlier one relies on them."""
+    if relying := [one for one in earlier if one.relies_on_predictions]:
+        raise TidyuqError(
+            f"A step that changes the predictions ({step.summary}) cannot follow one that relies "
+            f"on them ({relying[0].summary}). Add the two the other way round."
+        )
+
+
+def check_mode(steps: Sequence[Stage], outcome: Outcome) -> None:
+    """Raise if a step is for numbers and the model predicts classes, or the reverse."""
+    for step in steps:
+        if step.mode not in (None, outcome.mode):
+            needed, found = ("classes", "numbers")[:: 1 if step.mode == "classification" else -1]
+            raise TidyuqError(
+                f"A step ({step.summary}) needs predicted {needed}, but the model predicts "
+                f"{show(outcome.column)} as {found}. `add_intervals` and `add_range` are for "
+                "numbers; `add_threshold` and `add_sets` are for classes."
+            )
