@@ -89,10 +89,10 @@ def add_threshold[W: (Workflow, Fit)](
     Examples
     --------
     >>> import tidyuq as tq
-    >>> model = tq.workflow("class ~ fiber_width_ch_1", tq.logistic_reg())
-    >>> cheapest = tq.add_threshold(model, costs={"fn": 5, "fp": 1})
+    >>> model = tq.workflow("class ~ fiber_width_ch_1 + total_inten_ch_2", tq.logistic_reg())
+    >>> cheapest = tq.add_threshold(model, costs={"fn": 1, "fp": 2})
     >>> round(cheapest.fit(tq.datasets.cells(), seed=1).steps[0].threshold, 1)
-    0.2
+    0.7
     """
     ways = {"threshold": threshold, "costs": costs, "metric": metric}
     given = [name for name, value in ways.items() if value is not None]

@@ -8,7 +8,7 @@ import numpy as np
 from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Table
-from tidyuq.intervals.base import least_outcome, require_numeric
+from tidyuq.intervals.base import require_numeric
 from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
 from tidyuq.predictions import Numeric
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
@@ -33,7 +33,7 @@ class Analytic(DistributionPredictor):
         rows = np.flatnonzero(encoded.predictable(fit.accepts_missing))
         chosen = None if len(rows) == len(table) else rows
         parts = [(rows, of_rows(encoded.rows(chosen)))] if len(rows) else []
-        return RowDistributions(fit.outcome, len(table), parts, least_outcome(fit))
+        return RowDistributions(fit.outcome, len(table), parts, fit.least)
 
 
 def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int") -> Distributions:
