@@ -20,6 +20,6 @@ def test_the_best_threshold_is_that_of_brute_force(weights):
     def cost(cut):
         return w @ np.where(y, 4 * (p < cut), p >= cut)
 
-    found = best_threshold(rows, cost_metric({"fn": 4, "fp": 1}), maximise=False)
+    found = best_threshold(rows, cost_metric({"fn": 4, "fp": 1}))
     assert cost(found) == pytest.approx(min(map(cost, [*p, 2])))
     assert found not in p

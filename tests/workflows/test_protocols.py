@@ -127,7 +127,7 @@ def test_a_step_refuses_predictions_of_other_classes(data, frame):
     ("make", "public"),
     [
         (lambda data: tq.workflow("y ~ x1", Mean()), "fit pipe"),
-        (lambda data: tq.workflow("y ~ x1", Mean()).fit(data), "augment model pipe predict"),
+        (lambda data: tq.workflow("y ~ x1", Mean()).fit(data), "augment model pipe predict steps"),
         (lambda data: tq.initial_split(data), "in_id out_id pipe"),
         (
             lambda data: tq.int_conformal_split(data, truth="y", estimate="x1"),

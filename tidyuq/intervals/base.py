@@ -301,3 +301,7 @@ def warn_of_infinite_bounds(n_rows: int, level: float, needed: int | None = None
         f"{counted(needed or conformal_rows_needed(level), 'row')} to calibrate on, and there are "
         f"{n_rows}. Add rows, or lower the level."
     )
+
+
+def least_outcome(fit: FittedWorkflow) -> float:
+    return fit.least
