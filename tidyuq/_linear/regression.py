@@ -20,6 +20,8 @@ _ROWS_TO_START_FROM = 10_000
 _CERTAIN = 1e-7
 # An outcome below this share of the largest loses six of its digits in a sum with it.
 _DWARFED = 1e-6
+# A penalty that shrinks some direction by more than this factor rounds the other directions away.
+_MOST_SHRINKAGE = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,22 @@ class _SumOfSquares:
     def minimise_each(self, grams: Floats, weights: Floats) -> Floats:
         """The fit for each weight vector, given its invertible Gram matrix."""
         return self.start + solve_each(grams, self._scores(weights))
+
+    def minimise_path(
+        self, grams: Floats, weights: Floats, further: Floats
+    ) -> tuple[Floats, Bools]:
+        """`minimise_each` with each `further` penalty added (penalties × fits), and where accurate.
+
+        One change of coordinates makes a Gram matrix and the penalty both diagonal.
+        """
+        to_slopes = self.basis.coordinates.to_coefficients[self.basis.coordinates.intercept :]
+        roots = np.linalg.inv(np.linalg.cholesky(grams)).mT
+        slopes = to_slopes @ roots
+        strengths, directions = np.linalg.eigh(slopes.mT @ slopes)
+        axes = roots @ directions
+        targets = np.vecmat(self._scores(weights) + grams @ self.start, axes)
+        shrinkage = 1 + further[:, None, None] * np.maximum(strengths, 0)
+        return np.matvec(axes, targets / shrinkage), shrinkage.max(axis=2) < _MOST_SHRINKAGE
 
     def invertible_grams(self, weights: Floats) -> tuple[Floats, Bools, dict[int, Floats]]:
         """The penalised Gram matrices, which of them can be used, and the directions each lost.
@@ -208,6 +226,29 @@ class Regression:
             else:
                 fits.coefficients[fit], fits.estimable[fit] = np.nan, False
         return fits
+
+    def with_ridge(self, ridge: float) -> Regression:
+        """A ridge regression with another penalty, which shares what is known of the design."""
+        other = replace(self, ridge=ridge)
+        known = vars(self).keys() & {"basis", "independent_rows"}
+        vars(other).update({name: vars(self)[name] for name in known})
+        return other
+
+    def solve_path(self, weights: Floats, ridges: Floats) -> list[Solutions]:
+        """`solve_each` for each of these penalties, none of which is below this one's own."""
+        shape = len(ridges), len(weights)
+        coefficients = np.full((*shape, self.intercept + self.terms.shape[1]), np.nan)
+        solved = np.zeros(shape, bool)
+        if len(self.y) and not self.independent_rows and self.basis.coordinates.rank:
+            grams, usable, _ = self._squares.invertible_grams(weights)
+            points, solved = self._squares.minimise_path(grams, weights, ridges - self.ridge)
+            solved &= usable & ~self._lacks_the_huge_outcomes(weights)
+            coefficients = points @ self.basis.coordinates.to_coefficients.T
+        for own, is_done, ridge in zip(coefficients, solved, ridges.tolist(), strict=True):
+            if not is_done.all():
+                rest = self.with_ridge(ridge).solve_each(weights[~is_done])
+                own[~is_done], is_done[~is_done] = rest.coefficients, rest.converged
+        return list(map(Solutions, coefficients, ~np.isnan(coefficients), solved))
 
     def _solve_together(self, weights: Floats) -> Solutions:
         coordinates = self.basis.for_block(len(weights)).coordinates

@@ -47,6 +47,10 @@ class Glm(Model, Pipeable):
     def accepts_offset(self) -> bool:
         return True
 
+    @property
+    def parameter_names(self) -> list[str]:
+        return []
+
     def __repr__(self) -> str:
         return self.name
 

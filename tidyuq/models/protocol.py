@@ -1,14 +1,18 @@
 """`Model` and `FittedModel`: all that the rest of tidyuq knows of a model."""
 
+import copy
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from annotationlib import Format
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from tidyuq._core.checks import counted, listing, show
+from tidyuq._core.checks import counted, listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._frames import Name, Table, is_frame
@@ -259,6 +263,18 @@ class Model(ABC):
         """This model, settled for an outcome whose values decide what it predicts."""
         return self
 
+    @property
+    def parameter_names(self) -> list[str]:
+        """What `tune_grid` may set: by default, the constructor's arguments that are attributes."""
+        signature = inspect.signature(type(self), annotation_format=Format.FORWARDREF)
+        return [name for name in signature.parameters if hasattr(self, name)]
+
+    def with_parameters(self, values: Mapping[str, Any]) -> Model:
+        """A new model with these of its parameters changed."""
+        check_parameters(self.name, values, self.parameter_names)
+        own = {name: getattr(self, name) for name in self.parameter_names}
+        return type(self)(**copy.deepcopy({**own, **values}))
+
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns | None:
         """How it takes the columns that `variables` names; None if it needs a numeric matrix."""
         return None
@@ -288,6 +304,21 @@ def split_offset(x: Any, has_offset: bool) -> tuple[Any, Floats | None]:
         return x, None
     cells = x.iloc if is_frame(x) else x
     return cells[:, :-1], np.asarray(cells[:, -1:] @ np.ones(1), float)
+
+
+def check_parameters(owner: str, names: Iterable[str], known: Sequence[str]) -> None:
+    """Raise for the first of these names that is not known, and offer the nearest."""
+    for name in names:
+        if name in known:
+            continue
+        # In a pipeline, the name of a step comes first.
+        ends = {one.rpartition("__")[2]: one for one in known}
+        nearest = get_close_matches(name, ends, n=1, cutoff=0.8)
+        remedy = suggest(ends[nearest[0]] if nearest else name, known)
+        raise TidyuqError(
+            f"{owner} has no parameter {show(name)}. "
+            + (remedy if known else "It has none to tune, so leave it out of `grid`.")
+        )
 
 
 def no_coefficients(name: str) -> TidyuqError:

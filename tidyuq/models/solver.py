@@ -1,8 +1,8 @@
 """The one place where a linear model chooses how to fit many splits at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -70,15 +70,20 @@ class LinearSolver:
         batches = SplitBatches.if_quicker(splits)
         if self.as_model is None and self._suits_a_loop(batches, len(splits)):
             return None
-        parts = []
-        with progress(len(splits), "Fitting") as advance:
-            for own, weights in (
-                self._on_all_rows(splits) if batches is None else self._on_own_rows(batches)
-            ):
-                parts.append(own.solve_each(weights))
-                advance(len(weights))
-                del weights  # or the next block would be drawn beside this one
-        return Solutions.joined(parts)
+        return Solutions.joined(self._in_blocks(splits, batches, Regression.solve_each))
+
+    def with_ridge(self, ridge: float) -> Self:
+        """For a ridge regression, the solver with another penalty."""
+        return replace(self, regression=self.regression.with_ridge(ridge))
+
+    def solve_path(self, splits: Splits, ridges: Floats) -> Sequence[Solutions | None]:
+        """For a ridge regression, `solve` with each of these penalties in place of its own."""
+        if isinstance(splits.scheme, Altering | LeaveOneOut):
+            return [self.with_ridge(ridge).solve(splits) for ridge in ridges.tolist()]
+        parts = self.with_ridge(ridges.min())._in_blocks(
+            splits, SplitBatches.if_quicker(splits), partial(Regression.solve_path, ridges=ridges)
+        )
+        return [Solutions.joined(one) for one in zip(*parts, strict=True)]
 
     def own_std_errors(self, splits: Splits) -> Floats | None:
         """The model's own standard errors for each split, if all have one design and no weights."""
@@ -122,6 +127,19 @@ class LinearSolver:
     @cached_property
     def _weights(self) -> Floats | None:
         return None if self.frame.weights is None else self.frame.weights[self.frame.usable]
+
+    def _in_blocks[T](
+        self, splits: Splits, batches: SplitBatches | None, solve: Callable[[Regression, Floats], T]
+    ) -> list[T]:
+        parts = []
+        with progress(len(splits), "Fitting") as advance:
+            for own, weights in (
+                self._on_all_rows(splits) if batches is None else self._on_own_rows(batches)
+            ):
+                parts.append(solve(own, weights))
+                advance(len(weights))
+                del weights  # or the next block would be drawn beside this one
+        return parts
 
     def _suits_a_loop(self, batches: SplitBatches | None, count: int) -> bool:
         """Ridge by itself needs no basis, which in a wide design costs as much as a few fits."""

@@ -93,6 +93,16 @@ def require_row_by_row(kind: type) -> None:
             )
 
 
+def argument_names(kind: Any) -> tuple[list[str], list[str]]:
+    """The arguments of a model class, and those of its `fit`."""
+    own = [name for base in kind.__mro__ for name in _named(base.__init__)]
+    own += _UNNAMED_IN_CONSTRUCTOR
+    of_fit, is_glm = _named(kind.fit), derives_from(kind, "GLM")
+    of_fit += _UNNAMED_IN_FIT if "disp" in of_fit or is_glm else ()
+    of_fit += _UNNAMED_IN_GLM_FIT if is_glm else ()
+    return own, of_fit
+
+
 def split_arguments(bound: partial[Any]) -> tuple[partial[Any], dict[str, Any]]:
     """The class with its own arguments, and those of its `fit`, if a workflow can fit it."""
     kind: Any = bound.func
@@ -101,13 +111,8 @@ def split_arguments(bound: partial[Any]) -> tuple[partial[Any], dict[str, Any]]:
     if not derives_from(kind, "Model"):
         raise TidyuqError(f"{kind.__name__} is not a model. Give `model` a class such as `sm.OLS`.")
     _require_no_more_data(bound)
-    own = [name for base in kind.__mro__ for name in _named(base.__init__)]
-    own += _UNNAMED_IN_CONSTRUCTOR
-    of_fit = _named(kind.fit)
-    quiet = {"disp": False} if "disp" in of_fit else {}
-    is_glm = derives_from(kind, "GLM")
-    of_fit += _UNNAMED_IN_FIT if quiet or is_glm else ()
-    of_fit += _UNNAMED_IN_GLM_FIT if is_glm else ()
+    own, of_fit = argument_names(kind)
+    quiet = {"disp": False} if "disp" in _named(kind.fit) else {}
     unknown = [name for name in bound.keywords if name not in own + of_fit]
     if unknown:  # statsmodels would ignore them
         raise TidyuqError(

@@ -1,7 +1,7 @@
 """statsmodels model classes and their results."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -14,9 +14,17 @@ from tidyuq._frames import Name, Table, backend_named
 from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
-from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet, split_offset
+from tidyuq.models.protocol import (
+    FittedModel,
+    Model,
+    OutcomeFamily,
+    TrainingSet,
+    check_parameters,
+    split_offset,
+)
 from tidyuq.models.statsmodels.classes import (
     are_proportions,
+    argument_names,
     derives_from,
     families,
     predicts_classes,
@@ -74,6 +82,15 @@ class StatsmodelsModel(Model):
     @property
     def accepts_offset(self) -> bool:
         return "offset" in inspect.signature(self.constructor.func).parameters
+
+    @property
+    def parameter_names(self) -> list[str]:
+        own, of_fit = argument_names(self.constructor.func)
+        return list(dict.fromkeys(of_fit + own))
+
+    def with_parameters(self, values: Mapping[str, Any]) -> Self:
+        check_parameters(self.name, values, self.parameter_names)
+        return replace(self, constructor=partial(self.constructor, **values))
 
     def fit(self, training: TrainingSet) -> FittedStatsmodels:
         pandas = backend_named("pandas")
