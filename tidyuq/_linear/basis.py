@@ -79,14 +79,19 @@ class Basis(Vectors):
     coordinates: Coordinates
 
 
-def orthogonalise(x: Floats, intercept: bool) -> Basis:
-    """An orthonormal basis of `x` and its intercept. The rank does not depend on columns' units."""
+def orthogonalise(x: Floats, intercept: bool, *, for_ridge: bool = False) -> Basis:
+    """An orthonormal basis of `x` and its intercept. The rank does not depend on columns' units.
+
+    For ridge it makes the penalty diagonal, or that on a tiny column would round the others away.
+    """
     n, p = x.shape
     standard, centre, scales, varies = centred(x, intercept)
     standard *= varies / scales
     used = slice(None) if varies.all() else np.flatnonzero(varies)
     found, own_directions = _whitening(standard[:, used])
     rank = found.shape[1]
+    if for_ridge:
+        found = found @ np.linalg.svd(found / scales[used, None], full_matrices=False).Vh.T
 
     vectors = np.empty((intercept + rank, n))
     np.matmul(found.T, standard[:, used].T, out=vectors[intercept:])

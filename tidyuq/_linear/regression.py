@@ -139,7 +139,9 @@ class Regression:
     def basis(self) -> Basis:
         # A basis of rows has no coordinate for the intercept alone, which ridge must leave free.
         wide = None if self.ridge else self.independent_rows
-        return (wide and wide.basis()) or orthogonalise(self.terms, self.intercept)
+        return (wide and wide.basis()) or orthogonalise(
+            self.terms, self.intercept, for_ridge=self.ridge > 0
+        )
 
     @cached_property
     def independent_rows(self) -> IndependentRows | None:
@@ -248,7 +250,7 @@ class Regression:
             if not is_done.all():
                 rest = self.with_ridge(ridge).solve_each(weights[~is_done])
                 own[~is_done], is_done[~is_done] = rest.coefficients, rest.converged
-        return list(map(Solutions, coefficients, ~np.isnan(coefficients), solved))
+        return list(map(Solutions, coefficients, ~np.isnan(coefficients), solved, strict=True))
 
     def _solve_together(self, weights: Floats) -> Solutions:
         coordinates = self.basis.for_block(len(weights)).coordinates
