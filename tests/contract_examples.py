@@ -210,7 +210,7 @@ add(
     lambda f, d, n: f(_logistic(n), metric=tq.j_index).fit(d, seed=1),
     "resampled",
 )
-add("add_intervals", REGRESSION, lambda f, d, n: f(_line(n), level=0.8).fit(d, seed=1), "resampled")
+add("add_intervals", REGRESSION, lambda f, d, n: f(_line(n)).fit(d, seed=1), "resampled")
 add("add_range", REGRESSION, lambda f, d, n: f(_line(n), upper_limit=1).fit(d))
 add(
     "add_step",
@@ -384,7 +384,8 @@ TRAITS = {
     "predicts": " ".join(name for name in EXAMPLES if name.startswith("cal_estimate")) + " save",
     # Its first argument is no table.
     "model predicts": """workflow variables linear_reg logistic_reg poisson_reg ensemble
-        deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights""",
+        deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights
+        add_calibration add_threshold add_intervals add_sets add_range add_step""",
     "model": "prefit map metric_set new_metric tidy",
     # It reads no column by name.
     "any_frame": """loo_cv nested_cv manual_rset analysis assessment training testing validation

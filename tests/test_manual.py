@@ -19,11 +19,16 @@ def test_the_reference_lists_every_public_name_once():
     assert sorted(re.findall(r"^   ([\w.]+)$", text, re.MULTILINE)) == sorted(public)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/index.md", "docs/from_python.md", "docs/extending.md"]
-)
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```text" in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_a_pages_code_runs_and_prints_what_the_page_shows(page, capsys):
-    text = (ROOT / page).read_text(encoding="utf-8")
+    text = page.read_text(encoding="utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     shown = "".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL))
     printed = capsys.readouterr().out

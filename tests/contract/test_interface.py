@@ -16,7 +16,7 @@ import tidyuq as tq
 PUBLIC = sorted({"map", *(name for name in tq.__all__ if inspect.isfunction(getattr(tq, name)))})
 SHARED_OPTIONS = {"level": 0.95, **dict.fromkeys(["by", "weights", "event", "seed", "n_jobs"])}
 OTHER_SPELLINGS = {"alpha", "random_state", "sample_weight", "pos_label", "control", "apparent"}
-ONE_LEVEL = ("int_conformal_quantile", "plot_")
+ONE_LEVEL = ("int_conformal_quantile", "plot_", "add_")
 TABLES = {"data", "cal_data", "cal_predictions", "predictions", "resamples", "fits"}
 
 
@@ -31,7 +31,9 @@ def test_the_table_comes_first_and_each_idea_has_one_keyword(name):
     assert not OTHER_SPELLINGS & set(parameters)
     for option in SHARED_OPTIONS.keys() & set(parameters):
         assert parameters[option].kind is inspect.Parameter.KEYWORD_ONLY
-        assert parameters[option].default == SHARED_OPTIONS[option]
+        # A fitted step may have been built for another level, which then stands.
+        own = {"level": None} if name == "add_step" else {}
+        assert parameters[option].default == (SHARED_OPTIONS | own)[option]
 
 
 @each()

@@ -1,6 +1,7 @@
 import importlib
 import io
 import os
+import signal
 import sys
 import threading
 import time
@@ -157,3 +158,12 @@ def test_progress_shows_in_a_terminal_and_not_in_a_log(monkeypatch, is_terminal)
 def test_workers_are_asked_for_by_n_jobs_or_by_a_backend(config, n_jobs, expected):
     with joblib.parallel_config(**config):
         assert wants_workers(n_jobs) == expected
+
+
+def test_a_killed_worker_is_explained():
+    def dies(split):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    folds = tq.vfold_cv(tq.datasets.concrete(), 2, seed=1)
+    with pytest.raises(tq.TidyuqError, match="killed.*out of memory"):
+        folds.mutate(x=tq.map("splits", dies), n_jobs=2)

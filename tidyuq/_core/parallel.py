@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -26,6 +26,10 @@ _MOST_BLOCKS_PER_WORKER = 25
 _FINE_BLOCKS_PER_WORKER = 500
 _RESENDS = 3
 _MOST_THREADS = 8
+
+
+class KilledWorkerError(TidyuqError):
+    """A worker process died while it had work."""
 
 
 @contextmanager
@@ -91,10 +95,14 @@ def _starting_here[Item, T](
             ):
                 may_spread = False
                 # Nobody asked for workers, so a job that cannot reach them finishes here.
-                with suppress(Exception):
+                try:
                     for block in on_workers(job, items[done:], -1, seconds_each):
                         done += len(block)
                         yield block
+                except KilledWorkerError:
+                    raise  # what killed a worker could kill the user's own process
+                except Exception:
+                    pass
 
 
 def _repays_workers(seconds_each: float, items_left: int) -> bool:
@@ -217,6 +225,21 @@ def on_workers[Item, T](
                 # Dask cancels the tasks whose data was only on a worker that has stopped.
                 if not resends_left:
                     raise
+            except _deaths() as error:
+                raise KilledWorkerError(
+                    "A worker process was killed. Most often it ran out of memory, since each "
+                    "worker holds its own copy of the data and its fits; or else a model's library "
+                    "crashed. Use fewer workers (`n_jobs=1` uses none), fewer columns or "
+                    "`save_fits=False`."
+                ) from error
+
+
+def _deaths() -> tuple[type[Exception], ...]:
+    """What joblib's processes, and Dask's, raise when a task has killed its worker."""
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+    dask = sys.modules.get("distributed")
+    return TerminatedWorkerError, *([dask.KilledWorker] if dask else [])
 
 
 def _spans(count: int, workers: int, seconds_each: float | None, is_fine: bool) -> list[slice]:

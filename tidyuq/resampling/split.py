@@ -14,6 +14,8 @@ from tidyuq._core.objects import Floats, Ints, Pipeable
 from tidyuq._frames import AnyFrame, Labels, Table
 from tidyuq.resampling.scheme import Apparent, Scheme
 
+MOST_SPLITS = 10_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class OneSplit:
@@ -83,6 +85,11 @@ class Splits:
     @classmethod
     def of(cls, table: Table, scheme: Scheme) -> Self:
         """All the splits of a scheme."""
+        if scheme.n_splits > MOST_SPLITS:
+            raise TidyuqError(
+                f"This asks for {scheme.n_splits:,} splits, and the limit is {MOST_SPLITS:,}. "
+                "Lower `times` or `repeats`: 10,000 resamples are enough for any usual interval."
+            )
         return cls(table, scheme, np.arange(scheme.n_splits))
 
     def __len__(self) -> int:

@@ -187,7 +187,7 @@ class IsotonicBoot(Method):
     needs_probabilities = False
 
     def __post_init__(self) -> None:
-        check_count(self.times, "times")
+        check_count(self.times, "times", most=100_000)
 
     @classmethod
     def presets(cls, seed: int) -> list[Self]:
