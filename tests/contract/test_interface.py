@@ -52,6 +52,13 @@ def test_a_result_is_a_frame_a_plot_or_an_immutable_object_that_pipes_and_pickle
     assert_same(frames_of(copy, data), usual_frames(example.name, backend), rtol=0)
 
 
+@each("predicts")
+def test_what_predicts_is_saved_and_loaded(example, backend, tmp_path):
+    tq.save(usual_result(example.name, backend), tmp_path / "saved.tq")
+    found = frames_of(tq.load(tmp_path / "saved.tq"), make_frame(example.rows(), backend))
+    assert_same(found, usual_frames(example.name, backend), rtol=0)
+
+
 @each(lambda example: "predicts" in example.traits)
 def test_augment_adds_the_columns_of_predict(example, backend):
     predictor, data = usual_result(example.name, backend), make_frame(example.rows("site"), backend)

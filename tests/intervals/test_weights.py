@@ -1,6 +1,5 @@
 """Weights and repeated rows, in conformal ranks and in the bounds on coverage."""
 
-import json
 
 import numpy as np
 import pandas as pd
@@ -168,10 +167,9 @@ def test_quantile_learners_get_the_weights():
 
 @each_method
 @pytest.mark.parametrize("weights", [SAMPLING, COUNTS, None], ids=["sampling", "counts", "copies"])
-def test_weighted_scores_are_saved_under_a_type_of_their_own(tmp_path, method, weights):
-    made, path = method(CAL if weights else repeated(CAL), weights=weights), tmp_path / "x.json"
+def test_weighted_scores_are_saved(tmp_path, method, weights):
+    made, path = method(CAL if weights else repeated(CAL), weights=weights), tmp_path / "x.tq"
     tq.save(made, path)
-    assert json.loads(path.read_text())["type"].startswith("weighted_")
     for new in NEW_FRAMES:
         assert_same(tq.load(path), made, new)
     assert repr(tq.load(path)) == repr(made)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from property_support import quickly
 from sklearn.base import BaseEstimator, RegressorMixin
-from storage_support import EXAMPLES, SAVED, read_rows
+from storage_support import FILES, SAVED, new_rows
 
 import tidyuq as tq
 
@@ -147,15 +147,13 @@ GARBAGE = st.recursive(
 )
 
 
-@functools.cache
-def _new_rows(task):
-    return read_rows(SAVED / f"new-{task.split()[0]}.csv")
+_new_rows = functools.cache(new_rows)
 
 
 def _assert_usable_or_refused(content, name, folder):
     path = folder / "damaged.json"
     path.write_bytes(content)
-    new_rows = _new_rows(EXAMPLES[name][0])
+    new_rows = _new_rows(name)
     with contextlib.suppress(tq.TidyuqError):
         loaded = tq.load(path)
         found = loaded.predict(new_rows)
@@ -166,7 +164,7 @@ def _assert_usable_or_refused(content, name, folder):
 
 
 @quickly(300)
-@given(name=st.sampled_from(sorted(EXAMPLES)), garbage=GARBAGE, data=st.data())
+@given(name=st.sampled_from(sorted(FILES)), garbage=GARBAGE, data=st.data())
 def test_a_file_with_any_value_replaced_works_or_is_refused(name, garbage, data, tmp_path_factory):
     document = holder = json.loads((SAVED / f"{name}.json").read_text())
     while True:
@@ -186,7 +184,7 @@ def test_a_file_with_any_value_replaced_works_or_is_refused(name, garbage, data,
 
 @quickly(200)
 @given(
-    name=st.sampled_from(sorted(EXAMPLES)),
+    name=st.sampled_from(sorted(FILES)),
     place=st.floats(0, 1),
     length=st.integers(0, 40),
     noise=st.binary(max_size=2) | st.sampled_from([b"-", b"9e", b"[" * 5000]),

@@ -26,9 +26,11 @@ _LEAST_REPLICATES = 0.1
 
 @dataclass(frozen=True, eq=False)
 class BlockCorrection:
-    """A scheme's blocks, and the length of the shorter ones that it is compared with."""
+    """The length of a scheme's blocks, and of the shorter ones that it is compared with."""
 
-    blocks: Blocks
+    method: str
+    n_rows: int
+    length: float
     half: float
 
     @classmethod
@@ -39,22 +41,22 @@ class BlockCorrection:
             return None
         length = blocks.block_length
         half = max(length / 2, 1) if blocks.method == "stationary" else length // 2
-        return cls(blocks, half)
+        return cls(blocks.method, blocks.n_rows, length, half)
 
     def shorter(self, splits: Splits) -> Splits:
         """As many splits again, with blocks of half the length."""
-        scheme = with_draws(splits.scheme, replace(self.blocks, block_length=self.half))
-        return replace(splits, scheme=scheme)
+        blocks = replace(draws_of(splits.scheme), block_length=self.half)
+        return replace(splits, scheme=with_draws(splits.scheme, blocks))
 
     @property
     def df(self) -> float:
         """The degrees of freedom of the variance: the times over the area of its squared window."""
-        area = 11 / 6 if self.blocks.method == "stationary" else 4 / 3
-        return self.blocks.n_rows / (area * self.blocks.block_length)
+        area = 11 / 6 if self.method == "stationary" else 4 / 3
+        return self.n_rows / (area * self.length)
 
     def widening(self, values: Floats, shorter_values: Floats) -> Floats:
         """What each column's spread must be multiplied by, given its values on shorter blocks."""
-        length, half = self.blocks.block_length, self.half
+        length, half = self.length, self.half
         with np.errstate(invalid="ignore"):  # infinite values
             spread, shorter = (
                 np.ptp(column_quantiles(one, _SPREAD_TAILS), axis=0)
@@ -64,7 +66,7 @@ class BlockCorrection:
         # Near a length of 1 the two lengths barely differ, and the ratio would magnify noise.
         restored = 1 + (1 - kept) * half / max(length - half, half)
         # Each autocovariance is short by the variance of the mean, and the window takes this many.
-        share = max(1 - (length + half) / self.blocks.n_rows, 0.5)
+        share = max(1 - (length + half) / self.n_rows, 0.5)
         return np.asarray(np.sqrt(np.maximum(restored / share, 1)))
 
     def widened(self, tails: Floats, widening: Floats) -> Floats:
