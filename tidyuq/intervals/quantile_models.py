@@ -6,16 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._core.checks import show
-from tidyuq._core.errors import TidyuqError
-from tidyuq._core.parallel import progress
 from tidyuq._frames import Table, complete_rows
 from tidyuq.intervals.row_weights import RowWeights
-from tidyuq.models.protocol import with_a_column
-from tidyuq.models.sklearn.fitted import FittedSklearn, predicts_quantiles
-from tidyuq.models.sklearn.inspection import nested, unwrap
-from tidyuq.models.sklearn.missing import accepts_missing, has_imputer
-from tidyuq.models.sklearn.weights import call_weighted, takes_weights
+from tidyuq.models.protocol import TrainingSet
+from tidyuq.models.quantiles import FittedQuantiles, QuantileLearner
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inspection import unwrap
+from tidyuq.models.sklearn.missing import has_imputer
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.workflows.fit import FittedWorkflow
 
@@ -26,8 +23,7 @@ class QuantileModels:
 
     fit: FittedWorkflow
     levels: tuple[float, ...]
-    models: tuple[Any, ...]
-    """One for each quantile, or a single one that is told the quantiles when it predicts."""
+    models: FittedQuantiles
 
     @classmethod
     def of(
@@ -39,40 +35,25 @@ class QuantileModels:
         weighting: Weights | None,
         seed: int,
     ) -> Self:
-        from sklearn.base import clone
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
-        if model is None:
-            # Tail quantiles rest on few rows, so the trees are kept small.
-            model = HistGradientBoostingRegressor(max_depth=4)
-        if isinstance(model, type) or not hasattr(model, "get_params"):
-            raise _not_a_quantile_learner(show(model))
-        if predicts_quantiles(unwrap(model)[1]):
-            models = [clone(model)]
-        else:
-            models = [_aimed_at(clone(model), one) for one in _quantiles(levels)]
+        learner = QuantileLearner.of(model, _quantiles(levels))
         y, encoded = fit.outcome.read(train), fit.encode(train)
-        if not accepts_missing(model) and not _imputes(fit):
+        if not learner.accepts_missing and not _imputes(fit):
             fit = replace(fit, accepts_missing=False)
         missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
         missing |= {fit.outcome.column: np.isnan(y)}
         missing |= {} if fit.accepts_missing else encoded.missing
         weights = RowWeights.of(train, weighting, "conformal ranks")
         usable = complete_rows(missing | weights.missing, len(train))
-        rows, weighted = np.flatnonzero(usable), None
+        rows, weighted = np.flatnonzero(usable & encoded.predictable(True)), None
         if (values := weights.values) is not None:
             rows = rows[values[rows] > 0]
             unit = 1 if weights.sampling is None else values[rows].mean()
-            # The guarantee does not rest on these models, so one that takes no weights will do.
-            weighted = values[rows] / unit if takes_weights(model) else None
-        with progress(len(models), "Fitting") as advance:
-            for one in models:
-                for part in nested(one):
-                    if getattr(part, "random_state", 0) is None:
-                        part.random_state = seed
-                call_weighted(one, "fit", _inputs(fit, encoded.rows(rows)), y[rows], weighted)
-                advance(1)
-        return cls(fit, tuple(levels), tuple(models))
+            weighted = values[rows] / unit
+        x = fit.fitted.preprocess(encoded.rows(rows))
+        training = TrainingSet(
+            x, y[rows], weighted, rows, fit.encoder.terms, True, fit.outcome, seed, table=train
+        )
+        return cls(fit, tuple(levels), learner.fit(training))
 
     def predictions(self, table: Table) -> Predictions:
         """The fit's predictions, and the quantiles (rows × levels × 2), on the model's scale."""
@@ -85,16 +66,7 @@ class QuantileModels:
         return Predictions.of_new_rows(fit.outcome, estimates, table)
 
     def _predict(self, x: Any) -> Any:
-        x = _inputs(self.fit, x)
-        if len(self.models) == 1:
-            return self.models[0].predict(x, quantiles=_quantiles(self.levels)).T
-        return [
-            model.predict(x.copy() if isinstance(x, np.ndarray) else x) for model in self.models
-        ]
-
-
-def _inputs(fit: FittedWorkflow, x: Any) -> Any:
-    return with_a_column(fit.fitted.preprocess(x))
+        return self.models.predict(self.fit.fitted.preprocess(x))
 
 
 def _imputes(fit: FittedWorkflow) -> bool:
@@ -104,23 +76,3 @@ def _imputes(fit: FittedWorkflow) -> bool:
 
 def _quantiles(levels: Sequence[float]) -> list[float]:
     return [round((1 + sign * level) / 2, 12) for level in levels for sign in (-1, 1)]
-
-
-def _aimed_at(model: Any, quantile: float) -> Any:
-    final = unwrap(model)[1]
-    known = final.get_params(deep=False)
-    # `alpha` is a penalty in most models, and the quantile only in boosted ones.
-    name = "alpha" if "n_estimators" in known else "quantile"
-    if name not in known:
-        raise _not_a_quantile_learner(type(final).__name__)
-    # These parameters choose what is estimated, in boosted and in dummy models.
-    aims = {one: "quantile" for one in ("loss", "objective", "strategy") if one in known}
-    final.set_params(**aims, **{name: quantile})
-    return model
-
-
-def _not_a_quantile_learner(given: str) -> TidyuqError:
-    return TidyuqError(
-        "`model` must learn quantiles, as `QuantileRegressor()`, `GradientBoostingRegressor()`, "
-        f"`HistGradientBoostingRegressor()` and quantile forests do, but it is {given}."
-    )

@@ -6,6 +6,8 @@ from typing import Any
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
+from tidyuq.models.boosting.fitted import library_of
+from tidyuq.models.boosting.model import BoostedModel, holds_booster
 from tidyuq.models.protocol import Model
 from tidyuq.models.sklearn.inspection import is_frozen, nested
 from tidyuq.models.sklearn.model import SklearnModel
@@ -30,6 +32,11 @@ def adapt(model: Any) -> Model:
         )
     if hasattr(model, "__name__") and callable(model):
         raise TidyuqError(f"`model` is {model.__name__} itself. Call it: `{model.__name__}()`.")
+    if library_of(model) and not hasattr(model, "score"):
+        raise TidyuqError(
+            f"`model` is a native {type(model).__name__}, which cannot be refitted. Give its "
+            "library's regressor or classifier or, if it is fitted, wrap it with `tq.prefit`."
+        )
     # A stack with the default last model hides `predict` until it is fitted.
     predicts = hasattr(model, "predict") or any(
         hasattr(part, "final_estimator") for part in nested(model)
@@ -39,7 +46,7 @@ def adapt(model: Any) -> Model:
             "`model` must be a scikit-learn estimator, a statsmodels class or one of tidyuq's "
             f"models such as `tq.linear_reg()`, not {show(model)}."
         )
-    return SklearnModel(_unfitted(model))
+    return (BoostedModel if holds_booster(model) else SklearnModel)(_unfitted(model))
 
 
 def _unfitted(value: Any) -> Any:

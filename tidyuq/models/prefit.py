@@ -12,6 +12,7 @@ from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
+from tidyuq.models.boosting.fitted import FittedBooster, direct_boosters, library_of
 from tidyuq.models.coefficients import INTERCEPT
 from tidyuq.models.protocol import FittedModel
 from tidyuq.models.sklearn.columns import fitted_columns
@@ -29,9 +30,6 @@ from tidyuq.models.statsmodels.model import FittedStatsmodels
 from tidyuq.predictions import Classes, Numeric, Outcome
 
 CONSTANTS = ("const", "Intercept", INTERCEPT)
-# In the words of scikit-learn, CatBoost, XGBoost and LightGBM.
-_NAMES_OF_COLUMNS = ("feature_names_in_", "feature_names_", "feature_names", "feature_name")
-_COUNTS_OF_COLUMNS = ("n_features_in_", "num_features")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +72,14 @@ class _FormulaColumns(RawColumns):
 
 
 def adapt_fitted(
-    model: Any, outcome: Name, predictors: list[Name] | None, event: object
+    model: Any,
+    outcome: Name,
+    predictors: list[Name] | None,
+    event: object,
+    classes: Sequence[Any] | None,
 ) -> tuple[FittedModel, Outcome, Encoder, bool]:
     """A copy of a fitted model, its outcome and inputs, and whether it takes missing values."""
-    fitted = wrap_fitted(model, event)
+    fitted = wrap_fitted(model, event) if classes is None else _with_classes(model, classes, event)
     predicted = (
         Numeric(column=outcome)
         if fitted.classes is None
@@ -87,10 +89,10 @@ def adapt_fitted(
         require_row_by_row(type(model.model))
         encoder = _statsmodels_inputs(model, outcome, predictors)
         return replace(fitted, model=_copy_of_results(model, encoder)), predicted, encoder, False
-    encoder = _sklearn_inputs(model, outcome, predictors)  # a copy of CatBoost's forgets its count
+    encoder = _sklearn_inputs(model, outcome, predictors)
     model = copy.deepcopy(model)  # so that refitting the original does not change this
-    fitted = FittedSklearn(model, encoder.terms or fitted.terms, fitted.classes)
-    return fitted, predicted, encoder, accepts_missing(model)
+    fitted = replace(fitted, model=model, terms=encoder.terms or fitted.terms)
+    return fitted, predicted, encoder, bool(direct_boosters(model)) or accepts_missing(model)
 
 
 def wrap_fitted(model: Any, event: object = None) -> FittedSklearn | FittedStatsmodels:
@@ -108,47 +110,57 @@ def wrap_fitted(model: Any, event: object = None) -> FittedSklearn | FittedStats
                 f"This {type(model).__name__} is not fitted. Fit it, or use `tq.workflow`."
             ) from None
     labels = np.asarray(getattr(model, "classes_", [])).tolist()
+    if library := library_of(final := unwrap(model)[1]):
+        return _wrap_booster(model, np.asarray(library.native_classes(final)).tolist(), event)
     count = getattr(model, "n_features_in_", 0)
     terms = getattr(model, "feature_names_in_", [f"x{at}" for at in range(count)])
     return FittedSklearn(model, tuple(map(str, terms)), _classes(labels, event) if labels else None)
 
 
+def _wrap_booster(model: Any, labels: list[Any], event: object) -> FittedBooster:
+    terms = tuple(map(str, getattr(model, "feature_names_in_", ())))
+    if not labels:
+        return FittedBooster(model, terms, None)
+    classes = _classes(labels, event)
+    return FittedBooster(model, terms, classes, codes=Labels.of(labels).recode(classes.names))
+
+
+def _with_classes(model: Any, values: Sequence[Any], event: object) -> FittedSklearn:
+    """A classifier of 0, 1 and so on, with the classes that those stand for."""
+    fitted, labels = wrap_fitted(model), Labels.of(np.asarray(values, object).tolist())
+    numbers = tuple(map(str, range(len(labels.levels))))
+    own = fitted.classes.names if fitted.classes else ()
+    if not isinstance(fitted, FittedSklearn) or own != numbers or len(labels) != len(numbers):
+        raise TidyuqError(
+            f"`classes` must name each of a classifier's classes 0, 1 and so on once, but it has "
+            f"{listing(values)} and {type(model).__name__} predicts {listing(own) or 'numbers'}. "
+            "Give one name for each, or leave it out."
+        )
+    classes = _classes(list(labels.levels), event)
+    return replace(fitted, classes=classes, codes=labels.recode(classes.names))
+
+
 def _sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
     """The inputs of anything with scikit-learn's interface."""
-    known, count = _declared_columns(model)
-    if known is not None:
-        # LightGBM writes "_" for a space.
-        spelt = {
-            str(name).replace(" ", "_"): name for name in predictors or () if name not in known
-        }
-        known = [spelt.get(name, name) for name in known]
-        _check_known(known, predictors)
-        return fitted_columns(model, known)
-    if count is not None:
-        return _by_position(count, outcome, predictors)
+    if (direct := direct_boosters(model)) and (library := library_of(direct[0])):
+        columns = library.fitted_columns(direct[0], predictors)
+        if columns is None:
+            return _by_position(library.width(direct[0]), outcome, predictors)
+        _check_known(columns.columns, predictors)
+        is_plain = library.is_plain(unwrap(model)[1])
+        return columns if is_plain else columns.in_frames()
+    steps, final = unwrap(model)
+    owners = [model] if steps else [model, final]
+    for owner in owners:
+        if (known := getattr(owner, "feature_names_in_", None)) is not None:
+            _check_known(list(known), predictors)
+            return fitted_columns(model, list(known))
+    for owner in owners:
+        if count := getattr(owner, "n_features_in_", None):
+            return _by_position(count, outcome, predictors)
     if predictors is None:
         return _OtherColumn(outcome, as_frame=True)
     return RawColumns(tuple(predictors), tuple(map(str, predictors)), backend_named("pandas"))
-
-
-def _declared_columns(model: Any) -> tuple[list[Any] | None, int | None]:
-    """The names of the columns that a model was fitted on, and their number, where it tells."""
-    steps, final = unwrap(model)
-
-    def declared(attributes: tuple[str, ...]) -> Any:
-        owners = [model] if steps else [model, final]
-        found = (getattr(owner, name, None) for owner in owners for name in attributes)
-        return next((one() if callable(one) else one for one in found if one is not None), None)
-
-    names = declared(_NAMES_OF_COLUMNS)
-    if names is None:
-        return None, declared(_COUNTS_OF_COLUMNS) or None
-    names = list(names)
-    # For an array, CatBoost and LightGBM make names up.
-    is_made_up = not hasattr(model, "feature_names_in_") and all(
-        name in (str(at), f"Column_{at}") for at, name in enumerate(names)
-    )
-    return None if is_made_up else names, len(names)
 
 
 def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:

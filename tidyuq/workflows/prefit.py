@@ -1,5 +1,6 @@
 """Models that were fitted elsewhere."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tidyuq._core.checks import show
@@ -12,15 +13,20 @@ from tidyuq.workflows.fit import Fit, FittedWorkflow
 
 
 def prefit(
-    model: Any, outcome: Name, predictors: Names | None = None, *, event: object = None
+    model: Any,
+    outcome: Name,
+    predictors: Names | None = None,
+    *,
+    event: object = None,
+    classes: Sequence[Any] | None = None,
 ) -> Fit:
     """Wrap a model that is already fitted.
 
     Parameters
     ----------
     model
-        A fitted scikit-learn estimator, statsmodels results, a booster of XGBoost or LightGBM, or
-        any object with ``predict``.
+        A fitted scikit-learn estimator, statsmodels results, a model or native booster of XGBoost,
+        LightGBM or CatBoost, or any object with ``predict``.
     outcome : str
         The column that it predicts, in the units that it predicts.
     predictors : list of str, optional
@@ -29,6 +35,9 @@ def prefit(
     event : optional
         The class of interest. A binomial model of proportions predicts numbers without it, and the
         classes 0 and 1 with it.
+    classes : list, optional
+        For a classifier that was fitted on the codes 0, 1 and so on, as XGBoost's are: the
+        outcome's values that they stand for, in that order.
 
     Returns
     -------
@@ -46,6 +55,6 @@ def prefit(
     if isinstance(model, type | Fit) or not hasattr(model, "predict"):
         raise TidyuqError(f"`model` must be a fitted model with `predict`, not {show(model)}.")
     named = None if predictors is None else as_names(predictors)
-    fitted, predicted, encoder, takes_missing = adapt_fitted(model, outcome, named, event)
+    fitted, predicted, encoder, takes_missing = adapt_fitted(model, outcome, named, event, classes)
     description = f"{outcome} with a prefitted {type(model).__name__}"
     return Fit(FittedWorkflow(description, predicted, encoder, fitted, takes_missing))

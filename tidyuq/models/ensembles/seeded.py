@@ -26,7 +26,6 @@ from tidyuq.models.ensembles.holdout import (
 )
 from tidyuq.models.ensembles.members import FittedEnsemble
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet
-from tidyuq.models.sklearn.inspection import nested
 from tidyuq.models.sklearn.model import SklearnModel
 from tidyuq.predictions import Mode
 
@@ -73,6 +72,10 @@ class SeededEnsemble(Model):
     @property
     def accepts_weights(self) -> bool:
         return self.base.accepts_weights
+
+    @property
+    def accepts_offset(self) -> bool:
+        return self.base.accepts_offset
 
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns | None:
         return self.base.raw_columns(table, columns)
@@ -127,14 +130,7 @@ class SeededEnsemble(Model):
         number, counts = sample
         rows, first = np.repeat(np.arange(len(counts)), counts), distinct_rows(training)[0]
         left_out = np.flatnonzero(counts[first] == 0)
-        own = replace(
-            training,
-            x=_take(training.x, rows),
-            y=training.y[rows],
-            weights=None if training.weights is None else training.weights[rows],
-            rows=training.rows[rows],
-            seed=model_seed(training.seed, number),
-        )
+        own = replace(training.take(rows), seed=model_seed(training.seed, number))
         fitted = self.base.fit(own)
         if training.classes is not None and "prob" not in fitted.types(training.outcome):
             raise TidyuqError(
@@ -144,7 +140,7 @@ class SeededEnsemble(Model):
         member = fitted if number < self.members else None
         if training.classes is not None or not len(left_out):
             return member, None
-        errors = training.y[first[left_out]] - fitted.predict(_take(training.x, first[left_out]))
+        errors = training.y[first[left_out]] - fitted.predict(training.take(first[left_out]).x)
         return member, (left_out, errors, np.ones(len(left_out)))
 
     def _warn_if_alike(self, fitted: FittedEstimators, training: TrainingSet) -> None:
@@ -213,26 +209,19 @@ def ensemble(
             "another model on bootstrap samples, use `tq.bootstraps` and `tq.fit_resamples`."
         )
     base.check_refits()
-    seeded = [part for part in nested(base.estimator) if hasattr(part, "random_state")]
+    seeded = base.with_fresh_seeds()
     if not check_instance(bootstrap, bool, "bootstrap", "True or False") and not seeded:
         raise TidyuqError(
             f"`estimator` is {base.name}, which has no `random_state`, so its members would be "
             f"alike with `bootstrap={show(bootstrap)}`. Use `bootstrap=True`."
         )
-    for part in seeded:
-        if part.random_state != "deprecated":
-            part.random_state = None
     return SeededEnsemble(
-        replace(base),
+        seeded or base,
         check_count(members, "members", least=2),
         bootstrap,
         None if seed is None else resolve_seed(seed),
         n_jobs,
     )
-
-
-def _take(x: Any, rows: Ints) -> Any:
-    return x[rows] if isinstance(x, np.ndarray) else Table.of(x).take(rows).frame
 
 
 def _copy(x: Any) -> Any:

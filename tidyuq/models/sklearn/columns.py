@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._frames import Name, Table, backend_named
+from tidyuq._frames import Labels, Name, Table, backend_named, label_text
 from tidyuq.formula.encoding import Encoded, RawColumns
 from tidyuq.models.libraries import loaded
 from tidyuq.models.sklearn.inspection import column_choices, named_columns, nested, routes, selected
@@ -21,7 +21,30 @@ from tidyuq.models.sklearn.missing import (
 
 
 @dataclass(frozen=True, eq=False)
-class _PandasColumns(RawColumns):
+class _TrainingColumns(RawColumns):
+    """Columns whose categories come back as they were in training, even from JSON or a CSV file."""
+
+    known: Mapping[Name, Labels] = field(default_factory=dict)
+    """For each categorical column, its levels. These have no rows."""
+
+    def encode(self, table: Table) -> Encoded:
+        encoded, restored = super().encode(table), {}
+        for name, known in self.known.items():
+            labels = table.labels(name)
+            is_same = not known.declared or labels.levels == known.levels
+            if table.kind(name) != "category" or not is_same:
+                # New levels come last, and the model decides what they mean.
+                new = [one for one in labels.present() if label_text(one) not in known.spellings]
+                wider = replace(known, levels=(*known.levels, *new), declared=True)
+                restored[name] = wider.with_codes(labels.recode(wider.names))
+        if not restored:
+            return encoded
+        assert isinstance(encoded.x, Table)
+        return replace(encoded, x=Table(encoded.x.assign(restored), encoded.x.backend))
+
+
+@dataclass(frozen=True, eq=False)
+class _PandasColumns(_TrainingColumns):
     """Columns in pandas, whose missing values are spelt as the model knows them."""
 
     markers: Mapping[Name, Any] = field(default_factory=dict)
@@ -65,10 +88,15 @@ def raw_columns(model: Any, table: Table, columns: Sequence[Name]) -> RawColumns
         isinstance(one, loaded("sklearn.compose", "make_column_selector")) for one in selectors
     )
     is_free = table.backend.name == "pandas" or not (selectors or has_own_code)
-    raw = RawColumns(names, terms, table.backend)
+    known = {
+        name: table.labels(name).with_codes(np.empty(0, np.intp))
+        for name, kind in zip(names, table.kinds(names), strict=True)
+        if kind == "category"
+    }
+    raw = _TrainingColumns(names, terms, table.backend, known=known)
     unreadable: set[Name] = set()
     if selects_by_pandas or (needs_nan and is_free):
-        raw = _PandasColumns(names, terms, backend_named("pandas"))
+        raw = _PandasColumns(names, terms, backend_named("pandas"), known=known)
         if needs_nan:
             raw, unreadable = _with_nan(raw, table, selectors, has_own_code)
     # Selectors go by dtype, so they must see what the model will.

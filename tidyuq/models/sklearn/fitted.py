@@ -11,24 +11,19 @@ import numpy as np
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Floats, Ints
-from tidyuq._frames import Labels, Table, backend_named
+from tidyuq._frames import Labels, Table, backend_named, is_frame
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import FittedModel, OutcomeFamily, one_for_each_row, with_a_column
 from tidyuq.models.sklearn.distribution import sklearn_distributions
-from tidyuq.models.sklearn.inspection import reads_texts, unwrap
+from tidyuq.models.sklearn.inspection import reads_texts, transformed, unwrap
 from tidyuq.models.sklearn.least_squares import is_least_squares
 from tidyuq.models.sklearn.terms import terms_after
 from tidyuq.predictions import Classes, Estimates, Outcome, PredictionType
 
-_FAMILY_OF_LOSS: dict[str, OutcomeFamily] = {
-    "poisson": "poisson",
-    "count:poisson": "poisson",
-    "gamma": "gamma",
-    "reg:gamma": "gamma",
-}
+_FAMILY_OF_LOSS: dict[str, OutcomeFamily] = {"poisson": "poisson", "gamma": "gamma"}
 _TWEEDIE_POWERS: dict[int, OutcomeFamily] = {0: "normal", 1: "poisson", 2: "gamma"}
 
 
@@ -47,6 +42,8 @@ class FittedSklearn(FittedModel):
     """Whether the model takes one column of documents; None to find out when it is needed."""
     n_rows: int | None = None
     """How many independent rows it was fitted on, where that is known."""
+    codes: Ints | None = None
+    """Where the model calls the classes 0, 1 and so on, each one's position in `classes`."""
 
     @property
     def native(self) -> Any:
@@ -80,21 +77,17 @@ class FittedSklearn(FittedModel):
             return _documents(x)
         if self.by_name:
             return backend_named("pandas").build(dict(zip(self.terms, x.T, strict=True)))
-        if isinstance(self.model, loaded("xgboost", "Booster")):
-            return loaded("xgboost", "DMatrix")[0](x, enable_categorical=True)
         return with_a_column(x) if isinstance(x, np.ndarray) else x
 
     def preprocess(self, x: Any) -> Any:
-        x = self.as_input(x)
-        for step in unwrap(self.model)[0]:
-            x = step.transform(x)
+        x = transformed(unwrap(self.model)[0], self.as_input(x))
         return x.toarray() if hasattr(x, "toarray") else x
 
     def predict(self, x: Any) -> Floats:
         if self.classes is None:
             # A user's own model may keep the array that it returns.
-            return np.array(self._own_predictions(x), float)
-        probabilities = np.zeros((len(x), len(self.classes)), order="F")
+            return np.array(self._one_outcome(self._call("predict", x)), float)
+        probabilities = np.zeros((x.shape[0], len(self.classes)), order="F")
         probabilities[:, self._codes] = self._call("predict_proba", x)
         return probabilities
 
@@ -104,13 +97,14 @@ class FittedSklearn(FittedModel):
             return x.copy() if is_needed_again else x
 
         estimates: Estimates = {}
-        if outcome.main_type in types:
+        follows = "class" in types and self._predicts_the_likeliest
+        if follows or outcome.main_type in types:
             estimates[outcome.main_type] = self.predict(own())
         if "class" in types:
-            if "prob" in types and _predicts_the_likeliest(unwrap(self.model)[1]):
+            if follows:
                 estimates["class"] = self._codes[estimates["prob"][:, self._codes].argmax(axis=1)]
             else:
-                estimates["class"] = self._recode(self._own_predictions(own()))
+                estimates["class"] = self._recode(self._one_outcome(self._call("predict", own())))
         if "score" in types:
             scores = self._call("decision_function", own()).astype(float)
             estimates["score"] = self._event_sign * scores
@@ -170,14 +164,26 @@ class FittedSklearn(FittedModel):
         made = getattr(self.model, method)(self.as_input(x))
         return one_for_each_row(np.atleast_1d(np.asarray(made)), x)
 
-    def _own_predictions(self, x: Any) -> Any:
-        made = self._call("predict", x)
-        if made.size != len(x):
+    def _one_outcome(self, made: Array) -> Array:
+        if made.size != len(made):
             raise TidyuqError(
-                f"{type(self.model).__name__} predicts {made.size // len(x)} outcomes for each "
+                f"{type(self.model).__name__} predicts {made.size // len(made)} outcomes for each "
                 "row. Fit a model of one outcome."
             )
-        return made.reshape(len(x))
+        return made.reshape(len(made))
+
+    @property
+    def _predicts_the_likeliest(self) -> bool:
+        """Whether its class follows from its probabilities, which spares predicting twice.
+
+        The types are exact, because a subclass may decide otherwise.
+        """
+        trees = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
+        return type(unwrap(self.model)[1]) in (
+            *loaded("sklearn.ensemble", *trees),
+            *loaded("sklearn.linear_model", "LogisticRegression"),
+            *loaded("sklearn.neighbors", "KNeighborsClassifier"),
+        )
 
     @cached_property
     def _reads_texts(self) -> bool:
@@ -186,7 +192,7 @@ class FittedSklearn(FittedModel):
     @cached_property
     def _codes(self) -> Ints:
         """Our code for each of the model's classes, which it keeps sorted."""
-        return self._recode(np.asarray(self.model.classes_))
+        return self._recode(np.asarray(self.model.classes_)) if self.codes is None else self.codes
 
     @property
     def _event_sign(self) -> int:
@@ -195,6 +201,8 @@ class FittedSklearn(FittedModel):
 
     def _recode(self, values: Array) -> Ints:
         assert self.classes is not None
+        if self.codes is not None:
+            return self.codes[values.astype(np.intp)]
         levels, positions = np.unique(values, return_inverse=True)
         codes = Labels(positions, tuple(levels.tolist())).recode(self.classes.names)
         if (codes < 0).any():
@@ -206,7 +214,7 @@ class FittedSklearn(FittedModel):
 
 
 def _loss(model: Any) -> str:
-    """What a regressor minimises, in the words of scikit-learn, XGBoost or LightGBM."""
+    """What a regressor minimises, in scikit-learn's words."""
     losses = {
         "PoissonRegressor": "poisson",
         "GammaRegressor": "gamma",
@@ -217,7 +225,7 @@ def _loss(model: Any) -> str:
             return loss
     if predicts_quantiles(model):
         return "quantile"
-    settings = (getattr(model, name, None) for name in ("loss", "criterion", "objective"))
+    settings = (getattr(model, name, None) for name in ("loss", "criterion"))
     return next((one.lower() for one in settings if isinstance(one, str)), "")
 
 
@@ -226,22 +234,9 @@ def predicts_quantiles(model: Any) -> bool:
     return "quantiles" in inspect.signature(model.predict).parameters
 
 
-def _predicts_the_likeliest(model: Any) -> bool:
-    """Whether its class follows from its probabilities, which spares predicting twice.
-
-    The types are exact, because a subclass may decide otherwise.
-    """
-    forests = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
-    return type(model) in (
-        *loaded("sklearn.ensemble", *forests),
-        *loaded("sklearn.linear_model", "LogisticRegression"),
-        *loaded("sklearn.neighbors", "KNeighborsClassifier"),
-    )
-
-
 def _documents(x: Any) -> Any:
     """The one column. A vectoriser would take the names of a frame for its documents."""
-    if isinstance(x, np.ndarray) or x.shape[1] != 1:
+    if not is_frame(x) or x.shape[1] != 1:
         raise TidyuqError(
             "The model reads one raw column of text. Name that column alone, as in "
             '`tq.variables("y", ["text"])` or `tq.prefit(model, "y", ["text"])`.'

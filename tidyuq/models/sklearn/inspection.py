@@ -54,6 +54,18 @@ def unwrap(model: Any) -> tuple[list[Any], Any]:
     return [step for _, step in model.steps[:-1] if not is_placeholder(step)] + steps, final
 
 
+def transformed(steps: list[Any], x: Any) -> Any:
+    """New rows after a pipeline's fitted steps."""
+    for step in steps:
+        x = x if is_sampler(step) else step.transform(x)
+    return x
+
+
+def is_sampler(step: Any) -> bool:
+    """Whether a step adds or drops training rows, as those of imbalanced-learn do."""
+    return hasattr(step, "fit_resample") and not hasattr(step, "steps")
+
+
 def is_frozen(model: Any) -> bool:
     return isinstance(model, loaded("sklearn.frozen", "FrozenEstimator"))
 

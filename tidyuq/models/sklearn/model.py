@@ -1,11 +1,11 @@
 """scikit-learn estimators and pipelines, before they are fitted."""
 
 import copy
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,12 @@ from tidyuq.models.sklearn.inspection import (
 )
 from tidyuq.models.sklearn.least_squares import fit_least_squares, is_least_squares
 from tidyuq.models.sklearn.missing import accepts_missing
+from tidyuq.models.sklearn.stopping import (
+    Rows,
+    fit_with_validation_rows,
+    needs_validation_rows,
+    with_copies_as_weights,
+)
 from tidyuq.models.sklearn.weights import call_weighted, takes_weights
 from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import Classes, Mode
@@ -62,6 +68,11 @@ class SklearnModel(Model):
     def accepts_missing(self) -> bool:
         return accepts_missing(self.estimator)
 
+    @property
+    def accepts_sparse(self) -> bool:
+        tags = tags_of(self.estimator)
+        return bool(tags and tags.input_tags.sparse) and not self._selects_by_name
+
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
         return raw_columns(self.estimator, table, columns)
 
@@ -77,9 +88,39 @@ class SklearnModel(Model):
                 "wrap it with `tq.prefit`."
             )
 
-    def fit(self, training: TrainingSet) -> FittedSklearn:
-        from sklearn import config_context
+    def with_fresh_seeds(self) -> Self | None:
+        """A copy whose every fit seeds all its parts anew; None if none of them has a seed."""
+        estimator = copy.deepcopy(self.estimator)
+        seeded = [part for part in nested(estimator) if hasattr(part, "random_state")]
+        for part in seeded:
+            if part.random_state != "deprecated":
+                part.random_state = None
+        return replace(self, estimator=estimator) if seeded else None
 
+    def aimed_at(self, quantile: float) -> Self | None:
+        """A copy that learns this quantile; None if it cannot."""
+        estimator = copy.deepcopy(self.estimator)
+        is_aimed = self._aim(unwrap(estimator)[1], quantile)
+        return replace(self, estimator=estimator, _has_fitted=False) if is_aimed else None
+
+    def fit(self, training: TrainingSet) -> FittedSklearn:
+        estimator = self._seeded_copy(training)
+        fitted = self._around(estimator, training)
+        is_validated = self._may_stop_early and needs_validation_rows(estimator, training)
+        if self._may_stop_early and not is_validated:
+            training = with_copies_as_weights(estimator, training)
+        y = training.y if training.classes is None else class_values(training.classes)[training.y]
+        x, solution = fitted.as_input(training.x), None
+        with self._fitting(estimator, training, y):
+            if self._is_least_squares:
+                solution = fit_least_squares(estimator, x, training)
+            elif is_validated:
+                fit_with_validation_rows(estimator, Rows(x, y, training.weights), training)
+            else:
+                call_weighted(estimator, "fit", x, y, training.weights)
+        return fitted if solution is None else replace(fitted, least_squares=solution)
+
+    def _seeded_copy(self, training: TrainingSet) -> Any:
         # Far quicker than clone and set_params, and it reaches the seeds inside splitters.
         estimator, unseeded = copy.deepcopy((self.estimator, self._unseeded))
         for offset, part in enumerate(unseeded):
@@ -88,34 +129,46 @@ class SklearnModel(Model):
             for part in nested(estimator):
                 if hasattr(part, "fit_intercept"):
                     part.fit_intercept = False
+        return estimator
 
-        by_name = isinstance(training.x, np.ndarray) and self._selects_by_name
-        fitted = FittedSklearn(
+    def _around(self, estimator: Any, training: TrainingSet) -> FittedSklearn:
+        return FittedSklearn(
             estimator,
             training.terms,
             training.classes,
-            by_name,
+            by_name=isinstance(training.x, np.ndarray) and self._selects_by_name,
             reads_texts=self._reads_texts,
             n_rows=_independent_rows(training),
         )
-        y = training.y if training.classes is None else _class_values(training.classes)[training.y]
+
+    @contextmanager
+    def _fitting(self, estimator: Any, training: TrainingSet, y: Any) -> Iterator[None]:
+        """Prepare the estimator's own folds, and explain a failure of the fit inside."""
+        from sklearn import config_context
+
         if self._tunes_itself:
             seed_target_encoders(estimator, training)
             keep_copies_together(estimator, training, y)
         # Checking the same settings again takes a sixth of a small fit. A search has new ones.
         checked = self._has_fitted and not self._tunes_itself
-        x, solution = fitted.as_input(training.x), None
         with config_context(skip_parameter_validation=True) if checked else nullcontext():
             try:
-                if self._is_least_squares:
-                    solution = fit_least_squares(estimator, x, training)
-                else:
-                    call_weighted(estimator, "fit", x, y, training.weights)
+                yield
             except (KeyError, TypeError, ValueError) as error:
                 explain(error, self.estimator, training)
                 raise
         self._has_fitted = True
-        return fitted if solution is None else replace(fitted, least_squares=solution)
+
+    def _aim(self, final: Any, quantile: float) -> bool:
+        """Set the last stage to learn a quantile, and tell whether it can."""
+        known = final.get_params(deep=False) if hasattr(final, "get_params") else {}
+        # `alpha` is a penalty in most models, and the quantile only in boosted ones.
+        name = "alpha" if "n_estimators" in known else "quantile"
+        if name in known:
+            # These parameters choose what is estimated, in boosted and in dummy models.
+            aims = {one: "quantile" for one in ("loss", "strategy") if one in known}
+            final.set_params(**aims, **{name: quantile})
+        return name in known
 
     def solver(self, frame: ModelFrame) -> LinearSolver | None:
         return LinearSolver.of(frame, self._regression)
@@ -144,6 +197,10 @@ class SklearnModel(Model):
     @cached_property
     def _unseeded(self) -> list[Any]:
         return [part for part in self._parts if getattr(part, "random_state", 0) is None]
+
+    @cached_property
+    def _may_stop_early(self) -> bool:
+        return any(hasattr(part, "validation_fraction") for part in self._parts)
 
     @cached_property
     def _tunes_itself(self) -> bool:
@@ -180,7 +237,7 @@ def _keeps_every_direction(regression: Regression) -> bool:
     return bool(to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION)
 
 
-def _class_values(classes: Classes) -> Any:
+def class_values(classes: Classes) -> Any:
     """The classes as the user's column holds them, so that `class_weight` and the like work."""
     values = np.array(classes.values)
     if values.dtype.kind == "f" and (values % 1 == 0).all():

@@ -7,6 +7,7 @@ estimators do not support.
 
 import inspect
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tidyuq._core.attempts import attempt
@@ -14,7 +15,7 @@ from tidyuq._core.checks import listing
 from tidyuq._core.errors import warn
 from tidyuq._core.objects import Floats
 from tidyuq.models.libraries import loaded
-from tidyuq.models.sklearn.inspection import is_placeholder, members, nested
+from tidyuq.models.sklearn.inspection import is_placeholder, is_sampler, members, nested
 
 _WEIGHT = "sample_weight"
 
@@ -22,7 +23,8 @@ _WEIGHT = "sample_weight"
 def takes_weights(model: Any) -> bool:
     """Whether weights can reach all that predicts in a model. Earlier steps may do without."""
     if hasattr(model, "steps"):
-        return takes_weights(model.steps[-1][1])
+        # After a sampler, the weights would belong to other rows.
+        return takes_weights(model.steps[-1][1]) and not any(map(is_sampler, _steps(model)))
     if _names_weights(model):
         return True
     grid = getattr(model, "param_grid", getattr(model, "param_distributions", None))
@@ -31,10 +33,13 @@ def takes_weights(model: Any) -> bool:
     return bool(inner) and all(takes_weights(one) for one in inner + rivals)
 
 
-def call_weighted(model: Any, method: str, x: Any, y: Any, weights: Floats | None) -> Any:
+def call_weighted(
+    model: Any, method: str, x: Any, y: Any, weights: Floats | None, **options: Any
+) -> Any:
     """Call `fit` or `fit_transform`, with the weights for each part that takes them."""
+    call = partial(getattr(model, method), x, y, **options)
     if weights is None:
-        return getattr(model, method)(x, y)
+        return call()
     from sklearn import config_context
 
     deep = [step for step in _steps(model) if _hides_a_taker(step)]
@@ -43,7 +48,7 @@ def call_weighted(model: Any, method: str, x: Any, y: Any, weights: Floats | Non
         if not obstacles and (deep or any(map(_declines, nested(model)))):
             _request_weights(model)
             is_wanted = model.get_metadata_routing().consumes(method, [_WEIGHT])
-            return getattr(model, method)(x, y, **{_WEIGHT: weights} if is_wanted else {})
+            return call(**{_WEIGHT: weights} if is_wanted else {})
     if missed := [step for step in deep if _parameters(step) != [_WEIGHT]]:
         warn(
             f"The weights miss the steps or the scoring inside {_listed(missed)}, because "
@@ -51,7 +56,7 @@ def call_weighted(model: Any, method: str, x: Any, y: Any, weights: Floats | Non
             "the latter, or take the steps out into a plain pipeline."
         )
     with config_context(enable_metadata_routing=False):
-        return getattr(model, method)(x, y, **dict.fromkeys(_parameters(model), weights))
+        return call(**dict.fromkeys(_parameters(model), weights))
 
 
 def _parameters(model: Any) -> list[str]:
@@ -151,7 +156,10 @@ def _is_router(part: Any) -> bool:
 
 
 def _declines(part: Any, method: str = "fit") -> bool:
-    requests = getattr(getattr(_routing(part), method, None), "requests", {})
+    routing = _routing(part)
+    if _is_router(part):  # as one that takes callbacks is; its own requests are one of its routes
+        routing = getattr(dict(routing).get("$self_request"), "router", None)
+    requests = getattr(getattr(routing, method, None), "requests", {})
     return requests.get(_WEIGHT) is False
 
 

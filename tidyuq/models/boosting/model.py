@@ -1,0 +1,208 @@
+"""Boosters before they are fitted, and the pipelines, searches and wrappers that hold them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Array, Ints
+from tidyuq._frames import Name, Table, backend_named
+from tidyuq._linear.families import BINOMIAL, POISSON, Family
+from tidyuq.formula.encoding import RawColumns
+from tidyuq.models.boosting.columns import BoosterColumns
+from tidyuq.models.boosting.fitted import FittedBooster, direct_boosters, library_of, link_of
+from tidyuq.models.boosting.library import Library
+from tidyuq.models.protocol import TrainingSet, split_offset
+from tidyuq.models.sklearn.fitted import FittedSklearn
+from tidyuq.models.sklearn.inspection import is_sampler, nested, unwrap
+from tidyuq.models.sklearn.model import SklearnModel, class_values
+from tidyuq.models.sklearn.stopping import Rows, divided, reaching_the_end
+from tidyuq.models.sklearn.weights import call_weighted
+from tidyuq.predictions import Classes
+
+VALIDATION_SHARE = 0.2
+
+
+@dataclass(eq=False)
+class BoostedModel(SklearnModel):
+    """An estimator with a booster in it. One that is the last stage is fitted by itself."""
+
+    reseeds: bool = False
+    """Whether each fit replaces even the seeds that the user has set."""
+
+    def __post_init__(self) -> None:
+        for booster, library in _boosters(self.estimator):
+            name = type(booster).__name__
+            if library.objective(booster) == "ranking":
+                raise TidyuqError(
+                    f"{name} ranks rows within queries, and predicts no outcome. Use the library's "
+                    "regressor or classifier."
+                )
+            if library.stops_early(booster) and booster is not unwrap(self.estimator)[1]:
+                raise TidyuqError(
+                    f"{name} stops early, but validation rows cannot reach it inside "
+                    f"{type(unwrap(self.estimator)[1]).__name__}. Fix the number of trees; or use "
+                    "it alone or last in a pipeline, with `tq.tune_grid` and steps such as "
+                    "`tq.add_calibration`."
+                )
+
+    @property
+    def accepts_offset(self) -> bool:
+        return self._library is not None and not any(map(is_sampler, self._parts))
+
+    @property
+    def accepts_sparse_missing(self) -> bool:
+        return self.accepts_sparse and bool(direct_boosters(self.estimator))
+
+    def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
+        if direct := direct_boosters(self.estimator):
+            booster, library = _boosters(direct)[0]
+            found = library.columns(booster, table, columns)
+            return found if booster is self.estimator else found.in_frames()
+        raw = super().raw_columns(table, columns)
+        if self._library is None and "category" in table.kinds(columns):
+            # Those of polars would abort the process, and cannot be stopped on their way.
+            return replace(raw, backend=backend_named("pandas"))
+        return raw
+
+    def with_fresh_seeds(self) -> Self:
+        return replace(super().with_fresh_seeds() or self, reseeds=True)
+
+    def fit(self, training: TrainingSet) -> FittedSklearn:
+        estimator = self._seeded_copy(training)
+        x, offset = split_offset(training.x, training.has_offset)
+        fitted, inputs = self._around(estimator, training), self._inputs(training)
+        is_named = inputs is not None and bool(inputs.columns) and isinstance(x, np.ndarray)
+        x = inputs.frame(x) if inputs and is_named else fitted.as_input(x)
+        for number, (booster, library) in enumerate(_boosters(estimator)):
+            library.settle(booster, training.seed + number, reseed=self.reseeds)
+            if inputs is not None:
+                library.meet_input(booster, training.terms, x)
+
+        rows, start = Rows(x, training.y, training.weights, offset), 0.0
+        parts = self._parts_for_stopping(estimator, training)
+        y, codes = self._labels(training, training.y if parts is None else training.y[parts[0]])
+        with self._fitting(estimator, training, y):
+            if self._library is None:
+                call_weighted(estimator, "fit", x, y, training.weights)
+            else:
+                booster = unwrap(estimator)[1]
+                if offset is not None:
+                    rows, start = self._started(rows, training.classes, codes)
+                self._library.fit(booster, *reaching_the_end(estimator, replace(rows, y=y), parts))
+
+        own = codes if self._numbers_classes else None
+        if library_of(unwrap(estimator)[1]) is None:
+            if inputs is not None and is_named:
+                fitted = replace(fitted, terms=inputs.names, by_name=True)
+            return replace(fitted, codes=own)
+        return FittedBooster(
+            estimator,
+            training.terms,
+            training.classes,
+            fitted.by_name,
+            reads_texts=self._reads_texts,
+            codes=own,
+            inputs=inputs,
+            has_offset=training.has_offset,
+            start=start,
+        )
+
+    def _aim(self, final: Any, quantile: float) -> bool:
+        if self._library is None or self.mode != "regression":
+            return super()._aim(final, quantile)
+        self._library.aim_at(final, quantile)
+        return True
+
+    def _inputs(self, training: TrainingSet) -> BoosterColumns | None:
+        """The boosters' columns, if no step comes before them."""
+        if isinstance(training.encoder, BoosterColumns):
+            return training.encoder
+        if not (direct := direct_boosters(self.estimator)):
+            return None
+        names = _boosters(direct)[0][1].spell(training.terms)
+        return BoosterColumns.named(training.terms, names=names)
+
+    def _parts_for_stopping(
+        self, estimator: Any, training: TrainingSet
+    ) -> tuple[Ints, Ints] | None:
+        booster, library = unwrap(estimator)[1], self._library
+        if library is None or not library.stops_early(booster):
+            return None
+        return divided(training, library.take_validation_share(booster) or VALIDATION_SHARE)
+
+    def _labels(self, training: TrainingSet, learnt: Array) -> tuple[Array, Ints | None]:
+        """The outcomes as the library takes them, and which classes it will learn, in its order."""
+        if (classes := training.classes) is None:
+            return training.y, None
+        values, codes = class_values(classes), np.unique(learnt)
+        codes = codes[np.argsort(values[codes])]
+        if not self._numbers_classes:
+            return values[training.y], codes
+        # Settings such as `scale_pos_weight` are about class 1.
+        if len(classes) == 2 and sorted(values.tolist()) != [0, 1]:
+            codes = codes[np.argsort(codes == classes.event)]
+        numbers = np.zeros(len(classes), np.intp)
+        numbers[codes] = np.arange(len(codes))
+        return numbers[training.y], codes
+
+    def _started(
+        self, rows: Rows, classes: Classes | None, codes: Ints | None
+    ) -> tuple[Rows, float]:
+        """With the constant that best follows the offset added to it, and that constant.
+
+        Given an offset, the libraries leave out their own, which the trees are slow to make up for.
+        """
+        assert self._library is not None
+        assert rows.offset is not None
+        link = link_of(unwrap(self.estimator)[1], self._library, len(classes or ()))
+        y, offset = rows.y, rows.offset
+        if classes is not None and codes is not None:
+            y, offset = y == codes[-1], offset if codes[-1] == classes.event else -offset
+        start = _intercept(link, np.asarray(y, float), offset, rows.weights)
+        return replace(rows, offset=offset + start), start
+
+    @cached_property
+    def _library(self) -> Library | None:
+        """That of the last stage, if it is a booster."""
+        return library_of(unwrap(self.estimator)[1])
+
+    @cached_property
+    def _numbers_classes(self) -> bool:
+        return any(library.numbers_classes for _, library in _boosters(self.estimator))
+
+    @cached_property
+    def _unseeded(self) -> list[Any]:
+        """Each library seeds its own boosters."""
+        return [part for part in super()._unseeded if library_of(part) is None]
+
+
+def holds_booster(estimator: Any) -> bool:
+    return bool(_boosters(estimator))
+
+
+def _boosters(estimator: Any) -> list[tuple[Any, Library]]:
+    return [(part, library) for part in nested(estimator) if (library := library_of(part))]
+
+
+def _intercept(link: Family, y: Array, offset: Array, weights: Array | None) -> float:
+    """The constant at which the predictions have the outcomes' mean, or 0 if there is none."""
+    from scipy.optimize import brentq
+    from scipy.special import logit, logsumexp
+
+    mean = np.average(y, weights=weights)
+    if link is POISSON:
+        shares = np.ones(len(y)) if weights is None else weights
+        return float(np.log(mean) - logsumexp(offset, b=shares / shares.sum())) if mean > 0 else 0.0
+    if link is not BINOMIAL:
+        return float(mean - np.average(offset, weights=weights))
+    if mean in (0, 1):
+        return 0.0
+
+    def excess(start: float) -> float:
+        return float(np.average(link.mean(offset + start), weights=weights) - mean)
+
+    return float(brentq(excess, logit(mean) - offset.max() - 1, logit(mean) - offset.min() + 1))

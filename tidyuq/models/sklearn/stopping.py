@@ -1,0 +1,133 @@
+"""Validation rows for a model that stops early, with groups, copies and time kept in order.
+
+If a row is validated on while its copy is trained on, the loss never seems to rise.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Array, Floats, Ints
+from tidyuq._frames import Table, is_frame
+from tidyuq.formula.encoding import rows_of
+from tidyuq.models.libraries import loaded
+from tidyuq.models.protocol import TrainingSet
+from tidyuq.models.sklearn.inspection import is_sampler, nested, unwrap
+from tidyuq.models.sklearn.weights import call_weighted, takes_weights
+
+# From this many rows, `early_stopping="auto"` stops early.
+_ROWS_FOR_AUTO = 10_001
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows in the form that an estimator's `fit` takes."""
+
+    x: Any
+    y: Array
+    weights: Floats | None = None
+    offset: Floats | None = None
+
+    def take(self, rows: Ints) -> Self:
+        x = Table.of(self.x) if is_frame(self.x) else self.x
+        weights, offset = (one if one is None else one[rows] for one in (self.weights, self.offset))
+        return replace(self, x=rows_of(x, rows), y=self.y[rows], weights=weights, offset=offset)
+
+    def weights_with(self, class_weight: Any) -> Floats | None:
+        """The weights under which the loss on these rows is the one that is being minimised."""
+        from sklearn.utils.class_weight import compute_sample_weight
+
+        if class_weight is None:
+            return self.weights
+        of_classes: Floats = compute_sample_weight(class_weight, self.y)
+        return of_classes if self.weights is None else of_classes * self.weights
+
+
+def divided(training: TrainingSet, share: float) -> tuple[Ints, Ints]:
+    """The rows to fit on, and about this share of the units to validate on: in time, the last."""
+    if not 0 < share < 1:
+        raise TidyuqError(
+            f"The share of rows for early stopping must lie between 0 and 1, not {show(share)}."
+        )
+    strata = None if training.classes is None else training.y
+    inside, outside = training.units.parts([1 - share, share], training.seed, strata)
+    if strata is not None:
+        outside = outside[np.isin(strata[outside], strata[inside])]
+    if not len(outside):
+        raise TidyuqError(
+            "The rows held out for early stopping have only classes that the others lack. Give "
+            "the model more rows, or fix its number of rounds."
+        )
+    return inside, outside
+
+
+def reaching_the_end(
+    estimator: Any, rows: Rows, parts: tuple[Ints, Ints] | None
+) -> tuple[Rows, Rows | None]:
+    """Fit all steps but the last, and give the rows for that one, divided into these parts.
+
+    The steps learn from both parts, so that they know every level, until one resamples the rows.
+    """
+    from sklearn.pipeline import make_pipeline
+
+    held_out = None
+    for step in unwrap(estimator)[0]:
+        if is_sampler(step):
+            if parts is not None and held_out is None:
+                rows, held_out = map(rows.take, parts)
+            x, y = step.fit_resample(rows.x, rows.y)
+            rows = Rows(x, np.asarray(y))
+        else:
+            x = call_weighted(make_pipeline(step), "fit_transform", rows.x, rows.y, rows.weights)
+            rows = replace(rows, x=x)
+            held_out = held_out and replace(held_out, x=step.transform(held_out.x))
+    if parts is not None and held_out is None:
+        rows, held_out = map(rows.take, parts)
+    return rows, held_out
+
+
+def needs_validation_rows(estimator: Any, training: TrainingSet) -> bool:
+    """Whether it ends in histogram boosting, whose own random split is wrong for these rows."""
+    final = unwrap(estimator)[1]
+    if not isinstance(final, _histogram_boosters()) or not _stops_early(final, training):
+        return False
+    return training.units.in_time or len(training.units) < len(training.rows)
+
+
+def fit_with_validation_rows(estimator: Any, rows: Rows, training: TrainingSet) -> None:
+    """Fit a model that `needs_validation_rows`."""
+    final = unwrap(estimator)[1]
+    share = final.validation_fraction
+    parts = divided(training, share if share < 1 else share / len(rows.y))
+    rows, held_out = reaching_the_end(estimator, rows, parts)
+    assert held_out is not None
+    weights = held_out.weights_with(getattr(final, "class_weight", None))
+    options = {"X_val": held_out.x, "y_val": held_out.y, "sample_weight_val": weights}
+    call_weighted(final, "fit", rows.x, rows.y, rows.weights, **options)
+
+
+def with_copies_as_weights(estimator: Any, training: TrainingSet) -> TrainingSet:
+    """Each row once, weighted by its copies, if the model draws validation rows by itself."""
+    if not any(_stops_early(part, training) for part in nested(estimator)):
+        return training
+    _, firsts, originals = np.unique(training.rows, return_index=True, return_inverse=True)
+    if len(firsts) == len(training.rows) or not takes_weights(estimator):
+        return training
+    weights = np.bincount(originals, training.weights).astype(float)
+    return replace(training.take(firsts), weights=weights)
+
+
+def _stops_early(part: Any, training: TrainingSet) -> bool:
+    """Whether it is one of scikit-learn's models, set to stop on a random share of its rows."""
+    if not hasattr(part, "n_iter_no_change") or not getattr(part, "validation_fraction", None):
+        return False
+    stops = getattr(part, "early_stopping", part.n_iter_no_change is not None)
+    return len(training.rows) >= _ROWS_FOR_AUTO if stops == "auto" else bool(stops)
+
+
+def _histogram_boosters() -> tuple[type[Any], ...]:
+    names = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
+    return loaded("sklearn.ensemble", *names)
