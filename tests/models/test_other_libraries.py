@@ -83,7 +83,10 @@ def test_a_model_that_clone_would_empty_keeps_its_settings(frame, make):
 
 @pytest.mark.parametrize("wrap", [lambda model: model, make_pipeline])
 def test_a_model_that_clone_refuses_is_fitted(wrap):
-    make, x = partial(CatBoostRegressor, 5, cat_features=["g"], **QUIET), DATA[["x1", "g"]]
+    make, x = (
+        partial(CatBoostRegressor, 5, cat_features=["g"], random_seed=0, **QUIET),
+        DATA[["x1", "g"]],
+    )
     fit = tq.workflow(tq.variables("y", ["x1", "g"]), wrap(make())).fit(DATA)
     np.testing.assert_allclose(fit.predict(DATA)[".pred"], make().fit(x, Y).predict(x))
 

@@ -118,16 +118,17 @@ def test_a_search_says_when_its_scoring_takes_no_weights(frame, scoring):
     assert np.isfinite(fit.model.best_score_)
 
 
-@pytest.mark.parametrize(
-    "steps",
-    [
-        [AdaBoostRegressor(n_estimators=2)],
-        [CatBoostRegressor(2, verbose=0, allow_writing_files=False)],
-    ],
-)
-def test_a_model_that_cannot_be_routed_to_says_what_the_weights_miss(frame, steps):
-    with pytest.warns(tq.TidyuqWarning, match=f"ColumnTransformer.*{type(steps[0]).__name__}"):
-        fitted(make_pipeline(BRANCHES, *steps), frame)
+def test_a_model_that_cannot_be_routed_to_says_what_the_weights_miss(frame):
+    with pytest.warns(tq.TidyuqWarning, match="ColumnTransformer.*AdaBoostRegressor"):
+        fitted(make_pipeline(BRANCHES, AdaBoostRegressor(n_estimators=2)), frame)
+
+
+def test_the_weights_reach_the_branches_before_catboost(frame):
+    found, expected = (
+        fitted(make_pipeline(BRANCHES, last), frame).model[0].transform(DATA[["x1", "x2"]])
+        for last in (CatBoostRegressor(2), Ridge())
+    )
+    np.testing.assert_allclose(found, expected)
 
 
 def test_a_target_encoder_does_not_keep_the_weights_from_the_model(frame):
