@@ -52,7 +52,7 @@ def test_a_result_is_a_frame_a_plot_or_an_immutable_object_that_pipes_and_pickle
     assert_same(frames_of(copy, data), usual_frames(example.name, backend), rtol=0)
 
 
-@each("predicts")
+@each(lambda one: "predicts" in one.traits)
 def test_what_predicts_is_saved_and_loaded(example, backend, tmp_path):
     tq.save(usual_result(example.name, backend), tmp_path / "saved.tq")
     found = frames_of(tq.load(tmp_path / "saved.tq"), make_frame(example.rows(), backend))

@@ -2,6 +2,7 @@
 
 import ast
 import datetime as dt
+import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
@@ -104,6 +105,7 @@ FORMS = (
     _of_attributes(dt.datetime, *_DAY, *_TIME),
     _of_attributes(dt.timedelta, "days", "seconds", "microseconds"),
     _of_attributes(ZoneInfo, "key"),
+    Form("pattern", exactly(re.Pattern), lambda x: (x.pattern, x.flags), re.compile),
     Form("timezone", exactly(dt.timezone), lambda x: (x.utcoffset(None),), dt.timezone),
     Form("enum", derived_from("enum", "Enum"), lambda x: (type(x), x.name), lambda of, at: of[at]),
     Form(

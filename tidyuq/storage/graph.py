@@ -122,9 +122,9 @@ class Writer:
 
     def _object(self, value: Any) -> Node:
         try:
-            recipe = value.__reduce_ex__(4)
+            recipe = value.__name__ if isinstance(value, np.ufunc) else value.__reduce_ex__(4)
         except TypeError as error:
-            raise _unsavable(f"a {name_of(type(value))} ({error})", "Drop it.") from error
+            raise _unsavable(f"a {name_of(type(value))} ({error})", _LEAVE_IT_OUT) from error
         if isinstance(recipe, str) or recipe[0] is not copyreg.__newobj__:  # type: ignore[attr-defined]
             self._compiled.append(value)
             return {"type": "compiled", "place": len(self._compiled) - 1}
@@ -144,7 +144,7 @@ class Writer:
             raise _unsavable(f"the method {code.__qualname__}", _DEFINE_IT)
         name = name_of(code)
         if name.startswith("tidyuq."):
-            raise _unsavable(f"a {name}, which is no fitted part", "Keep just the values you need.")
+            raise _unsavable(f"a {name}, which is not among tidyuq's saved classes", _LEAVE_IT_OUT)
         if "<lambda>" in name or "<locals>" in name:
             what = "a lambda" if name.endswith("<lambda>") else "code defined inside a function"
             raise _unsavable(f"{what} ({name})", _DEFINE_IT)
@@ -152,6 +152,7 @@ class Writer:
         return name
 
 
+_LEAVE_IT_OUT = "Have the class that holds it leave it out, in `__getstate__`."
 _DEFINE_IT = (
     "A file holds no code, only names. Define it with `def` or `class` at the top of a module, fit "
     "again, and name it in `tq.load(..., trusted=)`."

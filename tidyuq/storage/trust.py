@@ -40,6 +40,7 @@ FUNCTIONS = (
     *_within("numpy", "mean median sum min max std var clip round nan_to_num asarray"),
     *_within("sklearn.metrics", "_classification _ranking _regression"),
     *_within("sklearn.feature_selection", "_mutual_info _univariate_selection"),
+    "sklearn.cluster._kmeans",
     "torch.nn.functional",
 )
 
