@@ -31,6 +31,14 @@ def take_rows[Scalar: np.generic](values: NDArray[Scalar], rows: Ints | slice) -
     return values.take(rows, axis=0)
 
 
+def padded(values: Array, present: Bools) -> Array:
+    """`values` in the rows that are present, and in the others NaN, False or the code -1."""
+    missing = {"f": np.nan, "b": False}.get(values.dtype.kind, -1)
+    whole = np.full((len(present), *values.shape[1:]), missing)
+    whole[present] = values
+    return whole
+
+
 def starts_of(sizes: Ints) -> Ints:
     """Where each of several runs begins, when they lie end to end."""
     return np.asarray(np.cumsum(sizes) - sizes)

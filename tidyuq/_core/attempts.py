@@ -78,7 +78,7 @@ def attempt[Item, T](job: Callable[[Item], T], item: Item) -> Attempt[T]:
     return Attempt(value, error, tuple(dict.fromkeys(notes)))
 
 
-def replay_warnings(attempts: Sequence[Attempt[Any]]) -> None:
+def replay_warnings(attempts: Sequence[Attempt[Any]], noun: str = "split") -> None:
     """Issue each warning once, with a count. Those that differ only in digits count as one."""
     examples: dict[Note, str] = {}
     totals: Counter[Note] = Counter()
@@ -88,7 +88,7 @@ def replay_warnings(attempts: Sequence[Attempt[Any]]) -> None:
         totals[kind] += count
     for kind, message in examples.items():
         count = min(totals[kind], len(attempts))
-        share = f" (in {count:,} of {len(attempts):,} splits)" if len(attempts) > 1 else ""
+        share = f" (in {count:,} of {len(attempts):,} {noun}s)" if len(attempts) > 1 else ""
         warn(message + share, kind[0])
 
 

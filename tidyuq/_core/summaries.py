@@ -10,6 +10,7 @@ import numpy as np
 
 from tidyuq._core.arrays import blocks, rows_by_code, spans_of, starts_of
 from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.seeds import Purpose, generator
 
 # With fewer rows, one `bincount` of all weight vectors is quicker than one for each.
 _FEW_ROWS = 200
@@ -52,6 +53,11 @@ def mean_and_std_err(values: Floats, axis: int) -> tuple[Floats, Floats, Floats]
     mean = mean_of_defined(values, axis)
     squares = np.nansum(np.square(values - np.expand_dims(mean, axis)), axis=axis)
     return mean, n, np.sqrt(ratio(squares, n * (n - 1)))
+
+
+def random_groups(n_units: int, count: int) -> Ints:
+    """Each unit's group. Dealt in turn, those of a sorted table would be alike, and hide spread."""
+    return generator(0, Purpose.METHOD).permutation(n_units) % max(count, 1)
 
 
 def jackknife(score: Scorer, weights: Floats, groups: Ints, count: int) -> Floats:

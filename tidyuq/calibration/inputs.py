@@ -191,7 +191,8 @@ def results_to_calibrate(resamples: Resamples) -> Results | None:
     if FIT in resamples:
         return fitted_results(resamples)
     results = results_in(resamples, PREDICTIONS)
-    return results if results and isinstance(results.candidates[0].source, Fits) else None
+    are_fitted = results is not None and isinstance(results.candidates[0].source, Fits)
+    return results.of_one_workflow() if results and are_fitted else None
 
 
 def inputs_from_results(

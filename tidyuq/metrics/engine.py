@@ -11,8 +11,7 @@ from tidyuq._core.arrays import BLOCK_CELLS, combine_codes
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
-from tidyuq._core.seeds import Purpose, generator
-from tidyuq._core.summaries import Partition, Scorer, ScoresParts, jackknife
+from tidyuq._core.summaries import Partition, Scorer, ScoresParts, jackknife, random_groups
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, group_rows
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
@@ -147,10 +146,9 @@ class Metric:
                 return np.full(len(parts), np.nan)
             scorer = cast(ScoresParts, self.prepare(predictions))
             return scorer.without_parts(parts, predictions.row_weights)
-        # Dealt in turn, the groups of a sorted table would be alike, and show too little spread.
         count = min(len(parts), _MOST_JACKKNIFE_GROUPS)
-        groups = generator(0, Purpose.METHOD).permutation(len(parts)) % count
-        return jackknife(self.scorer(predictions), predictions.row_weights, groups[codes], count)
+        groups = random_groups(len(parts), count)[codes]
+        return jackknife(self.scorer(predictions), predictions.row_weights, groups, count)
 
     def behind[F: Callable[..., Any]](self, function: F) -> F:
         """Mark a public function as this metric's, so that `metric_set` accepts it."""

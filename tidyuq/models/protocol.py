@@ -259,6 +259,12 @@ class Model(ABC):
     def accepts_sparse_missing(self) -> bool:
         return False
 
+    @property
+    def input_needs(self) -> tuple[object, ...]:
+        """All that shapes a formula's matrix for it. Models that agree in this share one."""
+        sparse = self.accepts_sparse, self.accepts_sparse_missing
+        return self.mode, self.accepts_missing, self.accepts_offset, *sparse
+
     def for_outcome(self, table: Table, name: Name) -> Self:
         """This model, settled for an outcome whose values decide what it predicts."""
         return self
@@ -333,8 +339,8 @@ def one_for_each_row(values: Any, x: Any) -> Any:
     count = len(values) if np.ndim(values) else 1
     if count != x.shape[0]:
         raise TidyuqError(
-            f"The model gave {counted(count, 'prediction')} for {counted(x.shape[0], 'row')}. It must "
-            "take a table of the predictors, and give one prediction for each row."
+            f"The model gave {counted(count, 'prediction')} for {counted(x.shape[0], 'row')}. It "
+            "must take a table of the predictors, and give one prediction for each row."
         )
     return values
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.arrays import BLOCK_CELLS, blocks, take_rows
+from tidyuq._core.arrays import BLOCK_CELLS, blocks, spans_of, take_rows
 from tidyuq._core.attempts import Attempt, attempt
 from tidyuq._core.errors import TidyuqError, TidyuqWarning
 from tidyuq._core.objects import Floats, Ints
@@ -67,6 +67,8 @@ class BatchedFits(Fits):
     prepared: PreparedWorkflow
     linear: LinearSolver
     solutions: Solutions
+    path: tuple[_Path, int] | None = None
+    """With its place there, if it is one of several penalties."""
 
     @cached_property
     def attempts(self) -> Sequence[Attempt[None]]:
@@ -79,19 +81,14 @@ class BatchedFits(Fits):
 
     @cached_property
     def held_out(self) -> HeldOut:
-        rows, sizes = assessment_rows(self.splits, self.failed)
         frame, regression = self.frame, self.linear.regression
-        x, ends = np.asarray(frame.encoded.x), np.r_[0, np.cumsum(sizes)]
-        eta = np.empty(len(rows))
-        for block in blocks(len(self), max(len(x), BLOCK_CELLS // _SPLITS_PER_PRODUCT)):
-            entries = slice(ends[block.start], ends[block.stop])
-            owners = np.repeat(np.arange(block.stop - block.start), sizes[block])
-            is_sparse = len(owners) < len(x)
-            design = take_rows(x, rows[entries]) if is_sparse else x
-            products = linear_predictor(
-                design, self.solutions.coefficients[block], regression.intercept
-            )
-            eta[entries] = products[owners, np.arange(len(owners)) if is_sparse else rows[entries]]
+        if self.path is None:
+            rows, sizes = assessment_rows(self.splits, self.failed)
+            eta = self._linear_predictors(rows, sizes)
+        else:
+            rows, sizes, of_each = self.path[0].held_out
+            eta = of_each[self.path[1]]
+        ends = np.r_[0, np.cumsum(sizes)]
         eta[~frame.encoded.predictable(False)[rows]] = np.nan
         types = [kind for kind in frame.outcome.types if kind != "score"]
         estimates = glm_estimates(eta, regression.family, frame.outcome, types)
@@ -129,8 +126,23 @@ class BatchedFits(Fits):
 
     def take(self, positions: Ints) -> Self:
         return replace(
-            self, splits=self.splits.take(positions), solutions=self.solutions.take(positions)
+            self,
+            splits=self.splits.take(positions),
+            solutions=self.solutions.take(positions),
+            path=None,
         )
+
+    def _linear_predictors(self, rows: Ints, sizes: Ints) -> Floats:
+        x, ends = np.asarray(self.frame.encoded.x), np.r_[0, np.cumsum(sizes)]
+        eta, intercept = np.empty(len(rows)), self.linear.regression.intercept
+        for block in blocks(len(self), max(len(x), BLOCK_CELLS // _SPLITS_PER_PRODUCT)):
+            entries = slice(ends[block.start], ends[block.stop])
+            owners = np.repeat(np.arange(block.stop - block.start), sizes[block])
+            is_sparse = len(owners) < len(x)
+            design = take_rows(x, rows[entries]) if is_sparse else x
+            products = linear_predictor(design, self.solutions.coefficients[block], intercept)
+            eta[entries] = products[owners, np.arange(len(owners)) if is_sparse else rows[entries]]
+        return eta
 
     @cached_property
     def _with_stand_ins(self) -> dict[int, FittedWorkflow]:
@@ -161,3 +173,30 @@ class BatchedFits(Fits):
             event=event_of(self.frame.outcome),
         )
         return found if regression.ridge else found.only(solved.estimable)
+
+
+@dataclass(frozen=True, eq=False)
+class _Path:
+    """The fits of one design with several penalties, which predict a split in one product."""
+
+    fits: Sequence[BatchedFits]
+
+    @cached_property
+    def held_out(self) -> tuple[Ints, Ints, Floats]:
+        """The assessment rows, their number in each split, and each penalty's predictions."""
+        first = self.fits[0]
+        rows, sizes = assessment_rows(first.splits, first.failed)
+        x, intercept = np.asarray(first.frame.encoded.x), first.linear.regression.intercept
+        by_split = np.stack([one.solutions.coefficients for one in self.fits], axis=1)
+        eta = np.empty((len(self.fits), len(rows)))
+        for entries, own in zip(spans_of(sizes.tolist()), by_split, strict=True):
+            eta[:, entries] = linear_predictor(take_rows(x, rows[entries]), own, intercept)
+        return rows, sizes, eta
+
+
+def on_one_path(fits: Sequence[BatchedFits]) -> Sequence[BatchedFits]:
+    """Fits that differ only in their penalty, set to predict together."""
+    path = _Path(fits)
+    return (
+        fits if len(fits) == 1 else [replace(one, path=(path, at)) for at, one in enumerate(fits)]
+    )

@@ -1,6 +1,6 @@
 """Reading a result as frames."""
 
-from tidyuq._core.checks import show
+from tidyuq._core.checks import check_proportion, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.resampling.table.resamples import Resamples
@@ -8,7 +8,13 @@ from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, NOTES, PREDICTIONS, results_of
 
 
-def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = None) -> AnyFrame:
+def collect_metrics(
+    x: Resamples,
+    *,
+    summarize: bool = True,
+    by: Names | None = None,
+    conf_level: float | None = None,
+) -> AnyFrame:
     """The held-out metrics of a result.
 
     Small assessment sets bias a score, so the predictions of each repeat are then pooled and scored
@@ -24,13 +30,20 @@ def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = 
         Whether to average over the splits.
     by : str or list of str, optional
         Columns of the data to score apart.
+    conf_level : float, optional
+        Adds ``.lower`` and ``.upper``: an interval for the score on new rows, of the workflow
+        fitted on all of these rows; after `last_fit`, of that fit. It comes from the held-out rows,
+        with groups, repeats and runs of time kept together, and needs no refits. It does not allow
+        for choosing the best of several (see `selection_bias`), and runs short for `rmse` and `rsq`
+        where a few huge errors decide them.
 
     Returns
     -------
     DataFrame
         ``.metric``, ``.estimator``, ``mean``, ``n`` (splits with a value) and ``std_err``; or, for
         each split, ``.estimate``. ``std_err`` treats the splits as independent, which they are
-        not, so it is no basis for an interval. For pooled sets it comes from a jackknife over them.
+        not, so use `conf_level` for an interval. For pooled sets it comes from a jackknife over
+        them. Several workflows add ``.config``, and `tune_grid` a column for each parameter.
 
     Examples
     --------
@@ -42,7 +55,14 @@ def collect_metrics(x: Resamples, *, summarize: bool = True, by: Names | None = 
     0    rmse  10.5  10
     1     rsq   0.6  10
     """
-    return MetricTable.of(results_of(x, METRICS), by).frame(summarize=summarize)
+    if conf_level is not None:
+        conf_level = check_proportion(conf_level, "conf_level")
+        if not summarize:
+            raise TidyuqError(
+                "`conf_level` gives one interval from all splits. Leave out `summarize=False`."
+            )
+    scores = MetricTable.of(results_of(x, METRICS), by)
+    return scores.frame(summarize=summarize, conf_level=conf_level)
 
 
 def collect_predictions(x: Resamples, *, by: Names | None = None) -> AnyFrame:
@@ -82,7 +102,8 @@ def collect_notes(x: Resamples) -> AnyFrame:
     Returns
     -------
     DataFrame
-        The ids, ``type`` (error or warning) and ``note``.
+        The ids, ``.config`` if there are several workflows, ``type`` (error or warning) and
+        ``note``.
 
     Examples
     --------

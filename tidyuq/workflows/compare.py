@@ -1,6 +1,5 @@
 """Whether one model or calibrator really beats another on the same splits."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,11 +9,12 @@ from tidyuq._core.arrays import starts_of
 from tidyuq._core.checks import Levels, check_choice, check_levels, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, ratio
+from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, random_groups, ratio
 from tidyuq._frames import AnyFrame, Names
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.models.coefficients import event_of
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import is_missing
+from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.metric_table import (
@@ -47,10 +47,11 @@ def compare_metrics(
     Parameters
     ----------
     results : dict of Resamples, or Resamples
-        Named results on the same splits, or one result of `cal_validate` or `int_validate`.
+        Named results on the same splits, or one result with several candidates, as from
+        `tune_grid`, `fit_resamples`, `cal_validate` or `int_validate`.
     reference : str, optional
-        The name to compare the others with. By default the first, which for calibrators is the
-        uncalibrated ``"none"``.
+        The name or ``.config`` to compare the others with. By default the first, which for
+        calibrators is the uncalibrated ``"none"``.
     level : float or list of float
     metrics : metric, metric set or list of metrics, optional
         By default, those of the results. Intervals always have coverage, width and interval score.
@@ -127,9 +128,7 @@ def paired(
     parts = {str(name): results_of(one, METRICS, "results") for name, one in named.items()}
     for part in parts.values():
         report_unpredicted(part)
-    levels = [
-        dict.fromkeys(one.predictions.level for one in part.candidates) for part in parts.values()
-    ]
+    levels = [dict.fromkeys(map(_level_of, part.candidates)) for part in parts.values()]
     if any(own.keys() != levels[0].keys() for own in levels):
         raise TidyuqError(
             "A result of `int_validate` can be compared only with others of the same `level`."
@@ -145,9 +144,14 @@ def paired(
     }
 
 
+def _level_of(candidate: Candidate) -> float | None:
+    """The level that tells it from others in a result of `int_validate`."""
+    return candidate.predictions.level if LEVEL in candidate.keys else None
+
+
 def _at_level(results: Results, level: float | None) -> Results:
     return replace(
-        results, candidates=[one for one in results.candidates if one.predictions.level == level]
+        results, candidates=[one for one in results.candidates if _level_of(one) == level]
     )
 
 
@@ -156,14 +160,14 @@ def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None
     if sum(len(one.candidates) for one in parts.values()) < 2:
         raise TidyuqError(
             "`results` holds nothing to compare. Give a dict of two or more results, such as "
-            '{"linear": linear_fits, "forest": forest_fits}, or a result of `cal_validate` or '
-            "`int_validate` with several methods."
+            '{"linear": linear_fits, "forest": forest_fits}, or one result with several '
+            "workflows, parameters or methods."
         )
     (first_name, first), *_ = parts.items()
     alike = [one for one in parts.values() if len(one.splits) == len(first.splits)]
     skipped = np.any([one.held_out.sizes == 0 for one in alike], axis=0)
     first = first.emptied(skipped)
-    labelled: dict[str, Predictions] = {}
+    labelled: dict[str, Candidate] = {}
     for name, part in parts.items():
         if part not in alike or not _same_rows(
             first.held_out, (part := part.emptied(skipped)).held_out
@@ -173,23 +177,18 @@ def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None
                 "outcomes, weights and event, so they cannot be paired. Use one split table."
             )
         for one in part.candidates:
-            label = ": ".join(str(text) for text in (name, one.keys.get(".method")) if text)
+            label = ": ".join(filter(None, [name, one.name]))
             # The calibrator "none" repeats the uncalibrated predictions.
-            labelled.setdefault(label, one.predictions)
-    complete = np.all([one.complete() for one in labelled.values()], axis=0)
-    shared, sizes = first.held_out.predictions, first.held_out.sizes
-    truth = np.where(complete, shared.truth, shared.outcome.missing_value)
-    candidates = [
-        Candidate({".method": label}, HeldOut(replace(one, truth=truth), sizes))
-        for label, one in labelled.items()
-    ]
-    joint = replace(first, candidates=candidates)
+            labelled.setdefault(label, replace(one, keys={".method": label}))
+    joint = replace(first, candidates=list(labelled.values())).on_shared_rows()
+    shown = [set(one.estimates) for one in joint.specimen if one.complete().any()]
     own = (
         metric for part in parts.values() for metric in part.metrics if not metric.counts_missing
     )
     return replace(
         joint,
-        chosen_metrics=metrics or [one for one in dict.fromkeys(own) if one.reads in joint.types],
+        chosen_metrics=metrics
+        or [one for one in dict.fromkeys(own) if all(one.reads in types for types in shown)],
     )
 
 
@@ -206,10 +205,6 @@ def _same_rows(first: HeldOut, second: HeldOut) -> bool:
     )
 
 
-# Runs of overlapping assessment sets are nearly independent at this many times the overlap.
-_OVERLAPS_PER_RUN = 4
-
-
 def differences(scores: MetricTable, groups: Ints, base: int) -> Floats:
     """Estimate, standard error and degrees of freedom, each for groups × candidates × metrics."""
     sizes = scores.results.held_out.sizes
@@ -224,6 +219,10 @@ def differences(scores: MetricTable, groups: Ints, base: int) -> Floats:
 def _in_group(scores: Scores, group: int, base: int, overlap: float | None) -> Floats:
     cells, n_sets = scores.cells.of_group[group], scores.set_counts(group).sum()
     estimate = mean_of_defined(scores.values[:, cells] - scores.values[base, cells], axis=1)
+    if scores.cells.pooled[group]:
+        # Pooled scores are of the same rows only if the same splits worked.
+        lost = scores.results.lost
+        estimate[(lost != lost[base]).any(axis=1)] = np.nan
     if len(cells) == 1 and (overlap is None or n_sets == 1):
         left_out = _jackknife(scores, cells[0])
         _, count, plain_error = mean_and_std_err(left_out - left_out[base], axis=1)
@@ -232,7 +231,7 @@ def _in_group(scores: Scores, group: int, base: int, overlap: float | None) -> F
     excess = of_sets - of_sets[base]
     # Block bootstraps have a time order too, but their splits do not follow each other in it.
     if scheme.time_order is not None and scheme.kind != "bootstrap":
-        excess = _run_means(excess, min(_run_count(scores.results), excess.shape[1]))
+        excess = _run_means(excess, min(scores.results.run_count, excess.shape[1]))
         n_sets = excess.shape[1]
     _, count, plain_error = mean_and_std_err(excess, axis=1)
     # Each value may stand for several sets, which are as many more to share their analysis rows.
@@ -255,28 +254,11 @@ def _overlap(results: Results) -> float:
     return float(results.held_out.sizes.sum() / analysed)
 
 
-def _run_count(results: Results) -> int:
-    """Into how many runs to cut a series, for them to be nearly independent (batch means)."""
-    n_rows, sizes = (
-        np.count_nonzero(np.bincount(results.held_out.rows)),
-        results.held_out.sizes[results.held_out.sizes > 0],
-    )
-    shared = (sizes.sum() - n_rows) / max(len(sizes) - 1, 1)
-    return max(int(n_rows / max(math.sqrt(n_rows), _OVERLAPS_PER_RUN * shared)), 2)
-
-
 def _jackknife(scores: Scores, cell: int) -> Floats:
     """A cell's score without each group of rows, clusters or times (candidates × groups)."""
     results, entries = scores.results, scores.entries(cell)
-    entries = entries[results.held_out.predictions.complete()[entries]]
-    scheme, rows = results.splits.scheme, results.held_out.rows[entries]
-    if scheme.time_order is None and scheme.unit != "blocks":
-        units = rows if scheme.clusters is None else scheme.clusters[rows]
-        distinct, units = np.unique(units, return_inverse=True)
-        count = min(len(distinct), MOST_JACKKNIFE_GROUPS)
-        groups = units % max(count, 1)
-    else:
-        # The entries of a series are in time order, and depend on their neighbours.
-        count = min(_run_count(results), len(entries), MOST_JACKKNIFE_GROUPS)
-        groups = np.arange(len(entries)) * count // max(len(entries), 1)
-    return scores.without_each(entries, groups, count)
+    entries = entries[~is_missing(results.held_out.predictions.truth[entries])]
+    units = results.units(entries)
+    n_units = int(units.max(initial=-1)) + 1
+    count = min(n_units, MOST_JACKKNIFE_GROUPS)
+    return scores.without_each(entries, random_groups(n_units, count)[units], count)

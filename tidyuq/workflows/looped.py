@@ -87,23 +87,6 @@ class LoopedFits(Fits):
     results: Sequence[Attempt[_Kept]]
 
     @classmethod
-    def of(
-        cls,
-        prepared: PreparedWorkflow,
-        splits: Splits,
-        seed: int,
-        refit: Callable[[Splits], Fits],
-        *,
-        n_jobs: int | None,
-        save_fits: bool,
-    ) -> Self:
-        job = partial(_fit_and_assess, prepared, splits, seed, save_fits)
-        results = run_each(job, range(len(splits)), label="Fitting", n_jobs=n_jobs, may_spread=True)
-        # Workers send back copies; the table-wide parts are better shared.
-        results = [_sharing(prepared.frame, one) for one in results]
-        return cls(prepared.description, prepared.frame, splits, seed, refit, prepared, results)
-
-    @classmethod
     def given(
         cls, fits: Sequence[FittedWorkflow | None], splits: Splits, refit: Callable[[Splits], Fits]
     ) -> Self:
@@ -220,17 +203,38 @@ class LoopedFits(Fits):
         )
 
 
+def fit_one_by_one(
+    workflows: Sequence[PreparedWorkflow],
+    splits: Splits,
+    seed: int,
+    n_jobs: int | None,
+    save_fits: bool,
+) -> list[list[Attempt[_Kept]]]:
+    """Each workflow's attempts, split by split, from one pool of workers."""
+    job = partial(_fit_and_assess, workflows, splits, seed, save_fits)
+    tasks = range(len(splits) * len(workflows))
+    done = run_each(job, tasks, label="Fitting", n_jobs=n_jobs, may_spread=True)
+    # Workers send back copies; the table-wide parts are better shared.
+    return [
+        [_sharing(prepared.frame, one) for one in done[at :: len(workflows)]]
+        for at, prepared in enumerate(workflows)
+    ]
+
+
 def _fit_and_assess(
-    prepared: PreparedWorkflow, splits: Splits, seed: int, save_fits: bool, position: int
+    workflows: Sequence[PreparedWorkflow], splits: Splits, seed: int, save_fits: bool, task: int
 ) -> _Kept:
-    frame, split = prepared.frame, splits[position]
-    fit = prepared.fit_split(split, seed)
+    # Workflows take turns, so that any run of tasks has its share of the slow ones.
+    position, at = divmod(task, len(workflows))
+    frame, split = workflows[at].frame, splits[position]
+    fit = workflows[at].fit_split(split, seed)
     if not save_fits:
         coefficients = attempt(lambda one: one.fitted.coefficients(), fit).value
         return _Kept(None, _assess(frame, split, fit), coefficients)
-    # Bootstraps are mostly wanted for their coefficients, so their predictions wait until asked
-    # for. Raw columns do not wait: an unseen level in them can make a prediction fail.
-    waits = splits.scheme.kind == "bootstrap" and not isinstance(frame.encoded.x, Table)
+    # One workflow's bootstraps are mostly wanted for their coefficients, so their predictions wait
+    # until asked for. Raw columns do not wait: an unseen level in them can make a prediction fail.
+    is_alone = len(workflows) == 1 and not isinstance(frame.encoded.x, Table)
+    waits = is_alone and splits.scheme.kind == "bootstrap"
     return _Kept(fit, None if waits else _assess(frame, split, fit))
 
 

@@ -1,6 +1,7 @@
 """A workflow joined to a table: read and checked once, then fitted on any rows."""
 
-from collections.abc import Sequence
+import pickle
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,8 +13,9 @@ from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import model_seed
 from tidyuq._frames import Name, Table, complete_rows, refuse_misread
 from tidyuq.formula.design import Design, columns_of, used_columns
+from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame, outcome_of
-from tidyuq.formula.parse import Formula, Variables
+from tidyuq.formula.parse import Formula, Terms, Variables
 from tidyuq.metrics.engine import Metric
 from tidyuq.models.protocol import FittedModel, Model, TrainingSet, design_for
 from tidyuq.models.solver import LinearSolver
@@ -21,6 +23,8 @@ from tidyuq.predictions import Weights
 from tidyuq.resampling.scheme import Altering, Scheme
 from tidyuq.resampling.split import OneSplit
 from tidyuq.workflows.fit import FittedWorkflow
+
+type Frames = dict[Hashable, ModelFrame]
 
 _MOST_COUNTED_CELLS = 50_000_000
 NO_ROWS = "No analysis row is complete and has weight, so nothing can be fitted."
@@ -43,50 +47,35 @@ class PreparedWorkflow:
         table: Table,
         weighting: Weights | None = None,
         structure: Sequence[Name] = (),
+        frames: Frames | None = None,
     ) -> Self:
-        """Read the table. `structure` names a split table's group and index columns."""
+        """Read the table. `structure` names a split table's group and index columns.
+
+        `frames` keeps what was read, for other workflows with the same table, weights and splits.
+        """
         name = formula.outcome_in(table)
         if formula.transform is None:
             model = model.for_outcome(table, name)
-        weights, weights_column = None, []
-        if weighting is not None:
-            weights, weights_column = weighting.read(table), [weighting.column]
-            if not model.accepts_weights:
-                raise TidyuqError(
-                    f"{model.name} takes no weights, so it cannot honour "
-                    f"`weights={show(weighting.column)}`. Choose a model that does or, for "
-                    "counts, expand the table with `tq.uncount`."
-                )
-        spoken_for = {name, *weights_column}
+        if weighting is not None and not model.accepts_weights:
+            raise TidyuqError(
+                f"{model.name} takes no weights, so it cannot honour "
+                f"`weights={show(weighting.column)}`. Choose a model that does or, for "
+                "counts, expand the table with `tq.uncount`."
+            )
+        spoken_for = {name, *([] if weighting is None else [weighting.column])}
         others = [
             one for one in table.names if one not in spoken_for and not str(one).startswith(".")
         ]
-        terms = formula.terms(table, others)
-        columns = used_columns(terms)
-        if set(structure) & set(columns):
-            named = used_columns(
-                formula.terms(table, [one for one in others if one not in structure])
-            )
-            _refuse_unnamed([one for one in structure if one in columns and one not in named])
-        raw = model.raw_columns(table, columns) if isinstance(formula, Variables) else None
-        if raw is None:
-            strict = list(columns_of(terms.offsets) if model.accepts_missing else columns)
-        else:
-            strict = [column for column in columns if column not in raw.takes_missing]
-        usable = complete_rows(
-            table.missing_by_column([name, *strict, *weights_column]), len(table)
-        )
-        if weights is not None:
-            usable &= weights > 0
-        outcome = outcome_of(table, name, formula.transform, model.mode, event, usable)
-        for column in () if raw is None else columns:
-            refuse_misread(table, column, allow_codes=True)
-        encoder = raw or design_for(model, terms, table, usable)
-        y = outcome.read(table, usable)
-        takes_missing = model.accepts_missing if raw is None else not strict
-        frame = ModelFrame(table, outcome, encoder, y, usable, takes_missing, weighting, weights)
-        frame.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
-        return cls(f"{formula} with {model.name}", model, frame)
+        raw = None
+        if isinstance(formula, Variables):
+            raw = model.raw_columns(table, used_columns(formula.terms(table, others)))
+        # Encoders compare by identity, so their contents are compared as bytes.
+        key = formula, repr(event), model.input_needs, pickle.dumps(raw)
+        frames = {} if frames is None else frames
+        if key not in frames:
+            terms = _terms(formula, table, others, structure)
+            frames[key] = _model_frame(formula, terms, raw, model, event, table, weighting)
+        return cls(f"{formula} with {model.name}", model, frames[key])
 
     def fit(
         self, rows: Ints, seed: int, scheme: Scheme | None = None, *, is_part: bool = False
@@ -152,6 +141,48 @@ class PreparedWorkflow:
             frame.table.backend,
             frame.weighting,
         )
+
+
+def _terms(
+    formula: Formula | Variables, table: Table, others: Sequence[Name], structure: Sequence[Name]
+) -> Terms:
+    terms = formula.terms(table, others)
+    if set(structure) & set(columns := used_columns(terms)):
+        named = used_columns(formula.terms(table, [one for one in others if one not in structure]))
+        _refuse_unnamed([one for one in structure if one in columns and one not in named])
+    return terms
+
+
+def _model_frame(
+    formula: Formula | Variables,
+    terms: Terms,
+    raw: RawColumns | None,
+    model: Model,
+    event: object,
+    table: Table,
+    weighting: Weights | None,
+) -> ModelFrame:
+    """Of the model, it may depend only on `raw` and `Model.input_needs`."""
+    name, columns = formula.outcome_in(table), used_columns(terms)
+    weights, weights_column = None, []
+    if weighting is not None:
+        weights, weights_column = weighting.read(table), [weighting.column]
+    if raw is None:
+        strict = list(columns_of(terms.offsets) if model.accepts_missing else columns)
+    else:
+        strict = [column for column in columns if column not in raw.takes_missing]
+    usable = complete_rows(table.missing_by_column([name, *strict, *weights_column]), len(table))
+    if weights is not None:
+        usable &= weights > 0
+    outcome = outcome_of(table, name, formula.transform, model.mode, event, usable)
+    for column in () if raw is None else columns:
+        refuse_misread(table, column, allow_codes=True)
+    encoder = raw or design_for(model, terms, table, usable)
+    y = outcome.read(table, usable)
+    takes_missing = model.accepts_missing if raw is None else not strict
+    frame = ModelFrame(table, outcome, encoder, y, usable, takes_missing, weighting, weights)
+    frame.encoded  # noqa: B018 (bad values are reported now, and not once for each split)
+    return frame
 
 
 def _refuse_unnamed(columns: Sequence[Name]) -> None:

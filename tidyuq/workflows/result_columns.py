@@ -5,6 +5,7 @@ A column belongs to the results that made it. To drop or replace it is to drop o
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tidyuq._core.checks import show, text_table
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._frames import AnyFrame
+from tidyuq.predictions.columns import CONFIG
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn
 from tidyuq.resampling.table.resamples import Resamples, check_resamples, splits_of, with_columns
@@ -20,7 +22,7 @@ from tidyuq.workflows.fit import Fit, check_fit
 from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.looped import LoopedFits
 from tidyuq.workflows.metric_table import MetricTable
-from tidyuq.workflows.results import Results, notes_of
+from tidyuq.workflows.results import Results
 
 FIT, PREDICTIONS, METRICS, NOTES = ".fit", ".predictions", ".metrics", ".notes"
 
@@ -36,11 +38,15 @@ class _Cells:
     results: Results
     column: str
 
-    def __call__(self, position: int) -> Fit | AnyFrame | None:
+    def __call__(self, position: int) -> Fit | dict[str, Fit | None] | AnyFrame | None:
         if self.column != NOTES and self.results.attempts[position].error is not None:
             return None
         if self.column == FIT:
-            return _fit_of(self.results.fits, position)
+            fits = {
+                one.name: _fit_of(cast(Fits, one.source), position)
+                for one in self.results.candidates
+            }
+            return fits if self.results.keys else fits[""]
         one = self.results.take(np.array([position]))
         if self.column == METRICS:
             return MetricTable.of(one, alone=True).frame(summarize=False, with_ids=False)
@@ -53,10 +59,13 @@ class _Cells:
     def preview(self, position: int) -> str:
         attempt = self.results.attempts[position]
         if self.column == NOTES:
-            return f"<DataFrame [{len(notes_of(attempt))} × 2]>"
+            width = 2 + (CONFIG in self.results.keys)
+            return f"<DataFrame [{len(self.results.notes(position))} × {width}]>"
         if attempt.error is not None:
             return "None"
-        return "<Fit>" if self.column == FIT else "<DataFrame>"
+        if self.column != FIT:
+            return "<DataFrame>"
+        return f"<dict [{len(self.results.candidates)}]>" if self.results.keys else "<Fit>"
 
     def footer(self, positions: Ints) -> list[str]:
         """Each candidate's mean scores, which print below the table."""
@@ -125,9 +134,9 @@ def fitted_results(value: object, argument: str = "fits") -> Results:
         raise TidyuqError(
             f"`{argument}` has no fits. Add them with `.pipe(tq.fit_resamples, workflow)`."
         )
-    return results_in(resamples, FIT) or Results.of_fits(
-        _users_fits(resamples[FIT], splits_of(resamples))
-    )
+    if (results := results_in(resamples, FIT)) is not None:
+        return results.of_one_workflow()
+    return Results.of_fits(_users_fits(resamples[FIT], splits_of(resamples)))
 
 
 def _column(results: Results, name: str) -> ListColumn:

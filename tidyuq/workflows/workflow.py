@@ -21,7 +21,7 @@ from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.learn_steps import AnyStep, PreparedChain, learns
-from tidyuq.workflows.prepared import PreparedWorkflow
+from tidyuq.workflows.prepared import Frames, PreparedWorkflow
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,11 +119,12 @@ def prepare(
     weights: Weights | Name | None = None,
     structure: Sequence[Name] = (),
     calibration: Splits | Table | None = None,
+    frames: Frames | None = None,
 ) -> PreparedWorkflow:
     """A workflow joined to a table. `structure` names the table's group and index columns."""
     encoder, weighting = workflow._encoder, Weights.of(weights, table)
     prepared = PreparedWorkflow.of(
-        workflow._formula, workflow._model, workflow._event, table, weighting, structure
+        workflow._formula, workflow._model, workflow._event, table, weighting, structure, frames
     )
     if encoder is None:
         # Only in a whole table is a level that is absent likely to be misspelt.

@@ -1,6 +1,6 @@
 """An ensemble of any scikit-learn model, whose members differ in their seeds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,11 +25,12 @@ from tidyuq.models.ensembles.holdout import (
     refuse_bootstrap_of_counts,
 )
 from tidyuq.models.ensembles.members import FittedEnsemble
-from tidyuq.models.protocol import FittedModel, Model, TrainingSet
+from tidyuq.models.protocol import FittedModel, Model, TrainingSet, check_parameters
 from tidyuq.models.sklearn.model import SklearnModel
 from tidyuq.predictions import Mode
 
 _FOLDS = 5
+_OWN_PARAMETERS = ("members", "bootstrap")
 _ROWS_COMPARED = 200
 
 
@@ -79,6 +80,16 @@ class SeededEnsemble(Model):
 
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns | None:
         return self.base.raw_columns(table, columns)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return list(dict.fromkeys([*_OWN_PARAMETERS, *self.base.parameter_names]))
+
+    def with_parameters(self, values: Mapping[str, Any]) -> SeededEnsemble:
+        check_parameters(self.name, values, self.parameter_names)
+        own = {name: values.get(name, getattr(self, name)) for name in _OWN_PARAMETERS}
+        base = self.base.with_parameters({name: values[name] for name in values if name not in own})
+        return ensemble(base, **own, seed=self.seed, n_jobs=self.n_jobs)
 
     def check_refits(self) -> None:
         self.base.check_refits()

@@ -1,11 +1,11 @@
 """scikit-learn estimators and pipelines, before they are fitted."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tidyuq._frames import Name, Table
 from tidyuq._linear.regression import Regression
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
-from tidyuq.models.protocol import Model, TrainingSet
+from tidyuq.models.protocol import Model, TrainingSet, check_parameters
 from tidyuq.models.sklearn.columns import raw_columns
 from tidyuq.models.sklearn.failures import explain
 from tidyuq.models.sklearn.fitted import FittedSklearn
@@ -87,6 +87,23 @@ class SklearnModel(Model):
                 "rows that it is assessed on. Pass the estimator itself or, to use it as it is, "
                 "wrap it with `tq.prefit`."
             )
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return list(self.estimator.get_params()) if hasattr(self.estimator, "set_params") else []
+
+    def with_parameters(self, values: Mapping[str, Any]) -> Model:
+        from tidyuq.models.adapt import adapt
+
+        # A step that is replaced brings its own parameters, and may need another adapter.
+        model: Any = self
+        for depth in sorted({name.count("__") for name in values}):
+            own = {name: one for name, one in values.items() if name.count("__") == depth}
+            check_parameters(model.name, own, model.parameter_names)
+            estimator, own = copy.deepcopy((model.estimator, own))
+            estimator.set_params(**own)
+            model = adapt(estimator)
+        return cast(Model, model)
 
     def with_fresh_seeds(self) -> Self | None:
         """A copy whose every fit seeds all its parts anew; None if none of them has a seed."""

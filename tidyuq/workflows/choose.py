@@ -1,0 +1,263 @@
+"""Choosing the best candidate, and how much of its score is owed to luck."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from tidyuq._core.arrays import blocks
+from tidyuq._core.checks import check_choice, check_count, counted, listing, show, suggest
+from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.seeds import Purpose, generator, resolve_seed
+from tidyuq._core.summaries import mean_of_defined
+from tidyuq._frames import AnyFrame, Table
+from tidyuq.metrics.engine import Metric, metric_labels, metrics_of
+from tidyuq.predictions.columns import LEVEL
+from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.metric_table import MetricTable, Scores
+from tidyuq.workflows.result_columns import METRICS, results_of
+from tidyuq.workflows.results import Results
+from tidyuq.workflows.workflow import Workflow
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The candidates' scores by one metric."""
+
+    scores: Scores
+    means: Floats
+    std_errors: Floats
+    eligible: Bools
+    """Those with a score in as many splits as any. The others may have skipped the hard ones."""
+
+    @classmethod
+    def of(cls, scores: Scores) -> Self:
+        with np.errstate(invalid="ignore"):  # an infinite mean has no standard error
+            means, counts, std_errors = scores.summary(0)
+        name, eligible = scores.metric.name, counts == counts.max()
+        if not counts.any():
+            raise TidyuqError(
+                f"No candidate has a value of {name}, which is undefined when "
+                f"{scores.metric.undefined_when}. Choose another metric."
+            )
+        if not eligible.all():
+            others = (scores.results.candidates[at].name for at in np.flatnonzero(~eligible))
+            warn(
+                f"In some splits or all, there is no {name} for {listing(others)}, which therefore "
+                "cannot win. `collect_notes` lists any fits that failed."
+            )
+        return cls(scores, means, std_errors, eligible)
+
+    @property
+    def losses(self) -> Floats:
+        return self.scores.metric.as_loss(self.means)
+
+    @property
+    def order(self) -> Ints:
+        """From the best to the worst. Of equals, the one given first."""
+        return np.lexsort([self.losses, ~self.eligible])
+
+    @property
+    def best(self) -> int:
+        return int(self.order[0])
+
+    def first_within_one_se(self) -> int:
+        """The rule of Breiman, Friedman, Olshen and Stone (1984)."""
+        error = self.std_errors[self.best]
+        if np.isnan(error):  # there is one assessment set, so its rows must tell
+            estimate = self.scores.estimates(0)[self.best]
+            error = 0.0 if estimate is None else np.nan_to_num(estimate.std_error)
+        return int((self.eligible & (self.losses <= self.losses[self.best] + error)).argmax())
+
+
+def comparable(result: Resamples, metric: object, *, several: bool = False) -> MetricTable:
+    """A result's scores on the rows that all candidates predict, by one metric or by `several`."""
+    results = results_of(result, METRICS, "result")
+    if LEVEL in results.keys:
+        raise TidyuqError(
+            "Intervals of different methods and levels have no single ranking. Use "
+            "`compare_metrics`."
+        )
+    chosen = _chosen(results, metric)
+    if len(chosen) > 1 and not several and metric is not None:
+        raise TidyuqError(f"`metric` must be one metric, not {listing(m.name for m in chosen)}.")
+    chosen = chosen if several else chosen[:1]
+    if count := len(np.unique(results.held_out.rows[results.unshared])):
+        warn(
+            f"Only some candidates predict {counted(count, 'row')}, so all are compared on the "
+            "other rows, and scores differ from those of `collect_metrics`. To compare them on "
+            "every row, impute missing predictors in a pipeline."
+        )
+    return MetricTable.of(results.on_shared_rows(), metrics=chosen)
+
+
+def _chosen(results: Results, metric: object) -> Sequence[Metric]:
+    """By default, those of the result's metrics that can rank."""
+    own = {one.name: one for one in results.metrics}
+    if metric is None:
+        return [one for one in own.values() if one.better is not None] or list(own.values())
+    chosen: list[Metric] = []
+    for one in metric if isinstance(metric, list | tuple) and metric else [metric]:
+        if isinstance(one, str) and one not in own:
+            raise TidyuqError(
+                f"The result has no metric {show(one)}. {suggest(one, own)} For another, give the "
+                "function itself, such as `tq.mae`."
+            )
+        chosen += [own[one]] if isinstance(one, str) else metrics_of(one)
+    return chosen
+
+
+def show_best(result: Resamples, metric: object = None, n: int = 5) -> AnyFrame:
+    """The candidates with the best held-out scores.
+
+    All are scored on the rows that every one of them predicts. One that has no score in some
+    split, as when its fit failed, comes after those that do.
+
+    Parameters
+    ----------
+    result : Resamples
+        The result of `tune_grid`, or of `fit_resamples` with several workflows.
+    metric : str or metric, optional
+        The name of one of the result's metrics, by default the first; or any metric function.
+    n : int
+        How many to show.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `collect_metrics`, with the best first. The best score is too good, since
+        the winner was lucky: see `selection_bias`.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> tree = tq.workflow("compressive_strength ~ .", DecisionTreeRegressor())
+    >>> folds = tq.vfold_cv(tq.datasets.concrete(), seed=1)
+    >>> tuned = tq.tune_grid(folds, tree, {"max_depth": [1, 2, 4]})
+    >>> tq.show_best(tuned, "rmse", n=2)[[".config", "max_depth", "mean"]].round()
+      .config  max_depth  mean
+    0  Model3          4  10.0
+    1  Model2          2  12.0
+    """
+    n, scores = check_count(n, "n"), comparable(result, metric)
+    rows, table = Ranking.of(scores.scores[0]).order[:n], Table.of(scores.frame(summarize=True))
+    return table.backend.build({name: table.series(name, rows) for name in table.names})
+
+
+def select_best(
+    result: Resamples, metric: object = None, *, rule: Literal["best", "one_se"] = "best"
+) -> Workflow:
+    """The workflow that wins, with its parameters set and ready to fit.
+
+    Parameters
+    ----------
+    result : Resamples
+        The result of `tune_grid`, or of `fit_resamples` with several workflows.
+    metric : str or metric, optional
+        As in `show_best`.
+    rule : {"best", "one_se"}
+        ``"one_se"`` takes the first candidate, in the order given, that is within one standard
+        error of the best. So list the simplest first.
+
+    Returns
+    -------
+    Workflow
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> from sklearn.linear_model import Ridge
+    >>> data = tq.datasets.concrete()
+    >>> ridge = tq.workflow("compressive_strength ~ .", Ridge())
+    >>> tuned = tq.tune_grid(tq.vfold_cv(data, seed=1), ridge, {"alpha": [1e7, 1e5, 1e3]})
+    >>> tq.select_best(tuned, "rmse", rule="one_se").fit(data).model.alpha
+    100000.0
+    """
+    check_choice(rule, "rule", ("best", "one_se"))
+    ranking = Ranking.of(comparable(result, metric).scores[0])
+    winner = ranking.best if rule == "best" else ranking.first_within_one_se()
+    configuration = ranking.scores.results.candidates[winner].configuration
+    if configuration is None:
+        raise TidyuqError(
+            "`result` compares calibrators, and holds no workflow. See the best with `show_best`, "
+            "or let `add_calibration` choose."
+        )
+    return configuration.workflow
+
+
+def selection_bias(
+    tuned: Resamples, *, metrics: object = None, times: int = 500, seed: int | None = None
+) -> AnyFrame:
+    """The winner's score, and what is left of it after allowing for the choice.
+
+    The best of many scores is too good, since the winner was also lucky. This bootstraps the
+    held-out predictions, chooses a winner on the rows drawn, and scores it on the others
+    (Tsamardinos, Greasidou and Borboudakis 2018). Nothing is refitted. Groups are drawn whole,
+    a series in runs, and a row with all of its predictions.
+
+    Parameters
+    ----------
+    tuned : Resamples
+        The result of `tune_grid`, or of `fit_resamples` with several workflows.
+    metrics : str, metric, metric set or list, optional
+        By default, those of the result. Each chooses its own winner.
+    times : int
+        The number of bootstraps.
+    seed : int, optional
+        By default, the table's seed.
+
+    Returns
+    -------
+    DataFrame
+        For each ``.metric``, the winner's ``.config`` and parameters, its score as ``best``, and
+        as ``corrected`` the score to expect on new rows from a model that is chosen in this way.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, tidyuq as tq
+    >>> random = np.random.default_rng(1)
+    >>> noise = pd.DataFrame(random.normal(size=(100, 20))).add_prefix("x")
+    >>> noise["y"] = random.permutation([0, 1] * 50)
+    >>> models = {x: tq.workflow(f"y ~ {x}", tq.logistic_reg()) for x in noise.columns[:20]}
+    >>> fits = tq.fit_resamples(tq.vfold_cv(noise, strata="y", seed=1), models)
+    >>> tq.selection_bias(fits, metrics="accuracy")[["best", "corrected"]].round(1)
+       best  corrected
+    0   0.6        0.5
+    """
+    times, table = check_count(times, "times"), comparable(tuned, metrics, several=True)
+    results, rankings = table.results, [Ranking.of(one) for one in table.scores]
+    seed = resolve_seed((results.splits.scheme.seed or 0) if seed is None else seed)
+    winners = np.array([one.best for one in rankings])
+    return results.splits.table.backend.build(
+        {
+            **metric_labels([one.metric for one in table.scores], results.held_out.predictions),
+            **results.key_columns(winners),
+            "best": np.array([one.means[one.best] for one in rankings]),
+            "corrected": np.array([_corrected(one, times, seed) for one in rankings]),
+        }
+    )
+
+
+def _corrected(ranking: Ranking, times: int, seed: int) -> float:
+    """The mean score, on the rows left out of a bootstrap, of the winner on the rows drawn."""
+    results, metric = ranking.scores.results, ranking.scores.metric
+    entries = np.flatnonzero(results.candidates[ranking.best].predictions.complete())
+    units, eligible = results.units(entries), np.flatnonzero(ranking.eligible)
+    rows = [results.candidates[at].predictions.take(entries) for at in eligible]
+    scorers, count = [metric.scorer(one) for one in rows], int(units.max()) + 1
+    random, (inside, outside) = generator(seed, Purpose.METHOD), np.empty((2, len(rows), times))
+    for block in blocks(times, len(entries)):
+        drawn = random.multinomial(count, np.full(count, 1 / count), block.stop - block.start)
+        copies = drawn.take(units, axis=1)
+        for values, own in ((inside, copies), (outside, copies == 0)):
+            weights = own * rows[0].row_weights
+            values[:, block] = [score(weights) for score in scorers]
+    # Pooled rows are not scored quite as folds are, so each candidate's scores are moved to have
+    # its reported mean. A winner that always wins then keeps its score exactly.
+    outside += (ranking.means[eligible] - mean_of_defined(outside, axis=1))[:, None]
+    losses = metric.as_loss(inside)
+    chosen = outside[losses.argmin(axis=0), np.arange(times)]
+    return float(mean_of_defined(chosen[np.isfinite(losses).any(axis=0)], axis=0))
