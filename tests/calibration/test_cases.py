@@ -122,7 +122,7 @@ def test_one_separated_class_among_several_is_found(frame):
     data = predictions(SEVERAL)
     data["y"] = np.where(data[".pred_high"] > 0.5, "high", data["y"].replace("high", "2+"))
     with pytest.warns(tq.TidyuqWarning, match="smoothed targets"):
-        calibrator = tq.cal_estimate_multinomial(frame(data), "y", scale="probability")
+        calibrator = tq.cal_estimate_multinomial(frame(data), "y", scale="probability", penalty=0)
     assert pred_matrix(calibrator.predict(data), SEVERAL).min() > 1e-6
 
 

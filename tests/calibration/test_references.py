@@ -57,7 +57,7 @@ def test_two_class_maps_match_r(column, family, options, frame):
 
 def test_multinomial_matches_r(frame):
     early, late = early_and_late("multiclass_input", frame)
-    calibrator = tq.cal_estimate_multinomial(early, "truth", scale="probability")
+    calibrator = tq.cal_estimate_multinomial(early, "truth", scale="probability", penalty=0)
     expected = reference("multiclass_calibrated")
     assert_allclose(as_pandas(calibrator.predict(late))[expected.columns], expected, atol=1e-6)
 
@@ -162,7 +162,7 @@ def test_multinomial_is_a_regression_on_log_ratios(frame):
     logs = np.log(pred_matrix(data, task))
     x, y = logs[:, 1:] - logs[:, :1], (".pred_" + data["y"]).map(pred_columns(task).index)
     peer = sm.MNLogit(y.to_numpy(), sm.add_constant(x)).fit(disp=0)
-    ours = tq.cal_estimate_multinomial(frame(data), "y").predict(frame(data))
+    ours = tq.cal_estimate_multinomial(frame(data), "y", penalty=0).predict(frame(data))
     assert_allclose(pred_matrix(ours, task), peer.predict(), atol=1e-7)
 
 

@@ -3,6 +3,8 @@
 Logits and targets are laid out as classes × rows, where sums over the classes are fast.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tidyuq._core.arrays import CACHE_CELLS, blocks
@@ -36,9 +38,10 @@ def fit_multinomial(
     point = np.zeros((len(targets), len(vectors)))
     if start is not None:
         point = linear_predictor(x, start, intercept=True) @ vectors.T
-    height = _log_likelihood(point @ vectors, targets, weights)
+    height = log_likelihood(point @ vectors, targets, weights)
     for _ in range(_ITERATIONS):
-        score, information = _derivatives(point, vectors, targets, weights)
+        chances = softmax(point @ vectors)[:-1]
+        score, information = derivatives(chances, vectors, targets[:-1], weights)
         solution, _, rank, _ = np.linalg.lstsq(information, score.ravel(), rcond=1e-15)
         step = np.vstack([solution.reshape(score.shape), np.zeros(len(vectors))])
         if np.square(step).sum() < _SMALL_STEP**2 * len(x) and rank == score.size:
@@ -46,7 +49,7 @@ def fit_multinomial(
         if score.ravel() @ solution < 1e-10 * weights.mean():
             break
         for _ in range(_ITERATIONS):
-            reached = _log_likelihood((point + step) @ vectors, targets, weights)
+            reached = log_likelihood((point + step) @ vectors, targets, weights)
             if reached >= height:
                 break
             step /= 2
@@ -55,6 +58,29 @@ def fit_multinomial(
         # A start far from the maximum can stall where a start from nothing does not.
         return fit_multinomial(x, targets, weights)
     return point @ to_coefficients, False
+
+
+def maximum_of(
+    height: Callable[[Floats], float],
+    slopes: Callable[[Floats], tuple[Floats, Floats]],
+    point: Floats,
+) -> Floats:
+    """Newton's method with step halving, for a strictly concave function.
+
+    `slopes` gives its gradient and the negative of its Hessian.
+    """
+    reached = height(point)
+    for _ in range(_ITERATIONS):
+        score, information = slopes(point)
+        step, last = np.linalg.solve(information, score), reached
+        if score @ step < 1e-8:
+            return np.asarray(point + step)
+        for _ in range(_ITERATIONS):
+            if (reached := height(point + step)) >= last:
+                break
+            step /= 2
+        point = point + step
+    return point
 
 
 def fit_temperature(logits: Floats, targets: Floats, weights: Floats) -> float:
@@ -90,22 +116,22 @@ def _logit_moments(logits: Floats, weights: Floats, multiplier: float) -> tuple[
     return mean @ weights, (np.einsum("ki,ki->i", terms, logits) / scale - mean**2) @ weights
 
 
-def _log_likelihood(logits: Floats, targets: Floats, weights: Floats) -> float:
+def log_likelihood(logits: Floats, targets: Floats, weights: Floats) -> float:
     logits = logits - logits.max(axis=0)
     return float(((targets * logits).sum(axis=0) - np.log(np.exp(logits).sum(axis=0))) @ weights)
 
 
-def _derivatives(
-    point: Floats, vectors: Floats, targets: Floats, weights: Floats
+def derivatives(
+    fitted: Floats, vectors: Floats, targets: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """The score and information of all classes but the last."""
-    free, rank = len(point) - 1, len(vectors)
+    """The score and information of the classes whose probabilities and targets are given."""
+    free, rank = len(fitted), len(vectors)
     score = np.zeros((free, rank))
     information = np.zeros((free * rank, free * rank))
     within = np.zeros((free * rank, rank))
     for rows in blocks(len(weights), free * rank, 4 * CACHE_CELLS):
-        chances = softmax(point @ vectors[:, rows])[:-1]
-        score += ((targets[:-1, rows] - chances) * weights[rows]) @ vectors[:, rows].T
+        chances = fitted[:, rows]
+        score += ((targets[:, rows] - chances) * weights[rows]) @ vectors[:, rows].T
         scaled = vectors[:, rows] * np.sqrt(weights[rows])
         products = (chances[:, None] * scaled).reshape(free * rank, -1)
         information -= products @ products.T
