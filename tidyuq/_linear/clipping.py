@@ -11,7 +11,7 @@ import numpy as np
 
 from tidyuq._core.objects import Bools, Floats, Ints
 
-_LEAST_LIMIT = 1e-16
+LEAST_LIMIT = 1e-16
 
 ClipLimits = tuple[float, float]
 """How far from 0 and from 1 probabilities are clipped."""
@@ -39,12 +39,12 @@ class Ends:
     def limits(self, weights: Floats) -> dict[ClipLimits, Ints]:
         """The weight vectors, grouped by the limits of the rows to which they give weight."""
         if not len(self.zeros) + len(self.ones):
-            return {(_LEAST_LIMIT, _LEAST_LIMIT): np.arange(len(weights))}
+            return {(LEAST_LIMIT, LEAST_LIMIT): np.arange(len(weights))}
         least, greatest = extremes(self.ascending, (weights > 0).take(self.inside, axis=1))
         # With nothing between 0 and 1, the limits would meet, so each goes half way to 0.5.
         distances = np.nan_to_num([least, 1 - greatest], nan=0.5)
         is_exact = [weights.take(rows, axis=1).any(axis=1) for rows in (self.zeros, self.ones)]
-        pairs = np.maximum(distances * is_exact / 2, _LEAST_LIMIT).T
+        pairs = np.maximum(distances * is_exact / 2, LEAST_LIMIT).T
         return {
             (low, high): np.flatnonzero((pairs == (low, high)).all(axis=1))
             for low, high in np.unique(pairs, axis=0).tolist()
@@ -60,8 +60,8 @@ def limits_of(scores: Floats) -> ClipLimits:
 def floor_of(probabilities: Floats) -> float:
     """The limit at 0 for several classes. They share it, so that their order is kept."""
     if probabilities.all():
-        return _LEAST_LIMIT
-    return max(float(probabilities[probabilities > 0].min()) / 2, _LEAST_LIMIT)
+        return LEAST_LIMIT
+    return max(float(probabilities[probabilities > 0].min()) / 2, LEAST_LIMIT)
 
 
 def extremes(ascending: Floats, present: Bools) -> tuple[Floats, Floats]:

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from tidyuq._core.arrays import starts_of
 from tidyuq._core.checks import show
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._linear.clipping import ClipLimits, Ends, extremes
 from tidyuq.calibration.softening import soften
 from tidyuq.predictions import Weights
@@ -82,6 +83,43 @@ class CalibrationSet:
             binary = CalibrationSet(scores[order], y[order], classes, where, self.weighting)
             parts.append((binary, order))
         return parts
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedSamples:
+    """The probabilities of an event in many groups, end to end, with outcomes and weights."""
+
+    groups: Ints
+    sizes: Ints
+    scores: Floats
+    y: Floats
+    weights: Floats
+
+    @cached_property
+    def starts(self) -> Ints:
+        return starts_of(self.sizes)
+
+    def sums(self, values: Array) -> Floats:
+        """Over each group's rows, along the last axis."""
+        return np.asarray(np.add.reduceat(values, self.starts, axis=-1, dtype=float))
+
+    def spread(self, values: Array) -> Array:
+        """Each group's value for each of its rows, along the last axis."""
+        return np.repeat(values, self.sizes, axis=-1)
+
+    def among(self, kept: Bools) -> GroupedSamples:
+        """Some of the groups."""
+        rows = np.flatnonzero(self.spread(kept))
+        by_row = (one.take(rows) for one in (self.scores, self.y, self.weights))
+        return GroupedSamples(self.groups[kept], self.sizes[kept], *by_row)
+
+    def ordinary(self, rests: Floats) -> GroupedSamples:
+        """The groups whose scores rise with the event, and need no softening."""
+        weights, scores = self.weights, self.scores
+        rates = self.spread(self.sums(weights * self.y) / self.sums(weights))
+        is_extreme = ((scores > 0) & (scores < TIE)) | ((rests > 0) & (rests < TIE))
+        rising = self.sums(weights * scores * (self.y - rates)) > 0
+        return self.among(rising & (self.sums(is_extreme) == 0))
 
 
 @dataclass(frozen=True, eq=False)

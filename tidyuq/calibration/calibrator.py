@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tidyuq._core.arrays import take_rows
-from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
+from tidyuq._core.attempts import Attempt, Note, raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import check_instance, counted, listing
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
@@ -21,7 +21,7 @@ from tidyuq.calibration.inputs import (
     results_to_calibrate,
     scores_of,
 )
-from tidyuq.calibration.method import Map, Method, guarded, has_bounds, mapped
+from tidyuq.calibration.method import Map, Method, guarded, has_bounds, mapped, merged_warnings
 from tidyuq.predictions import Classes, Predictions, PredictionType, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
@@ -53,16 +53,22 @@ class Calibration(Step):
         if not len(usable):
             raise TidyuqError("Every complete row has a weight of 0. Check `weights`.")
         maps: dict[GroupKey, Map] = {}
+        notes: dict[str, Sequence[Note]] = {}
+        ordinary = inputs.ordinary_groups(usable, groups)
+        ready = {} if ordinary is None else method.fit_groups(ordinary)
         for group, members in enumerate(inputs.by_group(usable, groups)):
-            if not len(members) or not method.learns:
+            if group in ready:
+                maps[groups.keys[group]] = ready[group]
+            if group in ready or not len(members) or not method.learns:
                 continue
             sample, rows, size = inputs.sample(members, groups, group, [method])
             weights = np.ones((1, len(rows))) if size is None else size.counts()
             attempts = guarded(method, sample)(Weightings.of(sample, weights))
             raise_if_all_failed(attempts)
-            replay_warnings(attempts)
+            notes[sample.where] = attempts[0].warnings
             assert attempts[0].value is not None
             maps[groups.keys[group]] = attempts[0].value
+        replay_warnings([Attempt(None, warnings=merged_warnings(notes))])
         columns, by = inputs.columns, groups.names if maps else ()
         if isinstance(columns, ClassColumns):
             columns = columns.in_class_order()
@@ -224,18 +230,24 @@ def estimate_calibrator(
     method: Method, data: Frame | Resamples, arguments: CalibrationArguments
 ) -> Calibrator:
     """What the `cal_estimate_*` functions share."""
-    if not isinstance(data, Resamples):
-        inputs = inputs_from_frame(Table.of(data), arguments, [method])
-    elif results := results_to_calibrate(data):
-        inputs = inputs_from_results(results, arguments, [method])
-    else:
-        results_of(data, PREDICTIONS, "data")  # raises for a table with no results at all
-        raise TidyuqError(
-            "`data` is a validation result, whose `.type` and `.method` mark different "
-            "predictions of the same rows, and one calibrator cannot serve a mixture. Pass the "
-            "`fit_resamples` result or the frame that it came from."
-        )
+    inputs = calibration_inputs(data, arguments, [method])
     return Calibrator(Calibration(method, arguments.by).fit_inputs(inputs))
+
+
+def calibration_inputs(
+    data: Frame | Resamples, arguments: CalibrationArguments, methods: Sequence[Method] = ()
+) -> CalibrationInputs:
+    """The predictions of a frame, or of a `fit_resamples` result."""
+    if not isinstance(data, Resamples):
+        return inputs_from_frame(Table.of(data), arguments, methods)
+    if results := results_to_calibrate(data):
+        return inputs_from_results(results, arguments, methods)
+    results_of(data, PREDICTIONS, "data")  # raises for a table with no results at all
+    raise TidyuqError(
+        "`data` is a validation result, whose `.type` and `.method` mark different predictions of "
+        "the same rows, and one calibrator cannot serve a mixture. Pass the `fit_resamples` result "
+        "or the frame that it came from."
+    )
 
 
 def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:

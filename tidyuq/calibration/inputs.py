@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.arrays import rows_by_code, take_rows
+from tidyuq._core.arrays import rows_by_code, stable_order, take_rows
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Groups, Name, Names, Table, as_names, refuse_mixture, repeated_rows
-from tidyuq.calibration.calibration_set import CalibrationSet
+from tidyuq.calibration.calibration_set import CalibrationSet, GroupedSamples
 from tidyuq.calibration.method import Method, Target
 from tidyuq.predictions import (
     Classes,
@@ -104,19 +104,24 @@ class CalibrationInputs:
         if isinstance(classes, Classes) and len(classes) == 2:
             y = (y == classes.event).astype(float)
             names = (names[1 - classes.event], classes.event_name)
-        read, size = self.predictions, None
-        if read.weights is not None or self._repeated is not None:
-            size = SampleSize.of(
-                read.row_weights[entries],
-                read.weighting,
-                None if self._repeated is None else self._repeated[entries],
-                shares_weights=read.rows is not None,
-            )
-        where = f" where {groups.describe(group)}" if groups.names else ""
+        read, size = self.predictions, self._size(entries)
+        where = place_of(groups, group)
         rests = rests_of(read, self.columns.type, entries)
         are_probabilities = self.columns.type == "prob"
         sample = CalibrationSet(scores, y, names, where, read.weighting, are_probabilities, rests)
         return sample, self.rows[entries], size
+
+    def ordinary_groups(self, members: Ints, groups: Groups) -> GroupedSamples | None:
+        """What `Method.fit_groups` gets of these entries; None if it does not apply."""
+        read, codes = self.predictions, groups.codes[self.rows[members]]
+        if len(groups) == 1 or (self.target, self.columns.type) != ("two classes", "prob"):
+            return None
+        entries, sizes = members[stable_order(codes, len(groups))], np.bincount(codes)
+        size = self._size(entries)
+        weights = np.ones(len(entries)) if size is None else size.weights
+        by_row = self.scores[entries], read.is_event[entries].astype(float), weights
+        samples = GroupedSamples(np.flatnonzero(sizes), sizes[sizes > 0], *by_row)
+        return samples.ordinary(read.estimates["prob"][:, 1 - read.classes.event][entries])
 
     def n_distinct(self, members: Ints | slice) -> int:
         """How many of the table's rows these entries predict."""
@@ -135,12 +140,25 @@ class CalibrationInputs:
             )
         return method.on_scores() if isinstance(self.columns, ScoreColumns) else method
 
+    def _size(self, entries: Ints | slice) -> SampleSize | None:
+        read, repeated = self.predictions, self._repeated
+        if read.weights is None and repeated is None:
+            return None
+        own = np.ones(len(self.rows[entries])) if read.weights is None else read.weights[entries]
+        rows = None if repeated is None else repeated[entries]
+        return SampleSize.of(own, read.weighting, rows, shares_weights=read.rows is not None)
+
     @cached_property
     def _repeated(self) -> Ints | None:
         """A code for each entry's row, if some row has several entries."""
         if self.predictions.rows is None:
             return repeated_rows(self.predictions.data)
         return self.rows if np.bincount(self.rows).max(initial=0) > 1 else None
+
+
+def place_of(groups: Groups, group: int) -> str:
+    """How a message names a group, if there are groups."""
+    return f" where {groups.describe(group)}" if groups.names else ""
 
 
 def scores_of(predictions: Predictions, kind: PredictionType) -> Floats:

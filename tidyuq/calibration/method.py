@@ -5,17 +5,17 @@ two classes (those of the event), and rows × classes for more. A map need not c
 scores, whose rows are blanked afterwards.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Protocol, Self, TypeGuard
 
 import numpy as np
 
-from tidyuq._core.attempts import Attempt
-from tidyuq._core.checks import listing, show
+from tidyuq._core.attempts import Attempt, Note
+from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError, TidyuqWarning
 from tidyuq._core.objects import Floats
-from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+from tidyuq.calibration.calibration_set import CalibrationSet, GroupedSamples, Weightings
 from tidyuq.calibration.softening import TEMPERATURE, soften
 
 Target = Literal["two classes", "several classes", "numbers"]
@@ -156,6 +156,10 @@ class Method:
     def prepare(self, sample: CalibrationSet) -> Learner:
         raise NotImplementedError
 
+    def fit_groups(self, samples: GroupedSamples) -> dict[int, Map]:
+        """The maps that `prepare` would give, of those groups that it can fit all at once."""
+        return {}
+
 
 def guarded(method: Method, sample: CalibrationSet) -> GuardedLearner:
     """The method's learner, shielded from missing classes and from constant scores."""
@@ -188,6 +192,21 @@ def missing_rows_error(sample: CalibrationSet, has_rows: Sequence[bool]) -> Tidy
         f"The calibration data has no row of class {listing(absent)}{sample.where}, and a "
         "calibrator needs each class. Add rows, or merge groups."
     )
+
+
+def merged_warnings(by_place: Mapping[str, Sequence[Note]]) -> tuple[Note, ...]:
+    """One warning for all groups, which names the first and counts the others for each cause."""
+    if by_place.keys() <= {""}:
+        return tuple(dict.fromkeys(by_place.get("", ())))
+    causes: dict[str, list[str]] = {}
+    for place, notes in by_place.items():
+        for _, text in dict.fromkeys(notes):
+            causes.setdefault(text.replace(place, ""), []).append(text)
+    texts = [
+        first + f" The same holds for {counted(len(others), 'other group')}." * bool(others)
+        for first, *others in causes.values()
+    ]
+    return ((TidyuqWarning, "\n".join(texts)),) if texts else ()
 
 
 def _learner(method: Method, sample: CalibrationSet) -> GuardedLearner:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._core.arrays import rows_by_code
-from tidyuq._core.attempts import Attempt, raise_if_all_failed
+from tidyuq._core.attempts import Attempt, Note, raise_if_all_failed
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
@@ -22,11 +22,19 @@ from tidyuq.calibration.inputs import (
     CalibrationInputs,
     inputs_from_frame,
     inputs_from_results,
+    place_of,
     rests_of,
     results_to_calibrate,
     scores_of,
 )
-from tidyuq.calibration.method import Map, Method, guarded, mapped, missing_rows_error
+from tidyuq.calibration.method import (
+    Map,
+    Method,
+    guarded,
+    mapped,
+    merged_warnings,
+    missing_rows_error,
+)
 from tidyuq.metrics.engine import Metric, check_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE
 from tidyuq.metrics.probability import BRIER_CLASS
@@ -79,18 +87,21 @@ def validate_calibrators(
 
     learning = [method for method in suited if method.learns]
     calibrated = {method.name: np.full_like(scores, np.nan) for method in learning}
-    notes: list[Attempt[Any]] = [Attempt(None)] * len(splits)
+    errors: list[Exception | None] = [None] * len(splits)
+    said: list[dict[str, list[Note]]] = [{} for _ in errors]
     groups = group_rows(splits.table, arguments.by)
-    for position, entries, attempts in _maps_by_split(
+    for position, group, entries, attempts in _maps_by_split(
         learning, inputs, splits, targets, groups, repeats, entry_repeats
     ):
         own = scores[entries], rests_of(targets.predictions, inputs.columns.type, entries)
         for values, one in zip(calibrated.values(), attempts, strict=True):
             if one.value is not None:
                 values[entries] = mapped(one.value, *own, of_classes=inputs.target != "numbers")[0]
-            earlier = notes[position]
-            warnings = tuple(dict.fromkeys(earlier.warnings + one.warnings))
-            notes[position] = Attempt(None, earlier.error or one.error, warnings)
+            errors[position] = errors[position] or one.error
+            said[position].setdefault(place_of(groups, group), []).extend(one.warnings)
+    notes: list[Attempt[Any]] = [
+        Attempt(None, error, merged_warnings(own)) for error, own in zip(errors, said, strict=True)
+    ]
     raise_if_all_failed(notes)
     report_attempts(notes, "calibration")
 
@@ -151,7 +162,7 @@ def _maps_by_split(
     groups: Groups,
     repeats: Ints,
     entry_repeats: Ints,
-) -> Iterator[tuple[int, Ints | slice, Sequence[Attempt[Map]]]]:
+) -> Iterator[tuple[int, int, Ints | slice, Sequence[Attempt[Map]]]]:
     """For each split and group: the assessed entries, and each method's map for them.
 
     A split learns only from the entries that are of its own repeat.
@@ -172,7 +183,7 @@ def _maps_by_split(
                     learnt = learn_maps(methods, *sample, weigh, len(entries))
                     for at, own, attempts in zip(positions[batch], entries, learnt, strict=True):
                         if group in own:
-                            yield int(at), own[group], attempts
+                            yield int(at), group, own[group], attempts
                         advance(1)
 
 

@@ -8,11 +8,12 @@ import numpy as np
 from tidyuq._core.checks import check_choice
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._linear.families import BINOMIAL
-from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+from tidyuq.calibration.calibration_set import CalibrationSet, GroupedSamples, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
-from tidyuq.calibration.method import Learner, Method
+from tidyuq.calibration.method import Learner, Map, Method
 from tidyuq.calibration.methods.curves import BetaCurve, BetaFitter, Shape
+from tidyuq.calibration.methods.grouped_curves import rising_curves
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
@@ -32,6 +33,10 @@ class Beta(Method):
     def prepare(self, sample: CalibrationSet) -> Learner:
         fitter = BetaFitter(sample, has_location=self.location_params == 1)
         return lambda weightings: self._monotone_curves(fitter, weightings)
+
+    def fit_groups(self, samples: GroupedSamples) -> dict[int, Map]:
+        shapes: list[Shape] = ["free", "a = 0", "b = 0"] if self.shape_params == 2 else ["a = b"]
+        return rising_curves(samples, shapes, has_location=self.location_params == 1)
 
     def _monotone_curves(self, fitter: BetaFitter, weightings: Weightings) -> list[BetaCurve]:
         """The likeliest curves that only rise, or only fall where the event looks swapped."""

@@ -15,13 +15,15 @@ from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 
 Shape = Literal["free", "a = b", "a = 0", "b = 0", "flat"]
 # For each restriction, what its free parameters add to (a, b).
-_SHAPES: dict[Shape, Floats] = {
+SHAPES: dict[Shape, Floats] = {
     "free": np.eye(2),
     "a = b": np.array([[1.0, 1.0]]),
     "a = 0": np.array([[0.0, 1.0]]),
     "b = 0": np.array([[1.0, 0.0]]),
     "flat": np.empty((0, 2)),
 }
+CENTRE = np.array([np.log(2), -np.log(2)])
+"""For a curve with no location, what makes both features 0 at one half."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,7 @@ class BetaFitter:
 
     def __init__(self, sample: CalibrationSet, *, has_location: bool) -> None:
         self._lines = LogisticFitter(sample, intercept=has_location)
-        # Without a location, both features are 0 at one half.
-        self._shift = np.zeros(2) if has_location else np.array([np.log(2), -np.log(2)])
+        self._shift = np.zeros(2) if has_location else CENTRE
 
     def fit(self, weightings: Weightings, shape: Shape) -> tuple[list[BetaCurve], Bools]:
         """Each weight vector's curve, and whether its fit converged."""
@@ -91,7 +92,7 @@ class BetaFitter:
             fitted, converged[vectors] = self._lines.fit(
                 (limits, shape), design, weightings.take(vectors)
             )
-            shapes = fitted[:, 1:] @ _SHAPES[shape]
+            shapes = fitted[:, 1:] @ SHAPES[shape]
             parameters = np.column_stack([shapes, fitted[:, 0] + shapes @ self._shift]).tolist()
             curves |= {
                 at: BetaCurve(a, b, c, limits)
@@ -102,4 +103,4 @@ class BetaFitter:
     def _design(self, limits: ClipLimits, shape: Shape) -> Floats:
         features = log_features(self._lines.sample.scores, limits)
         features += self._shift[:, None]
-        return np.asarray((_SHAPES[shape] @ features).T)
+        return np.asarray((SHAPES[shape] @ features).T)

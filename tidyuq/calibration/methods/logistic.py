@@ -12,11 +12,12 @@ from tidyuq._frames import Frame, Name, Names
 from tidyuq._linear.clipping import ClipLimits, logit
 from tidyuq._linear.families import BINOMIAL
 from tidyuq._linear.splines import Spline, fit_spline
-from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+from tidyuq.calibration.calibration_set import CalibrationSet, GroupedSamples, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
-from tidyuq.calibration.method import Learner, Method
+from tidyuq.calibration.method import Learner, Map, Method
 from tidyuq.calibration.methods.curves import BetaFitter, LogisticFitter
+from tidyuq.calibration.methods.grouped_curves import rising_curves
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
@@ -104,6 +105,10 @@ class Platt(Method):
             return [Sigmoid(*one) for one in coefficients.tolist()]
 
         return fit
+
+    def fit_groups(self, samples: GroupedSamples) -> dict[int, Map]:
+        is_line = self.scale == "logit" and not self.smooth
+        return rising_curves(samples, ["a = b"], has_location=True) if is_line else {}
 
     def _splines(self, weightings: Weightings) -> list[SmoothSigmoid]:
         scores, maps = weightings.sample.scores, {}

@@ -9,11 +9,12 @@ from tidyuq._core.objects import Floats
 from tidyuq._frames import Frame, Name, Names
 from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import LOG_TEMPERATURE_RANGE, fit_temperature, softmax
-from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
+from tidyuq.calibration.calibration_set import CalibrationSet, GroupedSamples, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
-from tidyuq.calibration.method import Learner, Method, Separated
+from tidyuq.calibration.method import Learner, Map, Method, Separated
 from tidyuq.calibration.methods.curves import BetaCurve, BetaFitter
+from tidyuq.calibration.methods.grouped_curves import rising_curves
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
@@ -42,6 +43,9 @@ class Temperature(Method):
             return lambda weightings: [_tempered(weightings, at) for at in range(len(weightings))]
         lines = BetaFitter(sample, has_location=False)
         return lambda weightings: [_rising(curve) for curve in lines.fit(weightings, "a = b")[0]]
+
+    def fit_groups(self, samples: GroupedSamples) -> dict[int, Map]:
+        return rising_curves(samples, ["a = b"], has_location=False)
 
 
 def _rising(line: BetaCurve) -> BetaCurve:
