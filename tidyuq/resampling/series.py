@@ -27,7 +27,7 @@ class Series:
 def series_of(groups: Groups, index: Name | None, horizon: int | Name | None) -> list[Series]:
     """From a user's arguments. Rows with no time are in no series."""
     horizons = _horizons(groups.table, horizon)
-    times = None if index is None else _times(groups.table, index)
+    times = None if index is None else times_of(groups.table, index)
     found = []
     for group, rows in enumerate(groups.rows):
         rows = rows if times is None else rows[~np.isnan(times[rows])]
@@ -56,7 +56,8 @@ def _horizons(table: Table, horizon: int | Name | None) -> Ints:
     return values.astype(np.intp)
 
 
-def _times(table: Table, index: Name) -> Floats:
+def times_of(table: Table, index: Name) -> Floats:
+    """The column `index` as numbers, in which dates count days."""
     if table.kind(table.require(index, "index")) not in ("number", "time"):
         raise TidyuqError(
             f"Column {show(index)} (`index`) must hold dates or numbers, but holds "

@@ -257,6 +257,8 @@ class Results:
             for at, one in enumerate(self.candidates)
         ]
         ids = self.splits.id_columns(held_out.owners) if with_ids else {}
+        numbers = self.splits.numbers[held_out.owners]
+        ids = {**ids, **self.splits.scheme.assessment_columns(table, numbers, held_out.rows)}
         refuse_clashes(carried, [*ids, ".row", *(name for part in parts for name in part)])
         shared: dict[Any, Any] = {
             **ids,
