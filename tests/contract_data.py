@@ -10,7 +10,7 @@ import polars as pl
 import tidyuq as tq
 
 N_ROWS = 96
-PREDICTORS = (tq.Fit, tq.Intervals, tq.PredictionSets, tq.Calibrator)
+PREDICTORS = (tq.Fit, tq.Intervals, tq.PredictionSets, tq.Calibrator, tq.RiskControl)
 
 
 def _rows():

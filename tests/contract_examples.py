@@ -354,6 +354,29 @@ add(
     lambda f, d, n: f(tq.make_class_pred(d, buffer=0.1, event=n.event)),
     "keyed",
 )
+add("cal_estimate_prior", PROBABILITIES, lambda f, d, n: f(d, n.label, prevalence=0.5))
+add("cal_decompose", PROBABILITIES, lambda f, d, n: f(d, n.label, times=99), "keyed")
+add("net_benefit plot_decision_curve", PROBABILITIES, lambda f, d, n: f(d, n.label), "keyed")
+add(
+    "cal_table_optimism cal_plot_optimism",
+    CLASSIFICATION,
+    lambda f, d, n: f(tq.fit_resamples(tq.bootstraps(d, 20, seed=1), _logistic(n)), smooth=False),
+    "resampled",
+)
+add(
+    "risk_control",
+    PROBABILITIES,
+    lambda f, d, n: f(d, n.label, metric=tq.sens, at_least=0.6),
+    "predicts",
+)
+add(
+    "add_risk_control",
+    CLASSIFICATION,
+    lambda f, d, n: f(_logistic(n), metric=tq.sens, at_least=0.04).fit(d, seed=1),
+    "resampled model predicts",
+)
+add("drift_test", NUMERIC + " time", lambda f, d, n: f(d, n.y, index=n.time), "row_wise")
+add("plot_drift", NUMERIC, lambda f, d, n: f(tq.drift_test(d, n.y, seed=1)), "splits")
 add("bound_prediction", ".pred", lambda f, d, n: f(d, lower_limit=4), "row_wise")
 
 # Metrics

@@ -46,7 +46,7 @@ def test_an_unseen_category_gets_a_missing_prediction_and_is_named(example, back
     assert_same([found[1:]], [usual_frames(example.name)[0][1:]], rtol=1e-5)
 
 
-@each(is_calibrator)
+@each(lambda example: is_calibrator(example) and "by" in example.parameters)
 def test_a_calibrator_refuses_a_group_that_it_has_not_seen(example, backend):
     rows = example.rows("site")
     with pytest.raises(tq.TidyuqError, match='"west"'):

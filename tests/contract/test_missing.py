@@ -43,7 +43,7 @@ def test_at_prediction_missing_in_gives_missing_out_and_the_row_stays(example, b
     for column in set(example.columns) - {"y", "label", "count"}:
         found = as_pandas(usual_result(example.name).predict(with_gaps(example, column, backend)))
         assert_same([found.iloc[COMPLETE]], [expected.iloc[COMPLETE]], rtol=1e-5)
-        results = found.drop(columns=[".level", ".event"], errors="ignore")
+        results = found.drop(columns=[".level", ".event", ".equivocal"], errors="ignore")
         assert results.iloc[GAPS].isna().all(axis=None), column
 
 

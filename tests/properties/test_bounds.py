@@ -53,7 +53,8 @@ def test_confidence_intervals_nest_as_the_level_rises(example, data, levels):
 @given(seed=SEEDS, n_classes=st.integers(2, 5), sharpness=st.sampled_from([0.02, 0.3, 5]))
 def test_calibrated_probabilities_sum_to_1(example, seed, n_classes, sharpness):
     random = np.random.default_rng(seed)
-    classes = list("abcde")[: 2 if example.name.endswith(("venn_abers", "logistic")) else n_classes]
+    is_binary = example.name.endswith(("venn_abers", "logistic", "prior"))
+    classes = list("abcde")[: 2 if is_binary else n_classes]
     shares = random.dirichlet([sharpness] * len(classes), 80)
     predictions = pd.DataFrame(shares, columns=[f".pred_{name}" for name in classes])
     calibrator = example.run(predictions[:40].assign(label=np.resize(classes, 40)))

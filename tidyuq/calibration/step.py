@@ -33,6 +33,10 @@ class NamedCalibration(Step):
     recalibrates = True
 
     @property
+    def needs_same_prevalence(self) -> bool:
+        return True
+
+    @property
     def summary(self) -> str:
         return "calibration" if self.method == _AUTO else f"{self.method} calibration"
 

@@ -10,13 +10,16 @@ import numpy as np
 from tidyuq._core.checks import check_choice, check_count, check_proportion
 from tidyuq._core.objects import Floats
 from tidyuq._frames import AnyFrame, Frame, Name, Names
-from tidyuq._linear.clipping import limits_of, logit
+from tidyuq._linear.clipping import ClipLimits, limits_of, logit
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, Family
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.splines import fit_spline, robust_scatter
+from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, Summary
 from tidyuq.predictions import Weights
 from tidyuq.resampling.table.resamples import Resamples
+
+type Binning = Literal["auto", "width", "count"]
 
 _GRID_POINTS = 101
 
@@ -27,7 +30,7 @@ def cal_table_breaks(
     estimate: Names | None = None,
     *,
     num_breaks: int = 10,
-    binning: Literal["width", "count"] = "width",
+    binning: Binning = "auto",
     conf_level: float = 0.9,
     by: Names | None = None,
     weights: Weights | Name | None = None,
@@ -43,8 +46,9 @@ def cal_table_breaks(
         As in `brier_class`. A result knows `truth` itself.
     num_breaks : int
         The number of bins. Each includes its upper edge.
-    binning : {"width", "count"}
+    binning : {"auto", "width", "count"}
         What the bins have alike. Equal probabilities share a bin, so ties can make fewer bins.
+        ``"auto"`` is ``"width"``, but on a logarithmic scale if the mean probability is below 5%.
     conf_level : float
         The level of the Wilson intervals around the rates.
     event : optional
@@ -74,12 +78,14 @@ def cal_table_breaks(
 def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
     """The summary that `cal_table_breaks` makes."""
     count = check_count(num_breaks, "num_breaks")
-    by_width = check_choice(binning, "binning", ("width", "count")) == "width"
+    by_width = check_choice(binning, "binning", ("auto", "width", "count")) != "count"
     conf_level = check_proportion(conf_level, "conf_level")
 
     def summarise(rows: Forecasts) -> dict[str, Floats]:
         inner = np.arange(1, count) / count
-        if not by_width:
+        if binning == "auto":
+            inner = rows.axis.probabilities(inner)
+        elif binning == "count":
             order = np.argsort(rows.probabilities)
             running = np.cumsum(rows.weights[order])
             # The tolerance keeps a share that is reached exactly, such as 3 in 10, in its own bin.
@@ -95,7 +101,7 @@ def cal_table_windowed(
     truth: Name | None = None,
     estimate: Names | None = None,
     *,
-    window_size: float = 0.1,
+    window_size: float | None = None,
     step_size: float | None = None,
     conf_level: float = 0.9,
     by: Names | None = None,
@@ -108,8 +114,9 @@ def cal_table_windowed(
     ----------
     data, truth, estimate, conf_level, by, weights, event
         As in `cal_table_breaks`.
-    window_size : float
-        The width of a window. It includes both edges, and is cut short at 0 and 1.
+    window_size : float, optional
+        The width of a window. It includes both edges, and is cut short at 0 and 1. By default 0.1
+        or, if the mean probability is below 5%, a tenth of a logarithmic scale.
     step_size : float, optional
         The distance between centres, which start at 0; half a window by default.
 
@@ -133,15 +140,20 @@ def cal_table_windowed(
     return GroupedPredictions.read(data, truth, estimate, by, weights, event).table(summary)
 
 
-def in_windows(window_size: float, step_size: float | None, conf_level: float) -> Summary:
+def in_windows(window_size: float | None, step_size: float | None, conf_level: float) -> Summary:
     """The summary that `cal_table_windowed` makes."""
-    half = check_proportion(window_size, "window_size") / 2
+    half = check_proportion(0.1 if window_size is None else window_size, "window_size") / 2
     step = half if step_size is None else check_proportion(step_size, "step_size")
     # The last centre is 1 whatever the step, so that the highest probabilities are in a window.
     centres = np.unique(np.r_[np.arange(0, 1, step).round(12), 1])
     low, high = np.clip([centres - half, centres + half], 0, 1).round(12)
     conf_level = check_proportion(conf_level, "conf_level")
-    return lambda rows: rows.within(low, high, conf_level)
+
+    def summarise(rows: Forecasts) -> dict[str, Floats]:
+        axis = rows.axis if window_size is None and step_size is None else ProbabilityAxis()
+        return rows.within(axis.probabilities(low), axis.probabilities(high), conf_level)
+
+    return summarise
 
 
 def cal_table_logistic(
@@ -171,7 +183,8 @@ def cal_table_logistic(
     -------
     DataFrame
         ``.event``, ``estimate`` (101 points across the probabilities that occur), the fitted rate
-        ``prob``, and its ``lower`` and ``upper`` bound.
+        ``prob``, and its ``lower`` and ``upper`` bound. On n rows, probabilities within 1 / (2n) of
+        0 or 1 count as that far off, if that is under 0.005.
 
     Examples
     --------
@@ -205,6 +218,12 @@ class Smoother:
 
     def band(self, x: Floats, y: Floats, weights: Floats, family: Family, at: Floats) -> Floats:
         """The mean of `y` at some values of `x`, and its lower and upper bound."""
+        return family.mean(self.linked_band(x, y, weights, family, at))
+
+    def linked_band(
+        self, x: Floats, y: Floats, weights: Floats, family: Family, at: Floats
+    ) -> Floats:
+        """`band`, on the scale of the linear predictor."""
         if self.smooth:
             spline = fit_spline(x, y, family, weights)
             centre, errors = spline.curve(at), spline.std_errors(at)
@@ -220,7 +239,7 @@ class Smoother:
             variances = np.vecdot(design @ covariance, design)
             errors = np.sqrt(np.maximum(variances, 0))
         z = NormalDist().inv_cdf((1 + self.conf_level) / 2)
-        return family.mean(centre + np.outer([0, -z, z], errors))
+        return np.asarray(centre + np.outer([0, -z, z], errors))
 
 
 def grid_across(values: Floats) -> Floats:
@@ -228,8 +247,20 @@ def grid_across(values: Floats) -> Floats:
     return np.unique(np.linspace(values.min(), values.max(), _GRID_POINTS))
 
 
+def curve_grid(rows: Forecasts) -> tuple[ClipLimits, Floats]:
+    """Where a curve clips the probabilities, and the points at which it is given.
+
+    The rows cannot tell a probability of 1 / (2n) from one of 1e-16, as a separated fit gives.
+    Unclipped, a few such logits would bend the curve, and stretch its band from 0 to 1.
+    """
+    least = min(0.5 / float(rows.size.counts().sum()), 0.005)
+    low, high = (max(one, least) for one in limits_of(rows.probabilities))
+    ends = np.clip([rows.probabilities.min(), rows.probabilities.max()], least, 1 - least)
+    return (low, high), rows.axis.across(ends[0], ends[1], _GRID_POINTS)
+
+
 def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:
-    limits, grid = limits_of(rows.probabilities), grid_across(rows.probabilities)
+    limits, grid = curve_grid(rows)
     x, at = logit(rows.probabilities, limits), logit(grid, limits)
     (counts,) = rows.size.counts()
     prob, lower, upper = smoother.band(x, rows.occurred.astype(float), counts, BINOMIAL, at)

@@ -39,7 +39,7 @@ class Threshold(FittedStep):
     min_prob: float | None = None
 
     mode = "classification"
-    relies_on_predictions = True
+    relies_on_predictions = decides = True
 
     @property
     def summary(self) -> str:

@@ -20,6 +20,7 @@ from tidyuq._frames import (
     group_rows,
     repeated_rows,
 )
+from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
 from tidyuq.predictions.columns import EVENT
@@ -39,15 +40,19 @@ class PredictionTable:
 
 
 def prediction_table(
-    data: Frame | Resamples, truth: Name | None, by: Names | None, weights: Weights | Name | None
+    data: Frame | Resamples,
+    truth: Name | None,
+    by: Names | None,
+    weights: Weights | Name | None,
+    argument: str = "data",
 ) -> PredictionTable:
     """A frame as it is, or all of a result's held-out predictions."""
     if not isinstance(data, Resamples):
-        table = Table.of(data)
+        table = Table.of(data, argument)
         if truth is None:
             raise TidyuqError("`truth` is missing. Name the column of observed outcomes.")
         return PredictionTable(table, table.require(truth, "truth"), weights)
-    results = results_of(data, PREDICTIONS, "data")
+    results = results_of(data, PREDICTIONS, argument)
     read = results.held_out.predictions
     check_truth(truth, outcome := read.outcome.column)
     weighting = Weights.of(weights, results.splits.table) or read.weighting
@@ -73,6 +78,11 @@ class Forecasts:
     @property
     def weights(self) -> Floats:
         return self.size.weights
+
+    @property
+    def axis(self) -> ProbabilityAxis:
+        """The scale that spreads out these probabilities."""
+        return ProbabilityAxis.for_rate(float(np.average(self.probabilities, weights=self.weights)))
 
     def between(self, inner: Floats, conf_level: float, *, is_rounded: bool) -> dict[str, Floats]:
         """The rates in the bins that these edges cut. Each bin holds its upper edge."""
@@ -167,6 +177,21 @@ class GroupedPredictions:
                 parts[at] = replace(part, weights=sizes[at].weights)
         return cls(groups, parts, sizes, source.truth, every_class=event is None)
 
+    @property
+    def axis(self) -> ProbabilityAxis:
+        """The scale for plots of all groups, by the commonest of the events that they show."""
+        counts = sum(
+            np.bincount(one.truth, one.weights, len(one.classes)) for one in self.parts.values()
+        )
+        shares = np.asarray(counts / np.sum(counts))
+        return ProbabilityAxis.for_rate(float(shares[self.events].max()))
+
+    @property
+    def events(self) -> list[int]:
+        """The classes that each take a turn as the event."""
+        classes = next(iter(self.parts.values())).classes
+        return list(classes.events) if self.every_class else [classes.event]
+
     def with_sizes(self) -> list[tuple[Predictions, SampleSize]]:
         """The parts, for error bars and bands, which need to know what the weights stand for."""
         for part in self.parts.values():
@@ -176,9 +201,10 @@ class GroupedPredictions:
 
     def frame(self, summarise: Callable[[Predictions], dict[str, Floats]]) -> AnyFrame:
         """One block of rows for each group."""
-        return self._joined([summarise(part) for part in self.parts.values()])
+        return self.joined([summarise(part) for part in self.parts.values()])
 
-    def _joined(self, blocks: list[dict[str, Floats]]) -> AnyFrame:
+    def joined(self, blocks: list[dict[str, Floats]]) -> AnyFrame:
+        """A frame from each group's block of rows."""
         sizes = [len(next(iter(block.values()))) for block in blocks]
         return self.groups.frame(np.repeat(list(self.parts), sizes), joined_columns(blocks))
 
@@ -187,14 +213,14 @@ class GroupedPredictions:
 
         def by_event(part: Predictions, size: SampleSize) -> dict[str, Floats]:
             classes, given, blocks = part.classes, part.estimates["prob"], []
-            for code in classes.events if self.every_class else [classes.event]:
+            for code in self.events:
                 rows = Forecasts(given[:, code], part.truth == code, size, given)
                 block = summarise(rows)
                 length = len(next(iter(block.values())))
                 blocks.append({EVENT: np.full(length, classes.names[code]), **block})
             return joined_columns(blocks)
 
-        return self._joined([by_event(*one) for one in self.with_sizes()])
+        return self.joined([by_event(*one) for one in self.with_sizes()])
 
 
 def joined_columns(blocks: list[dict[str, Floats]]) -> dict[str, Floats]:

@@ -26,7 +26,11 @@ class BestThreshold(Step):
     buffer: tuple[float, float] | None
 
     mode = "classification"
-    relies_on_predictions = True
+    relies_on_predictions = decides = True
+
+    @property
+    def needs_same_prevalence(self) -> bool:
+        return True
 
     @property
     def summary(self) -> str:

@@ -13,6 +13,7 @@ from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq.decisions.cuts import Cuts, cost_metric, event_probabilities, refuse_other_metrics
 from tidyuq.decisions.forecasts import GroupedPredictions
+from tidyuq.decisions.net_benefit import NET_BENEFIT, benefit
 from tidyuq.metrics.classification import J_INDEX, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions, Weights
@@ -62,8 +63,8 @@ def threshold_perf(
         are tried, and the result keeps the round ones, 5,000 at even ranks, and those at which
         each metric is least and greatest.
     metrics : metric, metric set or list of metrics, optional
-        Metrics of predicted classes. By default ``sensitivity``, ``specificity``, ``j_index`` and
-        ``distance``, which is (1 - sensitivity)² + (1 - specificity)².
+        Metrics of predicted classes, or `net_benefit`. By default ``sensitivity``, ``specificity``,
+        ``j_index`` and ``distance``, which is (1 - sensitivity)² + (1 - specificity)².
     costs : dict, optional
         The cost of a false negative and of a false positive, as ``{"fn": 5, "fp": 1}``, and of
         ``"tp"`` and ``"tn"`` unless 0. Adds ``expected_cost``, the mean cost of a row. For
@@ -85,7 +86,7 @@ def threshold_perf(
     9         0.5  expected_cost     binary      1       1.25
     """
     chosen = list(_USUAL if metrics is None else metrics_of(metrics))
-    refuse_other_metrics(chosen, "metrics")
+    refuse_other_metrics([one for one in chosen if one is not NET_BENEFIT], "metrics")
     if costs is not None:
         chosen.append(cost_metric(costs))
     cuts = None if thresholds is None else check_thresholds(thresholds, "thresholds")
@@ -113,7 +114,7 @@ def _performance(
 ) -> dict[str, Floats]:
     cuts = np.union1d(_ROUND_THRESHOLDS, event_probabilities(rows)) if chosen is None else chosen
     counts = Cuts.of(rows, cuts)
-    values = np.array([counts.score(one) for one in metrics])
+    values = np.array([_along(counts, one) for one in metrics])
     if chosen is None and len(cuts) > _MOST_THRESHOLDS:
         kept = _worth_keeping(cuts, values)
         cuts, values = cuts[kept], values[:, kept]
@@ -125,6 +126,13 @@ def _performance(
         ".event": np.full(size, rows.classes.event_name),
         ".estimate": values.ravel(),
     }
+
+
+def _along(cuts: Cuts, metric: Metric) -> Floats:
+    """A metric at each threshold. Net benefit alone depends on the threshold itself."""
+    if metric is not NET_BENEFIT:
+        return cuts.score(metric)
+    return benefit(cuts.tp, cuts.fp, cuts.thresholds) / (cuts.tp + cuts.fn + cuts.fp + cuts.tn)
 
 
 def _worth_keeping(cuts: Floats, values: Floats) -> Ints:

@@ -1,6 +1,6 @@
 """How much a model flatters itself on the rows that it was fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, ratio
 from tidyuq._frames import AnyFrame
 from tidyuq.inference.confidence import check_bootstraps, require_out_of_bag
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
-from tidyuq.predictions import Predictions, is_missing
+from tidyuq.predictions import Predictions, PredictionType, is_missing
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import Fits, succeeded
 from tidyuq.workflows.metric_table import MetricTable, are_too_small
@@ -63,13 +63,32 @@ def optimism(fits: Resamples) -> AnyFrame:
       .metric  apparent  corrected
     0     rsq      0.62       0.61
     """
+    made = bootstrap_fits(fits, "optimism")
+    return optimism_table(made, apparent_results(made, fitted_results(fits).chosen_metrics))
+
+
+def bootstrap_fits(fits: Resamples, function: str) -> Fits:
+    """The fits of a user's result that succeeded, if they are on bootstraps of rows."""
     results = fitted_results(fits)
-    require_out_of_bag(check_bootstraps(fits).scheme, "optimism")
-    made = succeeded(results.fits)
-    on_data = Results.of_fits(made.refit(made.splits.apparent()), results.chosen_metrics)
-    # The original data is assessed in order of time, and without the rows that have no time.
-    held_out, metrics = on_data.held_out, [one.when_held_out() for one in on_data.metrics]
-    original = held_out.predictions.take(np.flatnonzero(made.frame.usable[held_out.rows]))
+    require_out_of_bag(check_bootstraps(fits).scheme, function)
+    return succeeded(results.fits)
+
+
+def apparent_results(made: Fits, metrics: Sequence[Metric] | None) -> Results:
+    """Of the fit to all rows, assessed on those rows."""
+    return Results.of_fits(made.refit(made.splits.apparent()), metrics)
+
+
+def original_rows(made: Fits, on_data: Results) -> Predictions:
+    """The usable rows, in order of any time, as the fit to all of them predicts them."""
+    held_out = on_data.held_out
+    return held_out.predictions.take(np.flatnonzero(made.frame.usable[held_out.rows]))
+
+
+def optimism_table(made: Fits, on_data: Results) -> AnyFrame:
+    """What `optimism` returns."""
+    original = original_rows(made, on_data)
+    metrics = [one.when_held_out() for one in on_data.metrics]
     check_metrics(metrics, original.estimates)
 
     own, on_original, unseen = _scores(made, original, metrics)
@@ -112,22 +131,29 @@ def optimism(fits: Resamples) -> AnyFrame:
     )
 
 
-def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Floats:
-    """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
-    rows, table, case_weights = original.positions, original.own_table, original.row_weights
-    kinds = {metric.reads for metric in metrics}
-    scores = np.empty((3, len(fits), len(metrics)))
+def predictions_by_fit(
+    fits: Fits, original: Predictions, kinds: Collection[PredictionType]
+) -> Iterator[tuple[Predictions, Floats]]:
+    """Each fit's predictions of the original rows, and the copies of each in its resample."""
+    rows, table = original.positions, original.own_table
     with progress(len(fits), "Scoring") as advance:
         for block in blocks(len(fits), max(one.size for one in original.estimates.values())):
             part = fits.take(np.arange(block.start, block.stop))
             predicted = {kind: part.models().predictor(table, kind)(slice(None)) for kind in kinds}
             estimates = original.outcome.converted(predicted, fits.frame.outcome)
             for at, copies in enumerate(part.splits.scheme.weights(part.splits.numbers, rows)):
-                own = replace(original, estimates={kind: estimates[kind][at] for kind in kinds})
-                weights = np.stack([copies, np.ones(len(rows)), copies == 0]) * case_weights
-                for column, metric in enumerate(metrics):
-                    scores[:, block.start + at, column] = _if_predicted(metric, own, weights)
+                own = {kind: estimates[kind][at] for kind in kinds}
+                yield replace(original, estimates=own), copies
             advance(len(part))
+
+
+def _scores(fits: Fits, original: Predictions, metrics: Sequence[Metric]) -> Floats:
+    """Each fit's scores on its resample, on all rows and out of bag (3 × fits × metrics)."""
+    scores, kinds = np.empty((3, len(fits), len(metrics))), {metric.reads for metric in metrics}
+    for at, (own, copies) in enumerate(predictions_by_fit(fits, original, kinds)):
+        weights = np.stack([copies, np.ones(len(own)), copies == 0]) * original.row_weights
+        for column, metric in enumerate(metrics):
+            scores[:, at, column] = _if_predicted(metric, own, weights)
     return scores
 
 

@@ -1,7 +1,8 @@
 """Calibration plots, for probabilities and for numbers."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import numpy as np
 from plotnine import (
@@ -23,28 +24,34 @@ from plotnine import (
 from tidyuq._core.objects import Floats
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq._linear.families import GAUSSIAN
+from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.decisions.calibration_tables import (
+    Binning,
     Smoother,
     along_a_curve,
     grid_across,
     in_bins,
     in_windows,
 )
-from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, Summary, joined_columns
+from tidyuq.decisions.corrected_curve import corrected_table
+from tidyuq.decisions.forecasts import Forecasts, GroupedPredictions, joined_columns
 from tidyuq.metrics.reliability import slack
 from tidyuq.plots.canvas import (
     BLUE,
     GREY,
     INK,
+    RED,
     Canvas,
     Panels,
     as_text,
+    axis_note,
     diagonal,
     finish,
     group_numbers,
     joined_rows,
     lone_rows,
     percent,
+    probability_scale,
 )
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.columns import EVENT, NUMBER
@@ -64,7 +71,7 @@ def cal_plot_breaks(
     estimate: Names | None = None,
     *,
     num_breaks: int = 10,
-    binning: Literal["width", "count"] = "width",
+    binning: Binning = "auto",
     conf_level: float = 0.9,
     by: Names | None = None,
     weights: Weights | Name | None = None,
@@ -93,8 +100,9 @@ def cal_plot_breaks(
         geom_point(colour=BLUE, size=1.8),
     ]
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
+    mapping = aes("predicted_mean", "event_rate")
     note = f"Error bars are {percent(conf_level)} intervals."
-    return _reliability_plot(held_out, summary, aes("predicted_mean", "event_rate"), curve, note)
+    return _reliability_plot(held_out, held_out.table(summary), mapping, curve, note)
 
 
 def cal_plot_windowed(
@@ -102,7 +110,7 @@ def cal_plot_windowed(
     truth: Name | None = None,
     estimate: Names | None = None,
     *,
-    window_size: float = 0.1,
+    window_size: float | None = None,
     step_size: float | None = None,
     conf_level: float = 0.9,
     by: Names | None = None,
@@ -127,7 +135,9 @@ def cal_plot_windowed(
     curve = [_band(), _line(), geom_point(colour=BLUE, size=1)]
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
     mapping = aes("predicted_mean", "event_rate")
-    return _reliability_plot(held_out, summary, mapping, curve, _band_note(conf_level))
+    return _reliability_plot(
+        held_out, held_out.table(summary), mapping, curve, _band_note(conf_level)
+    )
 
 
 def cal_plot_logistic(
@@ -161,7 +171,32 @@ def cal_plot_logistic(
     lone = geom_pointrange(aes(ymin="lower", ymax="upper"), lone_rows, colour=BLUE)
     curve = [_band(), _line(), lone]
     mapping = aes("estimate", "prob")
-    return _reliability_plot(held_out, summary, mapping, curve, _band_note(conf_level))
+    return _reliability_plot(
+        held_out, held_out.table(summary), mapping, curve, _band_note(conf_level)
+    )
+
+
+def cal_plot_optimism(
+    fits: Resamples, *, smooth: bool = True, conf_level: float = 0.9, event: object = None
+) -> ggplot:
+    """Plot the calibration curve of the fit to all rows, as it appears and corrected for optimism.
+
+    It reads like `cal_plot_logistic`. The arguments are those of `cal_table_optimism`, whose table
+    is the plot's data.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> model = tq.workflow("class ~ area_ch_1 + fiber_width_ch_1", tq.logistic_reg())
+    >>> fits = tq.fit_resamples(tq.bootstraps(tq.datasets.cells(), 50, seed=1), model)
+    >>> tq.cal_plot_optimism(fits).labels.x
+    'Predicted probability of PS'
+    """
+    original, table = corrected_table(fits, Smoother(smooth, conf_level), event)
+    apparent = geom_line(aes(y="apparent"), joined_rows, colour=RED, linetype="dotted", size=0.9)
+    note = f"Solid: corrected for optimism. Dotted: apparent. {_band_note(conf_level)}"
+    curves = [_band(), apparent, _line()]
+    return _reliability_plot(original, table, aes("estimate", "prob"), curves, note)
 
 
 def cal_plot_regression(
@@ -215,33 +250,33 @@ def _band_note(conf_level: float) -> str:
 
 
 def _reliability_plot(
-    held_out: GroupedPredictions, summary: Summary, mapping: Any, curve: Sequence[Any], note: str
+    held_out: GroupedPredictions, table: AnyFrame, mapping: Any, curve: Sequence[Any], note: str
 ) -> ggplot:
-    """A plot whose data is the summary's table, which the layers of `curve` draw."""
-    rates, bars = (Table.of(held_out.table(one), allow_empty=True) for one in (summary, _histogram))
+    """A plot whose data is `table`, which the layers of `curve` draw."""
+    axis = held_out.axis
+    heights = held_out.table(partial(_histogram, axis))
+    rates, bars = (Table.of(one, allow_empty=True) for one in (table, heights))
+    floor, left, right = axis.probabilities(np.array([_FLOOR, -0.04, 1.04])).tolist()
     canvas, _ = Canvas.of(bars, [*held_out.groups.names, EVENT])
     panels = canvas.panels()
     events = bars.labels(EVENT).present()
     subject = as_text(events[0]) if len(events) == 1 else "the class"
-    bar = aes(xmin=".left", xmax=".right", ymin=_FLOOR, ymax=".top")
+    bar = aes(xmin=".left", xmax=".right", ymin=floor, ymax=".top")
     layers = [
         diagonal(canvas, panels),
         geom_rect(bar, _frame(bars, canvas, panels), inherit_aes=False, fill=GREY),
         *curve,
         *panels.facets(),
         # Five labels run together in narrow panels.
-        scale_x_continuous(**_ticks(5 if len(panels.titles.levels) == 1 else 3)),
-        scale_y_continuous(**_ticks(5 if panels.shape[1] == 1 else 3)),
-        coord_fixed(xlim=(-0.04, 1.04), ylim=(_FLOOR, 1.04), expand=False),
+        scale_x_continuous(**probability_scale(axis, 5 if len(panels.titles.levels) == 1 else 3)),
+        scale_y_continuous(**probability_scale(axis, 5 if panels.shape[1] == 1 else 3)),
+        coord_fixed(xlim=(left, right), ylim=(floor, right), expand=False),
         labs(x=f"Predicted probability of {subject}", y="Observed rate"),
-        *finish(panels.size(3.9, 4.45), [note, "Grey bars count the predictions."]),
+        *finish(
+            panels.size(3.9, 4.45), [note, "Grey bars count the predictions.", axis_note(axis)]
+        ),
     ]
     return ggplot(_frame(rates, canvas, panels), mapping) + aes(group=".group") + layers
-
-
-def _ticks(count: int) -> dict[str, Any]:
-    breaks = np.linspace(0, 1, count).tolist()
-    return {"breaks": breaks, "labels": [f"{one:g}" for one in breaks]}
 
 
 def _frame(table: Table, canvas: Canvas, panels: Panels) -> AnyFrame:
@@ -252,14 +287,15 @@ def _frame(table: Table, canvas: Canvas, panels: Panels) -> AnyFrame:
     return canvas.frame(codes, numbers, {".panel": panels.titles})
 
 
-def _histogram(rows: Forecasts) -> dict[str, Floats]:
-    inner = np.arange(1, _BARS) / _BARS
+def _histogram(axis: ProbabilityAxis, rows: Forecasts) -> dict[str, Floats]:
+    inner = axis.probabilities(np.arange(1, _BARS) / _BARS)
     bars = np.searchsorted(inner + slack(inner, rows.given), rows.probabilities)
     totals = np.bincount(bars, rows.weights)
     kept = np.flatnonzero(totals)
     heights = np.maximum(_TALLEST * totals[kept] / totals.max(), _SHORTEST)
     left, right = (kept + 0.05) / _BARS, (kept + 0.95) / _BARS
-    return {".left": left, ".right": right, ".top": _FLOOR + heights}
+    places = {".left": left, ".right": right, ".top": _FLOOR + heights}
+    return {name: axis.probabilities(one) for name, one in places.items()}
 
 
 def _regression_plot(held_out: GroupedPredictions, smoother: Smoother) -> ggplot:

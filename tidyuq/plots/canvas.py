@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from mizani.transforms import pseudo_log_trans
 from plotnine import (
     aes,
     element_blank,
@@ -28,6 +29,7 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import AnyFrame, Labels, Name, Table, backend_named, group_rows
+from tidyuq.decisions.axis import ProbabilityAxis
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart, less its yellow.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -258,6 +260,26 @@ def arrowheads(frame: AnyFrame, bounds: Floats, axis: str, **look: Any) -> list[
         for end, shape in zip((-np.inf, np.inf), shapes, strict=True)
         if (values == end).any()
     ]
+
+
+def probability_scale(axis: ProbabilityAxis, count: int = 5) -> dict[str, Any]:
+    """The arguments of a position scale for probabilities, with about this many ticks."""
+    if axis.knee is None:
+        breaks = np.linspace(0, 1, count).tolist()
+        return {"breaks": breaks, "labels": [f"{one:g}" for one in breaks]}
+    decades = round(-math.log10(axis.knee))
+    breaks = [0, *10.0 ** -np.arange(decades + 1)[:: -(-decades // (count - 1))][::-1]]
+    trans = pseudo_log_trans(sigma=axis.knee / 2)
+    return {"breaks": breaks, "labels": ["0", *percents(breaks[1:])], "trans": trans}
+
+
+def axis_note(axis: ProbabilityAxis) -> str:
+    """What a caption says of the scale."""
+    return (
+        ""
+        if axis.knee is None
+        else f"The probability scale is logarithmic above {percent(axis.knee)}."
+    )
 
 
 def diagonal(canvas: Canvas, panels: Panels) -> Any:

@@ -3,20 +3,33 @@
 from typing import Any
 
 import numpy as np
-from plotnine import aes, facet_grid, geom_label, geom_line, geom_point, ggplot, labs
+from plotnine import (
+    aes,
+    facet_grid,
+    geom_label,
+    geom_line,
+    geom_point,
+    ggplot,
+    labs,
+    scale_x_continuous,
+)
 
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import AnyFrame, Frame, Names, Table, as_names
+from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.decisions.cuts import EXPECTED_COST
 from tidyuq.plots.canvas import (
     INK,
     Canvas,
     as_text,
+    axis_note,
     colours,
     finish,
     in_order,
     joined_rows,
     lone_rows,
+    probability_scale,
     require_result,
 )
 
@@ -55,6 +68,9 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     axes = in_order(["mean cost per row" if one else "metrics" for one in is_cost])
     labels = {".panel": panels.titles, ".series": series, ".axis": axes}
     known = np.flatnonzero(~np.isnan(y))
+    axis = _axis_of(x[known], y[known], groups[known])
+    if axis.knee is not None:
+        known = known[~_dwarf_the_rest(y[known], groups[known], is_cost)]
     frame = canvas.frame(groups[known], {".threshold": x[known], ".estimate": y[known]}, labels)
     events = table.labels(".event").present()
     subject = as_text(events[0]) if len(events) == 1 else "the event"
@@ -65,26 +81,49 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     layers = [
         geom_line(data=joined_rows, size=0.8),
         geom_point(data=lone_rows, show_legend=False),
-        *_least_cost(frame[is_cost[groups[known]]]),
+        *_least_cost(frame[is_cost[groups[known]]], axis),
         colours(len(series.levels)),
         *facets,
+        *([] if axis.knee is None else [scale_x_continuous(**probability_scale(axis))]),
         labs(
             x=f"Threshold on the probability of {subject}",
             y=series.levels[0] if len(series.levels) == 1 else "Value",
             colour="",
         ),
-        *finish(size),
+        *finish(size, [axis_note(axis)]),
     ]
     return ggplot(frame, aes(".threshold", ".estimate", colour=".series", group=".group")) + layers
 
 
-def _least_cost(costs: AnyFrame) -> list[Any]:
+def _axis_of(x: Floats, y: Floats, groups: Ints) -> ProbabilityAxis:
+    """By the threshold up to which the curves have made half of their moves."""
+    order = np.lexsort([x, groups])
+    moves = np.abs(np.diff(y[order])) * (np.diff(groups[order]) == 0)
+    if not moves.any():
+        return ProbabilityAxis()
+    middle = np.quantile(x[order][1:], 0.5, weights=moves, method="inverted_cdf")
+    return ProbabilityAxis.for_rate(float(middle))
+
+
+def _dwarf_the_rest(y: Floats, groups: Ints, is_cost: Bools) -> Bools:
+    """Flagging every row costs so much more than a rare event that it would hide the least cost."""
+    costs = y[is_cost[groups]]
+    if not len(costs) or costs.min() < 0:
+        return np.zeros(len(y), bool)
+    least = np.full(len(is_cost), np.inf)
+    np.minimum.at(least, groups, y)
+    ceiling = 3 * max(least[is_cost & np.isfinite(least)].max(), costs[-1])
+    return np.asarray(is_cost[groups] & (y > ceiling))
+
+
+def _least_cost(costs: AnyFrame, axis: ProbabilityAxis) -> list[Any]:
     if not len(costs):
         return []
     least = costs.loc[costs.groupby(".group")[".estimate"].idxmin()]
     pairs = zip(least[".estimate"], least[".threshold"], strict=True)
     texts = [f"least: {cost:.3g} at {threshold:.3g}" for cost, threshold in pairs]
-    middle, top = costs[".threshold"].agg(["min", "max"]).mean(), costs[".estimate"].max()
+    ends = axis.places(costs[".threshold"].agg(["min", "max"]).to_numpy())
+    middle, top = axis.probabilities(ends.mean()), costs[".estimate"].max()
     label = least.assign(**{".text": texts, ".threshold": middle, ".estimate": top})
     look = {"colour": INK, "size": 8.5, "va": "top", "label_size": 0, "show_legend": False}
     return [

@@ -67,4 +67,16 @@ def add_step[W: (Workflow, Fit)](
 def _check_order(step: Step | FittedStep, earlier: tuple[Step | FittedStep, ...]) -> None:
     if step.recalibrates:
         refuse_to_follow(step, earlier)
+    for one in earlier:
+        if one.changes_prevalence and step.needs_same_prevalence:
+            raise TidyuqError(
+                f"A step that holds for the data's own prevalence ({step.summary}) cannot follow a "
+                "change of prevalence. Calibrate before the change. After it, set a fixed "
+                "threshold, or control the risk of `sens` or `spec`."
+            )
+        if one.has_guarantee and step.decides:
+            raise TidyuqError(
+                f"A later rule ({step.summary}) would replace the classes of {one.summary}, and "
+                "void its guarantee. Keep one of the two."
+            )
     step.check_after(earlier)

@@ -23,6 +23,18 @@ class Stage:
     relies_on_predictions: ClassVar[bool] = False
     """Whether its classes, sets or bounds would be wrong if a later step replaced those."""
 
+    changes_prevalence: ClassVar[bool] = False
+    """Whether it makes probabilities for other shares of the classes than the data has."""
+    has_guarantee: ClassVar[bool] = False
+    """Whether its classes come with a guarantee, which a later threshold would void."""
+    decides: ClassVar[bool] = False
+    """Whether it replaces the predicted classes by a rule of its own."""
+
+    @property
+    def needs_same_prevalence(self) -> bool:
+        """Whether what it learns holds only for the data's own shares of the classes."""
+        return False
+
     @property
     def summary(self) -> str:
         """The step as it appears in summaries and messages."""
