@@ -280,6 +280,27 @@ def test_a_gpu_gives_the_fit_of_the_cpu(factory):
     assert torch.equal(torch.cuda.get_rng_state(), before)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("batch_size", [None, 16])
+@pytest.mark.parametrize(("formula", "event"), [("y ~ a + b", None), ("k ~ a + b", 1)])
+def test_a_gpu_trains_the_default_network_as_the_cpu_does(formula, event, batch_size):
+    def predictions(device):
+        model = tq.deep_ensemble(epochs=10, batch_size=batch_size, device=device)
+        fit = tq.workflow(formula, model, event=event).fit(DATA, weights="w", seed=1)
+        return fit.predict(DATA, type="variance").select_dtypes("float")
+
+    np.testing.assert_allclose(predictions("cuda"), predictions("cpu"), rtol=0.02, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_dropout_on_a_gpu_follows_the_seed_and_is_saved_for_the_cpu(tmp_path):
+    model = tq.workflow("y ~ a + b", tq.mc_dropout(epochs=20, device="cuda"))
+    first, again, other = (model.fit(DATA, seed=seed) for seed in (1, 1, 2))
+    tq.save(first, tmp_path / "fit.tq")
+    pd.testing.assert_frame_equal(tq.load(tmp_path / "fit.tq").predict(DATA), again.predict(DATA))
+    assert not first.predict(DATA).equals(other.predict(DATA))
+
+
 def test_auto_is_the_gpu_where_there_is_one():
     assert resolve_device("auto").type == ("cuda" if torch.cuda.is_available() else "cpu")
 

@@ -180,19 +180,9 @@ def int_metrics(
        .level  n  coverage  width  interval_score
     0     0.5  2       0.5    4.0             6.0
     """
-    table = _results(data, truth, BOUNDS, "intervals")
-    (y, _), (level, _) = map(table.numbers_in_place, (truth, LEVEL))
-    lower, upper = table.matrix(BOUNDS, allow_infinite=True).T
-    if (lower > upper).any():
-        row = int((lower > upper).argmax())
-        raise TidyuqError(
-            f'".pred_lower" ({lower[row]:g}) is above ".pred_upper" ({upper[row]:g}) in row {row}. '
-            "Are the two swapped?"
-        )
-    missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
-    is_scored = WARM_UP not in table or table.numbers_in_place(WARM_UP)[0] != 1
-    tally = Tally(table, by, missing, weights, is_scored)
-    rows = row_figures(y, lower, upper, level)
+    table = Table.of(data)
+    rows, missing = interval_rows(table, truth)
+    tally = Tally(table, by, missing, weights, past_warm_up(table))
     means = {name: tally.mean(values) for name, values in rows.items()}
     return tally.frame(conf_level, {**means, "n_infinite": tally.count(np.isinf(rows["width"]))})
 
@@ -236,21 +226,45 @@ def set_metrics(
        .level  n  coverage  set_size
     0     0.5  2       0.5       1.5
     """
-    table = _results(data, truth, [SET], "sets")
-    classes, sets = table.labels(truth), table.lists(SET)
-    missing = {truth: classes.codes < 0, SET: sets.codes < 0}
-    tally = Tally(table, by, missing, weights)
-    sizes = np.array([*map(len, sets.levels), 0])[sets.codes]
-    figures = {
-        "coverage": tally.mean(_membership(sets, classes, truth)[sets.codes, classes.codes]),
-        "set_size": tally.mean(sizes),
-        "n_empty": tally.count(sizes == 0),
-    }
-    return tally.frame(conf_level, figures)
-
-
-def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Table:
     table = Table.of(data)
+    rows, missing = set_rows(table, truth)
+    tally = Tally(table, by, missing, weights)
+    means = {name: tally.mean(values) for name, values in rows.items()}
+    return tally.frame(conf_level, {**means, "n_empty": tally.count(rows["set_size"] == 0)})
+
+
+def interval_rows(table: Table, truth: Name) -> tuple[dict[str, Array], dict[Name, Bools]]:
+    """The `row_figures` of a frame's intervals, and where each of their columns is missing."""
+    _check_results(table, truth, BOUNDS, "intervals")
+    (y, _), (level, _) = map(table.numbers_in_place, (truth, LEVEL))
+    lower, upper = table.matrix(BOUNDS, allow_infinite=True).T
+    if (lower > upper).any():
+        row = int((lower > upper).argmax())
+        raise TidyuqError(
+            f'".pred_lower" ({lower[row]:g}) is above ".pred_upper" ({upper[row]:g}) in row {row}. '
+            "Are the two swapped?"
+        )
+    missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
+    return row_figures(y, lower, upper, level), missing
+
+
+def set_rows(table: Table, truth: Name) -> tuple[dict[str, Array], dict[Name, Bools]]:
+    """As `interval_rows`, for sets."""
+    _check_results(table, truth, [SET], "sets")
+    classes, sets = table.labels(truth), table.lists(SET)
+    rows = {
+        "coverage": _membership(sets, classes, truth)[sets.codes, classes.codes],
+        "set_size": np.array([*map(len, sets.levels), 0])[sets.codes],
+    }
+    return rows, {truth: classes.codes < 0, SET: sets.codes < 0}
+
+
+def past_warm_up(table: Table) -> Bools | bool:
+    """The rows that adaptive intervals have not marked as too early to score."""
+    return WARM_UP not in table or np.asarray(table.numbers_in_place(WARM_UP)[0] != 1)
+
+
+def _check_results(table: Table, truth: Name, columns: Iterable[str], noun: str) -> None:
     absent = [name for name in (*columns, LEVEL) if name not in table]
     if absent:
         raise TidyuqError(
@@ -260,7 +274,6 @@ def _results(data: Frame, truth: Name, columns: Iterable[str], noun: str) -> Tab
     level, _ = table.numbers_in_place(LEVEL)
     for extreme in (level.min(), level.max()):
         check_proportion(extreme, LEVEL)
-    return table
 
 
 def _membership(sets: Labels, classes: Labels, truth: Name) -> Bools:
