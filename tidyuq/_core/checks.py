@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.errors import TidyuqError, warn
 
 type Levels = float | Sequence[float]
 type Side = Literal["both", "lower", "upper"]
@@ -40,7 +40,11 @@ def counted(number: int, noun: str) -> str:
 def suggest(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, or else lists the known names."""
     by_spelling = {str(candidate).lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_spelling, n=1, cutoff=0.5)
+    wanted = str(name).lower()
+    # A slip of the fingers, or a name cut short. "Income" is not meant by "Time".
+    nearest = difflib.get_close_matches(wanted, by_spelling, n=1, cutoff=0.7) or [
+        one for one in by_spelling if len(wanted) > 2 and wanted in one
+    ]
     if nearest:
         return f"Did you mean {show(by_spelling[nearest[0]])}?"
     return f"Choose from {listing(by_spelling.values(), 10)}."
@@ -64,6 +68,21 @@ def check_count(value: Any, argument: str, least: int = 1, most: int | None = No
 
 def check_proportion(value: Any, argument: str) -> float:
     """`value` as a float, if it lies strictly between 0 and 1."""
+    checked = _proportion(value, argument)
+    if argument in ("level", "conf_level"):
+        _warn_of_alpha(checked, argument)
+    return checked
+
+
+def _warn_of_alpha(level: float, argument: str) -> None:
+    if level <= 0.1:
+        warn(
+            f"`{argument}={level:g}` asks to be right {level:.0%} of the time. If it is the share "
+            f"of misses, as `alpha` is elsewhere, write `{argument}={1 - level:g}`."
+        )
+
+
+def _proportion(value: Any, argument: str) -> float:
     is_number = isinstance(value, Real)
     if is_number and 0 < value < 1:
         return float(value)
@@ -74,9 +93,10 @@ def check_proportion(value: Any, argument: str) -> float:
 def check_levels(level: Levels) -> list[float]:
     """One level or several, as a list without repeats."""
     several = isinstance(level, Iterable) and not isinstance(level, str)
-    levels = [check_proportion(one, "level") for one in (level if several else [level])]  # type: ignore[union-attr]
+    levels = [_proportion(one, "level") for one in (level if several else [level])]  # type: ignore[union-attr]
     if not levels:
         raise TidyuqError("`level` is an empty list. Give at least one level, such as 0.95.")
+    _warn_of_alpha(max(levels), "level")
     return list(dict.fromkeys(levels))
 
 

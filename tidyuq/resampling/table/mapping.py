@@ -13,7 +13,7 @@ from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import HoldsUserCode
 from tidyuq._core.parallel import run_each
-from tidyuq.resampling.split import Splits
+from tidyuq.resampling.split import Split, Splits
 from tidyuq.resampling.table.columns import ListColumn, Recipe
 
 # Any other object may be large, as a frame is, or impossible or unsafe to copy, as an open file is.
@@ -91,9 +91,15 @@ class RowFunction(HoldsUserCode):
         attempts = run_each(self, rows, label="Mapping", n_jobs=n_jobs, stop_on_error=True)
         for position, one in enumerate(attempts):
             if one.error is not None:
+                remedy = "To skip a split, return None for it."
+                is_misuse = isinstance(one.error, TypeError | AttributeError)
+                if is_misuse and any(isinstance(cell, Split) for cell in rows[position]):
+                    remedy = (
+                        "It gets a split, not a frame: take its rows with `tq.analysis(split)`."
+                    )
                 raise TidyuqError(
                     f"The function in `tq.map` failed on {splits.name(position)} with "
-                    f"{type(one.error).__name__}: {one.error}. To skip a split, return None for it."
+                    f"{type(one.error).__name__}: {one.error}. {remedy}"
                 ) from one.error
         replay_warnings(attempts)
         return ListColumn.of([one.value for one in attempts], self._recipe(inputs, n_jobs))
