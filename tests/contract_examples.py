@@ -104,6 +104,10 @@ def _fold_fits(data, n, model=None):
     return tq.fit_resamples(_folds(data), _line(n, model))
 
 
+def _tuned(data, n, tune_grid=tq.tune_grid):
+    return tune_grid(_folds(data), _line(n, _tree()), {"min_samples_leaf": [2, 3, 4]})
+
+
 def _boot_fits(data, workflow):
     return tq.fit_resamples(tq.bootstraps(data, 400, seed=1), workflow)
 
@@ -262,6 +266,20 @@ for names, columns, call in [
         lambda f, d, n: f({"line": _fold_fits(d, n), "tree": _fold_fits(d, n, _tree())}),
     ),
     ("plot_intervals", REGRESSION, lambda f, d, n: f(tq.int_pctl(_boot_fits(d, _line(n))))),
+    ("tune_grid", REGRESSION, lambda f, d, n: _tuned(d, n, f)),
+    ("show_best selection_bias plot_tuning", REGRESSION, lambda f, d, n: f(_tuned(d, n))),
+    ("select_best", REGRESSION, lambda f, d, n: f(_tuned(d, n)).fit(_other_rows(n), seed=1)),
+    ("last_fit", REGRESSION, lambda f, d, n: f(tq.initial_split(d, seed=1), _line(n, _tree()))),
+    (
+        "extract_fit",
+        REGRESSION,
+        lambda f, d, n: f(tq.last_fit(tq.initial_split(d, seed=1), _line(n))),
+    ),
+    (
+        "collect_metrics:bounds",
+        CLASSIFICATION,
+        lambda f, d, n: f(tq.fit_resamples(_folds(d), _logistic(n)), conf_level=0.9),
+    ),
     ("plot_replicates", REGRESSION, lambda f, d, n: f(_boot_fits(d, _line(n)))),
 ]:
     add(names, columns, call, "resampled")
@@ -414,7 +432,8 @@ TRAITS = {
     "any_frame": """loo_cv nested_cv manual_rset analysis assessment training testing validation
         validation_set map plot_splits uncount""",
     # A gap outside the outcome costs no row: the model takes it, or the result shows it.
-    "takes_gaps": """ensemble fit_resamples fit_resamples:classes int_metrics plot_predictions
+    "takes_gaps": """tune_grid show_best select_best selection_bias plot_tuning last_fit
+        ensemble fit_resamples fit_resamples:classes int_metrics plot_predictions
         cal_estimate_none compare_metrics""",
     # It reads the rows in two separate calls.
     "reads_twice": "compare_metrics set_metrics plot_coverage",

@@ -159,4 +159,11 @@ from .decisions.steps import add_range as add_range
 from .decisions.steps import add_threshold as add_threshold
 from .intervals.steps import add_intervals as add_intervals
 from .intervals.steps import add_sets as add_sets
+from .plots.tuning import plot_tuning as plot_tuning
 from .workflows.add_step import add_step as add_step
+from .workflows.choose import select_best as select_best
+from .workflows.choose import selection_bias as selection_bias
+from .workflows.choose import show_best as show_best
+from .workflows.fit_resamples import tune_grid as tune_grid
+from .workflows.last_fit import extract_fit as extract_fit
+from .workflows.last_fit import last_fit as last_fit

@@ -72,9 +72,11 @@ class Ranking:
         return int((self.eligible & (self.losses <= self.losses[self.best] + error)).argmax())
 
 
-def comparable(result: Resamples, metric: object, *, several: bool = False) -> MetricTable:
+def comparable(
+    result: Resamples, metric: object, *, several: bool = False, argument: str = "result"
+) -> MetricTable:
     """A result's scores on the rows that all candidates predict, by one metric or by `several`."""
-    results = results_of(result, METRICS, "result")
+    results = results_of(result, METRICS, argument)
     if LEVEL in results.keys:
         raise TidyuqError(
             "Intervals of different methods and levels have no single ranking. Use "
@@ -227,7 +229,8 @@ def selection_bias(
        best  corrected
     0   0.6        0.5
     """
-    times, table = check_count(times, "times"), comparable(tuned, metrics, several=True)
+    times = check_count(times, "times")
+    table = comparable(tuned, metrics, several=True, argument="tuned")
     results, rankings = table.results, [Ranking.of(one) for one in table.scores]
     seed = resolve_seed((results.splits.scheme.seed or 0) if seed is None else seed)
     winners = np.array([one.best for one in rankings])
