@@ -268,7 +268,7 @@ for names, columns, call in [
     ("plot_intervals", REGRESSION, lambda f, d, n: f(tq.int_pctl(_boot_fits(d, _line(n))))),
     ("tune_grid", REGRESSION, lambda f, d, n: _tuned(d, n, f)),
     ("show_best selection_bias plot_tuning", REGRESSION, lambda f, d, n: f(_tuned(d, n))),
-    ("select_best", REGRESSION, lambda f, d, n: f(_tuned(d, n)).fit(_other_rows(n), seed=1)),
+    ("select_best", REGRESSION, lambda f, d, n: tq.fit_resamples(_folds(d), f(_tuned(d, n)))),
     ("last_fit", REGRESSION, lambda f, d, n: f(tq.initial_split(d, seed=1), _line(n, _tree()))),
     (
         "extract_fit",
@@ -278,7 +278,9 @@ for names, columns, call in [
     (
         "collect_metrics:bounds",
         CLASSIFICATION,
-        lambda f, d, n: f(tq.fit_resamples(_folds(d), _logistic(n)), conf_level=0.9),
+        lambda f, d, n: f(
+            tq.fit_resamples(_folds(d), _logistic(n)), **{"conf_level": 0.9} | f.keywords
+        ),
     ),
     ("plot_replicates", REGRESSION, lambda f, d, n: f(_boot_fits(d, _line(n)))),
 ]:
@@ -422,7 +424,8 @@ TRAITS = {
         int_conformal_quantile int_conformal_quantile:model int_conformal_full set_conformal
         set_conformal:random""",
     # It makes another object that predicts.
-    "predicts": " ".join(name for name in EXAMPLES if name.startswith("cal_estimate")) + " save",
+    "predicts": " ".join(name for name in EXAMPLES if name.startswith("cal_estimate"))
+    + " save extract_fit",
     # Its first argument is no table.
     "model predicts": """workflow variables linear_reg logistic_reg poisson_reg ensemble
         deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights
@@ -436,7 +439,7 @@ TRAITS = {
         ensemble fit_resamples fit_resamples:classes int_metrics plot_predictions
         cal_estimate_none compare_metrics""",
     # It reads the rows in two separate calls.
-    "reads_twice": "compare_metrics set_metrics plot_coverage",
+    "reads_twice": "select_best compare_metrics set_metrics plot_coverage",
     # Nothing in this call is random.
     "fixed": "manual_rset int_conformal_quantile int_conformal_full set_conformal",
 }

@@ -54,7 +54,7 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     table = Table.of(performance, "performance")
     require_result(table, [".threshold", ".metric", ".event", ".estimate"], "`threshold_perf`")
     leading = table.names[: table.names.index(".threshold")]
-    trailing = [name for name in (".type", ".method", ".event") if name in table]
+    trailing = [name for name in (".config", ".type", ".method", ".event") if name in table]
     keys = [name for name in [*as_names(by), *leading, *trailing] if name != ".metric"]
     canvas, groups = Canvas.of(table, [*keys, ".metric"])
     x, y = table.matrix([".threshold", ".estimate"]).T
