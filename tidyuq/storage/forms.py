@@ -3,12 +3,13 @@
 import ast
 import datetime as dt
 import re
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from importlib import import_module
+from types import MethodType
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -69,16 +70,24 @@ def _tensor(values: Array, dtype: str) -> Any:
     return torch.tensor(values, dtype=getattr(torch, dtype))
 
 
-def _distribution_parts(frozen: Any) -> tuple[Any, ...]:
-    name = frozen.dist.name
-    if type(getattr(import_module("scipy.stats"), name, None)) is not type(frozen.dist):
-        raise TypeError(f"the distribution {name!r} is not one of scipy.stats' own")
-    return name, frozen.args, frozen.kwds
+def _distribution_parts(distribution: Any) -> tuple[str, str]:
+    """Just its name, since its state holds source code, which loading it would run."""
+    parts = type(distribution).__module__.partition(".")[0], distribution.name
+    if type(_distribution(*parts)) is not type(distribution):
+        raise TypeError(f"the distribution {distribution.name!r} has a class of its own")
+    return parts
 
 
-def _distribution(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """By name, since the state of a SciPy distribution holds source code, which loading runs."""
-    return getattr(import_module("scipy.stats"), name).freeze(*args, **keywords)
+def _distribution(library: str, name: str) -> Any:
+    homes = {"scipy": "scipy.stats", "statsmodels": "statsmodels.distributions.discrete"}
+    found = getattr(import_module(homes[library]), name, None) if library in homes else None
+    if not _is_distribution(type(found)):
+        raise TypeError(f"the distribution {name!r} is not one of SciPy's own")
+    return found
+
+
+def _is_distribution(kind: type) -> bool:
+    return any(derived_from("scipy.stats", base)(kind) for base in ("rv_continuous", "rv_discrete"))
 
 
 _DAY, _TIME = ("year", "month", "day"), ("hour", "minute", "second", "microsecond", "tzinfo")
@@ -88,6 +97,8 @@ FORMS = (
     *map(_of_items, (tuple, set, frozenset)),
     *map(_of_pairs, (dict, OrderedDict)),
     Form("defaultdict", exactly(defaultdict), lambda x: (x.default_factory, pairs(x)), defaultdict),
+    Form("Counter", exactly(Counter), lambda x: (dict(x),), Counter),
+    Form("deque", exactly(deque), lambda x: (list(x), x.maxlen), deque),
     # Only those that JSON lacks. Libraries test for NaN with `is np.nan`.
     Form(
         "float", exactly(float), lambda x: (repr(x),), lambda x: np.nan if x == "nan" else float(x)
@@ -114,6 +125,7 @@ FORMS = (
         lambda x: (x.func, x.args, x.keywords),
         lambda function, args, keywords: partial(function, *args, **keywords),
     ),
+    Form("method", exactly(MethodType), lambda x: (x.__func__, x.__self__), MethodType),
     Form("term", derived_from("ast", "expr"), _term_parts, _term),
     Form(
         "numpy.scalar", derived_from("numpy", "generic"), lambda x: (np.array(x),), lambda x: x[()]
@@ -137,11 +149,12 @@ FORMS = (
         lambda x: (x.data, x.mask),
         lambda values, mask: np.ma.MaskedArray(values, mask),
     ),
+    Form("scipy.distribution", _is_distribution, _distribution_parts, _distribution),
     Form(
-        "scipy.distribution",
+        "scipy.frozen",
         derived_from("scipy.stats.distributions", "rv_frozen"),
-        _distribution_parts,
-        _distribution,
+        lambda x: (x.dist, x.args, x.kwds),
+        lambda distribution, args, keywords: distribution.freeze(*args, **keywords),
     ),
     Form(
         "torch.Parameter",

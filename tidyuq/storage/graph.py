@@ -9,7 +9,8 @@ says how it is built:
 - `code`, a trusted class or function, by its name;
 - `object`, an instance of a trusted class, from the state that the class gives for it. That of
   XGBoost, LightGBM and CatBoost holds the model in the library's own format;
-- `compiled`, from skops, for what has no such state, as scikit-learn's trees have not.
+- `call`, the same for a class that must be called to make an instance, if the user trusts it;
+- `compiled`, from skops, for the compiled types of scikit-learn, SciPy and NumPy, such as trees.
 
 skops does not get whole estimators, since it cannot hold pandas objects, changes dicts whose keys
 are not text or numbers, and would write the names of our classes as they are today.
@@ -43,7 +44,9 @@ type Node = dict[str, Any]
 _COMPILED = "compiled.skops"
 _FORM_NAMED = {form.name: form for form in FORMS}
 _RECORD_AT = {f"tidyuq.{path}": name for name, path in RECORDS.items()}
-_PLAIN_NODES = ("array", "bytes", "code", "object", "compiled")
+_PLAIN_NODES = ("array", "bytes", "code", "object", "call", "compiled")
+_KNOWN_TO_SKOPS = ("numpy", "scipy", "sklearn", "_loss")
+_NEW = vars(copyreg)["__newobj__"]
 
 
 def record_name(kind: type) -> str | None:
@@ -107,7 +110,8 @@ class Writer:
         if kind is bytes:
             return self._part("bytes", value, "bin")
         if (name := record_name(kind)) is not None:
-            found = {one: self._value(getattr(value, one)) for one in saved_fields(kind)}
+            kept = value.for_saving() if hasattr(value, "for_saving") else value
+            found = {one: self._value(getattr(kept, one)) for one in saved_fields(kind)}
             return {"type": name, "fields": found}
         if (form := _form_of(kind)) is not None:
             return {"type": form.name, "parts": self._value(list(form.parts(value)))}
@@ -121,17 +125,23 @@ class Writer:
         return {"type": kind, "part": name}
 
     def _object(self, value: Any) -> Node:
+        """By Python's copying protocol: how to make one, and what to fill it with."""
+        described = f"a {name_of(type(value))}"
         try:
             recipe = value.__name__ if isinstance(value, np.ufunc) else value.__reduce_ex__(4)
         except TypeError as error:
-            raise _unsavable(f"a {name_of(type(value))} ({error})", _LEAVE_IT_OUT) from error
-        if isinstance(recipe, str) or recipe[0] is not copyreg.__newobj__:  # type: ignore[attr-defined]
+            raise _unsavable(f"{described} ({error})", _LEAVE_IT_OUT) from error
+        is_plain = recipe[0] is _NEW
+        if not is_plain and type(value).__module__.partition(".")[0] in _KNOWN_TO_SKOPS:
             self._compiled.append(value)
             return {"type": "compiled", "place": len(self._compiled) - 1}
-        (kind, *arguments), state, items, pairs = (*recipe[1:], None, None, None)[:4]
+        if isinstance(recipe, str):
+            raise _unsavable(described, _LEAVE_IT_OUT)
+        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        maker, *arguments = arguments if is_plain else (maker, *arguments)
         return {
-            "type": "object",
-            "name": self._name(kind),
+            "type": "object" if is_plain else "call",
+            "name": self._name(maker),
             "arguments": self._value(arguments),
             "state": self._value(state),
             "items": self._value(list(items or ())),
@@ -177,21 +187,26 @@ class Reader:
         for kind in {node["type"] for node in self._nodes}:
             if kind not in RECORDS and kind not in _FORM_NAMED and kind not in _PLAIN_NODES:
                 raise UnknownType(f"it holds a part of the unknown type {show(kind)}")
-        names = [node["name"] for node in self._nodes if node["type"] in ("code", "object")]
+        names, calls = self._names("code", "object"), self._names("call")
         if _COMPILED in self._unread:
             import skops.io
 
             content = self._archive.read(_COMPILED)
             refuse_packed(ZipFile(io.BytesIO(content)).infolist(), len(content))
             further = skops.io.get_untrusted_types(data=content)
-            self._trust.check([*names, *further])
+            # What skops builds would escape `_check_formulas`.
+            calls |= {name for name in further if name.startswith("statsmodels.")}
+            self._trust.check(names | set(further), calls)
             self._compiled = skops.io.loads(content, trusted=further)
         else:
-            self._trust.check(names)
+            self._trust.check(names, calls)
         root = self._value({"node": 0})
         for place, built in self._built.items():
             self._check_formulas(built, self._nodes[place].get("name", ""))
         return root
+
+    def _names(self, *types: str) -> set[str]:
+        return {node["name"] for node in self._nodes if node["type"] in types}
 
     def _value(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -213,7 +228,7 @@ class Reader:
                 return self._trust.find(node["name"])
             case "compiled":
                 return self._compiled[node["place"]]
-            case "object":
+            case "object" | "call":
                 return self._object(node, place)
             case name if name in RECORDS:
                 return self._record(name, node["fields"])
@@ -232,16 +247,17 @@ class Reader:
         return build(**{field: self._value(value) for field, value in given.items()})
 
     def _object(self, node: Node, place: int) -> Any:
-        kind = self._trust.find(node["name"])
+        maker, arguments = self._trust.find(node["name"]), self._value(node["arguments"])
+        made = maker(*arguments) if node["type"] == "call" else maker.__new__(maker, *arguments)
         # It is known before its state is, which may refer back to it.
-        made = self._built[place] = kind.__new__(kind, *self._value(node["arguments"]))
+        self._built[place] = made
         for item in self._value(node["items"]):
             made.append(item)
         for key, item in self._value(node["pairs"]):
             made[key] = item
         if (state := self._value(node["state"])) is None:
             return made
-        if hasattr(kind, "__setstate__"):
+        if hasattr(type(made), "__setstate__"):
             if node["name"].startswith("statsmodels.") and "formula" in state:
                 self._trust.check_formula(state["formula"])  # which it is about to evaluate
             made.__setstate__(state)

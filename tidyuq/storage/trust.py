@@ -1,7 +1,7 @@
 """Which classes and functions a file may name. `docs/saving.md` states the same list."""
 
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,14 +33,18 @@ CLASSES = (
     *_within("xgboost", "sklearn core.Booster callback.EarlyStopping"),
     *_within("lightgbm", "sklearn basic.Booster"),
     *_within("catboost.core", "CatBoost CatBoostClassifier CatBoostRegressor"),
-    *_within("statsmodels", "base discrete genmod miscmodels regression robust"),
+    *_within("statsmodels", "base discrete genmod miscmodels robust"),
+    *_within("statsmodels.regression", "linear_model mixed_linear_model quantile_regression"),
     "torch.nn.modules",
 )
 FUNCTIONS = (
     *_within("numpy", "mean median sum min max std var clip round nan_to_num asarray"),
     *_within("sklearn.metrics", "_classification _ranking _regression"),
     *_within("sklearn.feature_selection", "_mutual_info _univariate_selection"),
-    "sklearn.cluster._kmeans",
+    *_within("sklearn", "cluster._kmeans utils.validation.check_array"),
+    *_within(
+        "statsmodels.discrete.count_model.GenericZeroInflated", "_hessian_logit _hessian_probit"
+    ),
     "torch.nn.functional",
 )
 
@@ -72,13 +76,13 @@ class Trust:
     """For a file that this process has just written."""
 
     @classmethod
-    def of(cls, trusted: object) -> Self:
+    def of(cls, trusted: Any) -> Self:
         """From the user's `trusted`: a class, function or name, or several."""
         if trusted is None:
             return cls({})
-        is_several = isinstance(trusted, list | tuple | set | frozenset)
+        is_several = isinstance(trusted, Iterable) and not isinstance(trusted, str | type)
         given: dict[str, Any] = {}
-        for one in trusted if is_several else [trusted]:  # type: ignore[attr-defined]
+        for one in trusted if is_several else [trusted]:
             if isinstance(one, str):
                 given.setdefault(one, None)
             elif hasattr(one, "__qualname__"):
@@ -90,10 +94,10 @@ class Trust:
                 )
         return cls(given)
 
-    def check(self, names: Iterable[str]) -> None:
+    def check(self, names: Set[str], only_if_given: Set[str] = frozenset()) -> None:
         """Refuse all at once whichever are neither stated nor given, without importing them."""
-        others = {name for name in names if not self.is_blind and name not in self.given}
-        if refused := sorted(name for name in others if not _is_stated(name)):
+        others = set() if self.is_blind else {*names, *only_if_given} - self.given.keys()
+        if refused := sorted(one for one in others if one in only_if_given or not _is_stated(one)):
             raise Untrusted(*refused)
 
     def find(self, name: str) -> Any:

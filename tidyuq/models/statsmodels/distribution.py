@@ -40,19 +40,12 @@ def statsmodels_distributions(
 
 
 def _noise(fitted: FittedStatsmodels) -> float:
-    """The variance of a new row. `scale` is that of a row of weight 1."""
-    results = fitted.model
-    if fitted.weighting is not None and fitted.weighting.kind == "importance":
-        return float(np.sum(np.square(results.resid)) / results.df_resid)
-    if fitted.weighting is not None or derives_from(type(results.model), "OLS"):
-        return float(results.scale)
-    weights = np.asarray(results.model.weights, float)
-    if weights.min() != weights.max():
+    if (noise := fitted.noise) is None:
         raise TidyuqError(
             "The weights of this WLS give each row its own noise, and a new row's is not known. "
             'Ask for `type="conf_int"`, or use `int_conformal_split` with `score="normalized"`.'
         )
-    return float(results.scale / weights.max())
+    return noise
 
 
 def _prediction(fitted: FittedStatsmodels, x: Any) -> tuple[Any, Floats]:

@@ -1,5 +1,6 @@
 """statsmodels model classes and their results."""
 
+import copy
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from tidyuq._frames import Name, Table, backend_named
 from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
+from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import (
     FittedModel,
     Model,
@@ -139,6 +141,15 @@ class StatsmodelsModel(Model):
 
 
 @dataclass(frozen=True, eq=False)
+class RowFacts:
+    """What is read from a model's training rows, kept in their place."""
+
+    coefficients: Coefficients | None
+    coordinates: Coordinates | None
+    noise: float | None
+
+
+@dataclass(frozen=True, eq=False)
 class FittedStatsmodels(FittedModel):
     """A results object. A binary one gives the probability of `modelled`, by default the event."""
 
@@ -153,6 +164,20 @@ class FittedStatsmodels(FittedModel):
     has_errors: bool = True
     """False where its own standard errors take weights for what they are not."""
     has_offset: bool = False
+    facts: RowFacts | None = None
+    """Set once the results have lost their training rows."""
+
+    def for_saving(self) -> Self:
+        """Without the training rows, where statsmodels can predict without them."""
+        results = self.model
+        if not hasattr(results, "remove_data") or not _can_lose_rows(results.model):
+            return self
+        try:
+            coefficients = self.coefficients()
+        except TidyuqError:  # it has none
+            coefficients = None
+        facts = RowFacts(coefficients, self.coordinates, self.noise)
+        return replace(self, model=_without_rows(results), facts=facts)
 
     @property
     def native(self) -> Any:
@@ -202,6 +227,8 @@ class FittedStatsmodels(FittedModel):
         return probabilities
 
     def coefficients(self) -> Coefficients:
+        if self.facts is not None:
+            return self.facts.coefficients or super().coefficients()
         results = self.model
         if np.ndim(results.params) != (1 if self.multinomial_codes is None else 2):
             return super().coefficients()
@@ -250,6 +277,8 @@ class FittedStatsmodels(FittedModel):
     @property
     def coordinates(self) -> Coordinates | None:
         """What the design determines; None if that is plainly everything, or it was not kept."""
+        if self.facts is not None:
+            return self.facts.coordinates
         model = self.model.model
         if getattr(model, "exog", None) is None:
             return None
@@ -260,9 +289,48 @@ class FittedStatsmodels(FittedModel):
         return orthogonalise(np.asarray(model.exog), False).coordinates
 
     @property
+    def noise(self) -> float | None:
+        """For least squares, the variance of a new row, if all rows have the same."""
+        if self.facts is not None:
+            return self.facts.noise
+        results = self.model
+        if not derives_from(type(results.model), "WLS") or not hasattr(results, "scale"):
+            return None
+        if self.weighting is not None and self.weighting.kind == "importance":
+            return float(np.sum(np.square(results.resid)) / results.df_resid)
+        if self.weighting is not None or derives_from(type(results.model), "OLS"):
+            return float(results.scale)
+        weights = np.asarray(results.model.weights, float)  # `scale` is for a weight of 1
+        return float(results.scale / weights.max()) if weights.min() == weights.max() else None
+
+    @property
     def models_event(self) -> bool:
         """Whether a probability that it gives is the event's."""
         return self.classes is None or self.modelled in (None, self.classes.event)
+
+
+def _can_lose_rows(model: Any) -> bool:
+    """Others read their rows to predict, or to parse their formula when they are loaded."""
+    kinds = (
+        *loaded("statsmodels.regression.linear_model", "OLS", "WLS", "GLS"),
+        *loaded("statsmodels.regression.quantile_regression", "QuantReg"),
+        *loaded("statsmodels.robust.robust_linear_model", "RLM"),
+        *loaded("statsmodels.genmod.generalized_linear_model", "GLM"),
+        *loaded("statsmodels.discrete.discrete_model", "Logit", "Probit", "MNLogit"),
+        *loaded("statsmodels.discrete.discrete_model", "Poisson", "NegativeBinomial"),
+    )
+    return type(model) in kinds and not hasattr(model, "formula") and model.endog is not None
+
+
+def _without_rows(results: Any) -> Any:
+    copied = copy.deepcopy(results)
+    getattr(copied, "scale", None)  # which is cached, since `get_prediction` reads it
+    copied.remove_data()
+    for name in vars(copied.model).keys() & {"offset", "wendog"}:  # which it overlooks
+        setattr(copied.model, name, None)
+    # Discrete models count their parameters by its columns.
+    copied.model.exog = results.model.exog[:0].copy()
+    return copied
 
 
 def inflation_inputs(model: Any, x: Any) -> dict[str, Floats]:
