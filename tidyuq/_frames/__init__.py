@@ -18,7 +18,7 @@ from tidyuq._frames.backend import (
 )
 from tidyuq._frames.groups import Groups, group_rows, refuse_mixture, repeated_rows
 from tidyuq._frames.labels import Labels, label_text
-from tidyuq._frames.screening import complete_rows, refuse_misread
+from tidyuq._frames.screening import complete_rows, in_formula, refuse_misread, warn_of_lookalikes
 from tidyuq._frames.table import Table, as_names
 
 __all__ = [
@@ -36,10 +36,12 @@ __all__ = [
     "backend_named",
     "complete_rows",
     "group_rows",
+    "in_formula",
     "is_frame",
     "label_text",
     "named_numbers",
     "refuse_misread",
     "refuse_mixture",
     "repeated_rows",
+    "warn_of_lookalikes",
 ]

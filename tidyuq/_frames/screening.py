@@ -1,6 +1,7 @@
 """Screening data before use: rows with missing values, and columns misread from a file."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -41,15 +42,19 @@ def complete_rows(missing: Mapping[Name, Bools], n_rows: int) -> Bools:
     return complete
 
 
-def refuse_misread(table: Table, name: Name, *, allow_codes: bool = False) -> None:
+def refuse_misread(
+    table: Table, name: Name, *, allow_codes: bool = False, is_term: bool = False
+) -> None:
     """Raise if a text column that would be used as categories plainly holds numbers or dates.
 
     It also refuses categories that differ only by surrounding spaces.
 
-    With `allow_codes`, any number of distinct whole numbers or dates may be categories.
+    With `allow_codes`, any number of distinct whole numbers or dates may be categories. A
+    column that `is_term` of a formula has a further remedy.
     """
     if table.kind(name) != "text":
         return
+    remedy = f"write `factor({in_formula(name)})` or " * is_term + "give it a categorical dtype"
     texts = table.labels(name).names
     sample = texts[:: max(1, len(texts) // 200)]
     are_many = len(texts) > _MOST_CODES and not allow_codes
@@ -60,29 +65,63 @@ def refuse_misread(table: Table, name: Name, *, allow_codes: bool = False) -> No
 
     if dates := mostly(_DATE):
         if are_many:
-            raise _misread(name, "dates", dates[0])
+            raise _misread(name, "dates", dates[0], remedy)
     elif any("." in text or "," in text for text in mostly(_NUMBER)) or (
         are_many and mostly(_NUMBER, _WITH_UNIT)
     ):
         # Show a value that kept the CSV reader from parsing the column as numbers.
         culprit = next((text for text in texts if not _PLAIN_NUMBER.fullmatch(text)), texts[0])
-        raise _misread(name, "numbers", culprit)
+        raise _misread(name, "numbers", culprit, remedy)
     if not allow_codes or len(texts) <= _MOST_CODES:  # free text may differ by a space
-        _refuse_stray_spaces(name, texts)
+        _refuse_stray_spaces(name, texts, remedy)
 
 
-def _refuse_stray_spaces(name: Name, texts: list[str]) -> None:
+def _refuse_stray_spaces(name: Name, texts: list[str], remedy: str) -> None:
     known = set(texts)
     for text in texts:
         if text.strip() != text and text.strip() in known:
             raise TidyuqError(
                 f"Column {show(name)} holds both {show(text.strip())} and {show(text)}. Strip the "
-                "spaces or, if they are different categories, give it a categorical dtype."
+                f"spaces or, if they are different categories, {remedy}."
             )
 
 
-def _misread(name: Name, kind: str, example: str) -> TidyuqError:
+def _misread(name: Name, kind: str, example: str, remedy: str) -> TidyuqError:
     return TidyuqError(
         f"Column {show(name)} holds {kind} read as text; one value is {show(example)}. Convert it "
-        f"to {kind} or, if they are categories, give it a categorical dtype."
+        f"to {kind} or, if they are categories, {remedy}."
+    )
+
+
+def in_formula(name: Name) -> str:
+    """A column's name as a formula must spell it."""
+    return str(name) if re.fullmatch(r"[^\W\d][\w.]*", str(name)) else f"`{name}`"
+
+
+def warn_of_lookalikes(table: Table, name: Name) -> None:
+    """Warn if a text column has levels that differ only by case or by Unicode form."""
+    if table.kind(name) != "text":
+        return
+    texts, first = table.labels(name).names, dict[str, str]()
+    whole = "\0".join(texts)
+    if (folded := unicodedata.normalize("NFKC", whole).casefold()) == whole:
+        return
+    keys = folded.split("\0")
+    if len(keys) != len(texts) or len(set(keys)) == len(keys):
+        return
+    pairs = [
+        (other, text)
+        for key, text in zip(keys, texts, strict=True)
+        if (other := first.setdefault(key, text)) is not text
+    ]
+    one, other = pairs[0]
+    found = f"{show(one)} and {show(other)}, which differ only by case"
+    if one.casefold() != other.casefold():  # they may look the same on screen
+        found = (
+            f"{show(one)} and {show(other)}, which differ only by Unicode form ({one!a}, {other!a})"
+        )
+    more = f", and {counted(len(pairs) - 1, 'more such pair')}" * (len(pairs) > 1)
+    warn(
+        f"Column {show(name)} holds both {found}{more}. They count as different levels. Spell them "
+        "alike or, if they are different, give the column a categorical dtype."
     )

@@ -13,7 +13,7 @@ from tidyuq._core.arrays import take_rows
 from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames import Backend, Name, Table
+from tidyuq._frames import Backend, Name, Table, warn_of_lookalikes
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,8 @@ class Encoded:
     """
     unseen: dict[Name, tuple[Bools, list[Any]]] = field(default_factory=dict)
     """For each column that has unseen levels, where and which."""
-    lacks_offset: Bools | None = None
-    """The rows whose offset is missing, if there are any. No model takes those."""
+    incomplete: Bools | None = None
+    """Any rows that lack a value which even a model that accepts missing ones needs: an offset."""
 
     def __len__(self) -> int:
         return len(self.x) if isinstance(self.x, Table) else int(self.x.shape[0])
@@ -50,7 +50,7 @@ class Encoded:
         """The rows that a model can predict."""
         masks = [mask for mask, _ in self.unseen.values()]
         masks += [] if accepts_missing else list(self.missing.values())
-        masks += [] if self.lacks_offset is None else [self.lacks_offset]
+        masks += [] if self.incomplete is None else [self.incomplete]
         return ~np.logical_or.reduce(masks) if masks else np.ones(len(self), bool)
 
 
@@ -72,6 +72,15 @@ class Encoder(ABC):
         return False
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the input is a SciPy `csr_array`."""
+        return False
+
+    def absorbable(self, n_rows: int) -> range:
+        """For a fit on so many rows of a sparse input, the dummies that it need not expand."""
+        raise NotImplementedError
+
+    @property
     def learns(self) -> bool:
         """Whether it must `learn` from each analysis set."""
         return False
@@ -85,8 +94,10 @@ class Encoder(ABC):
         """This encoder with its means, knots and the like taken from these rows."""
         return self
 
-    def check_comparisons(self, table: Table) -> None:  # noqa: B027
-        """Raise or warn if a term compares a column with text that it cannot hold."""
+    def check_comparisons(self, table: Table) -> None:
+        """Raise or warn of text that seems misspelt: among a column's levels, or in a term."""
+        for name in self.columns:
+            warn_of_lookalikes(table, name)
 
     @property
     def columns_of_terms(self) -> list[frozenset[Name]]:
@@ -97,6 +108,11 @@ class Encoder(ABC):
     def categories(self) -> set[Name]:
         """The columns that it codes as categories, whatever their dtype."""
         return set()
+
+    @property
+    def levels(self) -> Mapping[Name, Sequence[str]]:
+        """For each column in which it finds unseen levels, the known ones."""
+        return {}
 
     @property
     def dummies(self) -> list[Ints]:

@@ -13,13 +13,21 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table, refuse_misread
 from tidyuq.formula.comparisons import column_and_text, compare_with_text
-from tidyuq.formula.parse import Factor
+from tidyuq.formula.parse import CLUSTERS, Factor
 
 State = dict[str, Any]
 """What a function learnt from the analysis rows. It fills an empty one, and reuses a full one."""
 
 CATEGORY_MARKERS = ("factor", "as_factor", "C", "relevel")
 _MOST_COLUMNS = 1000
+
+# What to write for the functions of R's packages.
+_INSTEAD = {
+    **dict.fromkeys(("s", "te", "rcs", "lo"), "For a smooth curve, write `ns(x, df=4)`."),
+    **dict.fromkeys(("cluster", "Error"), CLUSTERS),
+    "interaction": "For the combinations of categories, write `a:b`.",
+    "ordered": "Write `factor(x)`.",
+}
 
 _UFUNCS = "log log2 log10 log1p exp expm1 sqrt square abs sign sin cos tan tanh floor ceil"
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -73,12 +81,30 @@ def _poly(state: State, x: Floats, degree: int = 1, raw: bool = False) -> Floats
 
 def _knots(state: State, x: Floats, inner: int, knots: Sequence[float] | float | None) -> Floats:
     """The boundary and inner knots, placed at quantiles as in R."""
-    if not state:
-        chosen = np.quantile(x, np.linspace(0, 1, inner + 2)) if knots is None else knots
-        state["knots"] = np.unique(np.r_[x.min(), chosen, x.max()])
-        if knots is None and len(state["knots"]) < inner + 2:
-            raise ValueError("ties put two knots at one value; use a lower df or give knots")
+    if not state and knots is None:
+        state["knots"] = _untied(np.quantile(x, np.linspace(0, 1, inner + 2)), x)
+    elif not state:
+        state["knots"] = np.unique(np.r_[x.min(), knots, x.max()])
     return np.asarray(state["knots"])
+
+
+def _untied(knots: Floats, x: Floats) -> Floats:
+    """Knots that ties have put at one value move on to the next values of `x`."""
+    if (np.diff(knots) > 0).all():
+        return knots
+    values = np.unique(x)
+    if len(values) < len(knots):
+        raise ValueError(
+            f"its {len(knots)} knots need as many distinct values, and there are {len(values)}; "
+            "use a lower df"
+        )
+    for at in range(1, len(knots) - 1):
+        if knots[at] <= knots[at - 1]:
+            knots[at] = values[min(values.searchsorted(knots[at - 1], "right"), len(values) - 1)]
+    for at in range(len(knots) - 2, 0, -1):  # those that have run into the last one
+        if knots[at] >= knots[at + 1]:
+            knots[at] = values[values.searchsorted(knots[at + 1]) - 1]
+    return knots
 
 
 def _b_spline(
@@ -202,7 +228,7 @@ def evaluate(factor: Factor, table: Table, states: States) -> Floats:
 def _holds_categories(table: Table, name: Name) -> bool:
     kind = table.kind(name)
     if kind == "text":
-        refuse_misread(table, name)
+        refuse_misread(table, name, is_term=True)
     if kind == "other":
         raise TidyuqError(
             f"Column {show(name)} holds neither numbers, dates nor categories. Convert it, or "
@@ -255,9 +281,10 @@ class _Evaluator:
     def _call(self, call: ast.Call) -> Any:
         name, known = _function_name(call), (*ELEMENTWISE, *SUMMARIES, *LEARNERS)
         if name not in known:
+            usual = f"{suggest(name, known)} Or compute the column beforehand."
             raise TidyuqError(
                 f"The term {show(self.factor.label)} calls {show(name)}, which formulas do not "
-                f"have. {suggest(name, known)} Or compute the column beforehand."
+                f"have. {_INSTEAD.get(name, usual)}"
             )
         owner = call.func.value if isinstance(call.func, ast.Attribute) else None
         from_numpy = isinstance(owner, ast.Name) and owner.id == "np"

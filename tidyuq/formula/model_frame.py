@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
-from tidyuq._frames import Name, Table, refuse_misread
+from tidyuq._frames import Name, Table, refuse_misread, warn_of_lookalikes
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
 from tidyuq.formula.training_rows import TrainingRows
 from tidyuq.predictions import (
@@ -129,6 +129,7 @@ def outcome_of(
             "regression model."
         )
     refuse_misread(table, name, allow_codes=mode is not None)
+    warn_of_lookalikes(table, name)
     labels = table.labels(name)
     refuse_measurements(name, labels.present(), "outcome", "Use a regression model.")
     names = labels[usable].present_names()

@@ -32,6 +32,16 @@ _PRINTED = {" ** ": "^", " and ": " & ", " or ": " | ", "not ": "!", "as_": "as.
 # formulaic rewrites the code that it reads, so names and quoted text pass through it disguised.
 _ALIAS = re.compile(r"\bv_(\d+)\b")
 _DISGUISE = re.compile(r"\bv_(?P<column>\d+)\b|\bt_(?P<text>[0-9a-f]*)\b")
+_OF_COUNTS = (
+    " For counts of successes and failures, give each kind a row of its own, and fit with "
+    '`weights=tq.frequency_weights("n")`.'
+)
+
+CLUSTERS = (
+    "To give each group its own intercept, write `+ factor(id)`. To allow for clusters in "
+    'intervals, use `tq.group_bootstraps(data, "id")` or `tq.reg_intervals(..., group="id")`. For '
+    "random effects, fit statsmodels' MixedLM and wrap it with `tq.prefit`."
+)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,7 @@ class Formula:
             raise TidyuqError(
                 f"The formula {show(text)} must read `outcome ~ predictors`. The outcome is one "
                 f"column, perhaps inside one of {listing(TRANSFORMS)}. Put backticks around a name "
-                "with spaces or symbols."
+                "with spaces or symbols." + _OF_COUNTS * text.lstrip().startswith("cbind(")
             )
         return cls(text, match["word"] or match["quoted"], match["call"], match["right"])
 
@@ -118,7 +128,12 @@ class Formula:
                 "terms. Lower the degree of its interactions, or cross fewer columns."
             ) from None
         except Exception as error:
-            reason = _undisguised(str(error).partition("\n")[0].replace("`or`", "`|`"), table)
+            if _has_bare_bar(safe):
+                raise TidyuqError(
+                    f"The formula {show(self.text)} has a `|`, as lme4 and fixest have for groups. "
+                    f"{CLUSTERS} For a logical or, write `I(a | b)`."
+                ) from None
+            reason = _undisguised(str(error).partition("\n")[0], table)
             raise TidyuqError(
                 f"The formula {show(self.text)} cannot be read: {reason} Join terms with +, -, :, "
                 "*, / and ^, and put arithmetic inside I()."
@@ -166,6 +181,17 @@ class Formula:
             f"`{table.argument}`. {suggest(name, table.names)} Put backticks around a name with "
             "spaces or symbols."
         )
+
+
+def _has_bare_bar(code: str) -> bool:
+    """Whether an "or" stands outside every function's brackets."""
+    is_call: list[bool] = []
+    for token in re.findall(r"\bor\b|\w*\(|\)", code):
+        if token == "or" and not any(is_call):
+            return True
+        if token != "or":
+            is_call = is_call[:-1] if token == ")" else [*is_call, token != "("]
+    return False
 
 
 def _factor(source: str, table: Table) -> Factor:

@@ -12,6 +12,8 @@ from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats
+from tidyuq._frames import is_frame
+from tidyuq._linear.absorbed import AbsorbedSolution, LevelCoordinates
 from tidyuq._linear.basis import Coordinates, linear_predictor
 from tidyuq._linear.families import Family, Gaussian, Poisson
 from tidyuq._linear.solutions import Solution
@@ -189,7 +191,7 @@ def require_residual_df(residual_df: float) -> None:
 
 
 def linear_distributions(
-    solution: Solution, family: Family, *, of_mean: bool
+    solution: Solution | AbsorbedSolution, family: Family, *, of_mean: bool
 ) -> DistributionOfRows | None:
     """Student's t for least squares. For other families, the mean's is Wald's on the link scale."""
     if not of_mean and not isinstance(family, Gaussian | Poisson):
@@ -199,7 +201,7 @@ def linear_distributions(
     return partial(_from_solution, solution, family, of_mean)
 
 
-def undetermined(coordinates: Coordinates, x: Floats) -> Bools:
+def undetermined(coordinates: Coordinates | LevelCoordinates, x: Floats) -> Bools:
     """The rows whose prediction is arbitrary, with a warning that counts them."""
     rows = ~coordinates.determines(x)
     if rows.any():
@@ -211,11 +213,13 @@ def undetermined(coordinates: Coordinates, x: Floats) -> Bools:
     return rows
 
 
-def _from_solution(solution: Solution, family: Family, of_mean: bool, x: Any) -> Distribution:
-    x = np.asarray(x, float)
-    eta, variances = np.empty((2, len(x)))
+def _from_solution(
+    solution: Solution | AbsorbedSolution, family: Family, of_mean: bool, x: Any
+) -> Distribution:
+    x = np.asarray(x, float) if is_frame(x) else x
+    eta, variances = np.empty((2, x.shape[0]))
     rank = solution.coordinates.rank
-    for rows in blocks(len(x), rank, max(2 * CACHE_CELLS, rank**2)):
+    for rows in blocks(len(eta), rank, max(2 * CACHE_CELLS, rank**2)):
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
         variances[rows] = solution.variances(x[rows])
     variances[undetermined(solution.coordinates, x)] = np.nan

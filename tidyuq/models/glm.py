@@ -7,6 +7,7 @@ from functools import partial
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
+from tidyuq._linear.absorbed import AbsorbedRegression, AbsorbedSolution
 from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Binomial, Family, Gaussian, Poisson
 from tidyuq._linear.regression import Regression
@@ -48,13 +49,17 @@ class Glm(Model, Pipeable):
         return True
 
     @property
+    def accepts_sparse(self) -> bool:
+        return True
+
+    @property
     def parameter_names(self) -> list[str]:
         return []
 
     def __repr__(self) -> str:
         return self.name
 
-    def _regression(self, training: TrainingSet) -> Regression:
+    def _outcomes(self, training: TrainingSet) -> Floats:
         y = training.events(self.name) if self.mode == "classification" else training.y
         if isinstance(self.likelihood, Poisson) and y.min() < 0:
             raise TidyuqError(
@@ -62,12 +67,25 @@ class Glm(Model, Pipeable):
             )
         if not training.coefficient_names:
             raise TidyuqError("The formula has neither terms nor an intercept. Add one.")
+        return y
+
+    def _regression(self, training: TrainingSet) -> Regression:
+        y = self._outcomes(training)
         return Regression(
             training.x, y, self.likelihood, training.intercept, has_offset=training.has_offset
         )
 
+    def _solution(self, training: TrainingSet) -> Solution | AbsorbedSolution:
+        if training.encoder is None or not training.encoder.is_sparse:
+            return solve_weighted(self._regression(training), training)
+        y, dummies = self._outcomes(training), training.encoder.absorbable(len(training.y))
+        absorbed = AbsorbedRegression(
+            training.x, y, self.likelihood, training.intercept, dummies, training.has_offset
+        )
+        return solve_weighted(absorbed, training)
+
     def fit(self, training: TrainingSet) -> FittedGlm:
-        solution = solve_weighted(self._regression(training), training)
+        solution = self._solution(training)
         if not solution.converged:
             warn(NO_MAXIMUM)
         return FittedGlm(self, training.coefficient_names, training.outcome, solution)
@@ -86,7 +104,7 @@ class FittedGlm(FittedModel, Pipeable):
     specification: Glm
     names: list[str]
     outcome: Outcome
-    solution: Solution
+    solution: Solution | AbsorbedSolution
 
     @property
     def family(self) -> OutcomeFamily:

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
-from tidyuq._frames import Table
-from tidyuq._linear.basis import linear_predictor
-from tidyuq._linear.families import Gaussian
+from tidyuq._linear.absorbed import AbsorbedSolution
+from tidyuq._linear.families import Family, Gaussian
 from tidyuq._linear.permuted import Permuted
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution, Solutions
@@ -49,8 +48,8 @@ class LinearSolver:
         regression_of: Callable[[TrainingSet], Regression | None],
         as_model: Callable[[Solution], FittedModel] | None = None,
     ) -> Self | None:
-        """None unless all splits share one numeric design."""
-        if frame.encoder.learns or isinstance(frame.encoded.x, Table):
+        """None unless all splits share one dense design."""
+        if frame.encoder.learns or not isinstance(frame.encoded.x, np.ndarray):
             return None
         rows = np.flatnonzero(frame.usable)
         x = frame.encoded.x if frame.usable.all() else frame.encoded.rows(rows)
@@ -225,7 +224,22 @@ class LinearSolver:
         return Solutions.joined(parts)
 
 
-def solve_weighted(regression: Regression, training: TrainingSet) -> Solution:
+class _Solvable[S](Protocol):
+    """A regression, dense or absorbed, whose fits are an `S`."""
+
+    @property
+    def family(self) -> Family: ...
+
+    def solve(self, weights: Floats | None = None) -> S: ...
+
+    def with_sandwich(self, solution: S, weights: Floats) -> S: ...
+
+    def residuals(self, coefficients: Floats) -> Floats: ...
+
+
+def solve_weighted[S: (Solution, AbsorbedSolution)](
+    regression: _Solvable[S], training: TrainingSet
+) -> S:
     """One fit, with the standard errors and the noise that suit its kind of weights."""
     if training.weights is None or not training.needs_sandwich:
         return regression.solve(training.weights)
@@ -233,14 +247,12 @@ def solve_weighted(regression: Regression, training: TrainingSet) -> Solution:
     return _as_weighted(regression.solve(weights), regression, weights, training.weighting)
 
 
-def _as_weighted(
-    solution: Solution, regression: Regression, weights: Floats, weighting: Weights | None
-) -> Solution:
+def _as_weighted[S: (Solution, AbsorbedSolution)](
+    solution: S, regression: _Solvable[S], weights: Floats, weighting: Weights | None
+) -> S:
     solution = regression.with_sandwich(solution, weights)
     steers_only = weighting is not None and weighting.kind == "importance"
     if not steers_only or not isinstance(regression.family, Gaussian) or solution.residual_df < 0.5:
         return solution
-    errors = regression.y - linear_predictor(
-        regression.x, solution.coefficients, regression.intercept
-    )
+    errors = regression.residuals(solution.coefficients)
     return replace(solution, dispersion=float(errors @ errors) / solution.residual_df)

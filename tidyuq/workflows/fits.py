@@ -160,7 +160,7 @@ class Fits(ABC):
     def _terms_without_rows(self) -> dict[str, Bools]:
         """For each dummy and the intercept, which splits lack its level or its reference level."""
         frame = self.frame
-        x, lost = np.asarray(frame.encoded.x), {INTERCEPT: np.zeros(len(self), bool)}
+        x, lost = frame.encoded.in_place, {INTERCEPT: np.zeros(len(self), bool)}
         for columns in frame.encoder.dummies:
             numbers = np.arange(len(columns) + 1)
             codes = np.nan_to_num(x[:, columns] @ numbers[1:]).astype(np.intp)
