@@ -196,6 +196,9 @@ class Regression:
             dispersion = squares / residual_df if residual_df > 0 else np.nan
         return Solution(coefficients, coordinates, information, dispersion, residual_df, True)
 
+    def residuals(self, coefficients: Floats) -> Floats:
+        return self.y - self.family.mean(linear_predictor(self.x, coefficients, self.intercept))
+
     def with_sandwich(self, solution: Solution, weights: Floats) -> Solution:
         """With White's HC1 covariance, for positive weights with a mean of 1 that are no counts.
 
@@ -203,8 +206,8 @@ class Regression:
         """
         if not solution.converged or solution.residual_df < 0.5:
             return solution
-        mean = self.family.mean(linear_predictor(self.x, solution.coefficients, self.intercept))
-        scores = solution.coordinates.project(self.x) * (weights * (self.y - mean))[:, None]
+        residuals = self.residuals(solution.coefficients)
+        scores = solution.coordinates.project(self.x) * (weights * residuals)[:, None]
         root = solution.covariance @ np.transpose(np.linalg.qr(scores, mode="r"))
         return replace(solution, sandwich=root * np.sqrt(len(weights) / solution.residual_df))
 
@@ -299,7 +302,7 @@ class Regression:
         closed = slack > 1e-6
         if len(huge := self._huge_outcomes) == 1:
             closed &= rows != huge[0]
-        residuals = (self.y - linear_predictor(self.x, full.coefficients, self.intercept))[rows]
+        residuals = self.residuals(full.coefficients)[rows]
         shifts = influences * (residuals / np.where(closed, slack, 1))[:, None]
         fits = Solutions(
             full.coefficients - shifts @ full.coordinates.to_coefficients.T,

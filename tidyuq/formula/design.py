@@ -116,6 +116,7 @@ class Design(Encoder):
     offsets: tuple[Factor, ...] = ()
     sparsity: Sparsity = "never"
     """Unless it is "never", the matrix is a `csr_array`."""
+    averages_unseen: bool = False
 
     @classmethod
     def of(cls, terms: Terms, table: Table, usable: Bools, sparsity: Sparsity = "never") -> Self:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import compress
 from typing import Any, Self
@@ -33,6 +33,8 @@ class Encoded:
     """For each column that has unseen levels, where and which."""
     incomplete: Bools | None = None
     """Any rows that lack a value which even a model that accepts missing ones needs: an offset."""
+    source: tuple[Encoder, Table] | None = None
+    """What it was made by and from, if rows with unseen levels are to get the known ones' mean."""
 
     def __len__(self) -> int:
         return len(self.x) if isinstance(self.x, Table) else int(self.x.shape[0])
@@ -61,10 +63,23 @@ class Encoder(ABC):
     terms: tuple[str, ...]
     """The names of the model's inputs."""
     intercept: bool
+    averages_unseen: bool = False
+    """Whether the workflow has `unseen="typical"`."""
 
     @abstractmethod
     def encode(self, table: Table) -> Encoded:
         """The model's input for every row."""
+
+    def encode_new(self, table: Table) -> Encoded:
+        """`encode`, with what `fill_typical` needs where that applies."""
+        encoded = self.encode(table)
+        if not (self.averages_unseen and encoded.unseen) or encoded.unseen.keys() - self.levels:
+            return encoded
+        return replace(encoded, source=(self, table.select(self.columns)))
+
+    def averaging_unseen(self) -> Self:
+        """This encoder under `unseen="typical"`."""
+        return replace(self, averages_unseen=True)  # type: ignore[type-var]
 
     @property
     def has_offset(self) -> bool:
@@ -130,6 +145,7 @@ class RawColumns(Encoder):
     intercept: bool = True
     takes_missing: frozenset[Name] = frozenset()
     """The columns in which the model takes missing values."""
+    averages_unseen: bool = field(default=False, kw_only=True)
 
     @property
     def takes_all_missing(self) -> bool:
@@ -164,15 +180,16 @@ def rows_of(x: Any, rows: Ints | None) -> Any:
 
 
 def warn_of_unseen(encoded: Encoded) -> None:
-    """One warning that names each column's unseen levels."""
+    """One warning that names each column's unseen levels, unless they get the known ones' mean."""
     found = [
         f"column {show(name)} has {listing(levels)} in {counted(int(mask.sum()), 'row')}"
         for name, (mask, levels) in encoded.unseen.items()
     ]
-    if found:
+    if found and encoded.source is None:
         warn(
             f"Rows with a level that the model has not seen get missing predictions: "
-            f"{'; '.join(found)}. Merge such levels into known ones, or refit with them."
+            f"{'; '.join(found)}. Merge such levels into known ones, refit with them, or "
+            'give the workflow `unseen="typical"`.'
         )
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tidyuq._core.checks import check_instance, listing, show
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._frames import AnyFrame, Backend, NewData, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.training_rows import TrainingRows
+from tidyuq.formula.typical import fill_typical
 from tidyuq.models.coefficients import Coefficients, event_of
 from tidyuq.models.protocol import FittedModel
 from tidyuq.predictions import (
@@ -97,15 +99,51 @@ class FittedWorkflow:
         return Predictions(self.outcome, unknown, estimates, table=frame.table, rows=rows)
 
     def encode(self, table: Table) -> Encoded:
-        """New rows as the model's input, with a warning if a category is unseen."""
-        encoded = self.encoder.encode(table)
+        """New rows as the model's input, with a warning if an unseen level has no prediction."""
+        encoded = self.encoder.encode_new(table)
         warn_of_unseen(encoded)
         return encoded
+
+    def encode_known(self, table: Table) -> Encoded:
+        """`encode`, for results that are no mean, and so are missing at any unseen level."""
+        encoded = self.encode(table)
+        if encoded.source is not None:
+            warn(
+                f"This method gives nothing at unseen levels of {listing(encoded.unseen)}, "
+                'even with `unseen="typical"`. For their intervals, use `int_conformal_cv`.'
+            )
+        return replace(encoded, source=None)
 
     def estimates(
         self, encoded: Encoded, types: Collection[PredictionType], rows: Ints | None = None
     ) -> Estimates:
         """Predictions on the model's scale for all rows, or for `rows`."""
+        found = self._at_known_levels(encoded, types, rows)
+        if encoded.source is None:
+            return found
+        for kind in types:
+            if kind != "class":
+                fill_typical(found[kind], encoded, partial(self._one_type, kind), rows)
+            elif (lacking := found[kind] < 0).any():
+                (shares,) = self.outcome.missing_estimates(["prob"], len(lacking)).values()
+                fill_typical(shares, encoded, self._shares_of_classes, rows)
+                found[kind][lacking] = self.outcome.estimates(shares[lacking])[kind]
+        return found
+
+    def _one_type(self, kind: PredictionType, encoded: Encoded) -> Floats:
+        return self._at_known_levels(encoded, [kind])[kind]
+
+    def _shares_of_classes(self, encoded: Encoded) -> Floats:
+        """The probabilities or, from a model that has none, its votes."""
+        if "prob" in self.types:
+            return self._one_type("prob", encoded)
+        assert isinstance(self.outcome, Classes)
+        codes = self._one_type("class", encoded)[:, None]
+        return np.where(codes < 0, np.nan, codes == np.arange(len(self.outcome)))
+
+    def _at_known_levels(
+        self, encoded: Encoded, types: Collection[PredictionType], rows: Ints | None = None
+    ) -> Estimates:
         possible = encoded.predictable(self.accepts_missing)
         if rows is None and len(encoded) and possible.all():
             return self._predicted(encoded.rows(), types)
@@ -138,11 +176,13 @@ class FittedWorkflow:
         values = np.full((count, len(encoded)), np.nan)
         if len(rows):
             values[:, rows] = compute(encoded.rows(rows))
-        return values
+        return fill_typical(
+            values.T, encoded, lambda known: self.where_predictable(known, count, compute).T
+        ).T
 
     def details(self, table: Table, kind: str) -> AnyFrame:
         """One of the model's further types of prediction."""
-        encoded = self.encode(table)
+        encoded = self.encode_known(table)
         possible = encoded.predictable(self.accepts_missing)
         blocks = []
         for detail in self.fitted.details(encoded.rows(np.flatnonzero(possible)), kind):

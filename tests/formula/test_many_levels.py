@@ -1,0 +1,165 @@
+"""Sparse and absorbed designs, against the dense ones that they stand in for."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LinearRegression, Ridge
+from support import values
+
+import tidyuq as tq
+from tidyuq.formula import design
+
+pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
+
+
+def postcodes(n, n_levels, seed=0):
+    random = np.random.default_rng(seed)
+    codes, (x, effects) = random.integers(n_levels, size=n), random.normal(size=(2, n))
+    eta = 0.5 * x + 0.5 * effects[codes]
+    years = random.uniform(2, 9, n)
+    return pd.DataFrame(
+        {
+            "x": x,
+            "zip": np.char.add("z", codes.astype(str)),
+            "g": random.choice(list("abc"), n),
+            "income": 1e5 * np.exp(effects[codes + 1]),
+            "day": 2e4 + random.integers(30, size=n),
+            "years": years,
+            "w": random.integers(1, 4, n),
+            "y": eta + random.normal(size=n),
+            "count": random.poisson(years * np.exp(eta)),
+            "event": (eta + random.logistic(size=n) > 0).astype(int),
+        }
+    )
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """A function's result with a dense design, and with a sparse one."""
+
+    def run(compute):
+        dense = compute()
+        with monkeypatch.context() as patch:
+            patch.setattr(design, "_ALWAYS_SPARSE", 5)
+            return dense, compute()
+
+    return run
+
+
+def summary(fit, data):
+    table = tq.tidy(fit)
+    means = tq.int_analytic(fit, type="conf_int").predict(data).select_dtypes("number")
+    return np.r_[table.estimate, table["std.error"], table["p.value"], means.to_numpy().ravel()]
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [None, tq.frequency_weights("w"), tq.sampling_weights("w"), tq.importance_weights("w")],
+)
+@pytest.mark.parametrize(
+    ("formula", "model"),
+    [
+        ("y ~ x + zip + g * day", tq.linear_reg()),
+        ("y ~ zip", tq.linear_reg()),
+        ("y ~ 0 + zip + x", tq.linear_reg()),
+        ("y ~ 0 + g + zip + ns(x, df=2)", tq.linear_reg()),
+        ("y ~ x + g:zip", tq.linear_reg()),
+        ("y ~ x * zip + offset(years)", tq.linear_reg()),
+        ("y ~ x + income + zip", tq.linear_reg()),
+        ("count ~ x + zip + offset(log(years))", tq.poisson_reg()),
+        ("event ~ zip + x + g", tq.logistic_reg()),
+    ],
+)
+def test_an_absorbed_fit_is_the_dense_fit(both, formula, model, weights):
+    data = postcodes(400, 12)
+    dense, sparse = both(lambda: tq.workflow(formula, model).fit(data, weights=weights))
+    assert type(dense.model.solution) is not type(sparse.model.solution)
+    new = data.head(30).assign(x=data.x + 1)
+    np.testing.assert_allclose(summary(sparse, new), summary(dense, new), rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + zip", "y ~ 0 + zip + x", "y ~ scale(x) + zip"])
+@pytest.mark.parametrize("model", [tq.linear_reg(), Ridge(tol=1e-12)], ids=["built in", "ridge"])
+def test_resamples_that_lack_levels_agree_with_the_dense_ones(both, frame, formula, model):
+    data = frame(postcodes(60, 25))
+
+    def resampled():
+        fits = tq.fit_resamples(tq.bootstraps(data, 12, seed=1), tq.workflow(formula, model))
+        bounds = tq.int_pctl(fits)
+        return np.r_[
+            values(tq.collect_predictions(fits), ".pred"),
+            values(bounds, ".n"),
+            values(bounds, ".upper"),
+            values(tq.int_boot_conf(fits).predict(data), ".pred_upper"),
+        ]
+
+    np.testing.assert_allclose(*both(resampled), atol=1e-6)
+
+
+def test_a_level_with_no_counts_leaves_the_other_terms_right(both):
+    data = postcodes(400, 12)
+    data.loc[data.zip == "z5", "count"] = 0
+
+    def fitted():
+        with pytest.warns(tq.TidyuqWarning, match="no maximum"):
+            fit = tq.workflow("count ~ x + zip + offset(log(years))", tq.poisson_reg()).fit(data)
+        table = tq.tidy(fit).set_index("term")
+        assert table["std.error"]["zip[T.z5]"] > 1000
+        others = table.drop("zip[T.z5]")
+        return np.r_[others.estimate, others["std.error"], fit.predict(data)[".pred"]]
+
+    np.testing.assert_allclose(*both(fitted), atol=1e-6)
+
+
+def test_rows_with_gaps_or_new_levels_are_missing_in_a_sparse_design(both, frame):
+    data = postcodes(200, 12)
+    new = frame(data.head(4).assign(x=[0, np.nan, 0, 0], zip=["z1", "z1", None, "new"]))
+    for model in (tq.linear_reg(), RandomForestRegressor(2)):
+        _, found = both(
+            lambda model=model: tq.workflow("y ~ x + zip", model).fit(data).predict(new)
+        )
+        assert np.isnan(values(found, ".pred")).tolist() == [False, True, True, True]
+
+
+@pytest.mark.parametrize("model", [tq.linear_reg(), LinearRegression(), Ridge()], ids=str)
+def test_thousands_of_levels_take_little_memory(frame, model, tmp_path):
+    data = postcodes(30_000, 3000)
+    tracemalloc.start()
+    fit = tq.workflow("y ~ x + zip", model).fit(frame(data))
+    tq.fit_resamples(tq.vfold_cv(frame(data), 2, seed=1), tq.workflow("y ~ x + zip", model))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 72e6  # a tenth of the dense matrix
+
+    within = data[["x", "y"]] - data.groupby("zip")[["x", "y"]].transform("mean")
+    slope = (within.x @ within.y) / (within.x @ within.x)
+    assert values(tq.tidy(fit), "estimate")[1] == pytest.approx(slope, abs=2e-3)
+    tq.save(fit, tmp_path / "fit.tq")
+    assert tq.load(tmp_path / "fit.tq").predict(data).equals(fit.predict(data))
+
+
+def test_an_identifier_is_refused_at_once_unless_it_is_asked_for(frame):
+    data = frame({"y": np.arange(3000.0), "case id": [f"p{at}" for at in range(3000)]})
+    start = time.process_time()
+    with pytest.raises(tq.TidyuqError, match=r'"case id".*identifier.*factor\(`case id`\)'):
+        tq.workflow("y ~ .", tq.linear_reg()).fit(data)
+    assert time.process_time() - start < 1
+    fit = tq.workflow("y ~ factor(`case id`)", tq.linear_reg()).fit(data)
+    assert values(fit.predict(data), ".pred") == pytest.approx(np.arange(3000.0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "model", "term"),
+    [
+        ("y ~ zip", HistGradientBoostingRegressor(), "zip"),
+        ("y ~ x * zip", tq.linear_reg(), "x:zip"),
+    ],
+)
+def test_a_dense_matrix_beyond_the_memory_is_refused(monkeypatch, formula, model, term):
+    monkeypatch.setattr(design, "memory_limit", lambda: 4e8)
+    with pytest.raises(tq.TidyuqError, match=f'0.3 GB.*limit.*0.1 GB.*"{term}"'):
+        tq.workflow(formula, model).fit(postcodes(20_000, 2000))
