@@ -1,6 +1,5 @@
 """`offset()` through every route, against statsmodels or an outcome with the offset taken off."""
 
-import pickle
 from functools import partial
 
 import numpy as np
@@ -49,7 +48,7 @@ def in_our_order(series):
         ("y", tq.linear_reg(), sm.families.Gaussian),
     ],
 )
-def test_a_fit_equals_statsmodels(frame, data, outcome, model, family):
+def test_a_fit_equals_statsmodels(frame, data, outcome, model, family, tmp_path):
     right = reference(data, f"{outcome} ~ x + g", family)
     fit = tq.workflow(f"{outcome} ~ x + g + offset(log(years))", model).fit(frame(data))
     assert values(tq.tidy(fit), "estimate") == pytest.approx(in_our_order(right.params), rel=1e-6)
@@ -58,7 +57,8 @@ def test_a_fit_equals_statsmodels(frame, data, outcome, model, family):
     new = data.head(20).assign(years=data.years * 3)
     expected = right.get_prediction(new, offset=np.log(new.years))
     column = ".pred_1" if outcome == "event" else ".pred"
-    found = tq.int_analytic(pickle.loads(pickle.dumps(fit)), type="conf_int").predict(frame(new))
+    tq.save(fit, tmp_path / "fit.tq")
+    found = tq.int_analytic(tq.load(tmp_path / "fit.tq"), type="conf_int").predict(frame(new))
     assert values(fit.augment(frame(new)), column) == pytest.approx(expected.predicted_mean)
     assert values(found, f"{column}_upper") == pytest.approx(expected.conf_int()[:, 1], abs=5e-3)
 
@@ -228,3 +228,32 @@ def test_insurance_claims(frame):
         found = as_pandas(intervals.augment(frame(cells), level=0.9))
         covered = found.Claims.between(found[".pred_lower"], found[".pred_upper"])
         assert covered.groupby(is_small).mean().min() > 0.85
+
+
+@pytest.mark.parametrize("by_formula", [True, False])
+def test_prefitted_results_are_told_their_offset(frame, data, by_formula, tmp_path):
+    options = {"family": sm.families.Poisson(), "exposure": data.years, "offset": data.w / 30}
+    if by_formula:
+        results, exog = smf.glm("count ~ x + g", data, **options).fit(), data
+    else:
+        results = sm.GLM(data["count"], exog := sm.add_constant(data.x), **options).fit()
+    with pytest.raises(tq.TidyuqError, match=r'offset="log\(years\)"'):
+        tq.prefit(results, "count")
+    tq.save(tq.prefit(results, "count", offset="log(years) + w / 30"), tmp_path / "fit.tq")
+    fit, new = tq.load(tmp_path / "fit.tq"), frame(data.assign(years=2 * data.years))
+    right = results.get_prediction(exog, exposure=2 * data.years, offset=data.w / 30)
+    assert values(fit.predict(new), ".pred") == pytest.approx(right.predicted_mean)
+    found = tq.int_analytic(fit, type="conf_int").predict(new)
+    assert values(found, ".pred_lower") == pytest.approx(right.conf_int()[:, 0])
+
+
+def test_a_wrong_offset_for_prefitted_results_is_refused(data):
+    for model, offset, message in [
+        (reference(data), "years", "own offset is.*give its log"),
+        (reference(data), "log(years / mean(years))", "each row alone"),
+        (reference(data), data.years, "must be text"),
+        (smf.ols("y ~ x", data).fit(), "years", "fitted with no offset"),
+        (PoissonRegressor().fit(data[["x"]], data["count"]), "years", "not for PoissonRegressor"),
+    ]:
+        with pytest.raises(tq.TidyuqError, match=message):
+            tq.prefit(model, "count", offset=offset)

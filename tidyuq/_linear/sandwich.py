@@ -4,8 +4,10 @@ They are the jackknife's, from one Newton step without each unit, which is exact
 HC3 for rows (MacKinnon and White 1985), and CV3 for clusters (MacKinnon, Nielsen and Webb 2023).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -113,6 +115,23 @@ class Sandwich:
         order, starts, basis = self._by_cluster
         leverages = run_sums(self.weights[order] * np.square(basis.vectors).sum(axis=0), starts)
         return np.argsort(-leverages, kind="stable")[:_MOST_LEFT_OUT]
+
+
+def dummies_of_one_unit(x: Any, units: Ints, categories: Sequence[Ints]) -> tuple[Bools, bool]:
+    """For a sparse design: the columns that are lost with one unit, and whether the intercept is.
+
+    `units` has each row's cluster, or its own number, and `categories` the columns of each that
+    has a reference level.
+    """
+    rows, columns = x.nonzero()
+    least, most = np.full(x.shape[1], len(units) + units.max()), np.full(x.shape[1], -1)
+    np.minimum.at(least, columns, units[rows])
+    np.maximum.at(most, columns, units[rows])
+    is_lost, loses_intercept = least == most, False
+    for dummies in categories:
+        if len(np.unique(units[x[:, dummies].sum(axis=1) == 0])) == 1:
+            is_lost[dummies] = loses_intercept = True
+    return is_lost, loses_intercept
 
 
 def _inverses(information: Floats) -> Floats:

@@ -77,10 +77,6 @@ class Encoder(ABC):
             return encoded
         return replace(encoded, source=(self, table.select(self.columns)))
 
-    def averaging_unseen(self) -> Self:
-        """This encoder under `unseen="typical"`."""
-        return replace(self, averages_unseen=True)  # type: ignore[type-var]
-
     @property
     def has_offset(self) -> bool:
         """Whether the input has a column after those of `terms`, which holds the offset."""

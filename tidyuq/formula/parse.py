@@ -9,7 +9,7 @@ from typing import Self
 from tidyuq._core.checks import listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Pipeable
-from tidyuq._frames import Name, Names, Table, as_names
+from tidyuq._frames import Name, Names, Table, as_names, backend_named
 from tidyuq.predictions.outcome import TRANSFORMS
 
 _TOKEN = re.compile(
@@ -181,6 +181,21 @@ class Formula:
             f"`{table.argument}`. {suggest(name, table.names)} Put backticks around a name with "
             "spaces or symbols."
         )
+
+
+def offset_factor(text: str) -> Factor:
+    """An offset that is written apart from any formula or table, such as `log(years)`."""
+    names = [
+        name
+        for token in _TOKEN.finditer(text)
+        if (name := token["quoted"] or token["word"]) and not token["next"]
+        if not _NUMBER.fullmatch(name) and name.removeprefix("np.") not in _CONSTANTS
+    ]
+    table = Table.of(backend_named("pandas").build({name: [0] for name in ["", *names]}))
+    terms = Formula(f"offset({text})", "", None, f"offset({text})").terms(table, [])
+    if terms.products or len(terms.offsets) != 1:
+        raise TidyuqError(f'`offset` must be one term, such as "log(years)", not {show(text)}.')
+    return terms.offsets[0]
 
 
 def _has_bare_bar(code: str) -> bool:

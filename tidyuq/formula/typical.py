@@ -69,4 +69,4 @@ def _with_each(table: Table, rows: Ints, known: dict[Name, Labels], count: int) 
     """Each row `count` times, with the known levels in turn."""
     copies, turns = table.take(np.repeat(rows, count)), np.tile(np.arange(count), len(rows))
     frame = copies.assign({name: labels[turns] for name, labels in known.items()})
-    return Table(frame, table.backend, table.argument)
+    return Table.of(frame, table.argument)

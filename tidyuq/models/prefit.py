@@ -11,7 +11,10 @@ import numpy as np
 from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
+from tidyuq.formula.design import columns_of, with_offset
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
+from tidyuq.formula.evaluate import evaluate, learns
+from tidyuq.formula.parse import Factor, offset_factor
 from tidyuq.models.boosting.fitted import FittedBooster, direct_boosters, library_of
 from tidyuq.models.coefficients import INTERCEPT
 from tidyuq.models.protocol import FittedModel
@@ -71,12 +74,34 @@ class _FormulaColumns(RawColumns):
         return replace(super().encode(table), unseen=unseen)
 
 
+@dataclass(frozen=True, eq=False)
+class _WithOffset(Encoder):
+    """A model's inputs, and after them its offset."""
+
+    inputs: Encoder
+    offset: Factor
+    columns: tuple[Name, ...]
+    terms: tuple[str, ...]
+    intercept: bool = True
+
+    @property
+    def has_offset(self) -> bool:
+        return True
+
+    def encode(self, table: Table) -> Encoded:
+        offset, found = with_offset(self.inputs.encode(table), [self.offset], table, {})
+        if isinstance(x := found.x, Table):
+            return replace(found, x=Table(x.assign({".offset": offset[:, 0]}), x.backend))
+        return replace(found, x=np.hstack([x, offset]))
+
+
 def adapt_fitted(
     model: Any,
     outcome: Name,
     predictors: list[Name] | None,
     event: object,
     classes: Sequence[Any] | None,
+    offset: str | None,
 ) -> tuple[FittedModel, Outcome, Encoder, bool]:
     """A copy of a fitted model, its outcome and inputs, and whether it takes missing values."""
     fitted = wrap_fitted(model, event) if classes is None else _with_classes(model, classes, event)
@@ -88,7 +113,14 @@ def adapt_fitted(
     if isinstance(fitted, FittedStatsmodels):
         require_row_by_row(type(model.model))
         encoder = _statsmodels_inputs(model, outcome, predictors)
-        return replace(fitted, model=_copy_of_results(model, encoder)), predicted, encoder, False
+        fitted = replace(fitted, model=_copy_of_results(model, encoder))
+        encoder = _with_own_offset(model.model, encoder, offset)
+        return replace(fitted, has_offset=encoder.has_offset), predicted, encoder, False
+    if offset is not None:
+        raise TidyuqError(
+            f"`offset` is for statsmodels results, not for {type(model).__name__}. To fit a model "
+            "with one, give `tq.workflow` a formula with `offset()`."
+        )
     encoder = _sklearn_inputs(model, outcome, predictors)
     model = copy.deepcopy(model)  # so that refitting the original does not change this
     fitted = replace(fitted, model=model, terms=encoder.terms or fitted.terms)
@@ -166,12 +198,6 @@ def _sklearn_inputs(model: Any, outcome: Name, predictors: list[Name] | None) ->
 def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | None) -> Encoder:
     """The inputs of statsmodels results."""
     model = results.model
-    for extra in ("offset", "exposure"):
-        if np.any(getattr(model, extra, None)):
-            raise TidyuqError(
-                f"The model has an {extra}, which new rows would lose. Add its predictions to the "
-                'frame as ".pred", and give that to the function with no fit.'
-            )
     if hasattr(model, "formula"):
         return _formula_columns(model, outcome, predictors)
     names = [name for name in _design_names(model) if name not in CONSTANTS]
@@ -180,6 +206,36 @@ def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | No
         return _by_position(len(names), outcome, predictors)
     _check_known(names, predictors)
     return RawColumns(tuple(names), tuple(map(str, names)), None)
+
+
+def _with_own_offset(model: Any, inputs: Encoder, text: str | None) -> Encoder:
+    """statsmodels keeps an offset's values, and not how to compute it for new rows."""
+    # It keeps an exposure as its log.
+    own = [one for name in ("offset", "exposure") if np.any(one := getattr(model, name, None))]
+    if text is None:
+        if own:
+            raise TidyuqError(
+                "The model has an offset or exposure, which new rows would lose. Say how to "
+                'compute it, as in `offset="log(years)"` for an exposure of "years".'
+            )
+        return inputs
+    if not isinstance(text, str) or learns(factor := offset_factor(text)):
+        raise TidyuqError(
+            f'`offset` must be text that computes it from each row alone, such as "log(years)", '
+            f"not {show(text)}."
+        )
+    if not own:
+        raise TidyuqError("The model was fitted with no offset or exposure. Leave `offset` out.")
+    columns, data = columns_of([factor]), getattr(model.data, "frame", None)
+    if is_frame(data) and len(data) == len(own[0]) and set(columns) <= set(data.columns):
+        given, right = evaluate(factor, Table.of(data), {})[:, 0], np.sum(own, axis=0)
+        if (is_wrong := ~np.isclose(given, right, rtol=1e-5, atol=1e-5)).any():
+            row = is_wrong.argmax()
+            raise TidyuqError(
+                f"`offset={show(text)}` gives {given[row]:g} in row {row} of the model's data, "
+                f"where its own offset is {right[row]:g}. For an exposure, give its log."
+            )
+    return _WithOffset(inputs, factor, tuple(dict.fromkeys(inputs.columns + columns)), inputs.terms)
 
 
 def _design_names(model: Any) -> list[Name]:

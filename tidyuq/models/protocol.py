@@ -301,7 +301,9 @@ def design_for(model: Model, terms: Terms, table: Table, usable: Bools) -> Desig
             "Use `tq.poisson_reg()` or another built-in model, statsmodels' GLM or a boosting "
             "library; or make it a predictor."
         )
-    return Design.of(terms, table, usable)
+    if not model.accepts_sparse:
+        return Design.of(terms, table, usable)
+    return Design.of(terms, table, usable, "any" if model.accepts_sparse_missing else "complete")
 
 
 def split_offset(x: Any, has_offset: bool) -> tuple[Any, Floats | None]:

@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from tidyuq._core.arrays import BLOCK_CELLS, blocks, spans_of, take_rows
 from tidyuq._core.attempts import Attempt, attempt
 from tidyuq._core.errors import TidyuqError, TidyuqWarning
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Table
 from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.families import Family
 from tidyuq._linear.solutions import Solutions
 from tidyuq.formula.design import Design
-from tidyuq.formula.encoding import Encoder, warn_of_unseen
+from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
+from tidyuq.formula.typical import fill_typical
 from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
 from tidyuq.models.glm import NO_MAXIMUM, glm_estimates
 from tidyuq.models.solver import LinearSolver
@@ -46,16 +47,23 @@ class LinearModels(SplitModels):
         return len(self.coefficients)
 
     def predictor(self, table: Table, kind: PredictionType = "numeric") -> BlockPredictor:
-        encoded = self.encoder.encode(table)
-        warn_of_unseen(encoded)
+        new = self.encoder.encode_new(table)
+        warn_of_unseen(new)
         # A category with one level has no column through which a NaN could reach the product.
-        x, unknown = np.asarray(encoded.x), ~encoded.predictable(False)
+        known, positions = new.predictable(False), np.arange(len(table))
 
-        def predict(rows: slice) -> Floats:
-            eta = linear_predictor(x[rows], self.coefficients, self.intercept)
-            eta[:, unknown[rows]] = np.nan
+        def of_rows(x: Any, known: Bools) -> Floats:
+            eta = linear_predictor(np.asarray(x), self.coefficients, self.intercept)
+            eta[:, ~known] = np.nan
             values = glm_estimates(eta.ravel(), self.family, self.outcome, [kind])[kind]
             return values.reshape(*eta.shape, *values.shape[1:])
+
+        def by_row(encoded: Encoded) -> Floats:
+            return of_rows(encoded.x, encoded.predictable(False)).swapaxes(0, 1)
+
+        def predict(rows: slice) -> Floats:
+            values = of_rows(new.in_place[rows], known[rows]).swapaxes(0, 1)
+            return fill_typical(values, new, by_row, positions[rows]).swapaxes(0, 1)
 
         return predict
 

@@ -59,7 +59,7 @@ class SeparateModels(SplitModels):
                 return np.stack([fit.estimates(encoded, [kind], rows)[kind] for fit in self.fits])
             part = table.take(rows)
             return np.stack(
-                [fit.estimates(fit.encoder.encode(part), [kind])[kind] for fit in self.fits]
+                [fit.estimates(fit.encoder.encode_new(part), [kind])[kind] for fit in self.fits]
             )
 
         return predict

@@ -19,6 +19,7 @@ def prefit(
     *,
     event: object = None,
     classes: Sequence[Any] | None = None,
+    offset: str | None = None,
 ) -> Fit:
     """Wrap a model that is already fitted.
 
@@ -38,6 +39,9 @@ def prefit(
     classes : list, optional
         For a classifier that was fitted on the codes 0, 1 and so on, as XGBoost's are: the
         outcome's values that they stand for, in that order.
+    offset : str, optional
+        For statsmodels results with an offset or exposure: how to compute it, as a formula's term
+        on the scale of the link. An exposure of ``years`` is ``"log(years)"``.
 
     Returns
     -------
@@ -55,6 +59,8 @@ def prefit(
     if isinstance(model, type | Fit) or not hasattr(model, "predict"):
         raise TidyuqError(f"`model` must be a fitted model with `predict`, not {show(model)}.")
     named = None if predictors is None else as_names(predictors)
-    fitted, predicted, encoder, takes_missing = adapt_fitted(model, outcome, named, event, classes)
+    fitted, predicted, encoder, takes_missing = adapt_fitted(
+        model, outcome, named, event, classes, offset
+    )
     description = f"{outcome} with a prefitted {type(model).__name__}"
     return Fit(FittedWorkflow(description, predicted, encoder, fitted, takes_missing))

@@ -48,6 +48,8 @@ class PreparedWorkflow:
         weighting: Weights | None = None,
         structure: Sequence[Name] = (),
         frames: Frames | None = None,
+        *,
+        averages_unseen: bool = False,
     ) -> Self:
         """Read the table. `structure` names a split table's group and index columns.
 
@@ -70,11 +72,13 @@ class PreparedWorkflow:
         if isinstance(formula, Variables):
             raw = model.raw_columns(table, used_columns(formula.terms(table, others)))
         # Encoders compare by identity, so their contents are compared as bytes.
-        key = formula, repr(event), model.input_needs, pickle.dumps(raw)
+        key = formula, repr(event), model.input_needs, pickle.dumps(raw), averages_unseen
         frames = {} if frames is None else frames
         if key not in frames:
             terms = _terms(formula, table, others, structure)
-            frames[key] = _model_frame(formula, terms, raw, model, event, table, weighting)
+            frames[key] = _model_frame(
+                formula, terms, raw, model, event, table, weighting, averages_unseen
+            )
         return cls(f"{formula} with {model.name}", model, frames[key])
 
     def fit(
@@ -97,7 +101,7 @@ class PreparedWorkflow:
         else:
             x = frame.encoded.rows(rows)
         if is_part and isinstance(encoder, Design):
-            encoder = encoder.fitted_on(np.asarray(x))
+            encoder = encoder.fitted_on(x)
         training = replace(
             TrainingSet.of(frame, rows, x, seed),
             weights=weights,
@@ -161,6 +165,7 @@ def _model_frame(
     event: object,
     table: Table,
     weighting: Weights | None,
+    averages_unseen: bool,
 ) -> ModelFrame:
     """Of the model, it may depend only on `raw` and `Model.input_needs`."""
     name, columns = formula.outcome_in(table), used_columns(terms)
@@ -178,6 +183,7 @@ def _model_frame(
     for column in () if raw is None else columns:
         refuse_misread(table, column, allow_codes=True)
     encoder = raw or design_for(model, terms, table, usable)
+    encoder = replace(encoder, averages_unseen=averages_unseen)
     y = outcome.read(table, usable)
     takes_missing = model.accepts_missing if raw is None else not strict
     frame = ModelFrame(table, outcome, encoder, y, usable, takes_missing, weighting, weights)

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._core.checks import check_instance, show
+from tidyuq._core.checks import check_choice, check_instance, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Pipeable
 from tidyuq._core.seeds import model_seed, resolve_seed
@@ -34,6 +34,7 @@ class Workflow(Pipeable):
     _encoder: Encoder | None = None
     """For fits on parts of one table, the encoder of the whole."""
     _steps: tuple[AnyStep, ...] = ()
+    _averages_unseen: bool = False
 
     def fit(
         self,
@@ -69,7 +70,13 @@ class Workflow(Pipeable):
         return f"<workflow: {self._formula} with {self._model.name}{steps}>"
 
 
-def workflow(formula: str | Variables, model: Any, *, event: object = None) -> Workflow:
+def workflow(
+    formula: str | Variables,
+    model: Any,
+    *,
+    event: object = None,
+    unseen: Literal[missing, typical] = "missing",
+) -> Workflow:
     """Pair a formula with a model.
 
     Parameters
@@ -82,6 +89,9 @@ def workflow(formula: str | Variables, model: Any, *, event: object = None) -> W
         `poisson_reg`; or a `Model` of your own.
     event : optional
         The class of interest, inherited by all that comes from the fits.
+    unseen : {"missing", "typical"}
+        What a new row gets at a level that the training table lacked: a missing prediction with a
+        warning, or the mean of its predictions at the known levels.
 
     Returns
     -------
@@ -99,9 +109,9 @@ def workflow(formula: str | Variables, model: Any, *, event: object = None) -> W
             f'`formula` must be text such as "y ~ x", or `tq.variables(...)`, not {show(formula)}. '
             "The formula comes first, then the model."
         )
-    return Workflow(
-        Formula.parse(formula) if isinstance(formula, str) else formula, adapt(model), event
-    )
+    is_typical = check_choice(unseen, "unseen", ["missing", "typical"]) == "typical"
+    inputs = Formula.parse(formula) if isinstance(formula, str) else formula
+    return Workflow(inputs, adapt(model), event, _averages_unseen=is_typical)
 
 
 def check_workflow(value: object, *, refits: bool = False) -> Workflow:
@@ -124,7 +134,14 @@ def prepare(
     """A workflow joined to a table. `structure` names the table's group and index columns."""
     encoder, weighting = workflow._encoder, Weights.of(weights, table)
     prepared = PreparedWorkflow.of(
-        workflow._formula, workflow._model, workflow._event, table, weighting, structure, frames
+        workflow._formula,
+        workflow._model,
+        workflow._event,
+        table,
+        weighting,
+        structure,
+        frames,
+        averages_unseen=workflow._averages_unseen,
     )
     if encoder is None:
         # Only in a whole table is a level that is absent likely to be misspelt.

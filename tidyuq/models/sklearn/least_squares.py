@@ -9,14 +9,19 @@ import numpy as np
 
 from tidyuq._core.checks import listing
 from tidyuq._core.errors import warn
+from tidyuq._linear.absorbed import AbsorbedRegression, AbsorbedSolution
+from tidyuq._linear.families import GAUSSIAN
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution
+from tidyuq.formula.encoding import Encoder
 from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import TrainingSet
+from tidyuq.models.sklearn.inspection import nested
 from tidyuq.models.sklearn.weights import call_weighted
 from tidyuq.models.solver import solve_weighted
 
 _MOST_DENSE_CELLS = 50_000_000
+_TIGHT = 1e-13
 
 
 def is_least_squares(model: Any) -> bool:
@@ -27,7 +32,9 @@ def is_least_squares(model: Any) -> bool:
     return is_line and not model.positive
 
 
-def fit_least_squares(model: Any, x: Any, training: TrainingSet) -> Solution | None:
+def fit_least_squares(
+    model: Any, x: Any, training: TrainingSet
+) -> Solution | AbsorbedSolution | None:
     """Fit such a model, and solve its last step again with the covariance, unless that is too big.
 
     The steps are fitted one after the other, because what reached the last cannot be worked out
@@ -42,6 +49,8 @@ def fit_least_squares(model: Any, x: Any, training: TrainingSet) -> Solution | N
         return fit_least_squares(model[-1], x, training)
 
     model.fit(x if model.copy_X else copy.deepcopy(x), y, sample_weight=weights)
+    if training.encoder is not None and training.encoder.is_sparse:
+        return _made_exact(model, training, training.encoder) if x is training.x else None
     if hasattr(x, "toarray"):
         if math.prod(x.shape) > _MOST_DENSE_CELLS:
             return None
@@ -53,6 +62,30 @@ def fit_least_squares(model: Any, x: Any, training: TrainingSet) -> Solution | N
             f"LinearRegression ignored part of {listing(training.terms)} because the columns' "
             "scales differ too much. Use tq.linear_reg(), or put a StandardScaler first."
         )
+    return solution
+
+
+def tighten_tolerances(model: Any) -> None:
+    """For a sparse design, which turns these models from exact solvers to iterative ones.
+
+    Beside a column of large numbers, their usual tolerance is met before any dummy has been fitted.
+    """
+    exact = ("LinearRegression", "Ridge", "RidgeClassifier")
+    for part in nested(model):
+        is_exact = isinstance(part, loaded("sklearn.linear_model", *exact))
+        if is_exact and getattr(part, "solver", "auto") == "auto":
+            part.tol = min(part.tol, _TIGHT)
+
+
+def _made_exact(model: Any, training: TrainingSet, design: Encoder) -> AbsorbedSolution | None:
+    """Replace the iterative solution, which stops short where columns' scales differ much."""
+    x, dummies = training.x, design.absorbable(0)
+    if x.shape[0] * (x.shape[1] - len(dummies)) > _MOST_DENSE_CELLS:
+        return None
+    regression = AbsorbedRegression(x, training.y, GAUSSIAN, model.fit_intercept, dummies)
+    solution = solve_weighted(regression, training)
+    model.coef_ = solution.coefficients[int(model.fit_intercept) :]
+    model.intercept_ = solution.coefficients[0] if model.fit_intercept else 0.0
     return solution
 
 

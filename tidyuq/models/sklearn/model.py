@@ -27,7 +27,11 @@ from tidyuq.models.sklearn.inspection import (
     tags_of,
     unwrap,
 )
-from tidyuq.models.sklearn.least_squares import fit_least_squares, is_least_squares
+from tidyuq.models.sklearn.least_squares import (
+    fit_least_squares,
+    is_least_squares,
+    tighten_tolerances,
+)
 from tidyuq.models.sklearn.missing import accepts_missing
 from tidyuq.models.sklearn.stopping import (
     Rows,
@@ -146,6 +150,8 @@ class SklearnModel(Model):
             for part in nested(estimator):
                 if hasattr(part, "fit_intercept"):
                     part.fit_intercept = False
+        if training.encoder is not None and training.encoder.is_sparse:
+            tighten_tolerances(estimator)
         return estimator
 
     def _around(self, estimator: Any, training: TrainingSet) -> FittedSklearn:
