@@ -145,12 +145,13 @@ def test_thousands_of_levels_take_little_memory(frame, model, tmp_path):
     assert tq.load(tmp_path / "fit.tq").predict(data).equals(fit.predict(data))
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), Ridge()], ids=str)
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-6)], ids=str)
 def test_a_column_of_large_numbers_does_not_hide_the_levels_from_scikit_learn(both, model):
     data = postcodes(2000, 100)
     data = data.assign(x=1e5 * data.years, y=data.y + 3 * data.years)
-    found = both(lambda: tq.workflow("y ~ x + zip", model).fit(data).predict(data)[".pred"])
-    np.testing.assert_allclose(*found, atol=1e-3)
+    _, found = both(lambda: tq.workflow("y ~ x + zip", model).fit(data).predict(data))
+    exact = tq.workflow("y ~ x + zip", tq.linear_reg()).fit(data).predict(data)
+    np.testing.assert_allclose(found, exact, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_a_level_that_a_statsmodels_formula_has_not_seen_gets_no_prediction(fram
 
 def test_results_that_cannot_predict_from_columns_alone_are_refused():
     exposed = smf.poisson("count ~ x1", DATA, exposure=DATA["hit"] + 1).fit(disp=False)
-    with pytest.raises(tq.TidyuqError, match="has an exposure"):
+    with pytest.raises(tq.TidyuqError, match="offset or exposure"):
         tq.prefit(exposed, "count")
     assert len(tq.tidy(exposed)) == 2
     ordinal = OrderedModel(DATA["count"].clip(0, 2), X).fit(disp=False, method="bfgs")

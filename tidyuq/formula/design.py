@@ -202,7 +202,7 @@ class Design(Encoder):
     def categories(self) -> set[Name]:
         return _categories(self.layout)
 
-    @property
+    @cached_property
     def levels(self) -> dict[Name, Sequence[str]]:
         parts = (part for term in self.layout for part in term.parts)
         return {part.column: part.levels for part in parts if part.levels}

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cached_property
 from itertools import compress
 from typing import Any, Self
 
@@ -120,7 +121,7 @@ class Encoder(ABC):
         """The columns that it codes as categories, whatever their dtype."""
         return set()
 
-    @property
+    @cached_property
     def levels(self) -> Mapping[Name, Sequence[str]]:
         """For each column in which it finds unseen levels, the known ones."""
         return {}

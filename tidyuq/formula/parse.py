@@ -191,8 +191,8 @@ def offset_factor(text: str) -> Factor:
         if (name := token["quoted"] or token["word"]) and not token["next"]
         if not _NUMBER.fullmatch(name) and name.removeprefix("np.") not in _CONSTANTS
     ]
-    table = Table.of(backend_named("pandas").build({name: [0] for name in ["", *names]}))
-    terms = Formula(f"offset({text})", "", None, f"offset({text})").terms(table, [])
+    table = Table.of(backend_named("pandas").build({name: [0] for name in ["~", *names]}))
+    terms = Formula(f"offset({text})", "~", None, f"offset({text})").terms(table, [])
     if terms.products or len(terms.offsets) != 1:
         raise TidyuqError(f'`offset` must be one term, such as "log(years)", not {show(text)}.')
     return terms.offsets[0]
