@@ -15,7 +15,8 @@ from tidyuq._core.summaries import Partition, Scorer, ScoresParts, jackknife, ra
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, group_rows
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
-from tidyuq.predictions.columns import ProbabilityColumns
+from tidyuq.predictions.columns import ClassColumns
+from tidyuq.predictions.finding import holds_scores
 
 type Better = Literal["lower", "higher"] | float
 """Which way a metric is better, or the value that is ideal."""
@@ -66,6 +67,13 @@ class Metric:
     """None for a metric that cannot rank, such as a count, or a user's that does not say."""
     limits: tuple[float, float] = (-np.inf, np.inf)
     """The least and the greatest value that it can have."""
+    needs_order_only: bool = False
+    """For a metric of probabilities, whether any score that rises with them will do."""
+
+    def given(self, available: Collection[PredictionType]) -> Metric:
+        """Its form for these types of prediction."""
+        takes_scores = self.needs_order_only and "score" in available and "prob" not in available
+        return replace(self, reads="score") if takes_scores else self
 
     def as_loss(self, values: Floats) -> Floats:
         """Its values on a scale where less is better, and a missing one is the worst."""
@@ -224,6 +232,14 @@ def check_metrics(metrics: Sequence[Metric], available: Collection[PredictionTyp
     )
 
 
+def types_to_read(
+    metrics: Sequence[Metric], table: Table, estimate: Names | None
+) -> set[PredictionType]:
+    """What these metrics need of a frame: its scores, if it has those and they will do."""
+    takes_scores = any(one.needs_order_only for one in metrics) and holds_scores(table, estimate)
+    return {(metric.given(["score"]) if takes_scores else metric).reads for metric in metrics}
+
+
 def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[str, Array]:
     """The columns that say what each metric's value is."""
     columns = {
@@ -232,7 +248,7 @@ def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[s
     }
     classes, found = predictions.outcome, predictions.columns
     by_event = any(metric.depends_on_event for metric in metrics) or (
-        isinstance(found, ProbabilityColumns) and found.depends_on_event
+        isinstance(found, ClassColumns) and found.depends_on_event
     )
     is_single = any(metric.singles_out_event(predictions) for metric in metrics)
     if isinstance(classes, Classes) and (is_single or (by_event and len(classes) == 2)):
@@ -252,7 +268,7 @@ def evaluate(
 ) -> AnyFrame:
     """One row per metric and group."""
     table = Table.of(data)
-    types = {metric.reads for metric in metrics}
+    types = types_to_read(metrics, table, estimate)
     predictions = read_predictions(table, truth, estimate, types, event=event, weights=weights)
     # A row of weight 0 is as good as deleted, so it is no loss.
     counts = predictions.weights is None or predictions.weights != 0

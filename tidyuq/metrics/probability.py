@@ -209,6 +209,11 @@ def share_of_errors(
 
 def _ranking_scores(predictions: Predictions, code: int) -> Floats:
     """Scores in the order of a class's probability. 1 - p would tie all p below 1e-16."""
+    if "prob" not in predictions.estimates:
+        scores = predictions.estimates["score"]
+        if scores.ndim == 2:
+            return scores[:, code]
+        return scores if code == predictions.classes.event else -scores
     probabilities = predictions.estimates["prob"]
     return probabilities[:, code] if _was_given(predictions, code) else -probabilities[:, 1 - code]
 
@@ -246,6 +251,7 @@ ROC_AUC = Metric(
     "hand_till",
     undefined_when="only one class occurs",
     shares=_share_of_pairs,
+    needs_order_only=True,
     better="higher",
     limits=(0, 1),
 )
@@ -257,6 +263,7 @@ PR_AUC = Metric(
     True,
     "the event never occurs",
     shares=_share_of_events,
+    needs_order_only=True,
     better="higher",
     limits=(0, 1),
 )
@@ -343,7 +350,8 @@ def roc_auc(
 ) -> AnyFrame:
     """Area under the ROC curve; for more than two classes, Hand and Till's mean over pairs.
 
-    The arguments and result are those of `brier_class`.
+    The arguments and result are those of `brier_class`. Here and in `pr_auc`, `estimate` may also
+    be any score that rises with the chance of the event, such as ``.score``.
 
     Examples
     --------

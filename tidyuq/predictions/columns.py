@@ -133,6 +133,11 @@ class ClassColumns(Columns):
     def names(self) -> list[Name]:
         return list(self.by_class.values())
 
+    @property
+    def depends_on_event(self) -> bool:
+        """Whether only the event says which class the column is about."""
+        return len(self.names) == 1 and not str(*self.names).startswith(PREFIX)
+
     def in_class_order(self) -> Self:
         """The same columns, whatever their order in the frame."""
         labels = [label for label in self.classes.names if label in self.by_class]
@@ -168,11 +173,6 @@ class ProbabilityColumns(ClassColumns):
     def usual(cls, classes: Classes) -> Self:
         """The columns that a fit gives: ``.pred_<class>``."""
         return cls(classes, {name: PREFIX + name for name in classes.names})
-
-    @property
-    def depends_on_event(self) -> bool:
-        """Whether only the event says which class the column is about."""
-        return len(self.names) == 1 and not str(*self.names).startswith(PREFIX)
 
     def within(self, table: Table) -> Self:
         """Of two usual columns, another table may have either or both."""

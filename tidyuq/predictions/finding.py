@@ -38,12 +38,27 @@ def usual_type(
     table: Table, truth: Name | None, estimate: Names | None, event: object
 ) -> PredictionType:
     """What a frame's predictions are, where numbers, scores and probabilities would all do."""
+    if _are_named_as_scores(table, estimate):
+        return "score"
+    return "numeric" if event is None and _holds_numbers(table, truth, estimate) else "prob"
+
+
+def holds_scores(table: Table, estimate: Names | None) -> bool:
+    """Whether the predictions of classes are named as scores, or one column is no probability."""
+    if _are_named_as_scores(table, estimate):
+        return True
+    names = as_names(estimate)
+    if len(names) != 1 or str(*names).startswith(PREFIX):
+        return False
+    values = table.numbers_in_place(table.require(names[0], "estimate"))[0]
+    return bool(np.fmin.reduce(values) < 0 or np.fmax.reduce(values) > 1)
+
+
+def _are_named_as_scores(table: Table, estimate: Names | None) -> bool:
     names = [str(name) for name in as_names(estimate)] or [
         str(name) for name in table.names if str(name).startswith((NUMBER, SCORE)) and name != CLASS
     ]
-    if names and all(name == SCORE or name.startswith(f"{SCORE}_") for name in names):
-        return "score"
-    return "numeric" if event is None and _holds_numbers(table, truth, estimate) else "prob"
+    return bool(names) and all(name == SCORE or name.startswith(f"{SCORE}_") for name in names)
 
 
 def one_column(table: Table, estimate: Names | None, default: str) -> Name:

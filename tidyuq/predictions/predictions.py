@@ -145,6 +145,8 @@ class Predictions(Pipeable):
             estimates["class"] = (codes != classes.event).astype(np.intp)
         if (given := self.estimates.get("prob")) is not None:
             estimates["prob"] = np.array([given[:, classes.event], 1 - given[:, classes.event]]).T
+        if (scores := self.estimates.get("score")) is not None:
+            estimates["score"] = scores[:, classes.event] if scores.ndim == 2 else scores
         two = replace(classes, names=(classes.event_name, stand_in(classes.event_name)), event=0)
         return Predictions(two, (~self.is_event).astype(np.intp), estimates, self.weights)
 

@@ -200,7 +200,7 @@ class MetricTable:
         """Score every cell. A split that stands `alone` is not warned of."""
         if results.failed.all():
             raise TidyuqError("All of these splits failed. See `collect_notes` for the cause.")
-        metrics = [one.when_held_out() for one in metrics or results.metrics]
+        metrics = [one.when_held_out().given(results.types) for one in metrics or results.metrics]
         check_metrics(metrics, results.types)
         groups = group_rows(results.splits.table, by)
         sets = _Sets.of(results, groups, metrics)

@@ -1,5 +1,6 @@
 """CatBoost."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
 from tidyuq.formula.encoding import Encoded, refuse_other_times
-from tidyuq.models.boosting.columns import BoosterColumns
+from tidyuq.models.boosting.columns import BoosterColumns, readable
 from tidyuq.models.boosting.library import Library, Objective, given
 from tidyuq.models.libraries import loaded
 from tidyuq.models.sklearn.stopping import Rows
@@ -64,6 +65,9 @@ class CatBoostColumns(BoosterColumns):
 class CatBoost(Library):
     module = "catboost"
     base_classes = ("CatBoost",)
+
+    def parameter_names(self, booster: Any) -> list[str]:
+        return list(inspect.signature(type(booster)).parameters)
 
     def columns(self, booster: Any, table: Table, columns: Sequence[Name]) -> BoosterColumns:
         categories, texts, embeddings = (
@@ -149,20 +153,26 @@ class CatBoost(Library):
         return share or None
 
     def fit(self, booster: Any, rows: Rows, held_out: Rows | None) -> None:
-        options = given(baseline=rows.offset)
+        options, settings = given(baseline=rows.offset), booster.get_params()
+        order = list(settings.get("class_names") or settings.get("class_weights") or ())
+        are_names = "class_names" in settings or isinstance(settings.get("class_weights"), dict)
+        if rows.offset is not None and are_names and order != sorted(order):
+            raise TidyuqError(
+                f"With an offset, CatBoost's classes must be sorted, not {listing(order)}. "
+                "Reorder `class_names` or `class_weights`."
+            )
         if held_out is not None:
-            settings = booster.get_params()
             options["eval_set"] = loaded("catboost", "Pool")[0](
-                _in_pandas(held_out.x),
+                readable(held_out.x),
                 held_out.y,
                 weight=held_out.weights,
                 baseline=held_out.offset,
                 **{key: list(settings[key]) for key in _KINDS_OF_COLUMNS if key in settings},
             )
-        call_weighted(booster, "fit", _in_pandas(rows.x), rows.y, rows.weights, **options)
+        call_weighted(booster, "fit", readable(rows.x), rows.y, rows.weights, **options)
 
     def predict(self, booster: Any, x: Any, *, classifies: bool) -> Floats:
-        x = _in_pandas(x)
+        x = readable(x)
         if type(booster) not in loaded("catboost", "CatBoost"):
             return np.asarray(booster.predict_proba(x) if classifies else booster.predict(x))
         # The native model predicts on the scale of the link unless it is told otherwise.
@@ -171,7 +181,7 @@ class CatBoost(Library):
         return np.asarray(booster.predict(x, prediction_type=kind))
 
     def sum_of_trees(self, booster: Any, x: Any) -> Floats:
-        return np.asarray(booster.predict(_in_pandas(x), prediction_type="RawFormulaVal"))
+        return np.asarray(booster.predict(readable(x), prediction_type="RawFormulaVal"))
 
 
 def _chosen(keys: Any, columns: Sequence[Name]) -> list[Name]:
@@ -193,8 +203,3 @@ def _as_text(labels: Labels, missing: str) -> Labels:
         [*(str(int(one)) if type(one) is bool else name for one, name in pairs), missing]
     )
     return replace(texts[labels.codes], declared=True)
-
-
-def _in_pandas(x: Any) -> Any:
-    """CatBoost can abort the process on a categorical column of polars."""
-    return backend_named("pandas").adopt(x) if is_frame(x) else x

@@ -100,13 +100,23 @@ def levels_of(values: Sequence[Any]) -> Labels:
     return Labels(np.empty(0, np.intp), tuple(values), declared=True)
 
 
-def with_categories(x: Any) -> Any:
-    """What a pipeline's steps made, in pandas and with text as categories, if it is a frame.
+def readable(x: Any) -> Any:
+    """An input as the libraries take it. A categorical column of polars can abort the process."""
+    if hasattr(x, "tocsr"):
+        from scipy.sparse import csr_matrix
 
-    LightGBM aborts the process on a categorical column of polars.
-    """
-    if not is_frame(x):
+        return csr_matrix(x)
+    return backend_named("pandas").adopt(x) if is_frame(x) else x
+
+
+def with_categories(x: Any) -> Any:
+    """`readable`, with any text that a pipeline's steps have passed on as categories."""
+    if not is_frame(x := readable(x)):
         return x
-    table = Table.of(backend_named("pandas").adopt(x))
+    table = Table.of(x)
     texts = [name for name in table.names if table.kind(name) == "text"]
-    return table.assign({name: replace(table.labels(name), declared=True) for name in texts})
+    numbers = [name for name in table.names if table.kind(name) == "number"]
+    frame = table.backend.as_plain_numbers(table.frame, numbers)
+    return table.backend.assign(
+        frame, {one: replace(table.labels(one), declared=True) for one in texts}
+    )

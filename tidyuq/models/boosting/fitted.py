@@ -76,7 +76,10 @@ class FittedBooster(FittedSklearn):
         return _FAMILIES.get(library.objective(booster), "normal")
 
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
-        return ("numeric",) if self.classes is None else ("class", "prob")
+        if self.classes is None:
+            return ("numeric",)
+        has_score = "score" in super().types(outcome) and not self.has_offset
+        return ("class", "prob", "score") if has_score else ("class", "prob")
 
     def preprocess(self, x: Any) -> Any:
         if self.inputs is not None:
@@ -113,7 +116,10 @@ class FittedBooster(FittedSklearn):
         return self.has_offset or library.predicts_the_likeliest(booster)
 
     def _call(self, method: str, x: Any) -> Any:
-        return np.asarray(getattr(self._stages[1], method)(self._input(x)))
+        x = self._input(x)
+        if self.inputs is not None and self.inputs.columns and isinstance(x, np.ndarray):
+            x = self.inputs.frame(x)
+        return np.asarray(getattr(self._stages[1], method)(x))
 
     def _input(self, x: Any) -> Any:
         steps, booster, library = self._stages

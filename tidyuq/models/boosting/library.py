@@ -46,6 +46,10 @@ class Library(ABC):
         """Whether a classifier's class follows from its probabilities."""
         return self.is_plain(booster)
 
+    def parameter_names(self, booster: Any) -> list[str]:
+        """Those that `get_params` leaves out, though they can be set."""
+        return []
+
     def spell(self, terms: Sequence[str]) -> tuple[str, ...]:
         """Distinct names that the library allows."""
         return tuple(terms)

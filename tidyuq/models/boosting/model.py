@@ -57,6 +57,15 @@ class BoostedModel(SklearnModel):
     def accepts_sparse_missing(self) -> bool:
         return self.accepts_sparse and bool(direct_boosters(self.estimator))
 
+    @property
+    def parameter_names(self) -> list[str]:
+        names, inner = super().parameter_names, self.estimator.get_params()
+        parts = {"": self.estimator} | {f"{key}__": one for key, one in inner.items()}
+        for prefix, part in parts.items():
+            if library := library_of(part):
+                names += [prefix + name for name in library.parameter_names(part)]
+        return list(dict.fromkeys(names))
+
     def raw_columns(self, table: Table, columns: Sequence[Name]) -> RawColumns:
         if direct := direct_boosters(self.estimator):
             booster, library = _boosters(direct)[0]

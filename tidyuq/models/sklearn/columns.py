@@ -10,7 +10,14 @@ import numpy as np
 from tidyuq._frames import Labels, Name, Table, backend_named, label_text
 from tidyuq.formula.encoding import Encoded, RawColumns
 from tidyuq.models.libraries import loaded
-from tidyuq.models.sklearn.inspection import column_choices, named_columns, nested, routes, selected
+from tidyuq.models.sklearn.inspection import (
+    column_choices,
+    is_sampler,
+    named_columns,
+    nested,
+    routes,
+    selected,
+)
 from tidyuq.models.sklearn.missing import (
     columns_taking_missing,
     has_imputer,
@@ -93,7 +100,9 @@ def raw_columns(model: Any, table: Table, columns: Sequence[Name]) -> RawColumns
         for name, kind in zip(names, table.kinds(names), strict=True)
         if kind == "category"
     }
-    raw = _TrainingColumns(names, terms, table.backend, known=known)
+    # imbalanced-learn's samplers fail on polars.
+    backend = backend_named("pandas") if any(map(is_sampler, nested(model))) else table.backend
+    raw = _TrainingColumns(names, terms, backend, known=known)
     unreadable: set[Name] = set()
     if selects_by_pandas or (needs_nan and is_free):
         raw = _PandasColumns(names, terms, backend_named("pandas"), known=known)

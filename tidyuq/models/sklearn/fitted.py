@@ -43,7 +43,7 @@ class FittedSklearn(FittedModel):
     n_rows: int | None = None
     """How many independent rows it was fitted on, where that is known."""
     codes: Ints | None = None
-    """Where the model calls the classes 0, 1 and so on, each one's position in `classes`."""
+    """The position in `classes` of each of the model's own, where their names do not tell."""
 
     @property
     def native(self) -> Any:
@@ -202,7 +202,7 @@ class FittedSklearn(FittedModel):
     def _recode(self, values: Array) -> Ints:
         assert self.classes is not None
         if self.codes is not None:
-            return self.codes[values.astype(np.intp)]
+            return self.codes[(values[:, None] == self.model.classes_).argmax(axis=1)]
         levels, positions = np.unique(values, return_inverse=True)
         codes = Labels(positions, tuple(levels.tolist())).recode(self.classes.names)
         if (codes < 0).any():

@@ -18,6 +18,7 @@ from tidyuq.models.libraries import loaded
 from tidyuq.models.sklearn.inspection import is_placeholder, is_sampler, members, nested
 
 _WEIGHT = "sample_weight"
+_THRESHOLDS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
 
 def takes_weights(model: Any) -> bool:
@@ -27,6 +28,9 @@ def takes_weights(model: Any) -> bool:
         return takes_weights(model.steps[-1][1]) and not any(map(is_sampler, _steps(model)))
     if _names_weights(model):
         return True
+    needs_routing = isinstance(model, loaded("sklearn.model_selection", *_THRESHOLDS))
+    if needs_routing and any(map(_blocks_routing, nested(model.estimator))):
+        return False
     grid = getattr(model, "param_grid", getattr(model, "param_distributions", None))
     inner = _inner_models(model)
     rivals = [one for one in nested(grid) if hasattr(one, "predict")]

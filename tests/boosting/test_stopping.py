@@ -1,0 +1,143 @@
+"""Early stopping, on rows that are held out of the analysis set."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from boosting_support import LIBRARIES, booster, table
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import tidyuq as tq
+
+every_library = pytest.mark.parametrize("library", LIBRARIES)
+RANDOM = np.random.default_rng(0)
+NOISE = pd.DataFrame(RANDOM.normal(size=(400, 5)), columns=list("abcdy"))
+ROWS = table(200).assign(row=np.arange(200.0), shop=np.arange(200) % 20, day=np.arange(200) // 4)
+
+
+def rounds(model):
+    """How many a booster predicts with."""
+    for name in ("best_iteration", "best_iteration_", "n_iter_", "n_estimators_"):
+        if hasattr(model, name):
+            return getattr(model, name)
+    raise AssertionError(model)
+
+
+class Spy(xgboost.XGBClassifier):
+    def fit(self, x, y, sample_weight=None, **options):
+        self.parts_ = [np.asarray(one)[:, 0].astype(int) for one in (x, options["eval_set"][0][0])]
+        self.weights_ = sample_weight, options["sample_weight_eval_set"][0]
+        return super().fit(x, y, sample_weight=sample_weight, **options)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "unit"),
+    [
+        (lambda data: tq.bootstraps(data, 2, seed=1), "row"),
+        (lambda data: tq.group_vfold_cv(data, "shop", 2, seed=1), "shop"),
+        (lambda data: tq.group_bootstraps(data, "shop", 2, seed=1), "shop"),
+        (lambda data: tq.sliding_index(data, "day", lookback=30, assess_stop=5, step=10), "day"),
+    ],
+)
+def test_units_stay_whole_and_the_future_is_held_out(frame, scheme, unit):
+    splits = scheme(frame(ROWS))
+    fits = tq.fit_resamples(splits, tq.workflow("event ~ row", Spy(early_stopping_rounds=1)))
+    for split, fit in zip(fits["splits"], fits[".fit"], strict=True):
+        inside, outside = (ROWS[unit].to_numpy()[rows] for rows in fit.model.parts_)
+        assert not set(inside) & set(outside)
+        assert sorted(np.concatenate(fit.model.parts_)) == sorted(tq.analysis(split)["row"])
+        assert len(set(outside)) == round(0.2 * len({*inside, *outside}))
+        assert unit != "day" or inside.max() < outside.min()
+
+
+def test_weights_follow_their_rows_and_the_share_can_be_set():
+    flow = tq.workflow("event ~ row", Spy(early_stopping_rounds=1, validation_fraction=0.3))
+    model = flow.fit(ROWS.assign(w=ROWS["row"] + 0.5), weights="w").model
+    assert len(model.parts_[1]) == 60
+    for rows, weights in zip(model.parts_, model.weights_, strict=True):
+        np.testing.assert_array_equal(weights, rows + 0.5)
+
+
+def test_a_sampler_never_sees_the_held_out_rows():
+    model = make_sampling_pipeline(RandomOverSampler(), Spy(early_stopping_rounds=1))
+    inside, outside = tq.workflow("event ~ row", model).fit(ROWS, seed=1).model[-1].parts_
+    assert len(set(inside)) == 160 < len(inside)
+    assert sorted({*range(200)} - set(inside)) == sorted(outside)
+
+
+@every_library
+def test_a_booster_stops_at_once_on_bootstrapped_noise(library):
+    leaves = {"min_child_samples": 2} if library == "lightgbm" else {}
+    model = booster(library, trees=200, early_stopping_rounds=5, **leaves)
+    fits = tq.fit_resamples(tq.bootstraps(NOISE, 3, seed=1), tq.workflow("y ~ .", model))
+    assert np.median([rounds(fit.model) for fit in fits[".fit"]]) < 6
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingRegressor(early_stopping=True, min_samples_leaf=2, n_iter_no_change=5),
+        GradientBoostingRegressor(max_depth=6, n_iter_no_change=5),
+        MLPRegressor(
+            hidden_layer_sizes=(200, 200),
+            early_stopping=True,
+            learning_rate_init=0.01,
+            n_iter_no_change=5,
+        ),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_scikit_learn_does_not_validate_on_copies(model):
+    flow = tq.workflow("y ~ .", make_pipeline(StandardScaler(), model))
+    copies = tq.manual_rset(NOISE, [(np.repeat(np.arange(300), 3), None)], seed=1)
+    (fit,) = tq.fit_resamples(copies, flow)[".fit"]
+    # By itself, it goes on memorising, since each validation row has copies among the others.
+    thrice = NOISE.loc[np.repeat(np.arange(300), 3)]
+    misled = type(model)(**model.get_params() | {"random_state": 1})
+    assert rounds(fit.model[-1]) < 15 < 30 < rounds(misled.fit(thrice[list("abcd")], thrice["y"]))
+
+
+@every_library
+@pytest.mark.parametrize("outcome", ["event", "grade"])
+def test_a_classifier_stops_near_its_best(frame, library, outcome):
+    settings = {"learning_rate": 0.5} | (
+        {"class_weight": "balanced"} if library == "lightgbm" else {}
+    )
+    train, test = frame(table(400)), frame(table(1000, seed=1))
+    losses = []
+    for patience in ({"early_stopping_rounds": 5}, {}):
+        model = booster(library, "Classifier", 150, **settings, **patience)
+        fit = tq.workflow(tq.variables(outcome, ["x1", "x2", "g"]), model).fit(train, seed=1)
+        losses.append(tq.mn_log_loss(fit.augment(test), outcome)[".estimate"][0])
+    assert losses[0] < 0.98 * losses[1]
+
+
+@every_library
+def test_the_steps_of_a_pipeline_know_the_levels_of_held_out_rows(library):
+    data = ROWS.assign(id=[f"id {row}" for row in range(200)])
+    model = make_pipeline(OneHotEncoder(), booster(library, early_stopping_rounds=2))
+    fit = tq.workflow(tq.variables("y", ["id", "g"]), model).fit(data)
+    assert fit.predict(data)[".pred"].notna().all()
+
+
+@every_library
+def test_a_class_that_only_the_latest_rows_have(library):
+    data = ROWS.assign(grade=np.where(ROWS["row"].between(150, 159), "new", ROWS["grade"]))
+    flow = tq.workflow("grade ~ x1", booster(library, "Classifier", early_stopping_rounds=2))
+    fits = tq.fit_resamples(
+        tq.sliding_window(data, lookback=159, assess_stop=40), flow, metrics=tq.brier_class
+    )
+    assert (tq.collect_predictions(fits)[".pred_new"] == 0).all()
+
+
+@every_library
+def test_a_wrapper_that_would_hide_the_rows_is_refused(library):
+    model = CalibratedClassifierCV(booster(library, "Classifier", early_stopping_rounds=2))
+    with pytest.raises(tq.TidyuqError, match="stops early.*CalibratedClassifierCV"):
+        tq.workflow("event ~ x1", model)
