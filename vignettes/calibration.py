@@ -132,15 +132,14 @@ test.pipe(sets.augment, level=0.9).pipe(tq.set_metrics, "class")
 # %% [markdown]
 # ## Deploy
 #
-# Calibrators and prediction sets hold no model, so they save as JSON. Loading runs no code, and
-# gives the same numbers.
+# Anything fitted saves to one file. Loading runs no code from it, and gives the same numbers.
 
 # %%
 with tempfile.TemporaryDirectory() as folder:
-    tq.save(calibrator, Path(folder) / "calibrator.json")
-    tq.save(sets, Path(folder) / "sets.json")
-    calibrator = tq.load(Path(folder) / "calibrator.json")
-    sets = tq.load(Path(folder) / "sets.json")
+    tq.save(calibrator, Path(folder) / "calibrator.tq")
+    tq.save(sets, Path(folder) / "sets.tq")
+    calibrator = tq.load(Path(folder) / "calibrator.tq")
+    sets = tq.load(Path(folder) / "sets.tq")
 
 (
     fit.predict(tq.testing(split).head(), type="prob")
