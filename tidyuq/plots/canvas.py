@@ -36,7 +36,7 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 BLUE, RED, _, _, ORANGE, SKY, _ = PALETTE
 GREY, PALE, INK = "#8C8C8C", "#E6E6E6", "#222222"
 
-_CAPTION_LETTERS_PER_INCH = 14
+_LETTERS_PER_INCH = 14
 MOST_PANELS = 64
 _TITLE_LETTERS = 32
 _MOST_COLUMNS = 4
@@ -68,7 +68,7 @@ def colours(count: int) -> Any:
 
 def finish(size: tuple[float, float], notes: Iterable[str] = ()) -> list[Any]:
     """The theme, for a figure of this size in inches, with a caption of those notes not empty."""
-    lines = textwrap.wrap(" ".join(filter(None, notes)), int(size[0] * _CAPTION_LETTERS_PER_INCH))
+    lines = textwrap.wrap(" ".join(filter(None, notes)), int(size[0] * _LETTERS_PER_INCH))
     # plotnine refuses to save a figure of more than 25 inches.
     width, height = min(size[0], 24), min(size[1] + 0.16 * len(lines), 24)
     look = theme(
@@ -78,6 +78,7 @@ def finish(size: tuple[float, float], notes: Iterable[str] = ()) -> list[Any]:
         panel_grid_minor=element_blank(),
         panel_spacing_x=0.025,
         plot_caption=element_text(colour="#555555", size=8, ha="left", ma="left"),
+        plot_caption_position="plot",
         strip_background=element_rect(fill="#EFEFEF", colour="#B3B3B3"),
         strip_text=element_text(colour=INK, size=9.5),
     )
@@ -179,10 +180,13 @@ class Panels:
         share = max(0.62, 0.75 ** (max(columns, rows) - 1))
         return 0.7 + share * width * columns, 0.6 + (share * height + 0.25) * rows
 
-    def size_of_lines(self, height: float, has_legend: bool) -> tuple[float, float]:
+    def size_of_lines(
+        self, height: float, has_legend: bool, labels: Sequence[str] = ()
+    ) -> tuple[float, float]:
         """Inches for the figure, where each panel needs this height for its labelled lines."""
         columns, rows = self.shape
-        return max(6.4, 1 + 2.6 * columns), 0.7 + 0.5 * has_legend + (height + 0.2) * rows
+        margin = max([1, *(len(label) / _LETTERS_PER_INCH for label in labels)])
+        return margin + max(5.4, 2.6 * columns), 0.7 + 0.5 * has_legend + (height + 0.2) * rows
 
 
 def in_order(texts: Sequence[object]) -> Labels:
@@ -314,4 +318,5 @@ def range_layers(
 
 def height_of(lines: int, series: int) -> float:
     """Inches for a panel with this many lines of this many series."""
-    return 0.6 + lines * (0.2 + 0.1 * series)
+    # Many lines stand closer, so that the figure still fits a screen.
+    return 0.6 + lines * (0.2 + 0.1 * series) * min(1, (12 / max(lines, 1)) ** 0.75)

@@ -20,6 +20,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names
 from tidyuq.plots.canvas import (
+    GREY,
     Canvas,
     colours,
     diagonal,
@@ -37,6 +38,7 @@ from tidyuq.workflows.result_columns import METRICS, results_of
 
 _SOURCES = "`int_metrics`, `set_metrics`, or `int_validate`"
 _MOST_LEVELS_ON_LINES = 3
+_METHOD_KEYS = (".config", ".type", ".method")
 _BOUNDS = ("finite", "infinite")
 
 
@@ -75,11 +77,16 @@ def _coverage_plot(table: Table, by: list[Name]) -> ggplot:
             "`metrics` has several rows for one level and group. Name the column that tells them "
             "apart with `by=`."
         )
-    panels, levels = canvas.panels(by), table.numbers(".level")
-    named = [name for name in canvas.names if name not in (*by, ".level")]
-    subjects = canvas.titles(canvas.varying(named) or named)
+    levels = table.numbers(".level")
     is_curve = len(np.unique(levels)) > _MOST_LEVELS_ON_LINES
-    series = subjects if is_curve else canvas.titles(canvas.varying([".level"]))
+    named = [name for name in canvas.names if name not in (*by, ".level")]
+    named, methods = canvas.varying(named) or named, canvas.varying(_METHOD_KEYS)
+    coloured: list[Name] = [".level"]
+    if not is_curve and set() < set(methods) < set(named):
+        # Each group keeps one line, on which the methods stand side by side.
+        named, coloured, by = [one for one in named if one not in methods], methods, [*by, ".level"]
+    panels, subjects = canvas.panels(by), canvas.titles(named)
+    series = subjects if is_curve else canvas.titles(canvas.varying(coloured))
     columns: dict[str, Any] = dict(zip((".lower", ".estimate", ".upper"), values.T, strict=True))
     columns |= {".nominal": levels, ".bounds": Labels(has_infinite * 1, _BOUNDS, declared=True)}
     has_bars = not np.isnan(values[:, 0]).all()
@@ -106,10 +113,12 @@ def _coverage_plot(table: Table, by: list[Name]) -> ggplot:
         ]
     else:
         height = height_of(len(subjects.levels), len(series.levels))
-        mapping, size = aes(y=".y"), panels.size_of_lines(height, len(series.levels) > 1)
-        nominal = aes(xintercept=".nominal", colour=".series")
+        mapping = aes(y=".y")
+        size = panels.size_of_lines(height, len(series.levels) > 1, subjects.levels)
+        look = {} if coloured == [".level"] else {"colour": GREY}
+        nominal = aes(xintercept=".nominal", **({} if look else {"colour": ".series"}))
         layers = [
-            geom_vline(nominal, frame, linetype="dashed", show_legend=False),
+            geom_vline(nominal, frame, linetype="dashed", show_legend=False, **look),
             *range_layers(subjects, series, {"shape": ".bounds"}),
             labs(x="Coverage", y=""),
         ]
@@ -129,7 +138,7 @@ def _read(table: Table) -> tuple[Table, list[Name], Floats, Bools]:
     figure = "coverage" if not is_long else "mean" if "mean" in table else ".estimate"
     require_result(table, [".level", figure], _SOURCES)
     first = ".metric" if is_long else "n" if "n" in table else figure
-    trailing = [name for name in (".type", ".method") if name in table]
+    trailing = [name for name in _METHOD_KEYS if name in table]
     keys = [
         name for name in [*table.names[: table.names.index(first)], *trailing] if name != ".level"
     ]

@@ -75,7 +75,7 @@ def workflow(
     model: Any,
     *,
     event: object = None,
-    unseen: Literal[missing, typical] = "missing",
+    unseen: Literal["missing", "typical"] = "missing",
 ) -> Workflow:
     """Pair a formula with a model.
 
