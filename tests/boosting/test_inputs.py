@@ -228,3 +228,16 @@ def test_catboosts_unset_parameters_can_be_tuned(prefix):
     grid = {f"{prefix}l2_leaf_reg": [1e5, 1]}
     tuned = tq.tune_grid(tq.vfold_cv(DATA, 2, seed=1), tq.workflow(RAW, model), grid)
     assert tq.show_best(tuned, "rmse")[f"{prefix}l2_leaf_reg"].tolist() == [1, 1e5]
+
+
+@every_library
+def test_a_category_with_only_missing_values(library):
+    data = DATA.assign(g=pd.Series([None] * len(DATA), dtype="str"))
+    assert tq.workflow(RAW, booster(library)).fit(data).predict(data)[".pred"].notna().all()
+
+
+@every_library
+def test_an_unseen_level_can_be_the_mean_of_the_known_ones(library):
+    fit = tq.workflow(RAW, booster(library), unseen="typical").fit(DATA)
+    found = fit.predict([{"x1": 0, "x2": 0, "g": level} for level in "zabc"])[".pred"]
+    assert found[0] == pytest.approx(found[1:].mean())

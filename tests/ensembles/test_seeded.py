@@ -126,3 +126,13 @@ def test_a_seed_that_makes_no_difference_is_reported(frame, formula):
 def test_bad_settings_are_named(estimator, options, message):
     with pytest.raises(tq.TidyuqError, match=message):
         variances(tq.ensemble(estimator, **options), pd.DataFrame(COLUMNS), "count ~ x1")
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_on_grouped_splits_the_noise_is_that_of_new_groups(bootstrap):
+    x, z, y = np.random.default_rng(0).normal(size=(3, 200)).repeat(5, axis=1)
+    data = pd.DataFrame({"x": x, "z": z, "y": y, "shop": np.arange(1000) // 5})
+    flow = tq.workflow("y ~ x + z", tq.ensemble(ExtraTreeRegressor(), bootstrap=bootstrap))
+    for fit in tq.fit_resamples(tq.group_vfold_cv(data, "shop", 2, seed=1), flow)[".fit"]:
+        # A tree that has seen another row of the same shop makes no error at all.
+        assert fit.predict(data, type="variance")[".var_noise"][0] > 0.9

@@ -23,12 +23,17 @@ def test_rows_are_noticed_when_the_training_table_had_copies(frame, copies):
         tq.int_conformal_split(frame(rows), fit)
 
 
-def test_new_counts_of_the_same_items_give_intervals_with_a_warning(frame):
+def test_new_counts_of_the_same_items_are_not_taken_for_training_rows(frame):
     random = np.random.default_rng(1)
     price = random.uniform(1, 50, 2000).round(2)
     train, cal = (frame({"x": price, "y": random.poisson(0.5, 2000)}) for _ in range(2))
-    with pytest.warns(tq.TidyuqWarning, match="if these rows were trained on"):
-        assert "2,000 calibration rows" in repr(tq.int_conformal_split(cal, LINE.fit(train)))
+    assert "2,000 calibration rows" in repr(tq.int_conformal_split(cal, LINE.fit(train)))
+
+
+def test_training_rows_with_counts_among_new_items_get_a_warning(frame):
+    data = frame({"x": noisy(1500)["x"], "y": np.random.default_rng(1).poisson(0.5, 1500)})
+    with pytest.warns(tq.TidyuqWarning, match="shares 50%.*if these rows were trained on"):
+        tq.int_conformal_split(data[500:], LINE.fit(data[:1000]))
 
 
 def test_training_rows_with_counts_are_refused_when_all_of_them_match(frame):

@@ -53,7 +53,8 @@ class ModelFrame:
     def record_of(self, rows: Ints) -> TrainingRows:
         """What a fit keeps of its distinct, sorted `rows`."""
         chosen = slice(None) if len(rows) == len(self.y) else rows
-        return TrainingRows.of(self._fingerprints[chosen], self.y[chosen])
+        of_predictors = without_outcome(self._fingerprints, self.table, self.outcome)
+        return TrainingRows.of(self._fingerprints[chosen], self.y[chosen], of_predictors[chosen])
 
     @cached_property
     def _fingerprints(self) -> Ints:
@@ -149,3 +150,8 @@ def outcome_of(
 def fingerprints(table: Table, outcome: Outcome, encoder: Encoder) -> Ints:
     """A hash of each row's outcome and predictors."""
     return table.fingerprints([outcome.column, *encoder.columns])
+
+
+def without_outcome(hashes: Ints, table: Table, outcome: Outcome) -> Ints:
+    """`fingerprints` of the predictors alone. Each is a sum, whose first term is the outcome's."""
+    return hashes - table.fingerprints([outcome.column])

@@ -29,9 +29,11 @@ class TrainingRows:
     """Whether outcomes are so varied that a fresh one would not match by chance."""
     checksum: int
     """Of all hashes, in their order."""
+    predictors: TrainingRows | None = None
+    """Where outcomes can match by chance, a like record of the predictors alone."""
 
     @classmethod
-    def of(cls, hashes: Ints, outcomes: Array) -> Self:
+    def of(cls, hashes: Ints, outcomes: Array, of_predictors: Ints | None = None) -> Self:
         """From each row's hash of its outcome and predictors, and that outcome."""
         limit = np.iinfo(hashes.dtype).max
         if len(hashes) > _MOST_KEPT:
@@ -45,7 +47,8 @@ class TrainingRows:
         count = int(copies.sum())
         # Good and Turing: a fresh row is new about as often as a training row is unique.
         repeat_rate = (count - np.count_nonzero(copies == 1) + 1) / (count + 2)
-        return cls(distinct, limit, count, repeat_rate, is_continuous, checksum_of(hashes))
+        alone = None if is_continuous or of_predictors is None else cls.of(of_predictors, outcomes)
+        return cls(distinct, limit, count, repeat_rate, is_continuous, checksum_of(hashes), alone)
 
     def matches(self, hashes: Ints) -> Array:
         """For each row that the sample can speak for, whether it was trained on."""

@@ -338,7 +338,10 @@ def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
     )
     levels = [re.sub(r"^.*?\[(.*)\]$", r"\1", str(name)) for name in spelt]
     if is_multinomial:
-        classes = _classes(levels, event)
+        values = [
+            one if isinstance(one, int) else name for one, name in zip(spelt, levels, strict=True)
+        ]
+        classes = _classes(values, event)
         codes = [classes.names.index(level) for level in levels]
         return FittedStatsmodels(results, classes, constant_at, codes)
     is_text = len(levels) == 2 and levels != spelt
@@ -347,7 +350,7 @@ def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
     return FittedStatsmodels(results, classes, constant_at, None, modelled)
 
 
-def _multinomial_levels(model: Any) -> list[str]:
+def _multinomial_levels(model: Any) -> list[Any]:
     """The classes of an MNLogit, in the order of its probabilities."""
     given = model.data.orig_endog
     if np.ndim(given) == 2 and np.shape(given)[1] > 1:  # a column for each class
@@ -356,4 +359,4 @@ def _multinomial_levels(model: Any) -> list[str]:
         levels = given.squeeze().astype("category").cat.categories.tolist()
     else:
         levels = np.unique(given).tolist()
-    return [str(int(one) if isinstance(one, float) and one.is_integer() else one) for one in levels]
+    return [int(one) if isinstance(one, float) and one.is_integer() else one for one in levels]

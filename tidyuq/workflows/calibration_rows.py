@@ -4,7 +4,7 @@ import numpy as np
 
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._frames import Name, Table
-from tidyuq.formula.model_frame import fingerprints
+from tidyuq.formula.model_frame import fingerprints, without_outcome
 from tidyuq.formula.training_rows import TrainingRows, checksum_of
 from tidyuq.predictions import Weights
 from tidyuq.workflows.fit import FittedWorkflow
@@ -44,6 +44,12 @@ def refuse_training_rows(table: Table, fit: FittedWorkflow, trained: TrainingRow
     )
     if trained.is_continuous or share == 1:
         raise TidyuqError(f"{found} Errors on those are too small, so {remedy}")
+    if trained.predictors is not None:
+        # If most other rows have a training row's predictors too, these are new outcomes of the
+        # same items, some of which are bound to be the same.
+        known = trained.predictors.matches(without_outcome(hashes, table, fit.outcome))
+        if known.sum() > len(known) * (1 + share) / 2:
+            return
     warn(
         f"{found} New outcomes with so few values can do that, if the predictors repeat. But if "
         f"these rows were trained on, {remedy}"

@@ -91,7 +91,8 @@ class BoosterColumns(RawColumns):
 def known_levels(labels: Labels) -> Labels:
     """The levels alone, as text unless all are integers, since XGBoost takes no other kind."""
     are_integers = all(type(level) is int for level in labels.levels)
-    levels = labels.levels if are_integers else tuple(labels.names)
+    # It also needs one level at least, even in a column that has only missing values.
+    levels = (labels.levels if are_integers else tuple(labels.names)) or ("",)
     return Labels(np.empty(0, np.intp), levels, declared=True, ordered=labels.ordered)
 
 

@@ -121,9 +121,10 @@ class SeededEnsemble(Model):
         return f"<model: {self.name}>"
 
     def _samples(self, training: TrainingSet) -> list[tuple[int, Ints]]:
-        """Each fit's number, and how often it uses each row. Copies of a row stay together."""
-        first, owner = distinct_rows(training)
-        n, random = len(first), generator(training.seed, Purpose.METHOD)
+        """Each fit's number, and how often it uses each row. Groups and copies stay together."""
+        # One group alone cannot be divided, so its rows are.
+        owner = training.units.codes if len(training.units) > 1 else distinct_rows(training)[1]
+        n, random = int(owner.max()) + 1, generator(training.seed, Purpose.METHOD)
         if self.bootstrap:
             refuse_bootstrap_of_counts(training)
             draws = (random.integers(n, size=n) for _ in range(self.members))
