@@ -47,12 +47,15 @@ PLOTS = {
     "plot_thresholds": lambda data, by: tq.plot_thresholds(
         tq.threshold_perf(data, "c", "p", by=by, costs={"fn": 2, "fp": 1}), by=by
     ),
+    "plot_decision_curve": lambda data, by: tq.plot_decision_curve(data, "c", "p", by=by),
+    "plot_drift": lambda data, by: tq.plot_drift(tq.drift_test(data, "y", by=by, seed=1), by=by),
     "plot_splits": lambda data, by: tq.plot_splits(tq.vfold_cv(data, 3, seed=1), by=by),
 }
 
 
 def test_every_plot_is_listed_here():
-    assert set(PLOTS) == {name for name in tq.__all__ if "plot_" in name}
+    without_groups = {"cal_plot_optimism"}
+    assert set(PLOTS) | without_groups == {name for name in tq.__all__ if "plot_" in name}
 
 
 @pytest.mark.parametrize("name", PLOTS)

@@ -1,6 +1,6 @@
 """Penalised cubic splines of one variable, whose smoothness REML chooses (Wood 2011)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,11 @@ class Trial:
     def degrees_of_freedom(self) -> float:
         return float(len(self.point) - np.diag(self.inverse) @ self.penalty)
 
+    def degrees_of_freedom_under(self, penalty: Floats) -> float:
+        """With another penalty, at the same fitted values."""
+        information = self.information + np.diag(penalty - self.penalty)
+        return replace(self, penalty=penalty, information=information).degrees_of_freedom
+
 
 @dataclass(frozen=True, eq=False)
 class Penalised:
@@ -51,6 +56,8 @@ class Penalised:
     roughness: Floats
     scatter: Floats
     """Where a row stands for a bin: the sum of squares within it."""
+    most_df: float = np.inf
+    """The degrees of freedom that a penalty may leave, as they would be at the straight fit."""
 
     @cached_property
     def best(self) -> Trial:
@@ -88,9 +95,12 @@ class Penalised:
     def _candidates(self) -> list[Trial]:
         """The fits, from the strongest penalty to the weakest."""
         point: Floats = np.zeros(len(self.roughness))
-        least, fits = np.inf, []
+        fits: list[Trial] = []
+        least = np.inf
         for strength in self._strengths():
             penalty = np.where(self.roughness > 0, strength * self.roughness, _RIDGE)
+            if fits and fits[0].degrees_of_freedom_under(penalty) > self.most_df:
+                break
             point, information = self._minimise(point, penalty)
             criterion, dispersion = self._reml(point, penalty, information)
             fits.append(Trial(point, penalty, information, criterion, dispersion))
@@ -189,7 +199,12 @@ class SplineFit:
 
 
 def fit_spline(
-    x: Floats, y: Floats, family: Family = GAUSSIAN, weights: Floats | None = None
+    x: Floats,
+    y: Floats,
+    family: Family = GAUSSIAN,
+    weights: Floats | None = None,
+    *,
+    most_df: float = np.inf,
 ) -> SplineFit:
     """Smooth `y` against `x`. Weights are frequencies, not all 0, and nothing is missing."""
     weights = np.ones(len(x)) if weights is None else weights
@@ -205,7 +220,8 @@ def fit_spline(
     roughness, modes = _bending_modes(knots)
     totals, bin_x, bin_y, squares = _binned(knots, x, y, weights)
     scatter = totals * np.maximum(squares - bin_y**2, 0)
-    problem = Penalised(_design(knots, bin_x) @ modes, bin_y, totals, family, roughness, scatter)
+    design = _design(knots, bin_x) @ modes
+    problem = Penalised(design, bin_y, totals, family, roughness, scatter, most_df)
     curve = Spline(knots, centre + unit * (modes @ problem.best.point))
     return SplineFit(curve, problem, unit * modes)
 

@@ -22,6 +22,7 @@ from tidyuq.resampling.table.resamples import Resamples
 type Binning = Literal["auto", "width", "count"]
 
 _GRID_POINTS = 101
+_ROWS_BEYOND = 5
 
 
 def cal_table_breaks(
@@ -182,9 +183,9 @@ def cal_table_logistic(
     Returns
     -------
     DataFrame
-        ``.event``, ``estimate`` (101 points across the probabilities that occur), the fitted rate
-        ``prob``, and its ``lower`` and ``upper`` bound. On n rows, probabilities within 1 / (2n) of
-        0 or 1 count as that far off, if that is under 0.005.
+        ``.event``, ``estimate``, the fitted rate ``prob``, and its ``lower`` and ``upper`` bound.
+        The 101 points span the probabilities that occur, but for up to five rows at each end. On
+        n rows, probabilities are kept 1 / (2n) from 0 and 1, or 0.005 if that is less.
 
     Examples
     --------
@@ -250,12 +251,18 @@ def grid_across(values: Floats) -> Floats:
 def curve_grid(rows: Forecasts) -> tuple[ClipLimits, Floats]:
     """Where a curve clips the probabilities, and the points at which it is given.
 
-    The rows cannot tell a probability of 1 / (2n) from one of 1e-16, as a separated fit gives.
-    Unclipped, a few such logits would bend the curve, and stretch its band from 0 to 1.
+    A separated fit gives a few logits of about 36, which would bend the curve. n rows cannot tell
+    those from the logit of 1 / (2n), so they are clipped there. The points stop short of the last
+    few rows, among which the band would stretch from 0 to 1.
     """
-    least = min(0.5 / float(rows.size.counts().sum()), 0.005)
+    total = float(rows.size.counts().sum())
+    least = min(0.5 / total, 0.005)
     low, high = (max(one, least) for one in limits_of(rows.probabilities))
-    ends = np.clip([rows.probabilities.min(), rows.probabilities.max()], least, 1 - least)
+    # The offset keeps rounding from choosing between two rows.
+    beyond = min(_ROWS_BEYOND / total, 0.025) * (1 + 1e-9)
+    ends = np.quantile(
+        rows.probabilities, [beyond, 1 - beyond], weights=rows.weights, method="inverted_cdf"
+    ).clip(least, 1 - least)
     return (low, high), rows.axis.across(ends[0], ends[1], _GRID_POINTS)
 
 

@@ -24,6 +24,10 @@ from tidyuq.resampling.table.resamples import Resamples
 
 Scale = Literal["logit", "probability", "score"]
 
+# A spline gets one more degree of freedom than a line for so many rows of the rarer class. With
+# few, REML alone can choose a curve that dives to certainty between them.
+_EVENTS_PER_BEND = 20
+
 
 @dataclass(frozen=True)
 class Sigmoid:
@@ -116,7 +120,9 @@ class Platt(Method):
         for limits, vectors in groups.items():
             x = scores if limits is None else logit(scores, limits)
             for at in vectors.tolist():
-                fit = fit_spline(x, weightings.targets(at), BINOMIAL, weightings.weights[at])
+                most_df = 2 + weightings.counts[at].min() / _EVENTS_PER_BEND
+                y, weights = weightings.targets(at), weightings.weights[at]
+                fit = fit_spline(x, y, BINOMIAL, weights, most_df=most_df)
                 maps[at] = SmoothSigmoid(fit.curve, limits)
         return [maps[at] for at in range(len(weightings))]
 
@@ -143,8 +149,9 @@ def cal_estimate_logistic(
     estimate : str or list of str, optional
         The probability columns; ``.pred_<class>`` by default.
     smooth : bool
-        Whether to fit a penalised spline in place of a line. Its smoothness is chosen by REML, it
-        need not be monotone, and it is flat beyond the scores that it has seen.
+        Whether to fit a penalised spline in place of a line. Its smoothness is chosen by REML,
+        within one extra degree of freedom for every 20 rows of the rarer class. It need not be
+        monotone, and it is flat beyond the scores that it has seen.
     scale : {"logit", "probability", "score"}
         What the line is fitted to. On the logit scale it leaves a calibrated model alone.
         ``"score"`` is for an unbounded score such as an SVM's, in ``.score`` by default.
