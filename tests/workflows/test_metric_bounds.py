@@ -18,8 +18,10 @@ def bounds(result, conf_level=0.95, **options):
     return np.transpose([values(found, ".lower"), values(found, ".upper")])
 
 
-def on_log_scale(losses, level=0.95):
-    margin = 1.1 * stats.t.ppf((1 + level) / 2, len(losses) - 1) * stats.sem(losses)
+def on_log_scale(losses, result, level=0.95):
+    """Cross-validation stretches the standard error, and one test set does not."""
+    stretch = 1.1 if len(result) > 1 else 1
+    margin = stretch * stats.t.ppf((1 + level) / 2, len(losses) - 1) * stats.sem(losses)
     return losses.mean() * np.exp(np.array([-margin, margin]) / losses.mean())
 
 
@@ -36,14 +38,14 @@ def test_a_mean_loss_has_the_standard_error_of_its_rows(frame, level):
         tq.last_fit(tq.initial_split(data, seed=1), LINE, metrics=tq.mae),
     ):
         np.testing.assert_allclose(
-            bounds(result, level)[0], on_log_scale(errors(result)["loss"], level)
+            bounds(result, level)[0], on_log_scale(errors(result)["loss"], result, level)
         )
 
 
 def test_repeats_add_no_rows():
     fits = tq.fit_resamples(tq.vfold_cv(DATA, repeats=5, seed=1), LINE, metrics=tq.mae)
     by_row = errors(fits).groupby(".row")["loss"].mean()
-    np.testing.assert_allclose(bounds(fits)[0], on_log_scale(by_row))
+    np.testing.assert_allclose(bounds(fits)[0], on_log_scale(by_row, fits))
 
 
 def test_groups_are_the_units():
@@ -53,18 +55,18 @@ def test_groups_are_the_units():
         tq.last_fit(tq.group_initial_split(data, "site", seed=1), LINE, metrics=tq.mae),
     ):
         by_site = errors(result, by="site").groupby("site")["loss"].mean()
-        np.testing.assert_allclose(bounds(result)[0], on_log_scale(by_site))
+        np.testing.assert_allclose(bounds(result)[0], on_log_scale(by_site, result))
 
 
 def test_a_series_is_cut_into_runs():
     tested = tq.last_fit(tq.initial_time_split(DATA, prop=2 / 3), LINE, metrics=tq.mae)
     by_run = errors(tested)["loss"].to_numpy().reshape(10, 10).mean(axis=1)
-    np.testing.assert_allclose(bounds(tested)[0], on_log_scale(by_run))
+    np.testing.assert_allclose(bounds(tested)[0], on_log_scale(by_run, tested))
 
 
 def test_each_group_of_by_has_its_own_interval():
     tested = tq.last_fit(tq.initial_split(DATA, seed=1), LINE, metrics=tq.mae)
-    expected = [on_log_scale(own) for _, own in errors(tested, by="g").groupby("g")["loss"]]
+    expected = [on_log_scale(own, tested) for _, own in errors(tested, by="g").groupby("g")["loss"]]
     np.testing.assert_allclose(bounds(tested, by="g"), expected)
 
 

@@ -28,6 +28,7 @@ from tidyuq.workflows.results import Results
 
 MOST_JACKKNIFE_GROUPS = 100
 # The jackknife takes the fits as given, and overlooks that a held-out row also trains the others.
+# The factor comes from simulation, in benchmarks/studies/real_scores.py.
 _STRETCH = 1.1
 
 
@@ -134,11 +135,12 @@ class Scores:
     def bounds(self, group: int, level: float) -> Floats:
         """An interval for each candidate's score on new rows (2 × candidates)."""
         found = np.full((len(self.values), 2), np.nan)
+        stretch = _STRETCH if len(self.results.splits) > 1 else 1.0
         for own, estimate, mean in zip(found, self.estimates(group), self.mean(group), strict=True):
             if estimate is not None:
                 # The mean over sets is not quite the score of all rows, so both get their margin.
                 shifts = sorted([0, mean - estimate.value])
-                own[:] = np.add(estimate.bounds(level, _STRETCH), shifts)
+                own[:] = np.add(estimate.bounds(level, stretch), shifts)
         return np.clip(found.T, *self.metric.limits)
 
     def of_sets(self, group: int) -> Floats:
