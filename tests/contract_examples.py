@@ -259,6 +259,17 @@ for names, columns, call in [
     ),
     ("int_boot_conf:classes", CLASSIFICATION, lambda f, d, n: f(_boot_fits(d, _logistic(n)))),
     ("int_conformal_cv", REGRESSION, lambda f, d, n: f(_fold_fits(d, n))),
+    (
+        "int_conformal_cv:learnt",
+        REGRESSION,
+        lambda f, d, n: f(_fold_fits(d, n), score="normalized"),
+    ),
+    ("dist_conformal:fits", REGRESSION, lambda f, d, n: f(_fold_fits(d, n))),
+    (
+        "set_conformal_cv",
+        CLASSIFICATION,
+        lambda f, d, n: f(tq.fit_resamples(_folds(d), _logistic(n))),
+    ),
     ("int_validate", REGRESSION, lambda f, d, n: f(_folds(d).head(1), _line(n), methods="cv")),
     (
         "compare_metrics",
@@ -290,7 +301,7 @@ add("plot_splits", "y", lambda f, d, n: f(_folds(d)), "splits")
 # Prediction intervals and sets
 add("int_analytic", REGRESSION, lambda f, d, n: f(_line(n).fit(d)))
 add("int_analytic:classes", CLASSIFICATION, lambda f, d, n: f(_logistic(n).fit(d), type="conf_int"))
-add("int_conformal_split", NUMERIC, lambda f, d, n: f(d, truth=n.y))
+add("int_conformal_split dist_conformal", NUMERIC, lambda f, d, n: f(d, truth=n.y))
 add("int_conformal_split:fit", REGRESSION, lambda f, d, n: f(d, _other_fit(n)))
 add(
     "int_conformal_quantile",
@@ -314,6 +325,7 @@ add(
 )
 add("int_metrics", "y .pred_lower .pred_upper .level", lambda f, d, n: f(d, n.y), "keyed")
 add("set_metrics", PROBABILITIES, lambda f, d, n: f(_sets(d, n), n.label), "resampled")
+add("dist_metrics plot_pit", REGRESSION, lambda f, d, n: f(d, tq.int_analytic(_other_fit(n))))
 add("plot_predictions", BOUNDS, lambda f, d, n: f(d, n.y), "keyed")
 add(
     "plot_coverage",

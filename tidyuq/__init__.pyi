@@ -53,7 +53,11 @@ from .intervals.base import Intervals as Intervals
 from .intervals.base import PredictionSets as PredictionSets
 from .intervals.bootstrap import int_boot_conf as int_boot_conf
 from .intervals.bootstrap import int_boot_pred as int_boot_pred
+from .intervals.conformal_distributions import dist_conformal as dist_conformal
 from .intervals.cv import int_conformal_cv as int_conformal_cv
+from .intervals.cv_sets import set_conformal_cv as set_conformal_cv
+from .intervals.distribution_metrics import dist_metrics as dist_metrics
+from .intervals.distributions import Distributions as Distributions
 from .intervals.full import int_conformal_full as int_conformal_full
 from .intervals.metrics import int_metrics as int_metrics
 from .intervals.metrics import set_metrics as set_metrics
@@ -101,6 +105,7 @@ from .plots.calibration import cal_plot_windowed as cal_plot_windowed
 from .plots.coverage import plot_coverage as plot_coverage
 from .plots.decisions import plot_decision_curve as plot_decision_curve
 from .plots.decisions import plot_drift as plot_drift
+from .plots.pit import plot_pit as plot_pit
 from .plots.predictions import plot_predictions as plot_predictions
 from .plots.splits import plot_splits as plot_splits
 from .plots.thresholds import plot_thresholds as plot_thresholds

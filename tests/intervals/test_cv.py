@@ -10,7 +10,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from support import linear_columns, values
 
 import tidyuq as tq
-from tidyuq.intervals.cv_plus import FoldResiduals
+from tidyuq.intervals import cv_plus
+from tidyuq.intervals.score_quantiles import ConformalScores, ScoreFolds
 
 X = ["x1", "x2"]
 TRAIN = pd.DataFrame(linear_columns(48)).assign(site=np.arange(48) // 4)
@@ -127,10 +128,9 @@ def test_kernel_selects_the_order_statistic(sizes, disagreement, grain):
     predictions = disagreement * random.standard_t(2, (len(sizes), 30)) + np.arange(30)
     predictions = np.round(predictions / grain) * grain
     ranks = [1, len(folds) // 3, len(folds) * 9 // 10, len(folds)]
-    found = FoldResiduals.of(residuals, folds, len(sizes)).bounds(predictions, ranks)
+    scores = ConformalScores.of(residuals, folds=ScoreFolds(folds, 1, None))
+    found = [cv_plus.plus_bounds(scores, predictions, np.array(rank), [-1, 1]) for rank in ranks]
     expected = [plus_bounds(predictions[folds], residuals, rank) for rank in ranks]
-    point = plus_bounds(predictions[folds], residuals, len(folds) // 2 + 1).mean(axis=0)
-    expected[:2] = [[np.minimum(low, point), np.maximum(high, point)] for low, high in expected[:2]]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from tidyuq._core.checks import check_choice
+from tidyuq._core.checks import Side, check_choice, check_side
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Table
-from tidyuq.intervals.base import require_numeric
+from tidyuq.intervals.base import require_numeric, side_phrase
 from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
 from tidyuq.predictions import Numeric
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
@@ -20,23 +20,26 @@ class Analytic(DistributionPredictor):
 
     fit: FittedWorkflow
     of_mean: bool
+    side: Side = "both"
 
     @property
     def summary(self) -> str:
         kind = "confidence" if self.of_mean else "prediction"
-        return f"analytic {kind} intervals of {self.fit.description}"
+        return f"analytic {kind} intervals of {self.fit.description}{side_phrase(self.side)}"
 
     def distributions(self, table: Table) -> RowDistributions:
         fit, of_rows = self.fit, self.fit.fitted.distributions(of_mean=self.of_mean)
         assert of_rows is not None
-        encoded = fit.encode(table)
+        encoded = fit.encode_known(table)
         rows = np.flatnonzero(encoded.predictable(fit.accepts_missing))
         chosen = None if len(rows) == len(table) else rows
         parts = [(rows, of_rows(encoded.rows(chosen)))] if len(rows) else []
         return RowDistributions(fit.outcome, len(table), parts, fit.least)
 
 
-def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int") -> Distributions:
+def int_analytic(
+    fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int", side: Side = "both"
+) -> Distributions:
     """Intervals that follow from the model itself. They hold only as far as the model is right.
 
     - Least squares (`linear_reg`, ``LinearRegression``, statsmodels' OLS) gives t intervals on
@@ -63,6 +66,8 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
     fit : Fit
     type : {"pred_int", "conf_int"}
         For a new outcome, or for the mean of such outcomes on the model's scale.
+    side : {"both", "lower", "upper"}
+        As in `int_conformal_split`.
 
     Returns
     -------
@@ -91,7 +96,7 @@ def int_analytic(fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int"
     if workflow.fitted.distributions(of_mean=of_mean) is not None:
         if not of_mean:
             require_numeric(workflow.outcome)
-        return Distributions(Analytic(workflow, of_mean))
+        return Distributions(Analytic(workflow, of_mean, check_side(side)))
     if of_mean:
         remedy = "`int_boot_conf`"
     elif isinstance(workflow.outcome, Numeric):

@@ -95,7 +95,7 @@ class Band:
     band allows for that, by measuring each curve in the standard deviations of its own resample.
 
     If not `simultaneous`, each point has its own c, which makes it a symmetric bootstrap-t
-    interval (Hall 1988).
+    interval (Hall 1988). If `one_sided`, each edge by itself misses half of 1 - level.
     """
 
     def __init__(
@@ -106,11 +106,12 @@ class Band:
         copies: Floats | None,
         *,
         simultaneous: bool,
+        one_sided: bool = False,
     ) -> None:
         self._scale, self._levels = scale, levels
         self._own_multiples: list[Floats] | None = None if simultaneous else []
         self._variances = None if copies is None else OwnVariances(copies)
-        self._furthest = np.zeros(n_curves)
+        self._furthest = np.zeros((1 + one_sided, n_curves))
         self._parts: list[tuple[Floats, Floats, Bools]] = []
 
     def add(self, values: Floats, widening: Floats | float = 1.0) -> Floats:
@@ -134,10 +135,12 @@ class Band:
         spread = np.sqrt(ratio(np.einsum("ij,ij->j", deviations, deviations), count))
         deviations *= 1 / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
         shares = None if self._variances is None else self._variances.shares(deviations)
+        sides = [deviations > 0, deviations < 0] if len(self._furthest) == 2 else [np.True_]
         squares = np.square(deviations, out=deviations)
         in_own_spread = squares if shares is None else np.divide(squares, shares, out=shares)
         if self._own_multiples is None:
-            np.maximum(self._furthest, np.sqrt(in_own_spread.max(axis=1)), out=self._furthest)
+            furthest = [in_own_spread.max(axis=1, where=side, initial=0) for side in sides]
+            np.maximum(self._furthest, np.sqrt(furthest), out=self._furthest)
         else:
             is_absent = np.isnan(values[:, lacking])
             in_own_spread[:, lacking] = np.where(is_absent, np.nan, in_own_spread[:, lacking])
@@ -170,7 +173,8 @@ class Band:
         return np.asarray(np.where(rescaled, unlinked, np.clip(ends, 0, ceiling)))
 
     def _shared_multiples(self, df: float = np.inf) -> Floats:
-        multiples = np.quantile(self._furthest, self._levels)
+        shares = self._levels if len(self._furthest) == 1 else (1 + self._levels) / 2
+        multiples = np.quantile(self._furthest, shares)
         return multiples if np.isinf(df) else _hotelling(multiples, self._levels, df)
 
 

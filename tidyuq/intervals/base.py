@@ -7,10 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, check_levels, counted, listing, show
-from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.checks import Levels, Side, check_levels, listing, show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Pipeable
-from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Name, NewData, Table
 from tidyuq.predictions import Numeric, Outcome, Predictions, PredictionType, prediction_columns
 from tidyuq.predictions.writing import without_last_prediction
@@ -255,13 +254,20 @@ def with_interval(
     level: float,
     *,
     may_tie: bool = False,
+    side: Side = "both",
+    least: float = -np.inf,
 ) -> Predictions:
     """Give the rows an interval on their scale, and convert all to the outcome's own units.
 
-    If a bound `may_tie` with an outcome, its rounding error is removed so that it covers.
+    If a bound `may_tie` with an outcome, its rounding error is removed so that it covers. With
+    one `side`, the other bound is the end of the range, which for numbers begins at `least`.
     """
     outcome = predictions.outcome
     estimates = outcome.bounded(centre, lower, upper)
+    if side != "both":
+        limits = (least, np.inf) if outcome.mode == "regression" else (0.0, 1.0)
+        other = int(side == "lower")
+        estimates[_ENDS[other]] = np.where(np.isnan(estimates[side]), np.nan, limits[other])
     bounded = replace(predictions, estimates=estimates, level=level, columns=None)
     bounded = bounded.expressed_as(outcome.untransformed)
     if not may_tie:
@@ -269,6 +275,16 @@ def with_interval(
     found = bounded.estimates
     lower, upper = (snapped(ends, found["numeric"]) for ends in (found["lower"], found["upper"]))
     return bounded.with_estimates({"lower": lower, "upper": upper})
+
+
+def central_level(level: float, side: Side) -> float:
+    """The level of the equal-tailed interval with the same bound; below 0 if that is inside out."""
+    return level if side == "both" else round(2 * level - 1, 15)
+
+
+def side_phrase(side: Side) -> str:
+    """What a summary says of it."""
+    return "" if side == "both" else f", {side} bound only"
 
 
 def snapped(bounds: Floats, centres: Floats) -> Floats:
@@ -292,16 +308,3 @@ def require_numeric(outcome: Outcome) -> None:
             f"{show(outcome.column)}. Use a regression model, or `set_conformal` for sets of "
             "classes."
         )
-
-
-def warn_of_infinite_bounds(n_rows: int, level: float, needed: int | None = None) -> None:
-    """Say why the bounds at this level are infinite."""
-    warn(
-        f"The bounds are infinite: `level={level:g}` needs "
-        f"{counted(needed or conformal_rows_needed(level), 'row')} to calibrate on, and there are "
-        f"{n_rows}. Add rows, or lower the level."
-    )
-
-
-def least_outcome(fit: FittedWorkflow) -> float:
-    return fit.least

@@ -8,7 +8,7 @@ import numpy as np
 
 from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
 from tidyuq._core.attempts import quietly
-from tidyuq._core.checks import check_choice, counted, listing, show
+from tidyuq._core.checks import Side, check_choice, check_side, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import progress
@@ -27,8 +27,9 @@ from tidyuq.intervals.bands import Band
 from tidyuq.intervals.base import (
     Intervals,
     LevelPredictor,
+    central_level,
     intervals_within_range,
-    least_outcome,
+    side_phrase,
     with_interval,
 )
 from tidyuq.predictions import Numeric, Predictions, Weights
@@ -72,7 +73,7 @@ class Refits:
         """The scale on which a band keeps within the range of the predictions."""
         if self.models.outcome.mode == "classification":
             return "logit"
-        return "log" if least_outcome(self.original) == 0 else "plain"
+        return "log" if self.original.least == 0 else "plain"
 
     def centre(self, table: Table) -> Predictions:
         """The original fit's numbers or probabilities, on the model's scale."""
@@ -103,9 +104,10 @@ class MeanIntervals(LevelPredictor):
     """For each category that some fit lacks a level of: its levels, and which fits lack which."""
     copies: Floats | None
     """After draws of few independent rows or clusters, how often each fit has each."""
+    side: Side = "both"
 
     @classmethod
-    def of(cls, fits: Fits, refits: Refits, *, simultaneous: bool) -> Self:
+    def of(cls, fits: Fits, refits: Refits, side: Side, *, simultaneous: bool) -> Self:
         splits, shorter, copies = fits.splits, None, None
         if correction := BlockCorrection.of(splits):
             shorter = correction, fits.refit(correction.shorter(splits)).models()
@@ -114,27 +116,31 @@ class MeanIntervals(LevelPredictor):
             if draws.n_rows <= _MOST_UNITS_TO_STUDENTISE:
                 copies = draws.weights(splits.numbers)
         is_parametric = splits.scheme.unit == "model"
-        return cls(refits, simultaneous, is_parametric, shorter, _absent(fits), copies)
+        return cls(refits, simultaneous, is_parametric, shorter, _absent(fits), copies, side)
 
     @property
     def summary(self) -> str:
         form = "simultaneous" if self.simultaneous else "pointwise"
-        return f"{form} bootstrap confidence from {self.refits.models.description}"
+        fits = self.refits.models.description
+        return f"{form} bootstrap confidence from {fits}{side_phrase(self.side)}"
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
-        warn_if_too_few(len(self.refits.models), max(levels))
+        central = [central_level(level, self.side) for level in levels]
+        if min(central) <= 0:
+            raise TidyuqError(f"A one-sided `level` must be above 0.5, not {min(levels):g}.")
+        warn_if_too_few(len(self.refits.models), max(central))
         predictions = self.refits.centre(table)
         (centre,) = predictions.estimates.values()
         if centre.ndim == 1:
-            bounds = self._bounds(table, centre[:, None], levels, [0])[..., 0]
+            bounds = self._bounds(table, centre[:, None], central, [0])[..., 0]
         elif centre.shape[1] == 2:
-            first = self._bounds(table, centre, levels, [0])
+            first = self._bounds(table, centre, central, [0])
             bounds = np.concatenate([first, 1 - first[::-1]], axis=-1)
         else:
-            bounds = self._bounds(table, centre, levels, list(range(centre.shape[1])))
+            bounds = self._bounds(table, centre, central, list(range(centre.shape[1])))
         bounds[:, :, np.isnan(centre)] = np.nan
         return [
-            with_interval(predictions, centre, lower, upper, level)
+            with_interval(predictions, centre, lower, upper, level, side=self.side)
             for level, lower, upper in zip(levels, *bounds, strict=True)
         ]
 
@@ -144,7 +150,14 @@ class MeanIntervals(LevelPredictor):
         """Lower and upper × levels × rows × outputs, where an output is a class or the mean."""
         refits, n_fits, wanted = self.refits, len(self.refits.models), np.array(levels)
         rare = self._rows_at_rare_levels(table)
-        band = Band(refits.scale, n_fits, wanted, self.copies, simultaneous=self.simultaneous)
+        band = Band(
+            refits.scale,
+            n_fits,
+            wanted,
+            self.copies,
+            simultaneous=self.simultaneous,
+            one_sided=self.side != "both",
+        )
         has_band, least_tail = self.simultaneous or self.copies is not None, 1.0
         parts: list[Floats] = [np.empty((2 * len(levels), 0))]
         shorter = self._outputs(self.correction[1], table, outputs) if self.correction else iter(())
@@ -232,20 +245,22 @@ class OutcomeIntervals(LevelPredictor):
     noise: Floats
     """Residuals to add to the sorted predictions (fits × residuals for each)."""
     n_residuals: int
+    side: Side = "both"
 
     @property
     def summary(self) -> str:
-        return f"bootstrap prediction from {self.refits.models.description}"
+        return f"bootstrap prediction from {self.refits.models.description}{side_phrase(self.side)}"
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
-        refits, needed = self.refits, resamples_needed(max(levels))
-        warn_if_too_few(len(refits.models), max(levels))
+        central = np.array([central_level(level, self.side) for level in levels])
+        refits, needed = self.refits, resamples_needed(widest := float(np.abs(central).max()))
+        warn_if_too_few(len(refits.models), widest)
         if self.n_residuals < needed:
             warn(
                 f"With {counted(self.n_residuals, 'out-of-bag residual')} the intervals are too "
                 f"narrow for `level={max(levels):g}`, which needs {needed}. Lower the level."
             )
-        centre, tails = refits.centre(table), tails_of(np.array(levels))
+        centre, tails = refits.centre(table), tails_of(central)
         bounds = np.empty((len(tails), len(table)))
         for rows, predictions in replicate_predictions(refits.models, table, len(refits.models)):
             ascending = np.sort(np.ascontiguousarray(predictions.T), axis=1)
@@ -255,7 +270,7 @@ class OutcomeIntervals(LevelPredictor):
             ]
         lower, upper = np.split(bounds, 2)
         return [
-            with_interval(centre, centre.estimates["numeric"], low, high, level)
+            with_interval(centre, centre.estimates["numeric"], low, high, level, side=self.side)
             for level, low, high in zip(levels, lower, upper, strict=True)
         ]
 
@@ -328,7 +343,7 @@ def _residuals(fits: Fits, of_counts: bool) -> tuple[Floats, Floats]:
     return (frame.y[kept] - predicted) / scales, weights[kept]
 
 
-def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:
+def int_boot_conf(fits: Resamples, *, simultaneous: bool = False, side: Side = "both") -> Intervals:
     """Confidence intervals for a model's prediction: a mean, or the probability of each class.
 
     They show how much the prediction would change with another sample of the same size. They do
@@ -346,6 +361,8 @@ def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:
     simultaneous : bool
         By default each row's interval holds for that row. With True they widen to a band that
         holds for all the rows of one call to `predict` at once.
+    side : {"both", "lower", "upper"}
+        As in `int_conformal_split`. The open end of a probability is 0 or 1.
 
     Returns
     -------
@@ -372,11 +389,11 @@ def int_boot_conf(fits: Resamples, *, simultaneous: bool = False) -> Intervals:
             f"`fits` ({made.description}) gives no probabilities to put intervals "
             "around. Use a model that has `predict_proba`."
         )
-    means = MeanIntervals.of(made, refits, simultaneous=bool(simultaneous))
+    means = MeanIntervals.of(made, refits, check_side(side), simultaneous=bool(simultaneous))
     return intervals_within_range(means, refits.original)
 
 
-def int_boot_pred(fits: Resamples) -> Intervals:
+def int_boot_pred(fits: Resamples, *, side: Side = "both") -> Intervals:
     """Prediction intervals for new outcomes: the model's uncertainty, plus out-of-bag noise.
 
     The bounds are quantiles of a bootstrap fit's prediction plus a residual. Each row's residual
@@ -389,6 +406,8 @@ def int_boot_pred(fits: Resamples) -> Intervals:
     ----------
     fits : Resamples
         The result of `fit_resamples` on bootstraps, for a numeric outcome.
+    side : {"both", "lower", "upper"}
+        As in `int_conformal_split`.
 
     Returns
     -------
@@ -411,7 +430,8 @@ def int_boot_pred(fits: Resamples) -> Intervals:
         )
     refits = Refits.of(made)
     noise, n_residuals = out_of_bag_noise(made, of_counts=refits.predicts_counts)
-    return intervals_within_range(OutcomeIntervals(refits, noise, n_residuals), refits.original)
+    outcomes = OutcomeIntervals(refits, noise, n_residuals, check_side(side))
+    return intervals_within_range(outcomes, refits.original)
 
 
 def _bootstrap_fits(fits: Resamples) -> Fits:

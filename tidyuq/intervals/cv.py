@@ -1,132 +1,205 @@
 """CV+, jackknife+ and jackknife+-after-bootstrap intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._core.arrays import BLOCK_CELLS, blocks
-from tidyuq._core.checks import check_choice, counted
-from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats, Ints
-from tidyuq._core.parallel import progress
-from tidyuq._core.ranks import conformal_rank, conformal_rows_needed
-from tidyuq._frames import Table
+from tidyuq._core.attempts import quietly
+from tidyuq._core.checks import Levels, Side, check_choice, check_levels, check_side, listing, show
+from tidyuq._core.errors import TidyuqError
+from tidyuq._core.objects import Floats
+from tidyuq._core.seeds import model_seed, resolve_seed
+from tidyuq._frames import Name, Names, Table
 from tidyuq.intervals.base import (
+    DEFAULT_LEVEL,
     Intervals,
     LevelPredictor,
+    central_level,
     intervals_within_range,
     require_numeric,
-    warn_of_infinite_bounds,
+    side_phrase,
     with_interval,
 )
-from tidyuq.intervals.cv_plus import FoldResiduals, OutOfBag, WeightedResiduals
-from tidyuq.intervals.row_weights import new_weights
-from tidyuq.intervals.score_quantiles import warn_of_heavy_rows
+from tidyuq.intervals.folds import FoldModels, FoldPredictions
+from tidyuq.intervals.quantile import (
+    FittedQuantileConformal,
+    QuantileConformal,
+    by_level,
+    uncrossed,
+)
+from tidyuq.intervals.quantile_models import QuantileModels
+from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, Served, SmallGroups
+from tidyuq.intervals.scores import SPLIT_SCORES, ErrorScores, Spread, checked_spread
 from tidyuq.predictions import Predictions
-from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.fits import Fits, SplitModels
+from tidyuq.workflows.fit import Fit
+from tidyuq.workflows.fits import Fits
 from tidyuq.workflows.result_columns import fitted_results
+
+CV_SCORES = (*SPLIT_SCORES, "quantile")
+_SIGNS: dict[Side, list[int]] = {"both": [-1, 1], "lower": [-1], "upper": [1]}
 
 
 @dataclass(frozen=True, eq=False)
 class CrossConformal(LevelPredictor):
-    """The fits, and the residuals of the rows that each did not see."""
+    """The fits, and the scores of the errors on the rows that each did not see."""
 
-    models: SplitModels
-    n_groups: int | None
-    """Where the splits keep groups together, how many there are."""
-    residuals: FoldResiduals
-    weighted: WeightedResiduals | None
-    """The same residuals, if their rows have sampling weights."""
-    repeats: int
-    out_of_bag: OutOfBag | None
-    """After bootstraps. Each row is then a fold, whose model is the fits that left it out."""
-    method: str
-    center: str
+    folds: FoldModels
+    errors: ErrorScores
+    side: Side = "both"
 
     @property
     def summary(self) -> str:
-        name = "CV" if len(self.residuals) > self.residuals.n_folds else "jackknife"
-        name += "+" if self.method == "plus" else "-minmax"
-        name += "" if self.out_of_bag is None else "-after-bootstrap"
-        weighted = "" if self.weighted is None else f", weighted by {self.weighted.column}"
-        return f"{name} from {self.models.description}{weighted}"
+        errors = self.errors
+        return self.folds.summary(errors.quantiles, errors.score.phrase) + side_phrase(self.side)
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
-        ranks = np.array([self._rank(level) for level in levels])
-        finite = np.flatnonzero(ranks <= len(self.residuals))
-        centre = np.empty(len(table))
-        bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
-        predict = self.models.predictor(table)
-        needed = self._shares_needed(table, [levels[at] for at in finite.tolist()])
-        with progress(len(table), "Predicting") as advance:
-            for rows in blocks(len(table), len(self.models)):
-                predictions = predict(rows)
-                mean = predictions.mean(axis=0)
-                unknown = ~np.isfinite(mean)
-                predictions[:, unknown] = 0
-                middle = mean if self.center == "mean" else np.median(predictions, axis=0)
-                centre[rows] = np.where(unknown, np.nan, middle)
-                bounds[finite, :, rows] = self._bounds(
-                    predictions, ranks[finite].tolist(), needed[:, rows]
-                )
-                advance(rows.stop - rows.start)
-        new = Predictions.of_new_rows(self.models.outcome, {}, table)
+        served = [_serving(self.errors.quantiles, table, level) for level in levels]
+        centre, bounds = np.empty(len(table)), _unbounded(len(levels), table)
+        new = Predictions.of_new_rows(self.folds.models.outcome, {"numeric": centre}, table)
+        for block, predictions, middle in self.folds.blocks(table):
+            centre[block] = middle
+            is_whole = len(middle) == len(table)
+            spreads = self.errors.spreads(new if is_whole else new.take(block))
+            for at, groups in enumerate(served):
+                for one in groups:
+                    self._fill(bounds[at, :, block], one.within(block), predictions, spreads)
         return [
-            with_interval(new, centre, lower, upper, level, may_tie=True)
+            with_interval(new, centre, lower, upper, level, may_tie=True, side=self.side)
             for level, (lower, upper) in zip(levels, bounds, strict=True)
         ]
 
-    def _bounds(self, predictions: Floats, ranks: list[int], needed: Floats) -> Floats:
-        if self.out_of_bag is None:
-            return self._selected(predictions, ranks, needed)
-        found = [
-            self._selected(self.out_of_bag.new(predictions[:, part]), ranks, needed[:, part])
-            for part in blocks(predictions.shape[1], len(self.residuals), BLOCK_CELLS // 8)
-        ]
-        return np.concatenate(found, axis=2)
+    def _fill(
+        self, bounds: Floats, served: Served, predictions: Floats, spreads: Floats | None
+    ) -> None:
+        """Write the bounds of the rows that are served, in a block."""
+        is_signed = self.errors.quantiles.signed
 
-    def _selected(self, predictions: Floats, ranks: list[int], needed: Floats) -> Floats:
-        is_plus, plain, weighted = self.method == "plus", self.residuals, self.weighted
-        if weighted is None:
-            return (plain.bounds if is_plus else plain.minmax_bounds)(predictions, ranks)
-        return (weighted.bounds if is_plus else weighted.minmax_bounds)(predictions, needed)
+        def find(served: Served) -> Floats:
+            if spreads is None and not is_signed:
+                return self.folds.bounds(served, predictions, _SIGNS[self.side])
+            ends = []
+            for sign in _SIGNS[self.side]:
+                own = served._replace(scores=-served.scores) if is_signed and sign < 0 else served
+                scale = None if spreads is None else spreads[int(sign > 0)]
+                ends.append(self.folds.bounds(own, predictions, [sign], scale))
+            return np.vstack(ends)
 
-    def _shares_needed(self, table: Table, levels: list[float]) -> Floats:
-        """What stands in for ranks where rows are weighted (levels × new rows); else no levels."""
-        if self.weighted is None:
-            return np.empty((0, len(table)))
-        scores, column = self.weighted.scores, self.weighted.column
-        needed, weights = np.empty((len(levels), len(table))), new_weights(table, column)
-        for at, level in enumerate(levels):
-            needed[at] = scores.share_needed(level, weights)
-            if heavy := int(np.isinf(scores.reaching(needed[at])).sum()):
-                warn_of_heavy_rows(heavy, level, conformal_rows_needed(level), [column])
-        return needed
+        found, middle = find(served), served.scores.total / 2
+        # Below the middle rank, folds that disagree can make the bounds cross. All hold one point.
+        if self.side == "both" and not is_signed and (served.needed <= middle).any():
+            rank = middle // 1 + 1 if served.scores.masses is None else middle * (1 + 1e-12)
+            point = find(served._replace(needed=np.array(rank))).mean(axis=0)
+            found = np.array([np.minimum(found[0], point), np.maximum(found[1], point)])
+        bounds[:, served.rows] = found
 
-    def _rank(self, level: float) -> int:
-        n_rows = len(self.residuals) // self.repeats
-        n_groups, needed = self.n_groups or n_rows, conformal_rows_needed(level)
-        if n_rows < needed:
-            warn_of_infinite_bounds(n_rows, level)
-        elif n_groups < needed:
-            warn(
-                f"The bounds are infinite: `level={level:g}` needs {needed} groups to speak for a "
-                f"new one, and there are only {n_groups}. Add groups or lower the level; for new "
-                "rows of these same groups, use `vfold_cv`."
+
+@dataclass(frozen=True, eq=False)
+class CrossQuantiles(LevelPredictor):
+    """CV+ for conformalised quantiles, a case of Gupta, Kuchibhotla and Ramdas (2022)."""
+
+    folds: FoldModels
+    learners: tuple[QuantileModels, ...]
+    """One for each fit."""
+    step: FittedQuantileConformal
+
+    @property
+    def summary(self) -> str:
+        phrase = f" with quantile scores at level {listing(self.step.levels)}"
+        return self.folds.summary(self.step.shifts[0], phrase) + side_phrase(self.step.side)
+
+    @property
+    def default_level(self) -> Levels:
+        return self.step.levels
+
+    def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
+        step, places = self.step, self.step.places_up_to(levels)
+        served = {at: _serving(step.shifts[at], table, step.levels[at]) for at in places}
+        bounds = dict(zip(places, _unbounded(len(places), table), strict=True))
+        centre = np.empty(len(table))
+        for block, _, middle in self.folds.blocks(table, 2 * len(step.levels)):
+            centre[block], rows = middle, table.take(np.arange(block.start, block.stop))
+            found = [by_level(quietly(one.predictions, rows)) for one in self.learners]
+            for at, groups in served.items():
+                ends = uncrossed(np.stack([one[at] for one in found], axis=1), step.side)
+                for end, sign in enumerate((-1, 1)):
+                    own = bounds[at][end, block]
+                    for one in (group.within(block) for group in groups):
+                        own[one.rows] = self.folds.bounds(one, ends[end], [sign])[0]
+        new = Predictions.of_new_rows(step.outcome, {"numeric": centre}, table)
+        return step.nested(new, bounds, levels)
+
+
+def _serving(quantiles: ScoreQuantiles, table: Table, level: float) -> list[Served]:
+    served, unbounded = quantiles.serving(table, level)
+    quantiles.warn_of(table, unbounded, level)
+    return served
+
+
+def _unbounded(n_levels: int, table: Table) -> Floats:
+    return np.full((n_levels, 2, len(table)), [[-np.inf], [np.inf]])
+
+
+@dataclass(frozen=True, eq=False)
+class CrossMethod:
+    """The settings of `int_conformal_cv`."""
+
+    score: str = "absolute"
+    grouping: Grouping = field(default_factory=Grouping)
+    side: Side = "both"
+    spread: Spread = None
+    levels: tuple[float, ...] = (DEFAULT_LEVEL,)
+    model: Any = None
+    method: str = "plus"
+    center: str = "mean"
+
+    def of(self, fits: Fits, seed: int) -> LevelPredictor:
+        """From fits, whose splits may take in only some rows of their table."""
+        require_numeric(fits.frame.outcome)
+        made = FoldPredictions.of(fits, self.method, self.center)
+        if self.score == "quantile":
+            return self._of_quantiles(made, seed)
+        score = SPLIT_SCORES[self.score]
+        spread = made.spread_learner(seed) if score.scaled and self.spread is None else self.spread
+        errors = ErrorScores.of(made.held_out, score, spread, self.grouping, self.side, made.folds)
+        return CrossConformal(made.models, errors, self.side)
+
+    def _of_quantiles(self, made: FoldPredictions, seed: int) -> CrossQuantiles:
+        fits, held_out = made.fits, made.held_out
+        if made.models.out_of_bag is not None:
+            raise TidyuqError('`score="quantile"` needs folds, not bootstraps. Use `vfold_cv`.')
+        table, central = fits.frame.table, [central_level(one, self.side) for one in self.levels]
+        learners, quantiles = [], np.empty((len(held_out), len(central), 2))
+        for position in range(len(fits)):
+            fit, rows = fits.fit(position), fits.splits[position].analysis_rows
+            assert fit is not None
+            train, own_seed = table.take(rows[fits.frame.usable[rows]]), model_seed(seed, position)
+            learners.append(
+                QuantileModels.of(fit, train, self.model, central, held_out.weighting, own_seed)
             )
-            return len(self.residuals) + 1
-        return conformal_rank(n_rows, level, self.repeats)
+            own = np.flatnonzero(made.folds.codes == position)
+            assessed = table.take(held_out.positions[own])
+            quantiles[own] = quietly(learners[-1].predictions, assessed).estimates["quantiles"]
+        step = QuantileConformal(self.levels, self.grouping, self.side)
+        fitted = step.fit(replace(held_out, estimates={"quantiles": quantiles}), made.folds)
+        return CrossQuantiles(made.models, tuple(learners), fitted)
 
 
 def int_conformal_cv(
     fits: Resamples,
     *,
+    score: Literal["absolute", "signed", "normalized", "quantile"] = "absolute",
+    spread: Fit | Name | None = None,
+    by: Names | None = None,
+    small_groups: SmallGroups = "infinite",
+    side: Side = "both",
+    level: Levels | None = None,
+    model: Any = None,
     method: Literal["plus", "minmax"] = "plus",
     center: Literal["mean", "median"] = "mean",
+    seed: int | None = None,
 ) -> Intervals:
     """Intervals from resampled fits, so that no rows need be set aside to calibrate on.
 
@@ -141,6 +214,11 @@ def int_conformal_cv(
       random number of bootstraps, and approximate for a fixed one. A row that no bootstrap leaves
       out gives no residual.
 
+    These bounds hold for absolute and quantile scores, and for normalized ones whose `spread` was
+    made without these rows' outcomes. With signed scores, each side has such a bound at α / 2. With
+    `by` they hold within each group, for folds that divide it evenly. A learnt spread reuses the
+    errors that it scales, so nothing is proved of it; simulations put its coverage at the level.
+
     After `group_vfold_cv` or `group_bootstraps`, the residuals are those of unseen groups, so the
     intervals are meant for rows of new groups. Such rows are not exchangeable, and these bounds on
     coverage hold only approximately, given many groups of similar size. With too few groups for the
@@ -154,10 +232,23 @@ def int_conformal_cv(
     ----------
     fits : Resamples
         The result of `fit_resamples` on folds or bootstraps, with no failed fit.
+    score : {"absolute", "signed", "normalized", "quantile"}
+        The first three are those of `int_conformal_split`. Quantile scores fit quantile models in
+        each fold, as `int_conformal_quantile` does once.
+    spread : str or Fit, optional
+        For normalized scores, as in `int_conformal_split`. By default a forest learns, from the
+        predictors and the prediction, how far the held-out errors reach below and above. It is
+        shrunk toward one spread for all rows by as much as the interval score likes.
+    by, small_groups, side
+        As in `int_conformal_split`.
+    level, model
+        For quantile scores, as in `int_conformal_quantile`.
     method : {"plus", "minmax"}
         ``"minmax"`` measures from the lowest and highest prediction, which is never narrower.
     center : {"mean", "median"}
         How the fits' predictions give ``.pred`` and, after bootstraps, each row's out-of-bag model.
+    seed : int, optional
+        For a learnt spread or the quantile models. By default, the seed of the fits.
 
     Returns
     -------
@@ -172,74 +263,21 @@ def int_conformal_cv(
     <intervals: CV+ from 10 fits of compressive_strength ~ . with linear_reg()>
     """
     made = fitted_results(fits).fits
-    check_choice(method, "method", ("plus", "minmax"))
-    check_choice(center, "center", ("mean", "median"))
-    return intervals_within_range(cross_conformal(made, method, center), made.fit(0))
-
-
-def cross_conformal(made: Fits, method: str = "plus", center: str = "mean") -> CrossConformal:
-    """CV+ from fits, whose splits may take in only some rows of their table."""
-    _check_fits(made)
-    models, held_out, clusters = made.models(), made.held_out, made.splits.scheme.clusters
-    kept = made.frame.usable[held_out.rows]
-    rows, predicted = held_out.rows[kept], held_out.predictions.estimates["numeric"][kept]
-    owners = held_out.owners[kept]
-    n_groups = None if clusters is None else len(np.unique(clusters[rows]))
-    if not np.isfinite(predicted).all():
-        raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
-    if made.splits.scheme.kind == "folds":
-        repeats, out_of_bag, folds, n_folds = _repeats(made), None, owners, len(made)
-    else:
-        rows, predicted, out_of_bag = _out_of_bag(made, rows, owners, predicted, center == "median")
-        repeats, folds, n_folds = 1, np.arange(len(rows)), len(rows)
-    errors, weighted = np.abs(made.frame.y[rows] - predicted), None
-    if (weighting := held_out.predictions.weighting) is not None:
-        weights = weighting.read(made.frame.table)[rows]
-        weighted = WeightedResiduals.of(weighting.column, errors, folds, weights, repeats)
-    residuals = FoldResiduals.of(errors, folds, n_folds)
-    return CrossConformal(
-        models, n_groups, residuals, weighted, repeats, out_of_bag, method, center
+    check_choice(score, "score", CV_SCORES)
+    if score != "quantile" and (level is not None or model is not None):
+        raise TidyuqError(
+            f'`level` and `model` need `score="quantile"`, not {show(score)}. Other intervals take '
+            "their `level` in `predict` and `augment`."
+        )
+    settings = CrossMethod(
+        score,
+        Grouping(by, small_groups),
+        check_side(side),
+        checked_spread(spread, score, made.frame.table),
+        tuple(check_levels(DEFAULT_LEVEL if level is None else level)),
+        model,
+        check_choice(method, "method", ("plus", "minmax")),
+        check_choice(center, "center", ("mean", "median")),
     )
-
-
-def suits_cv_plus(scheme: Scheme) -> bool:
-    is_bootstrap = scheme.kind == "bootstrap" and scheme.unit in ("rows", "clusters")
-    return scheme.kind == "folds" or is_bootstrap
-
-
-def _check_fits(fits: Fits) -> None:
-    require_numeric(fits.frame.outcome)
-    scheme = fits.splits.scheme
-    if not suits_cv_plus(scheme):
-        raise TidyuqError(
-            f"CV+ has no guarantee on these splits ({scheme.title}). Use `vfold_cv`, `loo_cv`, "
-            "`bootstraps`, or a `manual_rset` whose assessment sets partition the rows. For a time "
-            "series, use `int_conformal_adaptive`."
-        )
-    if fits.failed.any():
-        raise TidyuqError(
-            f"{fits.failed.sum()} of {counted(len(fits), 'fit')} failed, and CV+ needs them all. "
-            "`collect_notes` gives the cause."
-        )
-
-
-def _repeats(fits: Fits) -> int:
-    times_assessed = np.bincount(fits.held_out.rows, minlength=fits.splits.scheme.n_rows)
-    times_assessed = times_assessed[np.concatenate(list(fits.splits[0].parts.values()))]
-    if times_assessed.min() != times_assessed.max():
-        raise TidyuqError("CV+ needs every fold, and some were filtered out. Pass the whole table.")
-    return int(times_assessed[0])
-
-
-def _out_of_bag(
-    fits: Fits, rows: Ints, owners: Ints, predicted: Floats, by_median: bool
-) -> tuple[Ints, Floats, OutOfBag]:
-    """The rows that some fit left out, and the centre of such fits' predictions of each."""
-    if not len(rows):
-        raise TidyuqError("No bootstrap leaves a row out, so there are no residuals. Draw more.")
-    is_assessed = np.bincount(rows) > 0
-    places = (np.cumsum(is_assessed) - 1)[rows]
-    left_out = np.zeros((len(fits), is_assessed.sum()), bool)
-    left_out[owners, places] = True
-    out_of_bag = OutOfBag(left_out, by_median)
-    return np.flatnonzero(is_assessed), out_of_bag.own(places, predicted), out_of_bag
+    predictor = settings.of(made, made.seed if seed is None else resolve_seed(seed))
+    return intervals_within_range(predictor, made.fit(0))

@@ -7,14 +7,13 @@ the training rows i. The lower bound is the same with the predictions' sign turn
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
-from tidyuq._core.arrays import CACHE_CELLS, blocks, stable_order, starts_of
+from tidyuq._core.arrays import CACHE_CELLS, blocks, rows_by_code, stable_order, starts_of
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames import Name
-from tidyuq.intervals.score_quantiles import ConformalScores
+from tidyuq.intervals.score_quantiles import ConformalScores, for_rows
 
 # From this many candidate residuals per fold, `SortedLists` is faster than a partition of them all.
 _ROWS_PER_FOLD_TO_COUNT = 20
@@ -23,116 +22,104 @@ _CELLS_PER_VALUE = 32
 _MOST_CELLS = 2**19
 
 
-@dataclass(frozen=True, eq=False)
-class FoldResiduals:
-    """Absolute held-out residuals in ascending order, and the fold of each."""
+def plus_bounds(
+    scores: ConformalScores, predictions: Floats, needed: Floats, signs: Sequence[int]
+) -> Floats:
+    """The bounds (signs × new rows) from each fold's predictions (folds × new rows).
 
-    ascending: Floats
-    folds: Ints
-    n_folds: int
+    A sign is -1 for a lower bound and 1 for an upper one. `needed` is a rank or, where the scores
+    have masses, a share for each new row (the weighted jackknife+; Prinster, Liu and Saria 2022).
+    """
+    if scores.folds is None:
+        return minmax_bounds(scores, predictions, needed, signs)
+    if scores.masses is not None:
+        return _weighted_bounds(scores, predictions, needed, signs)
+    bounds = np.empty((len(signs), predictions.shape[1]))
+    disagreement = predictions.max(axis=0) - predictions.min(axis=0)
+    # Rows on which the folds agree need the least work, so they are kept apart from the rest.
+    for rows in _alike(disagreement):
+        near = _Candidates.of(scores, int(needed), disagreement[rows].max())
+        bounds[:, rows] = near.bounds(predictions, rows, signs)
+    return bounds
 
-    @classmethod
-    def of(cls, residuals: Floats, folds: Ints, n_folds: int) -> FoldResiduals:
-        order = np.argsort(residuals)
-        return cls(residuals[order], folds[order], n_folds)
 
-    def __len__(self) -> int:
-        return len(self.ascending)
+def minmax_bounds(
+    scores: ConformalScores, predictions: Floats, needed: Floats, signs: Sequence[int]
+) -> Floats:
+    """As `plus_bounds`, from the extreme predictions and one quantile of the scores."""
+    margin = scores.reaching(needed)
+    extremes = {-1: predictions.min, 1: predictions.max}
+    return np.array([extremes[sign](axis=0) + sign * margin for sign in signs])
 
-    def bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
-        """The bounds (ranks × 2 × new rows) from each fold's predictions (folds × new rows)."""
-        bounds = np.empty((len(ranks), 2, predictions.shape[1]))
-        disagreement = predictions.max(axis=0) - predictions.min(axis=0)
-        # Rows on which the folds agree need the least work, so they are kept apart from the rest.
-        for rows in _alike(disagreement):
-            reach = disagreement[rows].max()
-            for at, rank in enumerate(ranks):
-                bounds[at][:, rows] = self._bounds_within(predictions, rows, rank, reach)
-        # Below the middle rank, folds that disagree can make the bounds cross. All hold one point.
-        middle = len(self) // 2 + 1
-        for at in np.flatnonzero(np.less(ranks, middle)).tolist():
-            point = self.bounds(predictions, [middle])[0].mean(axis=0)
-            bounds[at] = np.minimum(bounds[at, 0], point), np.maximum(bounds[at, 1], point)
-        return bounds
 
-    def minmax_bounds(self, predictions: Floats, ranks: Sequence[int]) -> Floats:
-        """As `bounds`, from the extreme predictions and one quantile of the residuals."""
-        return _around_extremes(predictions, self.ascending[np.array(ranks, np.intp) - 1, None])
+def share_below(
+    scores: ConformalScores, limits: Floats, side: Literal["left", "right"] = "left"
+) -> Floats:
+    """How much of the scores lies below their own fold's limit (folds × anything).
 
-    def _bounds_within(self, predictions: Floats, rows: Ints, rank: int, reach: float) -> Floats:
-        """Bounds for rows whose predictions differ by at most `reach`.
-
-        A residual further than that from the rank-th keeps to its own side of the answer, so only
-        those in between are candidates.
-        """
-        ascending, folds = self.ascending, self.folds
-        first = ascending.searchsorted(ascending[rank - 1] - reach, "left")
-        last = ascending.searchsorted(ascending[rank - 1] + reach, "right")
-        residuals, folds, place = ascending[first:last], folds[first:last], rank - 1 - first
-        bounds = np.empty((2, len(rows)))
-        if reach == 0:
-            return np.stack([predictions[0, rows] + sign * ascending[rank - 1] for sign in (-1, 1)])
-        if len(residuals) >= _ROWS_PER_FOLD_TO_COUNT * self.n_folds:
-            candidates = SortedLists.of(residuals, folds, self.n_folds, reach)
-            for part in blocks(len(rows), self.n_folds, CACHE_CELLS):
-                shifts = predictions.take(rows[part], axis=1)
-                bounds[0, part] = -candidates.select(-shifts, place + 1)
-                bounds[1, part] = candidates.select(shifts, place + 1)
-            return bounds
-        involved, fold_of_candidate = np.unique(folds, return_inverse=True)
-        for part in blocks(len(rows), len(residuals), 2 * CACHE_CELLS):
-            shifts = predictions[np.ix_(involved, rows[part])].T.take(fold_of_candidate, axis=1)
-            below, above = residuals - shifts, np.add(shifts, residuals, out=shifts)
-            below.partition(place, axis=1)
-            above.partition(place, axis=1)
-            bounds[0, part], bounds[1, part] = -below[:, place], above[:, place]
-        return bounds
+    On the "right" side, those that equal it count too.
+    """
+    total, shares = np.zeros(limits.shape[1:]), scores.shares
+    for own, limit in zip(rows_by_code(scores.fold_codes, len(limits)), limits, strict=True):
+        reached = np.append(0, np.cumsum(shares[own]))
+        total += reached[scores.ascending[own].searchsorted(limit, side)]
+    return total
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedResiduals:
-    """Residuals of rows with sampling weights, which replace ranks by shares of the total weight.
+class _Candidates:
+    """The residuals that may give the bound, where predictions differ by at most `reach`.
 
-    This is the weighted jackknife+ of Prinster, Liu and Saria (2022). Its methods take the share
-    that each level needs for each new row (levels × new rows), and give what `FoldResiduals` do.
+    One further than that from the rank-th keeps to its own side of the answer.
     """
 
-    column: Name
-    scores: ConformalScores
+    residuals: Floats
     folds: Ints
+    place: int
+    """Of the rank-th among them."""
+    reach: float
 
     @classmethod
-    def of(
-        cls, column: Name, residuals: Floats, folds: Ints, weights: Floats, repeats: int
-    ) -> Self:
-        order, counts = np.argsort(residuals), np.full(len(residuals), 1 / repeats)
-        scores = ConformalScores.of(residuals, counts, weights)
-        return cls(column, scores, folds[order])
+    def of(cls, scores: ConformalScores, rank: int, reach: float) -> Self:
+        ascending = scores.ascending
+        first = ascending.searchsorted(ascending[rank - 1] - reach, "left")
+        near = slice(first, ascending.searchsorted(ascending[rank - 1] + reach, "right"))
+        return cls(ascending[near], scores.fold_codes[near], rank - 1 - int(first), reach)
 
-    def bounds(self, predictions: Floats, needed: Floats) -> Floats:
-        shares = self.scores.shares
-        middle = np.full(needed.shape[1], shares.sum() / 2 * (1 + 1e-12))
-        needed, ends = np.vstack([needed, middle]), np.empty((len(needed) + 1, 2, len(middle)))
-        for rows in blocks(len(middle), len(shares), 2 * CACHE_CELLS):
-            shifts = predictions[:, rows].T.take(self.folds, axis=1)
-            each = np.arange(len(shifts))
-            for side, sign in enumerate((-1, 1)):
-                sums = sign * shifts + self.scores.ascending
-                order = np.argsort(sums, axis=1)
-                places = (np.cumsum(shares[order], axis=1) < needed[:, rows, None]).sum(axis=2)
-                found = sums[each, order[each, np.minimum(places, len(shares) - 1)]]
-                ends[:, side, rows] = sign * np.where(places < len(shares), found, np.inf)
-        # Below the middle, folds that disagree can make the bounds cross. All hold one point.
-        point = ends[-1].mean(axis=0)
-        return np.stack([np.minimum(ends[:-1, 0], point), np.maximum(ends[:-1, 1], point)], axis=1)
+    def bounds(self, predictions: Floats, rows: Ints, signs: Sequence[int]) -> Floats:
+        residuals, place, n_folds = self.residuals, self.place, len(predictions)
+        if self.reach == 0:
+            return np.stack([predictions[0, rows] + sign * residuals[place] for sign in signs])
+        bounds = np.empty((len(signs), len(rows)))
+        if len(residuals) >= _ROWS_PER_FOLD_TO_COUNT * n_folds:
+            lists = SortedLists.of(residuals, self.folds, n_folds, self.reach)
+            for part in blocks(len(rows), n_folds, CACHE_CELLS):
+                shifts = predictions.take(rows[part], axis=1)
+                bounds[:, part] = [sign * lists.select(sign * shifts, place + 1) for sign in signs]
+            return bounds
+        involved, fold_of_candidate = np.unique(self.folds, return_inverse=True)
+        for part in blocks(len(rows), len(residuals), 2 * CACHE_CELLS):
+            shifts = predictions[np.ix_(involved, rows[part])].T.take(fold_of_candidate, axis=1)
+            for at, sign in enumerate(signs):
+                sums = residuals + shifts if sign > 0 else residuals - shifts
+                sums.partition(place, axis=1)
+                bounds[at, part] = sign * sums[:, place]
+        return bounds
 
-    def minmax_bounds(self, predictions: Floats, needed: Floats) -> Floats:
-        return _around_extremes(predictions, self.scores.reaching(needed))
 
-
-def _around_extremes(predictions: Floats, quantiles: Floats) -> Floats:
-    lowest, highest = predictions.min(axis=0), predictions.max(axis=0)
-    return np.stack([lowest - quantiles, highest + quantiles], axis=1)
+def _weighted_bounds(
+    scores: ConformalScores, predictions: Floats, needed: Floats, signs: Sequence[int]
+) -> Floats:
+    shares, bounds = scores.shares, np.empty((len(signs), predictions.shape[1]))
+    for rows in blocks(predictions.shape[1], len(shares), 2 * CACHE_CELLS):
+        shifts = predictions[:, rows].T.take(scores.fold_codes, axis=1)
+        each, enough = np.arange(len(shifts)), for_rows(needed, rows)[..., None]
+        for at, sign in enumerate(signs):
+            sums = sign * shifts + scores.ascending
+            order = np.argsort(sums, axis=1)
+            places = (np.cumsum(shares[order], axis=1) < enough).sum(axis=1)
+            bounds[at, rows] = sign * sums[each, order[each, np.minimum(places, len(shares) - 1)]]
+    return bounds
 
 
 def _alike(values: Floats) -> list[Ints]:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, check_instance, check_proportion, show
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.checks import Levels, Side, check_instance, check_proportion, counted, show
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._frames import AnyFrame, Frame, Name, Table
-from tidyuq.intervals.base import Intervals, LevelPredictor, snapped, with_interval
+from tidyuq._core.ranks import conformal_rows_needed
+from tidyuq._frames import AnyFrame, Name, NewData, Table
+from tidyuq.intervals.base import Intervals, LevelPredictor, central_level, snapped, with_interval
 from tidyuq.models.distribution import Distribution, crps_from
 from tidyuq.predictions import Numeric, Outcome, Predictions
 
@@ -42,7 +43,9 @@ class RowDistributions:
         return np.maximum(self._joined(lambda _, part: part.quantile(probability)), self.least)
 
     def quantile(self, probability: float) -> Floats:
-        found = self._in_own_units(self.bounds(probability))
+        bounds = self.bounds(probability)
+        self.warn_of(bounds, probability, f"`probs={probability:g}`")
+        found = self._in_own_units(bounds)
         return snapped(found, self._in_own_units(self.centre)) if self.may_tie else found
 
     def cdf(self, y: Floats) -> Floats:
@@ -64,10 +67,23 @@ class RowDistributions:
         at = self._on_model_scale(y)
 
         def of_part(rows: Ints, part: Distribution) -> Floats:
-            nodes = ((self._in_own_units(one), *rest) for one, *rest in part.nodes(at[rows]))
+            nodes = (
+                (some, self._in_own_units(values), cdf, weights)
+                for some, values, cdf, weights in part.nodes(at[rows])
+            )
             return crps_from(nodes, y[rows])
 
         return self._joined(of_part)
+
+    def warn_of(self, bounds: Floats, probability: float, asked: str) -> None:
+        """Say why any of the quantiles at this probability are infinite."""
+        if count := int(np.isinf(bounds).sum()):
+            needed = conformal_rows_needed(max(probability, 1 - probability))
+            warn(
+                f"The quantiles are infinite in {counted(count, 'row')}: {asked} needs {needed} "
+                "calibration rows for each, or as many of its group and weight. Add rows, or ask "
+                "for less of the tail."
+            )
 
     @property
     def _lowest(self) -> float:
@@ -91,6 +107,8 @@ class RowDistributions:
 class DistributionPredictor(LevelPredictor):
     """A method whose intervals run between two quantiles of its distributions."""
 
+    side: Side = "both"
+
     @abstractmethod
     def distributions(self, table: Table, /) -> RowDistributions:
         """Those of new rows."""
@@ -99,10 +117,15 @@ class DistributionPredictor(LevelPredictor):
         found = self.distributions(table)
         rows, blocks = Predictions.of_new_rows(found.outcome, {}, table), []
         for level in levels:
-            lower, upper = found.bounds((1 - level) / 2), found.bounds((1 + level) / 2)
-            blocks.append(
-                with_interval(rows, found.centre, lower, upper, level, may_tie=found.may_tie)
-            )
+            central = central_level(level, self.side)
+            ends = [found.bounds((1 + sign * central) / 2) for sign in (-1, 1)]
+            found.warn_of(ends[0] - ends[1], (1 + central) / 2, f"`level={level:g}`")
+            how: dict[str, Any] = {
+                "may_tie": found.may_tie,
+                "side": self.side,
+                "least": found.least,
+            }
+            blocks.append(with_interval(rows, found.centre, ends[0], ends[1], level, **how))
         return blocks
 
 
@@ -126,9 +149,9 @@ class Distributions(Intervals):
 
     _predictor: DistributionPredictor
 
-    def quantile(self, new_data: Frame, probs: Levels) -> AnyFrame:
+    def quantile(self, new_data: NewData, probs: Levels) -> AnyFrame:
         """``.quantile_level`` and ``.pred_quantile``: a block of rows for each of `probs`."""
-        table = Table.of(new_data, "new_data", allow_empty=True)
+        table = Table.of_new(new_data)
         wanted, found = check_probabilities(probs), distributions_of(self, table)
         blocks = (
             {QUANTILE_LEVEL: np.full(len(table), one), QUANTILE: found.quantile(one)}
@@ -136,13 +159,13 @@ class Distributions(Intervals):
         )
         return table.in_blocks([table.beside(block) for block in blocks])
 
-    def cdf(self, new_data: Frame, at: float | Name | Sequence[float | Name]) -> AnyFrame:
+    def cdf(self, new_data: NewData, at: float | Name | Sequence[float | Name]) -> AnyFrame:
         """``.at``, and in ``.prob`` the chance of an outcome of at most that.
 
         `at` is a number, the name of a column that has one for each row, or a list of these. Each
         gives a block of rows.
         """
-        table = Table.of(new_data, "new_data", allow_empty=True)
+        table = Table.of_new(new_data)
         points = [_values_at(table, one) for one in _as_list(at, "at")]
         found = distributions_of(self, table)
         return table.in_blocks([table.beside({AT: y, PROBABILITY: found.cdf(y)}) for y in points])

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.attempts import replay_warnings
-from tidyuq._core.checks import counted
+from tidyuq._core.checks import Side, check_side, counted
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.parallel import run_each
@@ -25,9 +25,11 @@ from tidyuq.intervals.base import (
     LevelPredictor,
     intervals_within_range,
     require_numeric,
-    warn_of_infinite_bounds,
+    side_phrase,
     with_interval,
 )
+from tidyuq.intervals.score_quantiles import warn_of_infinite_bounds
+from tidyuq.intervals.scores import excess
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.prepared import PreparedWorkflow
@@ -50,31 +52,32 @@ class LinearConformal:
     solution: Solution
     ridge: float
     errors: Floats
-    """The absolute residuals."""
+    """The absolute residuals or, for a bound on one side, the signed ones."""
     pulls: Floats
-    """From a new row in the basis to each h[i] times the sign of e[i] (rank × rows)."""
+    """From a new row in the basis to each h[i], negated where `errors` negates e[i]."""
     spanned: Floats
     """From a new row in the basis back to its part that the training rows span."""
 
     @classmethod
-    def of(cls, regression: Regression) -> Self:
+    def of(cls, regression: Regression, side: Side) -> Self:
         solution, x, vectors = regression.solve(), regression.x, regression.basis.vectors
         errors = regression.y - linear_predictor(x, solution.coefficients, regression.intercept)
-        pulls = solution.covariance @ vectors * np.where(errors < 0, -1, 1)
-        return cls(solution, regression.ridge, np.abs(errors), pulls, vectors @ x)
+        signs = np.where(errors < 0 if side == "both" else side == "lower", -1, 1)
+        pulls = solution.covariance @ vectors * signs
+        return cls(solution, regression.ridge, errors * signs, pulls, vectors @ x)
 
     def __len__(self) -> int:
         return len(self.errors)
 
-    def bounds(self, x: Floats, ranks: Sequence[int]) -> Floats:
+    def bounds(self, x: Floats, ranks: Sequence[int], side: Side) -> Floats:
         """The least and greatest outcomes that conform (ranks × 2 × new rows)."""
         solution = self.solution
         projected = solution.coordinates.project(x)
         reaches = np.empty((len(ranks), 2, len(x)))
         for rows in blocks(len(x), len(self), 4 * CACHE_CELLS):
             slopes = projected[rows] @ self.pulls
-            reaches[:, 0, rows] = -self._reach(-slopes, ranks)
-            reaches[:, 1, rows] = self._reach(slopes, ranks)
+            reaches[:, 0, rows] = -self._reach(-slopes, ranks, side)
+            reaches[:, 1, rows] = self._reach(slopes, ranks, side)
         stretch = 1 + np.einsum("ij,ij->i", projected @ solution.covariance, projected)
         if self.ridge:
             outside = x - projected @ self.spanned
@@ -85,8 +88,11 @@ class LinearConformal:
         centre = linear_predictor(x, solution.coefficients, solution.coordinates.intercept)
         return np.asarray(centre + stretch * reaches)
 
-    def _reach(self, slopes: Floats, ranks: Sequence[int]) -> Floats:
-        """The greatest t at which fewer than `rank` rows have | |e| - slope t | below t."""
+    def _reach(self, slopes: Floats, ranks: Sequence[int], side: Side) -> Floats:
+        """The greatest t at which fewer than `rank` rows have | |e| - slope t | below t.
+
+        For one side, the signed e - slope t takes its place.
+        """
         gaining = 1 + slopes
         never = gaining <= 1e-10
         gaining[never] = 1
@@ -98,7 +104,7 @@ class LinearConformal:
         for at, place in enumerate(places):
             reach[at] = np.partition(overtaken, place, axis=1)[:, place]
         # Far from the data, a residual can pass through 0 and outgrow t again.
-        for row in np.flatnonzero(slopes.max(axis=1) > 1):
+        for row in np.flatnonzero(slopes.max(axis=1) > 1) if side == "both" else ():
             steep = slopes[row] > 1
             returns = np.sort(self.errors[steep] / (slopes[row, steep] - 1))
             ends = np.append(np.sort(overtaken[row]), np.inf)
@@ -116,19 +122,22 @@ class FullConformal(LevelPredictor):
     linear: LinearConformal | None
     seed: int
     n_jobs: int | None
+    side: Side = "both"
 
     @property
     def summary(self) -> str:
         route = "by search" if self.linear is None else "in closed form"
         rows = counted(len(self.prepared.frame.y), "row")
-        return f"full conformal {route}, from {rows} of {self.fit.description}"
+        return (
+            f"full conformal {route}, from {rows} of {self.fit.description}{side_phrase(self.side)}"
+        )
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         n_rows = len(self.prepared.frame.y)
         ranks = np.array([conformal_rank(n_rows, level) for level in levels])
         for level in np.array(levels)[ranks > n_rows]:
             warn_of_infinite_bounds(n_rows, level)
-        encoded = self.fit.encode(table)
+        encoded = self.fit.encode_known(table)
         centre = self.fit.estimates(encoded, ["numeric"])["numeric"]
         rows, finite = np.flatnonzero(~np.isnan(centre)), np.flatnonzero(ranks <= n_rows)
         bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
@@ -137,23 +146,24 @@ class FullConformal(LevelPredictor):
             if self.linear is None:
                 found = self._searched(table.take(rows), centre[rows], asked)
             else:
-                found = self.linear.bounds(encoded.rows(rows), asked)
+                found = self.linear.bounds(encoded.rows(rows), asked, self.side)
             bounds[np.ix_(finite, np.arange(2), rows)] = found
-            if unbounded := int(np.isinf(found).any(axis=(0, 1)).sum()):
+            used = found if self.side == "both" else found[:, [int(self.side == "upper")]]
+            if unbounded := int(np.isinf(used).any(axis=(0, 1)).sum()):
                 warn(
                     f"The bounds are infinite in {counted(unbounded, 'row')}, where the model "
                     "bends to fit any outcome. Use a stiffer model, or `int_conformal_cv`."
                 )
         new = Predictions.of_new_rows(self.fit.outcome, {}, table)
         return [
-            with_interval(new, centre, lower, upper, level, may_tie=True)
+            with_interval(new, centre, lower, upper, level, may_tie=True, side=self.side)
             for level, (lower, upper) in zip(levels, bounds, strict=True)
         ]
 
     def _searched(self, new: Table, centres: Floats, ranks: list[int]) -> Floats:
         """The bounds (ranks × 2 × new rows) around each row's prediction."""
         joined, least = _joined(self.prepared.frame, new), self.fit.least
-        job = partial(_search, self.prepared, joined, centres, ranks, least, self.seed)
+        job = partial(_search, self.prepared, joined, centres, ranks, least, self.side, self.seed)
         attempts = run_each(
             job,
             range(len(new)),
@@ -170,7 +180,12 @@ class FullConformal(LevelPredictor):
 
 
 def int_conformal_full(
-    train_data: Frame, workflow: Workflow, *, seed: int | None = None, n_jobs: int | None = None
+    train_data: Frame,
+    workflow: Workflow,
+    *,
+    side: Side = "both",
+    seed: int | None = None,
+    n_jobs: int | None = None,
 ) -> Intervals:
     """Intervals of all the outcomes that would not stand out if the model were refitted with them.
 
@@ -187,6 +202,8 @@ def int_conformal_full(
     ----------
     train_data : DataFrame
     workflow : Workflow
+    side : {"both", "lower", "upper"}
+        As in `int_conformal_split`.
     seed : int, optional
         Fills in any unset ``random_state``, the same for every refit.
     n_jobs : int, optional
@@ -207,14 +224,17 @@ def int_conformal_full(
     0   53.1         35.4         70.7     0.9
     """
     table, seed = Table.of(train_data, "train_data"), model_seed(resolve_seed(seed))
+    check_side(side)
     refuse_steps(check_workflow(workflow, refits=True), "int_conformal_full")
     prepared = prepare(workflow, table)
     require_numeric(prepared.frame.outcome)
     prepared = replace(prepared, frame=prepared.frame.without_unused())
     solver = prepared.solver()
-    linear = LinearConformal.of(solver.regression) if solver and solver.is_least_squares else None
+    linear = None
+    if solver and solver.is_least_squares:
+        linear = LinearConformal.of(solver.regression, side)
     fit = prepared.fit(np.arange(len(prepared.frame.y)), seed)
-    return intervals_within_range(FullConformal(prepared, fit, linear, seed, n_jobs), fit)
+    return intervals_within_range(FullConformal(prepared, fit, linear, seed, n_jobs, side), fit)
 
 
 def _joined(frame: ModelFrame, new: Table) -> Table:
@@ -250,6 +270,7 @@ def _search(
     centres: Floats,
     ranks: list[int],
     least: float,
+    side: Side,
     seed: int,
     row: int,
 ) -> list[list[float]]:
@@ -277,7 +298,8 @@ def _search(
                 "declares no range that leaves it out. Use `int_conformal_cv`."
             ) from error
         fitted = refit.estimates_in(frame, rows, ["numeric"])["numeric"]
-        return np.sort(np.abs(y - fitted)[:n]), abs(candidate - fitted[n])
+        scores = excess(fitted - y, y - fitted, side)
+        return np.sort(scores[:n]), scores[n]
 
     def slack(rank: int, candidate: float) -> float:
         others, own = errors(max(candidate, lowest))
@@ -288,7 +310,13 @@ def _search(
         step = max(1.2 * errors(start)[0][rank - 1], 0.05 * scale)
         # If the least outcome conforms, this finds no edge, at the cost of no further fit.
         edge = partial(_edge, partial(slack, rank), start, scale)
-        bounds.append([max(edge(-step), least), edge(step)])
+        if side == "both":
+            bounds.append([max(edge(-step), least), edge(step)])
+            continue
+        step *= 1 if side == "upper" else -1
+        if slack(rank, start) < 0:  # a bound at a low level lies across the prediction
+            edge, step = partial(_edge, lambda at, rank=rank: -slack(rank, at), start, scale), -step
+        bounds.append([max(edge(step), least)] * 2)
     return bounds
 
 

@@ -42,8 +42,8 @@ class Tally:
     ) -> None:
         weighting = Weights.for_assessing(weights, table)
         self._weights = found = RowWeights.of(table, weighting, "the bounds on coverage")
-        self._groups = group_rows(table, by, with_result_keys=True)
-        self._parts = Partition.by(self._groups.codes, len(self._groups))
+        self.groups = group_rows(table, by, with_result_keys=True)
+        self._parts = Partition.by(self.groups.codes, len(self.groups))
         self._complete = complete_rows({**missing, **found.missing}, len(table))
         self._usable = self._complete & scored
         if found.values is not None:
@@ -58,20 +58,20 @@ class Tally:
 
     def frame(self, conf_level: float, figures: dict[str, Array]) -> AnyFrame:
         """The figures, with the counts of rows and an interval around their "coverage"."""
-        n, coverage, size = self.count(self._usable), figures["coverage"], self._effective_size()
+        n, coverage, size = self.count(self._usable), figures["coverage"], self.effective_size()
         conf_level = check_proportion(conf_level, "conf_level")
         lower, upper = wilson_interval(coverage * size, size, conf_level)
         first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
         frequencies = self._weights.frequencies
         each = 1 if frequencies is None else np.nan_to_num(frequencies, nan=1)
         n_missing = self._parts.sums(~self._complete * each).astype(np.intp)
-        return self._groups.frame(np.arange(len(n)), {**first, **figures, "n_missing": n_missing})
+        return self.groups.frame(np.arange(len(n)), {**first, **figures, "n_missing": n_missing})
 
-    def _effective_size(self) -> Floats:
+    def effective_size(self) -> Floats:
         """Each group's independent rows; with sampling weights, Kish's (Σw)² / Σw²."""
         sampling, counts = self._weights.sampling, self._usable.astype(float)
         rows = np.flatnonzero(self._usable)
-        if (found := self._weights.counts(rows, self._groups.codes)) is not None:
+        if (found := self._weights.counts(rows, self.groups.codes)) is not None:
             counts[rows] = found
         if sampling is None:
             return self._parts.sums(counts)

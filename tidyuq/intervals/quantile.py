@@ -1,12 +1,12 @@
 """Conformalised quantile regression."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, check_levels, listing
+from tidyuq._core.checks import Levels, Side, check_levels, check_side, listing
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._core.seeds import model_seed, resolve_seed
@@ -19,12 +19,15 @@ from tidyuq.intervals.base import (
     ConformalStep,
     Intervals,
     PredictionSource,
+    central_level,
     intervals_within_range,
+    side_phrase,
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
 from tidyuq.intervals.quantile_models import QuantileModels
-from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
+from tidyuq.intervals.score_quantiles import Grouping, ScoreFolds, ScoreQuantiles, SmallGroups
+from tidyuq.intervals.scores import excess
 from tidyuq.predictions import Outcome, Predictions, Weights
 from tidyuq.predictions.columns import BOUNDS, QuantileColumns
 from tidyuq.workflows.calibration_rows import calibration_weights, refuse_training_rows
@@ -38,15 +41,19 @@ class QuantileConformal(Step):
 
     levels: tuple[float, ...]
     grouping: Grouping = field(default_factory=Grouping)
+    side: Side = "both"
 
-    def fit(self, held_out: Predictions) -> FittedQuantileConformal:
-        y, quantiles = held_out.truth, _by_level(held_out)
+    def fit(
+        self, held_out: Predictions, folds: ScoreFolds | None = None
+    ) -> FittedQuantileConformal:
+        y, quantiles = held_out.truth, by_level(held_out)
         names = held_out.columns.names if held_out.columns else BOUNDS
         missing = {held_out.outcome.column: np.isnan(y)}
         missing |= dict(zip(names, np.asarray(np.isnan(quantiles).any(axis=0)), strict=True))
-        scores = [np.maximum(low - y, y - high) for low, high in map(_uncrossed, quantiles)]
-        shifts = self.grouping.quantiles(held_out, scores, missing)
-        return FittedQuantileConformal(held_out.outcome, self.levels, shifts)
+        rows = self.grouping.rows_of(held_out, missing, folds)
+        pairs = (uncrossed(pair, self.side) for pair in quantiles)
+        shifts = tuple(rows.quantiles(excess(low - y, y - high, self.side)) for low, high in pairs)
+        return FittedQuantileConformal(held_out.outcome, self.levels, shifts, self.side)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +63,13 @@ class FittedQuantileConformal(ConformalStep):
     outcome: Outcome
     levels: tuple[float, ...]
     shifts: tuple[ScoreQuantiles, ...]
+    side: Side = "both"
 
     @property
     def summary(self) -> str:
         return (
             f"conformalised quantiles for {self.outcome.column} at level {listing(self.levels)}, "
-            f"from {self.shifts[0].summary}"
+            f"from {self.shifts[0].summary}{side_phrase(self.side)}"
         )
 
     @property
@@ -72,33 +80,42 @@ class FittedQuantileConformal(ConformalStep):
         return None  # it needs the predicted quantiles
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
-        places = [self._place_of(level) for level in levels]
         predictions = predictions.expressed_as(self.outcome)
-        centre, quantiles = predictions.estimates["numeric"], _by_level(predictions)
-        # Each level has models of its own, so it is widened to hold the levels below it.
-        highest = max(self.levels[place] for place in places)
+        quantiles, bounds = by_level(predictions), {}
+        for place in self.places_up_to(levels):
+            low, high = uncrossed(quantiles[place], self.side)
+            shift = self.shifts[place].at(predictions.own_table, self.levels[place])[0]
+            bounds[place] = np.array([low - shift, high + shift])
+        return self.nested(predictions, bounds, levels)
+
+    def places_up_to(self, levels: Sequence[float]) -> list[int]:
+        """The places of these levels and of all lower ones, from the lowest."""
+        highest = max(self.levels[self._place_of(level)] for level in levels)
+        return [at for at in np.argsort(self.levels).tolist() if self.levels[at] <= highest]
+
+    def nested(
+        self, predictions: Predictions, bounds: Mapping[int, Floats], levels: Sequence[float]
+    ) -> list[Predictions]:
+        """Each level has models of its own, so its bounds are widened to hold those before."""
+        centre, blocks = predictions.estimates["numeric"], {}
         lower, upper = np.array([np.inf]), np.array([-np.inf])
-        blocks: dict[int, Predictions] = {}
-        for place in np.argsort(self.levels).tolist():
-            shifts, level = self.shifts[place], self.levels[place]
-            if level > highest:
-                break
-            low, high = _uncrossed(quantiles[place])
-            # A negative shift narrows the band, and stops where the two bounds meet.
-            shift = np.maximum(shifts.at(predictions.own_table, level)[0], (low - high) / 2)
-            upper = np.maximum(upper, high + shift)
-            lower = np.minimum(lower, np.minimum(low - shift, upper))
+        for place, (low, high) in bounds.items():
+            if self.side == "both" and (crossed := low > high).any():
+                # A negative shift narrows the band, and stops where the two bounds meet.
+                low[crossed] = high[crossed] = (low[crossed] + high[crossed]) / 2
+            lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+            level, ties = self.levels[place], self.shifts[place].has_ties
             blocks[place] = with_interval(
-                predictions, centre, lower, upper, level, may_tie=shifts.has_ties
+                predictions, centre, lower, upper, level, may_tie=ties, side=self.side
             )
-        return [blocks[place] for place in places]
+        return [blocks[self._place_of(level)] for level in levels]
 
     def _place_of(self, level: float) -> int:
         distances = np.abs(np.subtract(self.levels, level))
         if distances.min() > 1e-9:
             raise TidyuqError(
                 f"These intervals were built for level {listing(self.levels)}, not {level:g}. "
-                "Give that `level` to `int_conformal_quantile`."
+                "Give that `level` to the function that made them."
             )
         return int(distances.argmin())
 
@@ -116,6 +133,7 @@ def int_conformal_quantile(
     by: Names | None = None,
     small_groups: SmallGroups = "infinite",
     weights: Weights | Name | None = None,
+    side: Side = "both",
     seed: int | None = None,
 ) -> Intervals:
     """Intervals whose width follows the data: two predicted quantiles, moved to give coverage.
@@ -145,6 +163,8 @@ def int_conformal_quantile(
         Columns serve one.
     by, small_groups, weights
         As in `int_conformal_split`. The weights also go to `model`, if `train_data` has them.
+    side : {"both", "lower", "upper"}
+        As in `int_conformal_split`. One side needs only its own column.
     seed : int, optional
         Fills in any unset ``random_state`` of `model`.
 
@@ -162,6 +182,7 @@ def int_conformal_quantile(
     0   40.0         28.0         52.0     0.8
     """
     table, levels = Table.of(cal_data, "cal_data"), check_levels(level)
+    step = QuantileConformal(tuple(levels), Grouping(by, small_groups), check_side(side))
     workflow = fit_to_calibrate(table, fit, truth)
     weighting = calibration_weights(table, weights, workflow)
     source: PredictionSource
@@ -170,8 +191,9 @@ def int_conformal_quantile(
             raise TidyuqError("`train_data` and `model` need `fit`, which prepares the predictors.")
         if len(levels) > 1:
             raise TidyuqError(f"Two columns serve one `level`, not {listing(levels)}. Choose one.")
+        low, high = BOUNDS[0] if lower is None else lower, BOUNDS[1] if upper is None else upper
         source = QuantileColumns(
-            BOUNDS[0] if lower is None else lower, BOUNDS[1] if upper is None else upper, truth
+            high if side == "upper" else low, low if side == "lower" else high, truth
         )
     else:
         if lower is not None or upper is not None:
@@ -184,17 +206,17 @@ def int_conformal_quantile(
         refuse_training_rows(table, workflow, trained)
         in_training = weighting if weighting and weighting.column in train else None
         seed = model_seed(resolve_seed(seed))
-        source = QuantileModels.of(workflow, train, model, levels, in_training, seed)
-    step = QuantileConformal(tuple(levels), Grouping(by, small_groups))
+        central = [central_level(one, side) for one in levels]
+        source = QuantileModels.of(workflow, train, model, central, in_training, seed)
     held_out = with_outcomes(source.predictions(table)).weighted_by(weighting)
     return intervals_within_range(Conformalised(source, step.fit(held_out)), workflow)
 
 
-def _by_level(predictions: Predictions) -> Floats:
+def by_level(predictions: Predictions) -> Floats:
     """The predicted quantiles, as levels × 2 × rows."""
     return np.moveaxis(predictions.estimates["quantiles"], 0, -1)
 
 
-def _uncrossed(pair: Floats) -> tuple[Floats, Floats]:
-    """Two quantiles in order. If one is missing, both are."""
-    return np.minimum(*pair), np.maximum(*pair)
+def uncrossed(pair: Floats, side: Side) -> tuple[Floats, Floats]:
+    """Two quantiles in order, if both are used. If one is missing, both then are."""
+    return (np.minimum(*pair), np.maximum(*pair)) if side == "both" else (pair[0], pair[1])

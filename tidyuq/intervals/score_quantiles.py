@@ -1,23 +1,40 @@
-"""What split conformal methods share: calibration scores by group, and their quantiles."""
+"""What conformal methods share: calibration scores by group, and their quantiles."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
+from tidyuq._core.arrays import rows_by_code
 from tidyuq._core.checks import check_choice, counted, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._core.ranks import conformal_quantile, conformal_rows_needed, exact
+from tidyuq._core.ranks import conformal_rank, conformal_rows_needed, exact
 from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
-from tidyuq.intervals.base import warn_of_infinite_bounds
 from tidyuq.intervals.row_weights import RowWeights, new_weights
 from tidyuq.predictions import Predictions
 
 type SmallGroups = Literal["infinite", "pool"]
+
+INFINITE = "The bounds are infinite"
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreFolds:
+    """Where cross-conformal scores come from."""
+
+    codes: Ints
+    """Each score's fold, whose model made it."""
+    repeats: int
+    """How many scores each row has."""
+    n_clusters: int | None
+    """Where the folds keep groups of rows together, how many there are."""
+
+    def take(self, entries: Ints | slice) -> Self:
+        return replace(self, codes=self.codes[entries])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +48,7 @@ class ConformalScores:
     """Each one's count of rows, times its sampling weight and likelihood ratio; None for all 1."""
     usual_weight: float = 1.0
     """The mean sampling weight of the population's members, for a new row that has none."""
+    folds: ScoreFolds | None = None
 
     @classmethod
     def of(
@@ -39,55 +57,86 @@ class ConformalScores:
         counts: Floats | None = None,
         sampling: Floats | None = None,
         ratios: Floats | None = None,
+        folds: ScoreFolds | None = None,
     ) -> Self:
         factors = [one for one in (counts, sampling, ratios) if one is not None]
-        if not factors:
+        if not factors and folds is None:
             return cls(np.sort(scores), len(scores))
-        order, masses = np.argsort(scores), np.prod(factors, axis=0)
+        order, masses = np.argsort(scores), np.prod(factors, axis=0) if factors else None
         n_rows = len(scores) if counts is None else round(counts.sum())
-        usual = 1.0 if sampling is None else _mean_weight(sampling, masses)
-        return cls(scores[order], n_rows, masses[order], usual)
-
-    @classmethod
-    def among(
-        cls, rows: Ints, scores: Floats, weights: RowWeights, ratios: Floats | None = None
-    ) -> Self:
-        """Of some rows that are complete. Those of weight 0 count as deleted."""
-        rows = rows if weights.values is None else rows[weights.values[rows] > 0]
-        sampling = _some(weights.sampling, rows)
-        return cls.of(scores[rows], weights.counts(rows), sampling, _some(ratios, rows))
+        usual = 1.0 if sampling is None or masses is None else _mean_weight(sampling, masses)
+        n_rows //= folds.repeats if folds else 1
+        return cls(scores[order], n_rows, _some(masses, order), usual, folds and folds.take(order))
 
     @classmethod
     def pooled(cls, parts: Sequence[ConformalScores]) -> ConformalScores:
         scores = np.concatenate([part.ascending for part in parts])
         masses = [part.masses for part in parts if part.masses is not None]
+        codes, folds = [part.folds.codes for part in parts if part.folds], parts[0].folds
+        folds = folds and replace(folds, codes=np.concatenate(codes))
         if not masses:
-            return cls.of(scores)
+            return cls.of(scores, folds=folds)
         totals = np.array([one.sum() for one in masses])
         return replace(
-            cls.of(scores, ratios=np.concatenate(masses)),
+            cls.of(scores, ratios=np.concatenate(masses), folds=folds),
             n_rows=sum(part.n_rows for part in parts),
             usual_weight=_mean_weight(np.array([part.usual_weight for part in parts]), totals),
         )
 
     def __neg__(self) -> Self:
         masses = None if self.masses is None else self.masses[::-1]
-        return replace(self, ascending=-self.ascending[::-1], masses=masses)
+        folds = self.folds and self.folds.take(slice(None, None, -1))
+        return replace(self, ascending=-self.ascending[::-1], masses=masses, folds=folds)
 
     @cached_property
     def has_ties(self) -> bool:
         """Whether any two are equal, which shows that a new score may equal one of them."""
         return bool((self.ascending[1:] == self.ascending[:-1]).any())
 
-    def quantile(
-        self, level: float | Fraction, weights: Floats | None = None, ratios: Floats | None = None
-    ) -> Floats | float:
-        """The bound on the scores of new rows, which is infinite if these scores are too few."""
+    @property
+    def shares(self) -> Floats:
+        """The masses over the largest, so that equal ones add up without rounding."""
         if self.masses is None:
-            return conformal_quantile(self.ascending, level)
-        if not self.masses.any():
-            return np.inf
-        return self.reaching(self.share_needed(level, weights, ratios))
+            return np.ones(len(self.ascending))
+        return np.asarray(self.masses / self._largest_mass)
+
+    @property
+    def fold_codes(self) -> Ints:
+        """Without folds, all are of the first."""
+        return self.folds.codes if self.folds else np.zeros(len(self.ascending), np.intp)
+
+    @property
+    def total(self) -> float:
+        """The sum of `shares`."""
+        return len(self.ascending) if self.masses is None else float(self.shares.sum())
+
+    def own_share(self, weights: Floats | None, ratios: Floats | None = None) -> Floats:
+        """What each new row counts for beside `shares`, or what any does."""
+        usual = self.usual_weight
+        own = usual if weights is None else np.nan_to_num(weights, nan=usual)
+        own = own * (1 if ratios is None else ratios) * self._repeats
+        return np.asarray(own / self._largest_mass)
+
+    def share_needed(
+        self, level: float | Fraction, weights: Floats | None = None, ratios: Floats | None = None
+    ) -> Floats:
+        """How much of `shares` must lie at or below the bound of each new row, or of any.
+
+        Without masses that is the conformal rank. With them it is the weighted quantile of
+        Tibshirani, Barber, Candès and Ramdas (2019), in which a new row puts its own mass at
+        infinity. More than `total` means that there is no bound.
+        """
+        if not self.total or self.lacks_clusters(level):
+            return np.array(np.inf)
+        if self.masses is None:
+            return np.array(conformal_rank(self.n_rows, level, self._repeats), float)
+        whole = self.total + self.own_share(weights, ratios)
+        return np.asarray(float(level) * (1 - 1e-12) * whole)
+
+    def lacks_clusters(self, level: float | Fraction) -> bool:
+        """Whether the rows suffice for the level, but their groups are too few for a new one."""
+        count = self.folds.n_clusters if self.folds else None
+        return count is not None and count < conformal_rows_needed(float(level)) <= self.n_rows
 
     def reaching(self, needed: Floats) -> Floats:
         """The least scores with this much of `shares` at or below them; infinite if none has."""
@@ -95,24 +144,15 @@ class ConformalScores:
         return np.asarray(np.append(self.ascending, np.inf)[places])
 
     @property
-    def shares(self) -> Floats:
-        """The masses over the largest, so that equal ones add up without rounding."""
-        assert self.masses is not None
-        return np.asarray(self.masses / self.masses.max())
+    def _repeats(self) -> int:
+        return self.folds.repeats if self.folds else 1
 
-    def share_needed(
-        self, level: float | Fraction, weights: Floats | None, ratios: Floats | None = None
-    ) -> Floats:
-        """How much of `shares` must lie at or below the bound of each new row, or of any.
+    @property
+    def _largest_mass(self) -> float:
+        return 1.0 if self.masses is None else float(self.masses.max(initial=0)) or 1.0
 
-        This is the weighted quantile of Tibshirani, Barber, Candès and Ramdas (2019), in which a
-        new row puts its own mass at infinity.
-        """
-        assert self.masses is not None
-        usual = self.usual_weight
-        own = usual if weights is None else np.nan_to_num(weights, nan=usual)
-        own = own * (1 if ratios is None else ratios) / self.masses.max()
-        return np.asarray(float(level) * (1 - 1e-12) * (self.shares.sum() + own))
+
+NO_SCORES = ConformalScores(np.empty(0), 0)
 
 
 @dataclass(frozen=True)
@@ -123,31 +163,78 @@ class Grouping:
     small_groups: SmallGroups = "infinite"
     likelihood_ratio: Name | None = None
 
-    def quantiles(
-        self,
-        held_out: Predictions,
-        score_sets: Sequence[Floats],
-        missing: Mapping[Name, Bools],
-        *,
-        signed: bool = False,
-    ) -> tuple[ScoreQuantiles, ...]:
-        """One for each set of scores of the rows of `held_out`, less the `missing` rows."""
-        pool = check_choice(self.small_groups, "small_groups", ("infinite", "pool")) == "pool"
+    def __post_init__(self) -> None:
+        check_choice(self.small_groups, "small_groups", ("infinite", "pool"))
+
+    def rows_of(
+        self, held_out: Predictions, missing: Mapping[Name, Bools], folds: ScoreFolds | None = None
+    ) -> GroupedRows:
+        """The rows of `held_out`, less the `missing` ones and those of weight 0."""
         table, weights = held_out.own_table, RowWeights.to_calibrate(held_out)
-        refuse_mixture(table, self.by)
+        if folds is None:
+            refuse_mixture(table, self.by)
+        else:  # the folds themselves say how often a row comes
+            weights = replace(weights, copies=None)
         groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
         if ratios is not None:
             missing = {**missing, self.likelihood_ratio: np.isnan(ratios)}
         usable = complete_rows({**missing, **weights.missing}, len(table))
-        kept = [rows[usable[rows]] for rows in groups.rows]
-        grouped = (
-            tuple(ConformalScores.among(rows, scores, weights, ratios) for rows in kept)
-            for scores in score_sets
+        if weights.values is not None:
+            usable &= weights.values > 0
+        return GroupedRows(self, groups, usable, weights, ratios, folds)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedRows:
+    """Calibration rows, read once for any number of scores."""
+
+    grouping: Grouping
+    groups: Groups
+    usable: Bools
+    weights: RowWeights
+    ratios: Floats | None
+    folds: ScoreFolds | None
+
+    def quantiles(
+        self, scores: Floats, among: Ints | None = None, *, signed: bool = False
+    ) -> ScoreQuantiles:
+        """From a score for each row, of all rows or of some."""
+        groups, grouping = self.groups, self.grouping
+        rows = np.flatnonzero(self.usable) if among is None else among[self.usable[among]]
+        parts = rows_by_code(groups.codes[rows], len(groups))
+        return ScoreQuantiles(
+            groups.names,
+            tuple(groups.keys),
+            tuple(self._scores(scores, rows[part]) for part in parts),
+            grouping.small_groups == "pool",
+            grouping.likelihood_ratio,
+            self.weights.sampling_column,
+            signed,
         )
-        keys, columns = tuple(groups.keys), (self.likelihood_ratio, weights.sampling_column)
-        return tuple(
-            ScoreQuantiles(groups.names, keys, one, pool, *columns, signed) for one in grouped
-        )
+
+    def _scores(self, scores: Floats, rows: Ints) -> ConformalScores:
+        counts, sampling = self.weights.counts(rows), _some(self.weights.sampling, rows)
+        folds = self.folds and self.folds.take(rows)
+        return ConformalScores.of(scores[rows], counts, sampling, _some(self.ratios, rows), folds)
+
+
+class Served(NamedTuple):
+    """New rows that some scores bound at a level."""
+
+    rows: Ints
+    scores: ConformalScores
+    needed: Floats
+    """`ConformalScores.share_needed`: one for each row, or one for all."""
+
+    def within(self, block: slice) -> Served:
+        """Those of a block of the new rows, numbered from its start."""
+        own = slice(*self.rows.searchsorted([block.start, block.stop]))
+        return Served(self.rows[own] - block.start, self.scores, for_rows(self.needed, own))
+
+
+def for_rows(values: Floats, rows: Ints | Bools | slice) -> Floats:
+    """Some of the values, unless one stands for all rows."""
+    return values[rows] if values.ndim else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,82 +250,115 @@ class ScoreQuantiles:
     signed: bool
     """Whether each side has its own quantile, and half of the misses."""
 
+    @classmethod
+    def ungrouped(cls, scores: ConformalScores) -> Self:
+        return cls((), ((),), (scores,), False, None, None, False)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(scores.n_rows for scores in self.scores)
+
     @property
     def summary(self) -> str:
+        return counted(self.n_rows, "calibration row") + self.conditions
+
+    @property
+    def conditions(self) -> str:
+        """The groups and the weights, as the end of a summary."""
         groups = f" in {counted(len(self.scores), 'group')}" if self.by else ""
         weighted = " and ".join(map(str, self._weighted_by))
-        rows = counted(self._n_rows, "calibration row")
-        return f"{rows}{groups}{f', weighted by {weighted}' * bool(weighted)}"
+        return groups + f", weighted by {weighted}" * bool(weighted)
 
     @property
     def has_ties(self) -> bool:
         return any(scores.has_ties for scores in self.scores)
 
+    def of_groups(self, groups: Groups) -> list[tuple[Ints, ConformalScores]]:
+        """The rows of each group of new rows, and its own scores."""
+        known = dict(zip(self.keys, self.scores, strict=True))
+        pairs = zip(groups.rows, groups.keys, strict=True)
+        return [(rows, known.get(key, NO_SCORES)) for rows, key in pairs]
+
+    def serving(self, table: Table, level: float) -> tuple[list[Served], Bools]:
+        """The scores that bound these rows at a level, and the rows that none bound."""
+        ratios, side_level = _ratios(table, self.likelihood_ratio), exact(self._side_level(level))
+        weights, served = new_weights(table, self.sampling_column), []
+        unbounded = np.ones(len(table), bool)
+
+        def serve(rows: Ints, scores: ConformalScores) -> None:
+            needed = scores.share_needed(side_level, _some(weights, rows), _some(ratios, rows))
+            bounded = np.broadcast_to(needed <= scores.total, len(rows))
+            if len(rows := rows[bounded]):
+                served.append(Served(rows, scores, for_rows(needed, bounded)))
+                unbounded[rows] = False
+
+        for rows, scores in self.of_groups(group_rows(table, self.by)):
+            serve(rows, scores)
+        if self.by and self.pool_small_groups and unbounded.any():
+            serve(np.flatnonzero(unbounded), ConformalScores.pooled(self.scores))
+        return served, unbounded if ratios is None else unbounded & ~np.isnan(ratios)
+
     def at(self, table: Table, level: float) -> Floats:
         """The half-widths below and above each row's prediction (2 × rows)."""
-        groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
-        known = dict(zip(self.keys, self.scores, strict=True))
-        side_level, unseen = exact(self._side_level(level)), ConformalScores.of(np.empty(0))
-        weights, half_widths = new_weights(table, self.sampling_column), np.empty((2, len(table)))
-
-        def fill(rows: Ints | Bools, scores: ConformalScores) -> None:
-            asked = side_level, _some(weights, rows), _some(ratios, rows)
-            above = scores.quantile(*asked)
-            half_widths[1, rows] = above
-            half_widths[0, rows] = (-scores).quantile(*asked) if self.signed else above
-
-        for key, rows in zip(groups.keys, groups.rows, strict=True):
-            fill(rows, known.get(key, unseen))
-        if ratios is not None:
-            half_widths[:, np.isnan(ratios)] = np.nan
-        unbounded = np.isinf(half_widths[0]) | np.isinf(half_widths[1])
-        if self.by and self.pool_small_groups and unbounded.any():
-            fill(unbounded, ConformalScores.pooled(self.scores))
-            unbounded = np.isinf(half_widths[0]) | np.isinf(half_widths[1])
-        if unbounded.any():
-            self._warn(groups, unbounded, level)
+        served, unbounded = self.serving(table, level)
+        self.warn_of(table, unbounded, level)
+        half_widths = np.tile(np.where(unbounded, np.inf, np.nan), (2, 1))
+        for rows, scores, needed in served:
+            half_widths[1, rows] = above = scores.reaching(needed)
+            half_widths[0, rows] = (-scores).reaching(needed) if self.signed else above
         return half_widths
+
+    def warn_of(self, table: Table, unbounded: Bools, level: float, result: str = INFINITE) -> None:
+        """If any rows have no bound, say why."""
+        if not unbounded.any():
+            return
+        needed, asked = conformal_rows_needed(self._side_level(level)), f"`level={level:g}`"
+        pooled = ConformalScores.pooled(self.scores)
+        if pooled.folds and pooled.lacks_clusters(self._side_level(level)):
+            warn(
+                f"{result}: {asked} needs {needed} groups to speak for a new one, and there are "
+                f"only {pooled.folds.n_clusters}. Add groups or lower the level; for new rows of "
+                "these same groups, use `vfold_cv`."
+            )
+        elif self._weighted_by:
+            warn(
+                f"{result} in {counted(int(unbounded.sum()), 'row')}: at {asked}, a row's "
+                f"calibration rows must outweigh it {needed} times in "
+                f"{' times '.join(map(show, self._weighted_by))}. Add rows like these, or lower "
+                "the level."
+            )
+        elif self.by and not self.pool_small_groups:
+            warn(
+                f"{result} in {named_groups(group_rows(table, self.by), unbounded)}: {asked} needs "
+                f"{needed} calibration rows in each. To give such groups the scores of all rows "
+                'together, use `small_groups="pool"`.'
+            )
+        else:
+            warn_of_infinite_bounds(self.n_rows, level, needed, result)
 
     def _side_level(self, level: float) -> float:
         return (1 + level) / 2 if self.signed else level
 
     @property
-    def _n_rows(self) -> int:
-        return sum(scores.n_rows for scores in self.scores)
-
-    @property
     def _weighted_by(self) -> list[Name]:
         return [one for one in (self.sampling_column, self.likelihood_ratio) if one is not None]
 
-    def _warn(self, groups: Groups, unbounded: Bools, level: float) -> None:
-        needed = conformal_rows_needed(self._side_level(level))
-        if self._weighted_by:
-            warn_of_heavy_rows(int(unbounded.sum()), level, needed, self._weighted_by)
-        elif self.by and not self.pool_small_groups:
-            small = np.unique(groups.codes[unbounded])
-            named = "; ".join(groups.describe(group) for group in small[:5])
-            warn(
-                f"The bounds are infinite in {counted(len(small), 'group')} ({named}"
-                f"{'; ...' * (len(small) > 5)}): `level={level:g}` needs {needed} calibration rows "
-                "in each. To give such groups the bounds of all rows together, use "
-                '`small_groups="pool"`.'
-            )
-        else:
-            warn_of_infinite_bounds(self._n_rows, level, needed)
+
+def named_groups(groups: Groups, rows: Bools) -> str:
+    """The groups of some rows, counted, with the first few by name."""
+    codes = np.unique(groups.codes[rows])
+    named = "; ".join(groups.describe(group) for group in codes[:5])
+    return f"{counted(len(codes), 'group')} ({named}{'; ...' * (len(codes) > 5)})"
 
 
-def warn_of_heavy_rows(
-    n_rows: int,
-    level: float,
-    needed: int,
-    columns: Sequence[Name],
-    result: str = "The bounds are infinite",
+def warn_of_infinite_bounds(
+    n_rows: int, level: float, needed: int | None = None, result: str = INFINITE
 ) -> None:
-    """Say why weighted scores bound some rows at this level no further."""
+    """Say that there are too few rows for this level."""
     warn(
-        f"{result} in {counted(n_rows, 'row')}: at `level={level:g}`, a row's calibration rows "
-        f"must outweigh it {needed} times in {' times '.join(map(show, columns))}. Add rows like "
-        "these, or lower the level."
+        f"{result}: `level={level:g}` needs "
+        f"{counted(needed or conformal_rows_needed(level), 'row')} to calibrate on, and there are "
+        f"{n_rows}. Add rows, or lower the level."
     )
 
 

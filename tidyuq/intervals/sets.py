@@ -1,7 +1,7 @@
 """Conformal prediction sets for classifiers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Literal
 
@@ -10,13 +10,18 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks, rows_by_code
 from tidyuq._core.checks import check_choice, check_count, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table, refuse_mixture
 from tidyuq.intervals.base import Conformalised, ConformalStep, PredictionSets
-from tidyuq.intervals.row_weights import RowWeights, new_weights
-from tidyuq.intervals.score_quantiles import ConformalScores, warn_of_heavy_rows
+from tidyuq.intervals.score_quantiles import (
+    Grouping,
+    ScoreFolds,
+    ScoreQuantiles,
+    Served,
+    SmallGroups,
+)
 from tidyuq.predictions import Classes, Predictions, Weights, is_missing, read_predictions
 from tidyuq.workflows.step import Step
 
@@ -112,16 +117,16 @@ class ConformalSets(Step):
 
     score: SetScore
     by_class: bool = False
+    grouping: Grouping = field(default_factory=Grouping)
 
-    def fit(self, held_out: Predictions) -> FittedConformalSets:
+    def fit(self, held_out: Predictions, folds: ScoreFolds | None = None) -> FittedConformalSets:
         held_out = held_out.only("prob")
-        usable = held_out.usable()
-        held_out = held_out if usable.all() else held_out.take(np.flatnonzero(usable))
-        own = self.score(held_out.estimates["prob"])[np.arange(len(held_out)), held_out.truth]
-        groups = rows_by_code(held_out.truth, len(held_out.classes) if self.by_class else 1)
-        weights = RowWeights.to_calibrate(held_out)
-        scores = tuple(ConformalScores.among(rows, own, weights) for rows in groups)
-        return FittedConformalSets(held_out.classes, self.score, scores, weights.sampling_column)
+        rows = self.grouping.rows_of(held_out, held_out.missing(), folds)
+        truth = np.maximum(held_out.truth, 0)
+        own = self.score(held_out.estimates["prob"])[np.arange(len(held_out)), truth]
+        classes = rows_by_code(truth, len(held_out.classes) if self.by_class else 1)
+        quantiles = tuple(rows.quantiles(own, among) for among in classes)
+        return FittedConformalSets(held_out.classes, self.score, quantiles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,48 +135,64 @@ class FittedConformalSets(ConformalStep):
 
     classes: Classes
     score: SetScore
-    scores: tuple[ConformalScores, ...]
+    quantiles: tuple[ScoreQuantiles, ...]
     """Of each class, or one for all of them."""
-    sampling_column: Name | None = None
+
+    @property
+    def name(self) -> str:
+        return self.score.name.upper() + " by class" * (len(self.quantiles) > 1)
 
     @property
     def summary(self) -> str:
-        rows = counted(sum(one.n_rows for one in self.scores), "calibration row")
-        rows += "" if self.sampling_column is None else f", weighted by {self.sampling_column}"
-        by_class = " by class" if len(self.scores) > 1 else ""
-        return f"{self.score.name.upper()}{by_class} for {self.classes.column}, from {rows}"
+        rows = counted(sum(one.n_rows for one in self.quantiles), "calibration row")
+        return f"{self.name} for {self.classes.column}, from {rows}{self.quantiles[0].conditions}"
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
         predictions = predictions.expressed_as(self.classes)
-        probabilities, sets = predictions.probabilities, []
-        scores, missing = self.score(probabilities), np.flatnonzero(is_missing(probabilities))
-        weights = new_weights(predictions.own_table, self.sampling_column)
+        scores, sets = self.score(predictions.probabilities), []
         for level in levels:
-            members = (scores <= self._thresholds(level, weights, len(scores))).view(np.int8)
-            members[missing] = -1
+            members = np.ones(scores.shape, np.int8)
+            for classes, (rows, own, needed) in self.serving(predictions.own_table, level):
+                chosen = slice(None) if len(rows) == len(scores) else rows
+                members[chosen, classes] = (
+                    scores[chosen, classes] <= own.reaching(needed)[..., None]
+                )
+            members[is_missing(predictions.probabilities)] = -1
             sets.append(replace(predictions.with_estimates({"set": members}), level=level))
         return sets
 
-    def _thresholds(self, level: float, weights: Floats | None, n_rows: int) -> Floats:
-        """A row of them for each new row, or one for all."""
-        found = np.broadcast_arrays(*(scores.quantile(level, weights) for scores in self.scores))
-        thresholds, needed = np.column_stack(found), conformal_rows_needed(level)
-        if not np.isinf(thresholds).any():
-            return thresholds
-        if self.sampling_column is not None:
-            heavy = int(np.broadcast_to(np.isinf(thresholds).any(axis=1), n_rows).sum())
+    def serving(self, table: Table, level: float) -> list[tuple[slice, Served]]:
+        """The scores that decide on some classes in some rows. Any other class is in the set."""
+        found = [one.serving(table, level) for one in self.quantiles]
+        if short := [at for at, (_, unbounded) in enumerate(found) if unbounded.any()]:
+            self._warn(table, level, short, np.logical_or.reduce([found[at][1] for at in short]))
+        return [
+            (slice(at, at + 1) if len(found) > 1 else slice(None), one)
+            for at, (served, _) in enumerate(found)
+            for one in served
+        ]
+
+    def _warn(self, table: Table, level: float, short: list[int], unbounded: Bools) -> None:
+        fewest = min((self.quantiles[at] for at in short), key=lambda one: one.n_rows)
+        needed, by_class = conformal_rows_needed(level), len(self.quantiles) > 1
+        if fewest.conditions or fewest.n_rows >= needed:
             result = "Sets hold a class whatever its probability"
-            warn_of_heavy_rows(heavy, level, needed, [self.sampling_column], result)
-        else:
-            names = np.array(self.classes.names)
-            always = names[np.broadcast_to(np.isinf(thresholds[0]), len(names))]
-            where = " of each class" if len(self.scores) > 1 else ""
-            warn(
-                f"Every set holds {listing(always)}: `level={level:g}` needs "
-                f"{counted(needed, 'calibration row')}{where}, and there are "
-                f"only {min(one.n_rows for one in self.scores)}. Add rows, or lower the level."
-            )
-        return thresholds
+            fewest.warn_of(table, unbounded, level, result)
+            return
+        always = [self.classes.names[at] for at in short] if by_class else self.classes.names
+        warn(
+            f"Every set holds {listing(always)}: `level={level:g}` needs "
+            f"{counted(needed, 'calibration row')}{' of each class' * by_class}, and there are "
+            f"only {fewest.n_rows}. Add rows, or lower the level."
+        )
+
+
+def refuse_class_named_set(truth: Name, names: Collection[str]) -> None:
+    if "set" in names:
+        raise TidyuqError(
+            f'Column {show(truth)} has a class named "set", whose probability column would collide '
+            'with ".pred_set". Rename that class.'
+        )
 
 
 def set_conformal(
@@ -181,6 +202,8 @@ def set_conformal(
     *,
     score: Literal["lac", "aps", "raps"] = "lac",
     by_class: bool = False,
+    by: Names | None = None,
+    small_groups: SmallGroups = "infinite",
     randomize: bool = False,
     penalty: float = 0.01,
     unpenalized: int = 1,
@@ -211,6 +234,8 @@ def set_conformal(
     by_class : bool
         Whether each class gets its own threshold. The guarantee then holds for each class, even
         if their shares change. A class with too few rows is in every set.
+    by, small_groups
+        As in `int_conformal_split`. For a group with too few rows, a set holds every class.
     randomize : bool
         For APS and RAPS: add a random share of the class's own probability to its score, so that
         coverage is close to `level` and not just above it. Sets may then be empty. The share
@@ -239,13 +264,9 @@ def set_conformal(
     """
     table = Table.of(cal_predictions, "cal_predictions")
     method = checked_score(score, randomize, penalty, unpenalized, seed)
-    refuse_mixture(table, None)
-    if "set" in table.labels(table.require(truth, "truth")).present_names():
-        raise TidyuqError(
-            f'Column {show(truth)} has a class named "set", whose probability column would collide '
-            'with ".pred_set". Rename that class.'
-        )
+    refuse_mixture(table, by)
+    refuse_class_named_set(truth, table.labels(table.require(truth, "truth")).present_names())
     held_out = read_predictions(table, truth, estimate, ["prob"], event=event, weights=weights)
     assert held_out.columns is not None
-    step = ConformalSets(method, by_class).fit(held_out)
+    step = ConformalSets(method, by_class, Grouping(by, small_groups)).fit(held_out)
     return PredictionSets(Conformalised(held_out.columns, step))

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import partial
+from typing import Literal, Self
 
 import numpy as np
 
-from tidyuq._core.checks import check_choice, show
+from tidyuq._core.checks import Side, check_side, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats
+from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq.intervals.base import (
     Conformalised,
@@ -16,40 +17,27 @@ from tidyuq.intervals.base import (
     Intervals,
     PredictionSource,
     intervals_within_range,
-    require_numeric,
+    side_phrase,
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
-from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, SmallGroups
+from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
+from tidyuq.intervals.scores import (
+    ABSOLUTE,
+    ErrorScores,
+    SplitScore,
+    Spread,
+    checked_spread,
+    score_named,
+)
+from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.predictions import Outcome, Predictions, Weights
 from tidyuq.predictions.columns import NUMBER, NumberColumn
 from tidyuq.predictions.finding import one_column
-from tidyuq.workflows.calibration_rows import calibration_weights, refuse_training_rows
-from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
+from tidyuq.resampling.inner import InnerUnits
+from tidyuq.workflows.calibration_rows import calibration_weights
+from tidyuq.workflows.fit import Fit, FittedWorkflow
 from tidyuq.workflows.step import Step
-
-# A second model can predict 0 or less, which is raised to this share of its usual prediction.
-_LEAST_SHARE = 0.05
-type Spread = FittedWorkflow | Name | None
-"""Where each row's expected error comes from: a second model, a column, or else the predictions."""
-
-
-@dataclass(frozen=True)
-class SplitScore:
-    """A score is a row's error, with or without its sign and its scale."""
-
-    name: str
-    signed: bool = False
-    """Whether each side has its own quantile, and half of the misses."""
-    scaled: bool = False
-    """Whether errors are measured in units of the row's spread."""
-
-
-ABSOLUTE = SplitScore("absolute")
-SPLIT_SCORES = {
-    one.name: one
-    for one in (ABSOLUTE, SplitScore("signed", signed=True), SplitScore("normalized", scaled=True))
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,24 +45,13 @@ class SplitConformal(Step):
     """Learns how large the errors are."""
 
     score: SplitScore = ABSOLUTE
-    spread: Spread = None
+    spread: Spread | SpreadLearner = None
     grouping: Grouping = field(default_factory=Grouping)
+    side: Side = "both"
 
     def fit(self, held_out: Predictions) -> FittedSplitConformal:
-        require_numeric(held_out.outcome)
-        centre, missing = held_out.estimates["numeric"], held_out.only("numeric").missing()
-        errors, least = held_out.truth - centre, 0.0
-        if self.score.scaled:
-            spreads = _spreads(self.spread, held_out)
-            is_model = isinstance(self.spread, FittedWorkflow)
-            least = _least_spread(spreads, held_out.row_weights) if is_model else 0.0
-            errors /= np.maximum(spreads, least)
-            name = "the spread" if is_model or self.spread is None else self.spread
-            missing[name] = np.isnan(spreads) & ~np.isnan(centre)
-        signed = self.score.signed
-        scores = errors if signed else np.abs(errors)
-        (quantiles,) = self.grouping.quantiles(held_out, [scores], missing, signed=signed)
-        return FittedSplitConformal(held_out.outcome, self.score, self.spread, quantiles, least)
+        errors = ErrorScores.of(held_out, self.score, self.spread, self.grouping, self.side)
+        return FittedSplitConformal(held_out.outcome, errors, self.side)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,30 +59,28 @@ class FittedSplitConformal(ConformalStep):
     """Puts bounds around predictions, on the scale of `outcome`."""
 
     outcome: Outcome
-    score: SplitScore
-    spread: Spread
-    quantiles: ScoreQuantiles
-    least_spread: float = 0.0
-    """The floor under a second model's spreads."""
+    errors: ErrorScores
+    side: Side = "both"
 
     @property
     def summary(self) -> str:
-        score = "" if self.score == ABSOLUTE else f" with {self.score.name} scores"
-        return f"split conformal{score} for {self.outcome.column}, from {self.quantiles.summary}"
+        return (
+            f"split conformal{self.errors.score.phrase} for {self.outcome.column}, from "
+            f"{self.errors.quantiles.summary}{side_phrase(self.side)}"
+        )
 
     def bare_step(self) -> ConformalStep | None:
-        return None if self.score.scaled and self.spread is None else self
+        return None if self.errors.score.scaled and self.errors.spread is None else self
 
     def at_levels(self, predictions: Predictions, levels: Sequence[float]) -> list[Predictions]:
-        predictions = predictions.expressed_as(self.outcome)
-        centre, blocks, may_tie = predictions.estimates["numeric"], [], self.quantiles.has_ties
-        scale: Floats | float = 1.0
-        if self.score.scaled:
-            scale = np.maximum(_spreads(self.spread, predictions), self.least_spread)
+        predictions, quantiles = predictions.expressed_as(self.outcome), self.errors.quantiles
+        centre, spreads = predictions.estimates["numeric"], self.errors.spreads(predictions)
+        bounded = partial(with_interval, may_tie=quantiles.has_ties, side=self.side)
+        blocks = []
         for level in levels:
-            below, above = self.quantiles.at(predictions.own_table, level) * scale
-            lower, upper = centre - below, centre + above
-            blocks.append(with_interval(predictions, centre, lower, upper, level, may_tie=may_tie))
+            margins = quantiles.at(predictions.own_table, level)
+            below, above = margins if spreads is None else margins * spreads
+            blocks.append(bounded(predictions, centre, centre - below, centre + above, level))
         return blocks
 
 
@@ -119,11 +94,51 @@ class _WithOwnSpread:
         fit, encoded = self.fit, self.fit.encode(table)
         distributions = fit.fitted.distributions(of_mean=False)
         found = Predictions.of_new_rows(fit.outcome, fit.estimates(encoded, ["numeric"]), table)
-        if distributions is None:
-            return found
+        assert distributions is not None
         (sd,) = fit.where_predictable(encoded, 1, lambda x: distributions(x).spread)
         # A model that interpolates has an sd of 0 at a point that it has seen.
         return found.with_estimates({"spread": np.maximum(sd, 1e-150)})
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationRows:
+    """What the arguments of a split conformal function come to."""
+
+    held_out: Predictions
+    source: PredictionSource
+    """It predicts new rows as it did these."""
+    fit: FittedWorkflow | None
+    spread: Spread | SpreadLearner
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        fit: Fit | None,
+        truth: Name | None,
+        estimate: Name | None,
+        score: SplitScore,
+        spread: Fit | Name | None,
+        weights: Weights | Name | None,
+        seed: int | None,
+    ) -> Self:
+        spreads: Spread | SpreadLearner = checked_spread(spread, score.name, table)
+        workflow = fit_to_calibrate(table, fit, truth)
+        source: PredictionSource
+        if workflow is None:
+            source = NumberColumn(one_column(table, estimate, NUMBER), truth)
+        elif estimate is not None:
+            raise TidyuqError(f"Give either `fit` or `estimate={show(estimate)}`, not both.")
+        elif not score.scaled or spread is not None:
+            source = workflow
+        elif not workflow.steps and workflow.fitted.distributions(of_mean=False) is not None:
+            source = _WithOwnSpread(workflow)
+        else:
+            source, units = workflow, InnerUnits.of(table, np.arange(len(table)))
+            spreads = SpreadLearner(workflow.encoder.columns, units, resolve_seed(seed))
+        weighting = calibration_weights(table, weights, workflow)
+        held_out = with_outcomes(source.predictions(table)).weighted_by(weighting)
+        return cls(held_out, source, workflow, spreads)
 
 
 def int_conformal_split(
@@ -138,6 +153,8 @@ def int_conformal_split(
     small_groups: SmallGroups = "infinite",
     likelihood_ratio: Name | None = None,
     weights: Weights | Name | None = None,
+    side: Side = "both",
+    seed: int | None = None,
 ) -> Intervals:
     """Prediction intervals from the errors on rows that the model has not seen.
 
@@ -160,7 +177,9 @@ def int_conformal_split(
         For normalized scores, how large each row's error is expected to be, on the model's scale:
         a column of both frames, or a second model fitted to the absolute errors of rows outside
         `cal_data`, whose predictions are kept above 5% of their median. By default, the standard
-        deviation that `fit` itself gives (see `int_analytic`).
+        deviation that `fit` itself gives (see `int_analytic`). If it gives none, a spread is
+        learnt from the errors in `cal_data` as in `int_conformal_cv`, and the coverage is then
+        approximate.
     by : str or list of str, optional
         Columns whose groups are calibrated apart.
     small_groups : {"infinite", "pool"}
@@ -177,6 +196,11 @@ def int_conformal_split(
         same column and on the same scale; one without gets the population's mean weight, and the
         coverage is then approximate. `frequency_weights` count as so many rows, and
         `importance_weights` are ignored. Rows that share a ``.row`` count as one.
+    side : {"both", "lower", "upper"}
+        With ``"lower"``, the lower bound alone holds at the whole level, and the upper one is
+        infinite; and likewise for ``"upper"``. Such a bound comes from signed errors.
+    seed : int, optional
+        For a learnt spread.
 
     Returns
     -------
@@ -190,58 +214,8 @@ def int_conformal_split(
        .pred  .pred_lower  .pred_upper  .level
     0  100.0         82.0        118.0     0.9
     """
-    table = Table.of(cal_data, "cal_data")
-    method = SPLIT_SCORES[check_choice(score, "score", SPLIT_SCORES)]
-    if spread is not None and not method.scaled:
-        raise TidyuqError(f'`spread` needs `score="normalized"`, not {show(score)}.')
-    workflow = fit_to_calibrate(table, fit, truth)
-    source: PredictionSource
-    if workflow is None:
-        source = NumberColumn(one_column(table, estimate, NUMBER), truth)
-    elif estimate is not None:
-        raise TidyuqError(f"Give either `fit` or `estimate={show(estimate)}`, not both.")
-    else:
-        source = _WithOwnSpread(workflow) if method.scaled and spread is None else workflow
-    spread_from: Spread = spread
-    if isinstance(spread, Fit):
-        spread_from = second = check_fit(spread)
-        require_numeric(second.outcome)
-        if second.outcome.column in table:
-            refuse_training_rows(table, second, second.training_rows)
-    step = SplitConformal(method, spread_from, Grouping(by, small_groups, likelihood_ratio))
-    weighting = calibration_weights(table, weights, workflow)
-    held_out = with_outcomes(source.predictions(table)).weighted_by(weighting)
-    return intervals_within_range(Conformalised(source, step.fit(held_out)), workflow)
-
-
-def _spreads(spread: Spread, predictions: Predictions) -> Floats:
-    table = predictions.own_table
-    if isinstance(spread, FittedWorkflow):
-        return spread.outcome.to_own_units(spread.predictions(table).estimates["numeric"])
-    if spread is None:
-        if "spread" not in predictions.estimates:
-            raise TidyuqError(
-                '`score="normalized"` needs a spread for each row, and these predictions come '
-                "with no standard deviation. Give `spread` a column, or a second fit that predicts "
-                "the size of the errors."
-            )
-        return predictions.estimates["spread"]
-    values = table.numbers(table.require(spread, "spread"))
-    if (values <= 0).any():
-        raise TidyuqError(
-            f"Column {show(spread)} (`spread`) must be above 0, but holds {np.nanmin(values):g}. "
-            "Use a standard deviation or an expected absolute error, with a floor if need be."
-        )
-    return values
-
-
-def _least_spread(values: Floats, weights: Floats) -> float:
-    """The floor under a second model's spreads, given those of the calibration rows."""
-    if not (kept := (values > 0) & (weights > 0)).any():
-        raise TidyuqError(
-            "The model in `spread` predicts nothing above 0. Fit it to absolute errors."
-        )
-    order = np.argsort(values[kept])
-    ascending, reached = values[kept][order], np.cumsum(weights[kept][order])
-    middles = reached.searchsorted(reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-    return _LEAST_SHARE * float(ascending[middles].mean())
+    table, method = Table.of(cal_data, "cal_data"), score_named(score)
+    grouping, side = Grouping(by, small_groups, likelihood_ratio), check_side(side)
+    rows = CalibrationRows.of(table, fit, truth, estimate, method, spread, weights, seed)
+    step = SplitConformal(method, rows.spread, grouping, side).fit(rows.held_out)
+    return intervals_within_range(Conformalised(rows.source, step), rows.fit)

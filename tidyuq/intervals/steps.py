@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from tidyuq._core.checks import check_choice, check_proportion
+from tidyuq._core.checks import Side, check_choice, check_proportion, check_side
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Names
 from tidyuq.intervals.base import DEFAULT_LEVEL, AtLevel
-from tidyuq.intervals.cv import cross_conformal, suits_cv_plus
+from tidyuq.intervals.cv import CV_SCORES, CrossMethod
+from tidyuq.intervals.folds import suits_cv_plus
 from tidyuq.intervals.metrics import INTERVAL_METRICS, SET_METRICS
-from tidyuq.intervals.score_quantiles import Grouping
+from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
+from tidyuq.intervals.scores import SPLIT_SCORES
 from tidyuq.intervals.sets import ConformalSets, checked_score
-from tidyuq.intervals.split import ABSOLUTE, SPLIT_SCORES, SplitConformal
+from tidyuq.intervals.split import SplitConformal
+from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.metrics.engine import Metric
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.add_step import add_step
@@ -23,7 +27,7 @@ from tidyuq.workflows.workflow import Workflow
 class IntervalStep(Step):
     """CV+ where it follows the model directly, on folds; and else split conformal."""
 
-    split: SplitConformal
+    method: CrossMethod
     level: float
 
     mode = "regression"
@@ -34,16 +38,28 @@ class IntervalStep(Step):
         return f"intervals at level {self.level:g}"
 
     def usual_metrics(self) -> Sequence[Metric]:
-        return [one for one in INTERVAL_METRICS if not one.counts_missing]
+        # With an open end, the width and the interval score are infinite.
+        return INTERVAL_METRICS[: 3 if self.method.side == "both" else 1]
 
     def fit(self, held_out: Predictions) -> AtLevel:
-        return AtLevel(self.split.fit(held_out), self.level)
+        return self.fit_from(held_out, Origin.of(held_out))
 
     def fit_from(self, held_out: Predictions, origin: Origin) -> AtLevel:
-        fits, is_plain = origin.fits, self.split.score == ABSOLUTE and not self.split.grouping.by
-        if is_plain and fits and suits_cv_plus(fits.splits.scheme) and not fits.failed.any():
-            return AtLevel(cross_conformal(fits), self.level)
-        return self.fit(held_out.expressed_as(origin.scale))
+        fits, method = origin.fits, self.method
+        if fits and suits_cv_plus(fits.splits.scheme) and not fits.failed.any():
+            return AtLevel(method.of(fits, origin.seed), self.level)
+        if method.score == "quantile":
+            raise TidyuqError(
+                '`score="quantile"` fits further models in each fold, so `add_intervals` must '
+                'follow the model directly, on folds. Use `score="normalized"`, or '
+                "`int_conformal_quantile`."
+            )
+        score = SPLIT_SCORES[method.score]
+        learner = SpreadLearner(origin.predictors, origin.units, origin.seed)
+        split = SplitConformal(
+            score, learner if score.scaled else None, method.grouping, method.side
+        )
+        return AtLevel(split.fit(held_out.expressed_as(origin.scale)), self.level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +88,10 @@ def add_intervals(
     workflow: Workflow,
     *,
     level: float = DEFAULT_LEVEL,
-    score: Literal["absolute", "signed"] = "absolute",
+    score: Literal["normalized", "absolute", "signed", "quantile"] = "normalized",
     by: Names | None = None,
+    small_groups: SmallGroups = "infinite",
+    side: Side = "both",
 ) -> Workflow:
     """Add conformal prediction intervals, at a level that the fit then keeps.
 
@@ -86,7 +104,10 @@ def add_intervals(
     workflow : Workflow
     level : float
         The share of outcomes to cover.
-    score, by
+    score : {"normalized", "absolute", "signed", "quantile"}
+        As in `int_conformal_cv`. By default the width suits each row, from a spread that is learnt
+        from the held-out errors. Its coverage is shown by simulation; that of the others is proved.
+    by, small_groups, side
         As in `int_conformal_split`.
 
     Returns
@@ -101,9 +122,10 @@ def add_intervals(
     >>> fit.predict([{"age": 28}]).columns.tolist()
     ['.pred', '.pred_lower', '.pred_upper', '.level']
     """
-    method = SPLIT_SCORES[check_choice(score, "score", ("absolute", "signed"))]
-    split = SplitConformal(method, None, Grouping(by))
-    return add_step(workflow, IntervalStep(split, check_proportion(level, "level")))
+    check_choice(score, "score", CV_SCORES)
+    level = check_proportion(level, "level")
+    method = CrossMethod(score, Grouping(by, small_groups), check_side(side), levels=(level,))
+    return add_step(workflow, IntervalStep(method, level))
 
 
 def add_sets(
@@ -112,6 +134,8 @@ def add_sets(
     level: float = DEFAULT_LEVEL,
     score: Literal["lac", "aps", "raps"] = "lac",
     by_class: bool = False,
+    by: Names | None = None,
+    small_groups: SmallGroups = "infinite",
 ) -> Workflow:
     """Add conformal sets of classes, at a level that the fit then keeps.
 
@@ -124,7 +148,7 @@ def add_sets(
     workflow : Workflow
     level : float
         The share of rows whose set holds their class.
-    score, by_class
+    score, by_class, by, small_groups
         As in `set_conformal`.
 
     Returns
@@ -139,5 +163,5 @@ def add_sets(
     >>> fit.predict([{"fiber_width_ch_1": 12}])[".pred_set"].tolist()
     [('PS', 'WS')]
     """
-    sets = ConformalSets(checked_score(score), by_class)
+    sets = ConformalSets(checked_score(score), by_class, Grouping(by, small_groups))
     return add_step(workflow, SetStep(sets, check_proportion(level, "level")))

@@ -9,19 +9,30 @@ from typing import Any
 import numpy as np
 
 from tidyuq._core.attempts import raise_if_all_failed
-from tidyuq._core.checks import Levels, check_choice, check_instance, check_levels, listing, show
+from tidyuq._core.checks import (
+    Levels,
+    Side,
+    check_choice,
+    check_instance,
+    check_levels,
+    check_side,
+    listing,
+    show,
+)
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
-from tidyuq._frames import AnyFrame, Name, Table
+from tidyuq._frames import AnyFrame, Name, Names, Table, as_names
 from tidyuq.intervals.analytic import int_analytic
 from tidyuq.intervals.base import DEFAULT_LEVEL, Intervals, predictor_of, require_numeric
-from tidyuq.intervals.cv import int_conformal_cv
+from tidyuq.intervals.cv import CV_SCORES, int_conformal_cv
 from tidyuq.intervals.full import int_conformal_full
 from tidyuq.intervals.metrics import INTERVAL_METRICS
 from tidyuq.intervals.quantile import int_conformal_quantile
-from tidyuq.intervals.split import ABSOLUTE, SPLIT_SCORES, int_conformal_split
+from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
+from tidyuq.intervals.scores import ABSOLUTE, SPLIT_SCORES
+from tidyuq.intervals.split import int_conformal_split
 from tidyuq.predictions import Predictions, PredictionType, Weights
 from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.schemes.folds import loo_cv
@@ -55,6 +66,8 @@ class OuterSplit:
     levels: list[float]
     seed: int
     weighting: Weights | None
+    options: dict[str, Any]
+    """Those of `by`, `small_groups` and `side` that are not at their defaults."""
 
     @cached_property
     def distinct(self) -> OuterSplit:
@@ -85,22 +98,23 @@ type IntervalMethod = Callable[[OuterSplit], Intervals]
 
 
 def _analytic(outer: OuterSplit) -> Intervals:
-    return int_analytic(
-        outer.workflow.fit(outer.table.frame, weights=outer.weighting, seed=outer.seed)
-    )
+    fit = outer.workflow.fit(outer.table.frame, weights=outer.weighting, seed=outer.seed)
+    return int_analytic(fit, **_without_groups(outer))
 
 
 def _split(score: Any, outer: OuterSplit) -> Intervals:
     _, cal, fit = outer.parts
-    return int_conformal_split(cal, fit, score=score)
+    return int_conformal_split(cal, fit, score=score, seed=outer.seed, **outer.options)
 
 
 def _quantile(outer: OuterSplit) -> Intervals:
     train, cal, fit = outer.parts
-    return int_conformal_quantile(cal, fit, train_data=train, level=outer.levels, seed=outer.seed)
+    return int_conformal_quantile(
+        cal, fit, train_data=train, level=outer.levels, seed=outer.seed, **outer.options
+    )
 
 
-def _cross(most_folds: int | None, outer: OuterSplit) -> Intervals:
+def _cross(most_folds: int | None, score: Any, outer: OuterSplit) -> Intervals:
     folds = outer.shuffled_units if most_folds is None else outer.shuffled_units % most_folds
     if folds.max() + 1 == len(folds):
         splits = loo_cv(outer.table.frame)
@@ -112,13 +126,25 @@ def _cross(most_folds: int | None, outer: OuterSplit) -> Intervals:
         scheme = replace(made.scheme, clusters=outer.shuffled_units, marks_clusters=False)
         splits = split_table(made.table, scheme)
     fits = fit_resamples(splits, outer.workflow, weights=outer.weighting, seed=outer.seed)
-    return int_conformal_cv(fits)
+    level = outer.levels if score == "quantile" else None
+    return int_conformal_cv(fits, score=score, level=level, **outer.options)
 
 
 def _full(outer: OuterSplit) -> Intervals:
     if outer.weighting is not None:
         raise TidyuqError('`int_conformal_full` takes no weights. Use "cv" or "jackknife".')
-    return int_conformal_full(outer.table.frame, outer.workflow, seed=outer.seed)
+    return int_conformal_full(
+        outer.table.frame, outer.workflow, seed=outer.seed, **_without_groups(outer)
+    )
+
+
+def _without_groups(outer: OuterSplit) -> dict[str, Any]:
+    if "by" in outer.options:
+        raise TidyuqError(
+            "It cannot calibrate groups apart. Leave out `by`; for its coverage in each group, "
+            "give `by` to `collect_metrics`."
+        )
+    return {name: one for name, one in outer.options.items() if name == "side"}
 
 
 def _named_method(name: str, outer: OuterSplit) -> Intervals:
@@ -126,12 +152,11 @@ def _named_method(name: str, outer: OuterSplit) -> Intervals:
 
 
 def _user_method(function: Callable[..., Any], name: str, outer: OuterSplit) -> Intervals:
-    offered = {"level": outer.levels, "seed": outer.seed, "weights": outer.weighting}
+    needed = outer.options | ({} if outer.weighting is None else {"weights": outer.weighting})
+    offered = {"level": outer.levels, "seed": outer.seed, **needed}
     parameters = inspect.signature(function).parameters
-    if outer.weighting is None:
-        del offered["weights"]
-    elif "weights" not in parameters:
-        raise TidyuqError("The function has no parameter `weights`, so it cannot honour them.")
+    if lacking := [name for name in needed if name not in parameters]:
+        raise TidyuqError(f"The function has no parameter `{lacking[0]}`, so it cannot honour it.")
     bound = getattr(function, "keywords", {})
     wanted = {key: one for key, one in offered.items() if key in parameters and key not in bound}
     made = function(outer.table.frame, outer.workflow, **wanted)
@@ -145,8 +170,8 @@ _BY_NAME: dict[str, IntervalMethod] = {
         "split" if score == ABSOLUTE else name: partial(_split, name)
         for name, score in SPLIT_SCORES.items()
     },
-    "cv": partial(_cross, _FOLDS),
-    "jackknife": partial(_cross, None),
+    **{f"cv_{name}".removesuffix("_absolute"): partial(_cross, _FOLDS, name) for name in CV_SCORES},
+    "jackknife": partial(_cross, None, ABSOLUTE.name),
     "quantile": _quantile,
     "full": _full,
 }
@@ -182,6 +207,9 @@ def int_validate(
     *,
     methods: Choice | Sequence[Choice] | Mapping[str, Choice] = ("split", "cv"),
     level: Levels = DEFAULT_LEVEL,
+    by: Names | None = None,
+    small_groups: SmallGroups = "infinite",
+    side: Side = "both",
     weights: Weights | Name | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
@@ -201,13 +229,17 @@ def int_validate(
         - ``"analytic"`` and ``"full"`` use all the analysis rows.
         - ``"split"``, ``"signed"``, ``"normalized"`` and ``"quantile"`` fit on three quarters of
           them, and calibrate on the rest.
-        - ``"cv"`` is CV+ with 10 folds, and ``"jackknife"`` is jackknife+.
-        - A function takes the analysis frame and the workflow, and ``level``, ``seed`` and
-          ``weights`` if it has such parameters, and returns `Intervals`.
+        - ``"cv"`` is CV+ with 10 folds, and ``"jackknife"`` is jackknife+. ``"cv_signed"``,
+          ``"cv_normalized"`` and ``"cv_quantile"`` are CV+ with those scores.
+        - A function takes the analysis frame and the workflow, and ``level``, ``seed``,
+          ``weights`` and the three below if it has such parameters, and returns `Intervals`.
 
         Named methods use a row once, however often a bootstrap drew it. Their inner splits are
         random, and keep groups together.
     level : float or list of float
+    by, small_groups, side
+        For every method, as in `int_conformal_split`. To see the coverage in each group, give `by`
+        to `collect_metrics`.
     weights : Weights or str, optional
         As in `fit_resamples`. Sampling weights count in the methods and in their scores.
     seed : int, optional
@@ -242,7 +274,10 @@ def int_validate(
     require_numeric(frame.outcome)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
     inner = for_parts(workflow, frame)
-    job = partial(_assess, splits, frame.usable, frame.weighting, inner, chosen, levels, seed)
+    options = _options(splits.table, Grouping(by, small_groups), check_side(side))
+    job = partial(
+        _assess, splits, frame.usable, frame.weighting, inner, chosen, levels, seed, options
+    )
     attempts = run_each(job, range(len(splits)), label="Validating", n_jobs=n_jobs, may_spread=True)
     raise_if_all_failed(attempts)
     report_attempts(attempts, "split")
@@ -264,6 +299,12 @@ def int_validate(
     return attach(resamples, Results(splits, candidates, notes, INTERVAL_METRICS))
 
 
+def _options(table: Table, grouping: Grouping, side: Side) -> dict[str, Any]:
+    by = [table.require(name, "by") for name in as_names(grouping.by)]
+    given = {"by": by, "small_groups": grouping.small_groups, "side": side}
+    return {name: one for name, one in given.items() if one not in ([], "infinite", "both")}
+
+
 def _assess(
     splits: Splits,
     usable: Bools,
@@ -272,6 +313,7 @@ def _assess(
     methods: Mapping[str, IntervalMethod],
     levels: list[float],
     seed: int,
+    options: dict[str, Any],
     position: int,
 ) -> Floats:
     """One split's intervals, as methods × levels × `_TYPES` × assessment rows."""
@@ -282,7 +324,7 @@ def _assess(
     units = rows if scheme.clusters is None else scheme.clusters[rows]
     table = split.analysis_table.take(kept)
     outer = OuterSplit(
-        table, rows, units, workflow, levels, model_seed(seed, split.number), weighting
+        table, rows, units, workflow, levels, model_seed(seed, split.number), weighting, options
     )
     assessment, found = splits.table.take(split.assessment_rows), []
     for name, method in methods.items():

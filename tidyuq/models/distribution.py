@@ -11,7 +11,7 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import is_frame
 from tidyuq._linear.absorbed import AbsorbedSolution, LevelCoordinates
 from tidyuq._linear.basis import Coordinates, linear_predictor
@@ -29,8 +29,8 @@ _REACH = 6.0
 _NODES_PER_SIDE = 32
 _MOST_COUNTS = 512
 
-type Nodes = tuple[Floats, Floats, Floats]
-"""Points of a quadrature, for nodes × rows: values, their cumulative probabilities and weights."""
+type Nodes = tuple[Ints | slice, Floats, Floats, Floats]
+"""Some rows, and points of their quadrature (nodes × rows): values, their cdf and their weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +63,18 @@ class Distribution(ABC):
 
 
 def crps_from(nodes: Iterator[Nodes], y: Floats) -> Floats:
-    """Twice the pinball loss, integrated over all probabilities (Laio and Tamea 2007)."""
+    """Twice the pinball loss, integrated over all probabilities (Laio and Tamea 2007).
+
+    Within a step of the cdf the loss is linear, so one node at its middle is exact.
+    """
     total = np.zeros(len(y))
-    for values, probabilities, weights in nodes:
-        total += (weights * pinball_loss(y, values, probabilities)).sum(axis=0)
+    for rows, values, probabilities, weights in nodes:
+        total[rows] += (weights * pinball_loss(y[rows], values, probabilities)).sum(axis=0)
     return 2 * total
 
 
 def pinball_loss(y: Floats, quantiles: Floats, probabilities: Floats | float) -> Floats:
     return np.asarray((y - quantiles) * (probabilities - (y < quantiles)))
-
-
-def nodes_of_steps(ascending: Floats, weights: Floats, before: Floats | float = 0.0) -> Nodes:
-    """For atoms along the first axis. The loss is linear in a step, so its middle is exact."""
-    return ascending, before + np.cumsum(weights, axis=0) - weights / 2, weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +107,7 @@ class Continuous(Distribution):
                 z = kink + (end - kink) * (point + 1) / 2
                 density, probabilities = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), ndtr(z)
                 shares = weight * np.abs(end - kink) / 2 * density
-                yield self.inverse(probabilities)[None], probabilities, shares
+                yield slice(None), self.inverse(probabilities)[None], probabilities, shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +132,12 @@ class Counts(Distribution):
         for step in range(int(np.fmax.reduce((last - first) // stride, initial=0)) + 1):
             low = first + step * stride
             reached = law.cdf(low + stride - 1)
-            yield nodes_of_steps((low + (stride - 1) / 2)[None], (reached - before)[None], before)
+            yield (
+                slice(None),
+                low[None] + (stride - 1) / 2,
+                (before + reached) / 2,
+                reached - before,
+            )
             before = reached
 
     @property

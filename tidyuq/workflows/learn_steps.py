@@ -117,7 +117,8 @@ class PreparedChain(PreparedWorkflow):
         is_usable = self.frame.usable[held_out.positions] & held_out.complete()
         held_out = held_out.take(np.flatnonzero(is_usable))
         units = InnerUnits.of(self.frame.table, held_out.positions, splits.scheme)
-        origin, fitted = Origin(units, seed, self.scale, fits), []
+        predictors, fitted = self.frame.encoder.columns, []
+        origin = Origin(units, seed, self.scale, predictors, fits)
         for at, step in enumerate(steps):
             fitted.append(_fitted(step, held_out, origin))
             if not any(map(learns, steps[at + 1 :])):
@@ -127,7 +128,7 @@ class PreparedChain(PreparedWorkflow):
             else:
                 held_out, entries = _out_of_fold(step, held_out, replace(origin, fits=None))
                 units = origin.units.take(entries)
-            origin = Origin(units, seed, self.frame.outcome)
+            origin = Origin(units, seed, self.frame.outcome, predictors)
         return fitted
 
 
@@ -171,7 +172,7 @@ def _on_own_rows(
     for step in steps:
         if not isinstance(step, FittedStep):
             own, scale = next(shares), held_out.outcome if fitted else fit.outcome
-            origin = Origin(units.take(own), seed, scale)
+            origin = Origin(units.take(own), seed, scale, fit.encoder.columns)
             step = _fitted(step, _applied(fitted, held_out.take(own)), origin)
         fitted.append(step)
     return FittedChain.of(fit, fitted)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from tidyuq._frames import Name
 from tidyuq.metrics.engine import Metric
 from tidyuq.predictions import Mode, Outcome, Predictions, PredictionType
 from tidyuq.resampling.inner import InnerUnits
@@ -69,6 +70,8 @@ class Origin:
     seed: int
     scale: Outcome
     """The model's own scale while no step has touched them; else the outcome's own units."""
+    predictors: tuple[Name, ...] = ()
+    """The columns that the model reads."""
     fits: Fits | None = None
     """The fits that made them, if there are several and no step has touched them."""
 

@@ -31,7 +31,7 @@ def statsmodels_distributions(
         require_residual_df(results.df_resid)
         noise = 0.0 if of_mean else _noise(fitted)
         return partial(_from_least_squares, fitted, noise)
-    if not derives_from(kind, "GLM", "BinaryModel", "Poisson"):
+    if not derives_from(kind, "GLM", "BinaryModel", "Poisson") or derives_from(kind, "MNLogit"):
         return None
     if not of_mean and fitted.family not in ("poisson", "gamma"):
         return None

@@ -15,13 +15,15 @@ from tidyuq.intervals.base import (
 )
 from tidyuq.intervals.bootstrap import MeanIntervals, OutcomeIntervals, Refits
 from tidyuq.intervals.cv import CrossConformal
-from tidyuq.intervals.cv_plus import FoldResiduals, OutOfBag
+from tidyuq.intervals.cv_plus import OutOfBag
+from tidyuq.intervals.folds import FoldModels
 from tidyuq.intervals.full import FullConformal, LinearConformal
 from tidyuq.intervals.quantile import FittedQuantileConformal
 from tidyuq.intervals.quantile_models import QuantileModels, _quantiles
-from tidyuq.intervals.score_quantiles import ConformalScores, ScoreQuantiles
+from tidyuq.intervals.score_quantiles import ConformalScores, ScoreFolds, ScoreQuantiles
+from tidyuq.intervals.scores import ABSOLUTE, ErrorScores, SplitScore
 from tidyuq.intervals.sets import FittedConformalSets, SetScore
-from tidyuq.intervals.split import FittedSplitConformal, SplitScore, _WithOwnSpread
+from tidyuq.intervals.split import FittedSplitConformal, _WithOwnSpread
 from tidyuq.models.quantiles import FittedQuantiles
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.predictions.columns import NumberColumn, QuantileColumns
@@ -32,9 +34,9 @@ alias("fitting.intervals.Intervals", Intervals)
 moved("intervals.split_scores.SplitScore", SplitScore)
 moved("intervals.set_scores.SetScore", SetScore)
 moved("intervals.quantile.QuantileColumns", QuantileColumns)
-moved("_kernels.cv_plus.FoldResiduals", FoldResiduals)
 moved("_kernels.out_of_bag.OutOfBag", OutOfBag)
 moved("_kernels.full_conformal.LinearConformal", LinearConformal)
+record("_kernels.cv_plus.FoldResiduals")
 record("bootstrap.series.BlockCorrection")
 record("bootstrap.refits.Refits")
 
@@ -64,7 +66,8 @@ def _split(old: Any) -> Intervals:
     else:
         source = check_fit(old.source)
     spread = check_fit(old.spread) if isinstance(old.spread, Fit) else old.spread
-    step = rebuilt(FittedSplitConformal, old, spread=spread, quantiles=old.margins)
+    errors = rebuilt(ErrorScores, old, spread=spread, quantiles=old.margins)
+    step = FittedSplitConformal(outcome=old.outcome, errors=errors)
     return Intervals(Conformalised(source=source, step=step))
 
 
@@ -88,8 +91,10 @@ def _quantile(old: Any) -> Intervals:
 def _cross(old: Any) -> Intervals:
     clusters = old.fits.splits.scheme.clusters
     n_groups = None if clusters is None else len(np.unique(clusters[old.fits.frame.usable]))
-    models = old.fits.models()
-    return Intervals(rebuilt(CrossConformal, old, models=models, n_groups=n_groups, weighted=None))
+    folds = ScoreFolds(codes=old.residuals.folds, repeats=old.repeats, n_clusters=n_groups)
+    quantiles = ScoreQuantiles.ungrouped(ConformalScores.of(old.residuals.ascending, folds=folds))
+    models = rebuilt(FoldModels, old, models=old.fits.models())
+    return Intervals(CrossConformal(folds=models, errors=ErrorScores(ABSOLUTE, None, quantiles)))
 
 
 @upgrades("intervals.full.FullConformal")
@@ -123,5 +128,6 @@ def _of_outcome(old: Any) -> Intervals:
 @upgrades("intervals.sets.PredictionSets")
 def _sets(old: Any) -> PredictionSets:
     classes = replace(old.probabilities.classes, column=old.truth)
-    step = rebuilt(FittedConformalSets, old, classes=classes)
+    quantiles = tuple(map(ScoreQuantiles.ungrouped, old.scores))
+    step = rebuilt(FittedConformalSets, old, classes=classes, quantiles=quantiles)
     return PredictionSets(Conformalised(source=old.probabilities, step=step))

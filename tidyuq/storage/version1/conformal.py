@@ -5,8 +5,9 @@ from dataclasses import replace
 from tidyuq.intervals.base import Conformalised, Intervals, PredictionSets
 from tidyuq.intervals.quantile import FittedQuantileConformal
 from tidyuq.intervals.score_quantiles import ConformalScores, ScoreQuantiles
+from tidyuq.intervals.scores import SPLIT_SCORES, ErrorScores
 from tidyuq.intervals.sets import SET_SCORES, FittedConformalSets, SetScore
-from tidyuq.intervals.split import SPLIT_SCORES, FittedSplitConformal
+from tidyuq.intervals.split import FittedSplitConformal
 from tidyuq.predictions.columns import NumberColumn, QuantileColumns
 from tidyuq.storage.version1.calibrators import PROBABILITIES
 from tidyuq.storage.version1.reader import (
@@ -43,7 +44,7 @@ def _read_split(entry: Entry) -> Intervals:
     )
     source = NumberColumn(read_scalar(entry["estimate"]), read_scalar(entry["truth"]))
     quantiles = _read_scores(entry, signed=score.signed)
-    step = FittedSplitConformal(source.outcome, score, spread, quantiles)
+    step = FittedSplitConformal(source.outcome, ErrorScores(score, spread, quantiles))
     return Intervals(Conformalised(source, step))
 
 
@@ -65,7 +66,7 @@ def _read_sets(entry: Entry) -> PredictionSets:
         unpenalized=entry["unpenalized"].count(),
         seed=entry["seed"].optional(Entry.count),
     )
-    scores = tuple(_read_list(one) for one in lists)
+    scores = tuple(ScoreQuantiles.ungrouped(_read_list(one)) for one in lists)
     step = FittedConformalSets(classes, score, scores)
     return PredictionSets(Conformalised(probabilities, step))
 
