@@ -264,7 +264,6 @@ for names, columns, call in [
         REGRESSION,
         lambda f, d, n: f(_fold_fits(d, n), score="normalized"),
     ),
-    ("dist_conformal:fits", REGRESSION, lambda f, d, n: f(_fold_fits(d, n))),
     (
         "set_conformal_cv",
         CLASSIFICATION,
@@ -434,10 +433,10 @@ TRAITS = {
     "intervals predicts": """int_boot_conf int_boot_conf:classes int_boot_pred int_conformal_cv
         int_analytic int_analytic:classes int_conformal_split int_conformal_split:fit
         int_conformal_quantile int_conformal_quantile:model int_conformal_full set_conformal
-        set_conformal:random""",
+        set_conformal:random int_conformal_cv:learnt set_conformal_cv""",
     # It makes another object that predicts.
     "predicts": " ".join(name for name in EXAMPLES if name.startswith("cal_estimate"))
-    + " save extract_fit",
+    + " save extract_fit dist_conformal",
     # Its first argument is no table.
     "model predicts": """workflow variables linear_reg logistic_reg poisson_reg ensemble
         deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights
@@ -453,7 +452,8 @@ TRAITS = {
     # It reads the rows in two separate calls.
     "reads_twice": "select_best compare_metrics set_metrics plot_coverage",
     # Nothing in this call is random.
-    "fixed": "manual_rset int_conformal_quantile int_conformal_full set_conformal",
+    "fixed": """manual_rset int_conformal_quantile int_conformal_full set_conformal int_conformal_cv
+        set_conformal_cv dist_conformal int_conformal_split int_conformal_split:fit""",
 }
 for traits, names in TRAITS.items():
     for name in names.split():

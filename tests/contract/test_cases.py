@@ -65,7 +65,11 @@ def test_a_group_that_conformal_intervals_have_not_seen_gets_infinite_bounds(exa
     new_data = make_frame(rows.replace("south", "west"), backend)
     with pytest.warns(tq.TidyuqWarning, match='"west"'):
         found = example.run(rows, by="site").predict(new_data)
-    np.testing.assert_array_equal(np.isinf(values(found, ".pred_upper")), rows["site"] == "south")
+    is_unseen = (rows["site"] == "south").to_numpy()
+    if "label" in example.columns:
+        assert (values(found, ".set_size")[is_unseen] == 2).all()
+    else:
+        np.testing.assert_array_equal(np.isinf(values(found, ".pred_upper")), is_unseen)
 
 
 @each(is_conformal)

@@ -100,10 +100,10 @@ def test_a_small_or_unseen_group_is_infinite_or_pooled():
     np.testing.assert_allclose(pooled[:, 1:], bounds(tq.int_conformal_cv(fits), new)[:, 1:])
 
 
-def test_level_and_model_need_quantile_scores():
+def test_a_level_that_is_given_at_first_is_the_default():
     fits = tq.fit_resamples(tq.vfold_cv(TRAIN, seed=1), LINE)
-    with pytest.raises(tq.TidyuqError, match="in `predict`"):
-        tq.int_conformal_cv(fits, level=0.9)
+    expected = tq.int_conformal_cv(fits).predict(NEW, level=0.8)
+    assert tq.int_conformal_cv(fits, level=0.8).predict(NEW).equals(expected)
 
 
 def noisy(n, seed, sd):
@@ -169,5 +169,6 @@ def test_the_forest_predicts_as_its_trees_do():
 
     x, y = np.random.default_rng(1).normal(size=(2, 200, 2)).astype(np.float32)
     peer = ExtraTreesRegressor(5, min_samples_leaf=3, random_state=1).fit(x[:100], y[:100])
-    found = Forest.of([tree.tree_ for tree in peer.estimators_]).predict(x)
+    trees = [one.tree_ for one in peer.estimators_]
+    found = Forest.of(trees, [tree.value[:, :, 0] for tree in trees]).predict(x)
     np.testing.assert_allclose(found.T, peer.predict(x))

@@ -216,7 +216,7 @@ def _row_distributions(
 
 
 def dist_conformal(
-    x: Resamples | Frame,
+    cal_data: Resamples | Frame,
     fit: Fit | None = None,
     *,
     truth: Name | None = None,
@@ -239,7 +239,7 @@ def dist_conformal(
 
     Parameters
     ----------
-    x : Resamples or DataFrame
+    cal_data : Resamples or DataFrame
         The result of `fit_resamples`, as for `int_conformal_cv`; or rows to calibrate on, as for
         `int_conformal_split`.
     fit, truth, estimate, weights
@@ -268,8 +268,8 @@ def dist_conformal(
     """
     method = SPLIT_SCORES[check_choice(score, "score", ("signed", "normalized"))]
     method, grouping = replace(method, signed=True), Grouping(by, small_groups)
-    if not isinstance(x, Resamples):
-        table = Table.of(x, "x")
+    if not isinstance(cal_data, Resamples):
+        table = Table.of(cal_data, "cal_data")
         rows = CalibrationRows.of(table, fit, truth, estimate, method, spread, weights, seed)
         errors = ErrorScores.of(rows.held_out, method, _symmetric(rows.spread), grouping)
         least, column = rows.fit.least if rows.fit else -np.inf, rows.held_out.outcome.column
@@ -277,7 +277,7 @@ def dist_conformal(
     given = {"fit": fit, "truth": truth, "estimate": estimate, "weights": weights}
     if extra := [name for name, value in given.items() if value is not None]:
         raise TidyuqError(f"`{extra[0]}` is for a frame. Fits bring their own, so leave it out.")
-    fits = fitted_results(x).fits
+    fits = fitted_results(cal_data).fits
     require_numeric(fits.frame.outcome)
     made, spreads = FoldPredictions.of(fits), checked_spread(spread, score, fits.frame.table)
     if method.scaled and spread is None:

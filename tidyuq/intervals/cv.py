@@ -49,6 +49,11 @@ class CrossConformal(LevelPredictor):
     folds: FoldModels
     errors: ErrorScores
     side: Side = "both"
+    levels: tuple[float, ...] = (DEFAULT_LEVEL,)
+
+    @property
+    def default_level(self) -> Levels:
+        return self.levels
 
     @property
     def summary(self) -> str:
@@ -164,7 +169,7 @@ class CrossMethod:
         score = SPLIT_SCORES[self.score]
         spread = made.spread_learner(seed) if score.scaled and self.spread is None else self.spread
         errors = ErrorScores.of(made.held_out, score, spread, self.grouping, self.side, made.folds)
-        return CrossConformal(made.models, errors, self.side)
+        return CrossConformal(made.models, errors, self.side, self.levels)
 
     def _of_quantiles(self, made: FoldPredictions, seed: int) -> CrossQuantiles:
         fits, held_out = made.fits, made.held_out
@@ -195,7 +200,7 @@ def int_conformal_cv(
     by: Names | None = None,
     small_groups: SmallGroups = "infinite",
     side: Side = "both",
-    level: Levels | None = None,
+    level: Levels = DEFAULT_LEVEL,
     model: Any = None,
     method: Literal["plus", "minmax"] = "plus",
     center: Literal["mean", "median"] = "mean",
@@ -241,7 +246,9 @@ def int_conformal_cv(
         shrunk toward one spread for all rows by as much as the interval score likes.
     by, small_groups, side
         As in `int_conformal_split`.
-    level, model
+    level : float or list of float
+        What `predict` gives unless told otherwise. Quantile scores serve only these levels.
+    model : estimator, optional
         For quantile scores, as in `int_conformal_quantile`.
     method : {"plus", "minmax"}
         ``"minmax"`` measures from the lowest and highest prediction, which is never narrower.
@@ -264,17 +271,14 @@ def int_conformal_cv(
     """
     made = fitted_results(fits).fits
     check_choice(score, "score", CV_SCORES)
-    if score != "quantile" and (level is not None or model is not None):
-        raise TidyuqError(
-            f'`level` and `model` need `score="quantile"`, not {show(score)}. Other intervals take '
-            "their `level` in `predict` and `augment`."
-        )
+    if score != "quantile" and model is not None:
+        raise TidyuqError(f'`model` needs `score="quantile"`, not {show(score)}.')
     settings = CrossMethod(
         score,
         Grouping(by, small_groups),
         check_side(side),
         checked_spread(spread, score, made.frame.table),
-        tuple(check_levels(DEFAULT_LEVEL if level is None else level)),
+        tuple(check_levels(level)),
         model,
         check_choice(method, "method", ("plus", "minmax")),
         check_choice(center, "center", ("mean", "median")),

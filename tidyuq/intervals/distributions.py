@@ -44,7 +44,7 @@ class RowDistributions:
 
     def quantile(self, probability: float) -> Floats:
         bounds = self.bounds(probability)
-        self.warn_of(bounds, probability, f"`probs={probability:g}`")
+        self.warn_of(bounds, probability, "The quantiles", f"`probs={probability:g}`")
         found = self._in_own_units(bounds)
         return snapped(found, self._in_own_units(self.centre)) if self.may_tie else found
 
@@ -75,12 +75,12 @@ class RowDistributions:
 
         return self._joined(of_part)
 
-    def warn_of(self, bounds: Floats, probability: float, asked: str) -> None:
+    def warn_of(self, bounds: Floats, probability: float, subject: str, asked: str) -> None:
         """Say why any of the quantiles at this probability are infinite."""
         if count := int(np.isinf(bounds).sum()):
             needed = conformal_rows_needed(max(probability, 1 - probability))
             warn(
-                f"The quantiles are infinite in {counted(count, 'row')}: {asked} needs {needed} "
+                f"{subject} are infinite in {counted(count, 'row')}: {asked} needs {needed} "
                 "calibration rows for each, or as many of its group and weight. Add rows, or ask "
                 "for less of the tail."
             )
@@ -119,7 +119,7 @@ class DistributionPredictor(LevelPredictor):
         for level in levels:
             central = central_level(level, self.side)
             ends = [found.bounds((1 + sign * central) / 2) for sign in (-1, 1)]
-            found.warn_of(ends[0] - ends[1], (1 + central) / 2, f"`level={level:g}`")
+            found.warn_of(ends[0] - ends[1], (1 + central) / 2, "The bounds", f"`level={level:g}`")
             how: dict[str, Any] = {
                 "may_tie": found.may_tie,
                 "side": self.side,

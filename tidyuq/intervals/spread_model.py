@@ -5,6 +5,7 @@ errors. A calibration row gets its spread from the trees that saw nothing of its
 score is as large as a new row's would be.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -15,7 +16,6 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks, starts_of
 from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
-from tidyuq._core.summaries import ratio
 from tidyuq._frames import Name, Table
 from tidyuq.models.distribution import pinball_loss
 from tidyuq.predictions import Predictions
@@ -31,6 +31,8 @@ _LEAST_UNITS = 20
 # Errors that are close in time are alike, so a series is held out in this many blocks.
 _TIME_BLOCKS = 30
 _KNOTS, _LEAST_LEVEL_ROWS = 65, 5
+# The candidates for how many rows a split needs to count half.
+_SMOOTHINGS = np.array([0.0, 20.0, 100.0, 500.0])
 # The candidates for how far the two sides are pulled together, and all rows toward their mean.
 _TOWARD_SYMMETRY, _TOWARD_CONSTANT = (1.0, 0.5, 0.25), (1.0, 0.5, 0.25, 0.1, 0.01)
 _TAILS = np.array([0.9, 0.95, 0.975])
@@ -98,8 +100,8 @@ class Forest:
     """Nodes × outputs."""
 
     @classmethod
-    def of(cls, trees: Sequence[Any]) -> Self:
-        """From the `tree_` of scikit-learn's regression trees."""
+    def of(cls, trees: Sequence[Any], values: Sequence[Floats]) -> Self:
+        """From the `tree_` of scikit-learn's trees, and the values of each one's nodes."""
         roots = starts_of(np.array([tree.node_count for tree in trees]))
         pairs = (np.column_stack([tree.children_left, tree.children_right]) for tree in trees)
         children = [np.where(one < 0, -1, one + at) for one, at in zip(pairs, roots, strict=True)]
@@ -108,7 +110,7 @@ class Forest:
             np.concatenate([tree.feature for tree in trees], dtype=np.int32),
             np.concatenate([tree.threshold for tree in trees]),
             np.concatenate(children, dtype=np.int32),
-            np.concatenate([tree.value[:, :, 0] for tree in trees]),
+            np.concatenate(values),
         )
 
     def predict(self, x: Array) -> Floats:
@@ -172,21 +174,25 @@ class SpreadLearner:
         x = features.matrix(table, centre + random.normal(0, np.median(abs(errors)) / 2, len(rows)))
         errors, weights = errors / np.abs(errors).mean(), weights / weights.mean()
         parts = units.codes * _TIME_BLOCKS // len(units) if units.in_time else units.codes
-        forest, out_of_bag = _grown(x, errors, weights, parts, random)
+        trees, values, out_of_bag = _grown(x, errors, weights, parts, random)
         some = random.permutation(len(rows))[:_MOST_ROWS_TO_TUNE]
-        blend = _best_blend(errors[some], out_of_bag[:, some], weights[some], self.is_symmetric)
-        spreads[:, rows] = _blended(blend, out_of_bag)
+        best, blend = _tuned(errors[some], out_of_bag[..., some], weights[some], self.is_symmetric)
+        spreads[:, rows] = _blended(blend, out_of_bag[best])
+        forest = Forest.of(trees, [one[:, best] for one in values])
         return LearntSpread(blend, (features, forest) if blend[:, :2].any() else None), spreads
 
 
 def _grown(
     x: Array, errors: Floats, weights: Floats, units: Ints, random: np.random.Generator
-) -> tuple[Forest, Floats]:
-    """The forest, and each row's prediction by the trees that did not see its unit."""
+) -> tuple[list[Any], list[Floats], Floats]:
+    """The trees, their `_smoothed` values, and the means of those that did not see each row's unit.
+
+    The means are smoothings × 2 × rows.
+    """
     from sklearn.tree import ExtraTreeRegressor
 
     sizes = np.maximum(np.column_stack([-errors, errors]), 0)
-    trees, totals = [], np.zeros(sizes.shape)
+    trees, values, totals = [], [], np.zeros((len(x), len(_SMOOTHINGS), 2))
     for _ in range(_ROUNDS):
         parts = random.permutation(units.max() + 1)[units] % _PARTS
         for part in range(_PARTS):
@@ -194,43 +200,61 @@ def _grown(
             inside = random.choice(inside, min(len(inside), _MOST_ROWS_PER_TREE), replace=False)
             tree = ExtraTreeRegressor(
                 min_samples_leaf=_LEAST_LEAF,
-                max_features=_FEATURE_SHARE,
+                max_features=math.ceil(_FEATURE_SHARE * x.shape[1]),
                 random_state=random.integers(2**31),
             )
             tree.fit(x[inside], sizes[inside], weights[inside])
-            totals[outside] += tree.predict(x[outside])
             trees.append(tree.tree_)
-    return Forest.of(trees), totals.T / _ROUNDS
+            values.append(_smoothed(tree.tree_))
+            totals[outside] += values[-1][tree.apply(x[outside])]
+    return trees, values, np.moveaxis(totals, 0, -1) / _ROUNDS
+
+
+def _smoothed(tree: Any) -> Floats:
+    """Each node's values (nodes × smoothings × 2), in which splits of few rows count for less.
+
+    This is hierarchical shrinkage (Agarwal, Tan, Ronen, Singh and Yu 2022).
+    """
+    means, children = tree.value[:, None, :, 0], np.array([tree.children_left, tree.children_right])
+    trust = 1 / (1 + _SMOOTHINGS[:, None] / tree.n_node_samples[:, None, None])
+    values, nodes = np.repeat(means, len(_SMOOTHINGS), axis=1), np.zeros(1, np.intp)
+    while len(parents := nodes[children[0, nodes] >= 0]):
+        pairs = children[:, parents]
+        values[pairs] = values[parents] + trust[parents] * (means[pairs] - means[parents])
+        nodes = pairs.ravel()
+    return values
 
 
 def _blended(blend: Floats, sizes: Floats) -> Floats:
     return np.asarray(blend[:, :2] @ sizes + blend[:, 2:])
 
 
-def _best_blend(errors: Floats, sizes: Floats, weights: Floats, is_symmetric: bool) -> Floats:
-    """The one whose intervals have the least interval score at the usual levels."""
+def _tuned(
+    errors: Floats, sizes: Floats, weights: Floats, is_symmetric: bool
+) -> tuple[int, Floats]:
+    """The smoothing and the blend whose intervals have the least score at the usual levels."""
     beyond = np.stack([-errors, errors])
 
-    def tails(blend: Floats) -> tuple[Floats, Floats]:
+    def tails(smoothing: int, blend: Floats) -> tuple[Floats, Floats]:
         """The quantiles of each side's scores (tails × 2), and the spreads."""
-        spreads = _blended(blend, sizes)
+        spreads = _blended(blend, sizes[smoothing])
         found = np.quantile(beyond / spreads, _TAILS, 1, weights=weights, method="inverted_cdf")
         return found, spreads
 
-    def loss(blend: Floats) -> float:
-        (multiples, spreads), shares = tails(blend), _TAILS[:, None, None]
+    def loss(candidate: tuple[int, Floats]) -> float:
+        (multiples, spreads), shares = tails(*candidate), _TAILS[:, None, None]
         losses = pinball_loss(beyond, multiples[:, :, None] * spreads, shares) / (1 - shares)
         return float((losses @ weights).sum())
 
     symmetries = _TOWARD_SYMMETRY[:1] if is_symmetric else _TOWARD_SYMMETRY
-    candidates = (
+    blends = [
         np.column_stack([(1 - flat) * (2 * (1 - even) * np.eye(2) + even), [flat, flat]])
         for even, flat in product(symmetries, _TOWARD_CONSTANT)
-    )
-    best = min(candidates, key=loss)
-    reach = tails(best)[0].mean(axis=0)
+    ]
+    smoothing, blend = min(product(range(len(sizes)), blends), key=loss)
+    reach = tails(smoothing, blend)[0].mean(axis=0)
     if is_symmetric or reach.min() <= 0:
-        return best
+        return smoothing, blend
     # One quantile serves both sides, so the side with the longer tail needs the larger spread.
     trust = len(errors) / (len(errors) + _ROWS_TO_TRUST_TAILS)
-    return np.asarray(best * ratio(reach, reach.mean())[:, None] ** trust)
+    return smoothing, blend * (reach / reach.mean())[:, None] ** trust

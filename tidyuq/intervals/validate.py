@@ -126,8 +126,7 @@ def _cross(most_folds: int | None, score: Any, outer: OuterSplit) -> Intervals:
         scheme = replace(made.scheme, clusters=outer.shuffled_units, marks_clusters=False)
         splits = split_table(made.table, scheme)
     fits = fit_resamples(splits, outer.workflow, weights=outer.weighting, seed=outer.seed)
-    level = outer.levels if score == "quantile" else None
-    return int_conformal_cv(fits, score=score, level=level, **outer.options)
+    return int_conformal_cv(fits, score=score, level=outer.levels, **outer.options)
 
 
 def _full(outer: OuterSplit) -> Intervals:
