@@ -297,6 +297,21 @@ for names, columns, call in [
     add(names, columns, call, "resampled")
 add("plot_splits", "y", lambda f, d, n: f(_folds(d)), "splits")
 
+# Tests and effects
+add("stat_mean stat_quantile", "y", lambda f, d, n: f(d, n.y), "keyed")
+add("stat_ratio", "y count", lambda f, d, n: f(d, n.y, n.count), "keyed")
+add(
+    "p_value",
+    "y x",
+    lambda f, d, n: f(
+        tq.permutations(d, n.x, 20, seed=1).pipe(
+            tq.fit_resamples, tq.workflow(n.formula("y", "x"), tq.linear_reg())
+        )
+    ),
+    "resampled",
+)
+add("avg_effects", CLASSIFICATION, lambda f, d, n: f(_boot_fits(d, _logistic(n))), "resampled")
+
 # Prediction intervals and sets
 add("int_analytic", REGRESSION, lambda f, d, n: f(_line(n).fit(d)))
 add("int_analytic:classes", CLASSIFICATION, lambda f, d, n: f(_logistic(n).fit(d), type="conf_int"))

@@ -42,11 +42,16 @@ from .decisions.risk import risk_control as risk_control
 from .decisions.thresholds import threshold_perf as threshold_perf
 from .formula.parse import variables as variables
 from .inference.bca import int_bca as int_bca
+from .inference.effects import avg_effects as avg_effects
 from .inference.optimism import optimism as optimism
 from .inference.parametric import parametric_bootstraps as parametric_bootstraps
 from .inference.percentile import int_pctl as int_pctl
+from .inference.permutation_test import p_value as p_value
 from .inference.regression import reg_intervals as reg_intervals
 from .inference.student import int_t as int_t
+from .inference.summaries import stat_mean as stat_mean
+from .inference.summaries import stat_quantile as stat_quantile
+from .inference.summaries import stat_ratio as stat_ratio
 from .intervals.adaptive import int_conformal_adaptive as int_conformal_adaptive
 from .intervals.analytic import int_analytic as int_analytic
 from .intervals.base import Intervals as Intervals

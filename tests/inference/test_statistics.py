@@ -62,7 +62,7 @@ def test_a_summary_may_be_grouped_by_a_number(frame):
     assert list(found[".n"]) == [40, 40]
 
 
-@pytest.mark.parametrize("option", ["by", "alpha"])
+@pytest.mark.parametrize("option", ["by", "conf"])
 def test_an_argument_that_the_function_does_not_take_is_named(frame, option):
     with pytest.raises(tq.TidyuqError, match=f"'{option}'.*group rows inside it"):
         tq.int_pctl(tq.bootstraps(frame(COLUMNS)), lambda rows: 1, **{option: "g"})
@@ -70,7 +70,7 @@ def test_an_argument_that_the_function_does_not_take_is_named(frame, option):
 
 @pytest.mark.parametrize("grouped", [False, True])
 def test_a_function_gets_each_analysis_frame_and_may_change_it(frame, grouped):
-    data = frame(pd.DataFrame(COLUMNS).assign(site=np.arange(60) // 7).iloc[::-1])
+    data = frame(pd.DataFrame(COLUMNS).assign(site=np.arange(60) // 5).iloc[::-1])
     boots = tq.group_bootstraps(data, "site", 150) if grouped else tq.bootstraps(data, 150)
     seen = []
 

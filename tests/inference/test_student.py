@@ -166,7 +166,7 @@ def test_reg_intervals_is_the_long_chain(frame, method, intervals):
         tq.fit_resamples, tq.workflow("event ~ x1", model, event="no")
     )
     expected = as_pandas(intervals(fits, level=0.8))
-    pd.testing.assert_frame_equal(as_pandas(found), expected, rtol=1e-9)
+    pd.testing.assert_frame_equal(as_pandas(found).drop(columns="p.value"), expected, rtol=1e-9)
     assert by_key(found, "term", ".upper")["x1"] < 0
 
 

@@ -29,8 +29,8 @@ def outcomes(table, name="y"):
 
 
 def test_permutations_are_uniform(frame):
-    table = tq.permutations(frame({"y": [1, 2, 3], "x": [4, 5, 6]}), "y", 600, seed=1)
-    counts = Counter(map(tuple, outcomes(table)))
+    table = tq.permutations(frame({"y": range(9), "x": range(9)}), "y", 600, seed=1)
+    counts = Counter(tuple(np.argsort(one[:3])) for one in outcomes(table))
     assert sorted(counts.values()) == pytest.approx([100] * 6, abs=28)
     assert table["id"][0] == "Permutations001"
 

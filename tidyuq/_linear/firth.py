@@ -63,6 +63,33 @@ class Firth:
         parts = blocks(len(terms), n + rank**2)
         return np.concatenate([self._bounds(terms[part], roots[part]) for part in parts])
 
+    def roots_at_zero(self, terms: Ints) -> Floats:
+        """For each term, the root of the profile deviance at a coefficient of 0."""
+        rank, n = self.regression.basis.for_block(len(terms)).vectors.shape
+        return np.concatenate(
+            [self._roots(terms[part]) for part in blocks(len(terms), n + rank**2)]
+        )
+
+    def _roots(self, terms: Ints) -> Floats:
+        """The ridge is followed outward in stages, as in `_bounds`."""
+        errors, coefficients = np.sqrt(self.wald_variances[terms]), self.coefficients[terms]
+        normals = (
+            self._to_coefficients[terms] * (np.where(coefficients > 0, -1, 1) / errors)[:, None]
+        )
+        points, targets = (
+            self._top.take(np.zeros(len(terms), np.intp)),
+            np.abs(coefficients) / errors,
+        )
+        reached, active = 0.0, np.arange(len(terms))
+        while len(active):
+            last, normal, further = points.take(active), normals[active], 3 * reached + 3
+            steps = np.minimum(targets[active], further) - reached
+            moved = last.places + _along(last.covariances, normal) * steps[:, None]
+            points.put(active, self._climb(self._at(moved), normal))
+            reached = further
+            active = active[(targets[active] > reached) & np.isfinite(points.heights[active])]
+        return np.asarray(np.sqrt(2 * np.maximum(self._top.heights - points.heights, 0)))
+
     def _bounds(self, terms: Ints, roots: Floats) -> Floats:
         """Newton's method on the root of the deviance, which is nearly linear, within a bracket."""
         normals = self._to_coefficients[terms] * np.sign(roots)[:, None]

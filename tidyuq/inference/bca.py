@@ -1,11 +1,10 @@
 """Bias-corrected and accelerated intervals."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tidyuq._core.checks import Levels
+from tidyuq._core.checks import Levels, Side
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles, resamples_needed
@@ -16,9 +15,12 @@ from tidyuq.inference.confidence import (
     Bounds,
     ConfidenceMethod,
     confidence_intervals,
+    shares_up_to,
     tails_of,
 )
 from tidyuq.inference.jackknife import Influence, unit_draws
+from tidyuq.inference.options import IntervalOptions, Transform
+from tidyuq.inference.statistics import Statistics
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -44,6 +46,7 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     below = (deviations < 0).sum(axis=0) + (deviations == 0).sum(axis=0) / 2
     bias = ndtri(ratio(below, counts))
     acceleration = _acceleration(found)
+    found.warn_if_few_clusters()
     varies = found.varies
     one_sided, flat = ~np.isfinite(bias), np.isnan(acceleration)
     if (varies & one_sided).any():
@@ -72,7 +75,11 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
             "so the interval may be too short on that side. Raise `times`."
         )
     lower, upper = np.split(column_quantiles(values, tails), 2)
-    return Bounds(lower, upper, counts)
+
+    # The same formula backward, from the share of the replicates on either side of 0.
+    moved = ndtri([shares_up_to(values, 0.0), 1 - shares_up_to(-values, 0.0)]).clip(-9, 9) - bias
+    below, above = moved / np.maximum(1 + acceleration * moved, 1e-12) - bias
+    return Bounds(lower, upper, counts, np.minimum(2 * ndtr(np.minimum(below, -above)), 1))
 
 
 def _acceleration(found: Bootstrapped) -> Floats:
@@ -83,11 +90,17 @@ def _acceleration(found: Bootstrapped) -> Floats:
     return np.asarray(Influence.in_data(found, n_groups).acceleration[0])
 
 
+BCA = ConfidenceMethod("BCa", _bounds, check=_check_scheme)
+
+
 def int_bca(
     resamples: Resamples,
-    statistics: str | Callable[..., Any] | None = None,
+    statistics: Statistics = None,
     *,
     level: Levels = 0.95,
+    side: Side = "both",
+    simultaneous: bool = False,
+    transform: Transform | None = None,
     n_jobs: int | None = None,
     **kwargs: Any,
 ) -> AnyFrame:
@@ -112,5 +125,5 @@ def int_bca(
           term  .lower  .estimate  .upper
     0  roc_auc     0.8        0.8     0.8
     """
-    method = ConfidenceMethod("BCa", _bounds, check=_check_scheme)
-    return confidence_intervals(method, resamples, statistics, level, n_jobs, kwargs)
+    options = IntervalOptions.of(level, side, simultaneous, transform)
+    return confidence_intervals(BCA, resamples, statistics, options, n_jobs, kwargs)

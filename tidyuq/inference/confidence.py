@@ -1,26 +1,31 @@
 """What all bootstrap confidence intervals share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, check_levels, listing, show
+from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.ranks import resamples_needed
-from tidyuq._frames import AnyFrame, Labels
+from tidyuq._core.summaries import ratio
+from tidyuq._frames import AnyFrame, Backend, Labels
+from tidyuq.inference.options import IntervalOptions
 from tidyuq.inference.statistics import statistic_of
-from tidyuq.inference.values import Key, Statistic, Values
+from tidyuq.inference.values import Key, Statistic, Values, key_columns, ties
 from tidyuq.resampling.scheme import Scheme
+from tidyuq.resampling.schemes.units import draws_of
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.result_columns import FIT, results_in
 
 # Even if three replicates in four fall on one side, this many all do so once in 100,000 times.
 _ENOUGH_TO_SURROUND = 40
+# With this many equal clusters of normal data, a 95% percentile interval misses one time in ten.
+_FEW_CLUSTERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +46,13 @@ class Bootstrapped:
         """Each replicate less the estimate; exactly 0 where only rounding tells them apart."""
         estimates, values = self.original.estimates, self.replicates.estimates
         with np.errstate(invalid="ignore"):  # infinite values
-            return np.where(_ties(values, estimates), 0, values - estimates)
+            return np.where(ties(values, estimates), 0, values - estimates)
 
     @cached_property
     def varies(self) -> Bools:
         """The keys whose replicates differ. The others' interval is a point, by any method."""
         low, high = (one.reduce(self.replicates.estimates, axis=0) for one in (np.fmin, np.fmax))
-        return np.asarray((low < high) & ~_ties(low, high))
+        return np.asarray((low < high) & ~ties(low, high))
 
     def warn_if_estimate_is_apart(self) -> None:
         """Warn of terms whose replicates all lie on one side of the estimate."""
@@ -62,6 +67,21 @@ class Bootstrapped:
                 "the analysis rows alone that repeated rows do not bias; see `plot_replicates`."
             )
 
+    def warn_if_few_clusters(self) -> None:
+        """Warn that quantiles of the replicates, unlike a t, take no account of their number."""
+        scheme = self.splits.scheme
+        if scheme.clusters is None or not self.varies.any():
+            return
+        count, strata = (
+            np.count_nonzero(np.bincount(scheme.clusters)),
+            draws_of(scheme).drawn_within,
+        )
+        if count - (0 if strata is None else len(strata.sizes) - 1) <= _FEW_CLUSTERS:
+            warn(
+                f"With only {count} clusters, percentile and BCa intervals are too short. Use the "
+                'bootstrap-t of `int_t` or, for a coefficient, `reg_intervals(method="wild")`.'
+            )
+
     def terms(self, chosen: Bools) -> str:
         """Some of the terms, for a message."""
         return listing(dict.fromkeys(self.keys[at][0][1] for at in np.flatnonzero(chosen)))
@@ -74,6 +94,8 @@ class Bounds:
     lower: Floats
     upper: Floats
     counts: Floats
+    p_values: Floats
+    """For each key, 1 less the level at which its interval just reaches 0."""
 
 
 @dataclass(frozen=True)
@@ -87,74 +109,115 @@ class ConfidenceMethod:
     """Raises if the method does not hold for this kind of bootstrap."""
 
 
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Two-sided bounds on the statistic's own scale, which are filled in key by key."""
+
+    keys: list[Key]
+    estimates: Floats
+    bounds: Bounds
+    methods: list[str]
+
+    @classmethod
+    def blank(cls, original: Values, n_levels: int, method: str) -> Self:
+        count = len(original.keys)
+        lower, upper = np.full((2, n_levels, count), np.nan)
+        bounds = Bounds(lower, upper, np.zeros(count, int), np.full(count, np.nan))
+        return cls(original.keys, original.estimates[0].copy(), bounds, [method] * count)
+
+    def put(self, places: list[int], found: Bounds) -> None:
+        """Fill in the keys at these places."""
+        for name, values in vars(self.bounds).items():
+            values[..., places] = getattr(found, name)
+
+    def open_up(self, unbounded: Collection[Key]) -> None:
+        """Give infinite bounds, and a warning, to those of these keys that are here."""
+        if places := [at for at, key in enumerate(self.keys) if key in unbounded]:
+            bounds = self.bounds
+            bounds.lower[:, places], bounds.upper[:, places] = -np.inf, np.inf
+            bounds.p_values[places] = 1
+            warn(
+                f"The bounds of {listing(self.keys[at][0][1] for at in places)} are infinite: each "
+                "rests on a single row or cluster, as a level that has only one does, and no "
+                "resample shows that one's noise. A treatment must be given to more of them. Merge "
+                "other such levels, or use `parametric_bootstraps`."
+            )
+
+    def frame(
+        self, backend: Backend, options: IntervalOptions, *, with_p_values: bool = False
+    ) -> AnyFrame:
+        """One row for each key and level."""
+        bounds, levels = self.bounds, options.levels
+        lower, estimates, upper = options.finished(bounds.lower, self.estimates, bounds.upper)
+        rows = np.tile(np.arange(len(self.keys)), len(levels))
+        results = {
+            ".lower": lower.ravel(),
+            ".estimate": estimates[rows],
+            ".upper": upper.ravel(),
+            ".level": np.repeat(levels, len(self.keys)),
+            ".method": Labels.of(self.methods)[rows],
+            ".n": bounds.counts[rows],
+        }
+        if with_p_values:
+            # No number of resamples shows that a p-value is 0.
+            least = np.where(bounds.counts > 0, 1 / (bounds.counts + 1), 0)
+            results["p.value"] = np.maximum(bounds.p_values, least)[rows]
+        return backend.build(key_columns(self.keys * len(levels), results) | results)
+
+
 def confidence_intervals(
     method: ConfidenceMethod,
     resamples: Resamples,
     statistics: object,
-    level: Levels,
+    options: IntervalOptions,
     n_jobs: int | None,
     kwargs: Mapping[str, Any],
 ) -> AnyFrame:
     """One row for each key and level."""
-    levels = check_levels(level)
     splits = check_bootstraps(resamples, kwargs.get("truth"))
-    method.check(splits.scheme)
     statistic = statistic_of(resamples, statistics, n_jobs, kwargs)
+    return find_bounds(method, splits, statistic, options).frame(splits.table.backend, options)
+
+
+def find_bounds(
+    method: ConfidenceMethod,
+    splits: Splits,
+    statistic: Statistic,
+    options: IntervalOptions,
+    chosen: Callable[[list[Key]], list[Key]] = list,
+) -> Findings:
+    """The bounds of the `chosen` keys: the statistic's direct ones, and else the method's."""
+    method.check(splits.scheme)
     original = statistic.on(splits.apparent(), with_std_errors=method.needs_std_errors)
-    direct = statistic.direct_bounds(original, np.array(levels), method.name)
-    keys, replicates = original.keys, original
-    if not direct or len(direct) < len(keys):
-        replicates = statistic.replicates(with_std_errors=method.needs_std_errors)
-        keys = list(dict.fromkeys([*keys, *replicates.keys]))
+    replicates = cache(partial(statistic.replicates, with_std_errors=method.needs_std_errors))
+    keys = chosen(original.keys)
+    together = replicates() if options.simultaneous else original
+    levels = options.two_sided(together.aligned(keys).estimates)
+    direct = statistic.direct_bounds(original, levels, method.name)
+    if not direct or not direct.keys() >= set(keys):
+        keys = chosen(list(dict.fromkeys([*original.keys, *replicates().keys])))
     if not keys:
         raise TidyuqError("The statistic gave no values. Check that the function returns them.")
-    lower, upper = np.empty((2, len(levels), len(keys)))
-    counts, methods = np.zeros(len(keys), int), [method.name] * len(keys)
+    findings = Findings.blank(original.aligned(keys), len(levels), method.name)
     if places := [at for at, key in enumerate(keys) if key not in direct]:
         rest = [keys[at] for at in places]
-        found = Bootstrapped(splits, statistic, original.aligned(rest), replicates.aligned(rest))
-        bounds = method.bounds(found, np.array(levels))
-        _report_counts(found, bounds.counts, max(levels))
-        lower[:, places], upper[:, places], counts[places] = (
-            bounds.lower,
-            bounds.upper,
-            bounds.counts,
-        )
-    estimates = original.aligned(keys).estimates[0]
+        found = Bootstrapped(splits, statistic, original.aligned(rest), replicates().aligned(rest))
+        bounds = method.bounds(found, levels)
+        _report_counts(found, bounds.counts)
+        if (counts := bounds.counts[bounds.counts > 0]).size:
+            warn_if_too_few(int(counts.min()), float(levels.max()), options.description)
+        findings.put(places, bounds)
     for at, key in enumerate(keys):
         if own := direct.get(key):
-            lower[:, at], upper[:, at], methods[at] = own.lower, own.upper, own.method
-            estimates[at] = estimates[at] if own.estimate is None else own.estimate
+            p_value = np.array([own.p_value])
+            findings.put([at], Bounds(own.lower[:, None], own.upper[:, None], np.zeros(1), p_value))
+            findings.methods[at] = own.method
+            if own.estimate is not None:
+                findings.estimates[at] = own.estimate
     # A likelihood does know the noise of a single row, though not of a cluster.
     known = direct if splits.scheme.clusters is None else ()
-    if unbounded := [key for key in statistic.unbounded(original) if key not in known]:
-        places = [keys.index(key) for key in unbounded]
-        lower[:, places], upper[:, places] = -np.inf, np.inf
-        warn(
-            f"The bounds of {listing(key[0][1] for key in unbounded)} are infinite: each rests on "
-            "a single row or cluster, as a level that has only one does, and no resample shows "
-            "that one's noise. Merge such levels, or use `parametric_bootstraps`."
-        )
-
-    key_of_row = np.tile(np.arange(len(keys)), len(levels))
-    named = [dict(key) for key in keys]
-    key_columns = {
-        name: [one.get(name) for one in named] * len(levels)
-        for name in dict.fromkeys(name for one in named for name in one)
-    }
-    results = {
-        ".lower": lower.ravel(),
-        ".estimate": estimates[key_of_row],
-        ".upper": upper.ravel(),
-        ".level": np.repeat(levels, len(keys)),
-        ".method": Labels.of(methods)[key_of_row],
-        ".n": counts[key_of_row],
-    }
-    # A statistic's own ".level" or ".method" is a key, and must not be overwritten.
-    renamed = {
-        f".term{name}" if name in results else name: one for name, one in key_columns.items()
-    }
-    return splits.table.backend.build({**renamed, **results})
+    findings.open_up({key for key in statistic.unbounded(original) if key not in known})
+    return findings
 
 
 def check_bootstraps(resamples: Resamples, truth: object = None) -> Splits:
@@ -171,22 +234,26 @@ def check_bootstraps(resamples: Resamples, truth: object = None) -> Splits:
             "`parametric_bootstraps` draws around an unweighted fit, so its resamples say nothing "
             "of a weighted one. Use `bootstraps`, or leave out `weights`."
         )
-    outcome = truth if results is None else results.fits.frame.outcome.column
-    if outcome in splits.scheme.strata:
+    check_strata(splits.scheme, truth if results is None else results.fits.frame.outcome.column)
+    return splits
+
+
+def check_strata(scheme: Scheme, outcome: object) -> None:
+    """Warn if bootstraps freeze the outcome."""
+    if outcome in scheme.strata:
         warn(
             f"The bootstraps are stratified on the outcome {show(outcome)}, which freezes its "
             "distribution. Intervals for an intercept, a probability or anything else that depends "
             "on it are too narrow. Leave out `strata`, unless the study fixed it by design."
         )
-    return splits
 
 
-def warn_if_too_few(count: int, level: float) -> None:
-    """Warn if the tails at this level hold less than one resample."""
+def warn_if_too_few(count: int, level: float, asked: str | None = None) -> None:
+    """Warn if the tails at this level, which the user `asked` for, hold less than one resample."""
     if count < resamples_needed(level):
         warn(
-            f"{count} resamples are too few for `level={level:g}`: {resamples_needed(level)} are "
-            "the least, and 1,000 are usual. Raise `times`."
+            f"{count} resamples are too few for `{asked or f'level={level:g}'}`: "
+            f"{resamples_needed(level)} are the least, and 1,000 are usual. Raise `times`."
         )
 
 
@@ -195,11 +262,25 @@ def tails_of(levels: Floats) -> Floats:
     return np.concatenate([(1 - levels) / 2, (1 + levels) / 2])[:, None]
 
 
-def _ties(first: Floats, second: Floats) -> Bools:
-    return np.isclose(first, second, rtol=1e-13, atol=0)
+def percentile_p_values(replicates: Floats) -> Floats:
+    """For each column, twice the smaller share of its values that lie at or beyond 0."""
+    tails = np.minimum(shares_up_to(replicates, 0.0), shares_up_to(-replicates, 0.0))
+    return np.asarray(np.minimum(2 * tails, 1))
 
 
-def _report_counts(found: Bootstrapped, counts: Floats, level: float) -> None:
+def shares_up_to(values: Floats, limits: Floats | float) -> Floats:
+    """For each column, the probability whose quantile is its limit; NaN if it has no values."""
+    ascending, limits = np.sort(values, axis=0), np.broadcast_to(limits, values.shape[1:])
+    last, below = (~np.isnan(values)).sum(axis=0) - 1, (values <= limits).sum(axis=0) - 1
+    places = np.clip([below, below + 1], 0, np.maximum(last, 0))
+    low, high = np.take_along_axis(ascending, places, axis=0)
+    with np.errstate(invalid="ignore"):  # infinite values
+        between = np.nan_to_num(ratio(limits - low, high - low))
+    shares = np.clip((below + between) / np.maximum(last, 1), 0, 1)
+    return np.where((last < 0) | np.isnan(limits), np.nan, shares)
+
+
+def _report_counts(found: Bootstrapped, counts: Floats) -> None:
     total = len(found.splits)
     if (counts == 0).any():
         warn(
@@ -211,11 +292,9 @@ def _report_counts(found: Bootstrapped, counts: Floats, level: float) -> None:
         warn(
             f"Up to {total - counts[partial].min():,} of {total:,} resamples give no value for "
             f"{found.terms(partial)}; `.n` counts those that do. The intervals describe only "
-            "such resamples. For a coefficient, a rare level is the usual cause: merge it into "
-            "another."
+            "such resamples. A rare level is the usual cause. If it is a treatment, or another "
+            "that you study, draw within it with `strata=`; if not, merge it into another."
         )
-    if counts.any():
-        warn_if_too_few(int(counts[counts > 0].min()), level)
 
 
 def require_out_of_bag(scheme: Scheme, function: str) -> None:

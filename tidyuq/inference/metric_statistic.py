@@ -1,19 +1,18 @@
 """Metrics as a statistic: prepared once, and then scored on blocks of weights."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._core.arrays import CACHE_CELLS
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._core.parallel import on_threads, progress
 from tidyuq._core.summaries import Scorer
 from tidyuq._frames import AnyFrame, group_rows
 from tidyuq.inference.score_bounds import dependent_units, score_bounds
-from tidyuq.inference.values import DirectBounds, Key, Statistic, ValueReader, Values
+from tidyuq.inference.values import DirectBounds, Key, Statistic, ValueReader, Values, in_blocks
 from tidyuq.metrics.bounds import Estimate
 from tidyuq.metrics.custom import UserFunction
 from tidyuq.metrics.engine import Metric, metrics_of
@@ -21,9 +20,6 @@ from tidyuq.predictions import Predictions, Weights, read_predictions
 from tidyuq.resampling.split import Splits
 
 _METRIC_ARGUMENTS = frozenset({"truth", "estimate", "event", "weights", "by"})
-
-
-_ROWS_FOR_THREADS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,23 +74,14 @@ class OfMetrics(Statistic):
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         if self.by_frames is not None:
             return self.by_frames.on(splits)
-        keys, groups, n_rows = self._keys, self._groups, len(splits.table)
+        keys, groups = self._keys, self._groups
+
+        def score(numbers: Ints) -> Floats:
+            copies = splits.scheme.weights(numbers)
+            return np.transpose([values for group in groups for values in group.scores(copies)])
+
         # Blocks are sized so that each group's weights fit the cache.
-        cells = min(2 * CACHE_CELLS * len(groups), BLOCK_CELLS)
-
-        def score(run: slice) -> Floats:
-            numbers, parts = splits.numbers[run], []
-            for block in blocks(len(numbers), n_rows, cells):
-                copies = splits.scheme.weights(numbers[block])
-                parts.append([values for group in groups for values in group.scores(copies)])
-            return np.concatenate(parts, axis=1).T
-
-        runs, parts = list(blocks(len(splits), n_rows)), []
-        with progress(len(splits), "Resampling") as advance:
-            for part in self._map(score, runs):
-                parts.append(part)
-                advance(len(part))
-        return Values(keys, np.concatenate(parts))
+        return Values(keys, in_blocks(score, splits, 2 * CACHE_CELLS * len(groups), self.n_jobs))
 
     def direct_bounds(
         self, original: Values, levels: Floats, method: str
@@ -111,12 +98,6 @@ class OfMetrics(Statistic):
                 if not np.isnan(value) and (bounds := score_bounds(estimate, levels)):
                     found[key] = bounds
         return found
-
-    def _map(self, score: Callable[[slice], Floats], runs: list[slice]) -> Iterable[Floats]:
-        """On threads if the table is long, since NumPy then spends most time without the GIL."""
-        if len(runs) == 1 or len(self.splits.table) < _ROWS_FOR_THREADS:
-            return map(score, runs)
-        return on_threads(score, runs, self.n_jobs)
 
     @cached_property
     def _keys(self) -> list[Key]:

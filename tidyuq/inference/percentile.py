@@ -1,12 +1,11 @@
 """Percentile intervals."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tidyuq._core.attempts import quietly
-from tidyuq._core.checks import Levels
+from tidyuq._core.checks import Levels, Side
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles
@@ -17,8 +16,11 @@ from tidyuq.inference.confidence import (
     Bounds,
     ConfidenceMethod,
     confidence_intervals,
+    percentile_p_values,
     tails_of,
 )
+from tidyuq.inference.options import IntervalOptions, Transform
+from tidyuq.inference.statistics import Statistics
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -29,13 +31,14 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
         values = centred_on(found.original.estimates, values)
     else:
         found.warn_if_estimate_is_apart()
+        found.warn_if_few_clusters()
     tails = tails_of(levels)
     if (blocks := BlockCorrection.of(found.splits)) is not None:
         shorter = _on_shorter_blocks(blocks.shorter(found.splits), found)
         tails = blocks.widened(tails, blocks.widening(values, shorter))
         warn_if_beyond_replicates(tails[:, found.varies], levels, len(values))
     lower, upper = np.split(column_quantiles(values, tails), 2)
-    return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0))
+    return Bounds(lower, upper, (~np.isnan(values)).sum(axis=0), percentile_p_values(values))
 
 
 def _on_shorter_blocks(shorter: Splits, found: Bootstrapped) -> Floats:
@@ -61,11 +64,17 @@ def centred_on(estimates: Floats, replicates: Floats) -> Floats:
     return np.asarray(replicates + np.where(np.isfinite(shifts), shifts, 0))
 
 
+PERCENTILE = ConfidenceMethod("percentile", _bounds)
+
+
 def int_pctl(
     resamples: Resamples,
-    statistics: str | Callable[..., Any] | None = None,
+    statistics: Statistics = None,
     *,
     level: Levels = 0.95,
+    side: Side = "both",
+    simultaneous: bool = False,
+    transform: Transform | None = None,
     n_jobs: int | None = None,
     **kwargs: Any,
 ) -> AnyFrame:
@@ -83,14 +92,21 @@ def int_pctl(
     ----------
     resamples : Resamples
         Bootstrap resamples.
-    statistics : str or callable, optional
+    statistics : str, callable or list, optional
         A list column's name, or a function of the analysis frame. Either gives a number, a dict,
-        a pandas Series, a tidy frame or a fitted model. A metric or metric set is such a function,
-        and a fast one. After `fit_resamples`, leave it out for the coefficients. The values of a
+        a pandas Series, a tidy frame or a fitted model. Metrics, `stat_mean`, `stat_quantile`
+        and `stat_ratio` are such functions, and fast ones; the last three also go in a list.
+        After `fit_resamples`, leave it out for the coefficients. The values of a
         list or an array are matched by position, so their order must not depend on the resample,
         as that of unsorted groups does. A polars Series of several values is refused: name them.
     level : float or list of float
         The confidence level.
+    side : {"both", "lower", "upper"}
+        One side gives that bound alone at the whole level, and the other is infinite.
+    simultaneous : bool
+        Whether the intervals of all terms are widened to hold at once.
+    transform : callable, optional
+        A function that only rises or only falls, such as `np.exp`, for the estimates and bounds.
     n_jobs : int, optional
         The number of joblib workers for a function, which is serial by default; or of threads
         for metrics, which use the cores by default on a long table.
@@ -111,5 +127,5 @@ def int_pctl(
              term  .lower  .estimate  .upper  .level     .method    .n
     0  median age    28.0       28.0    28.0    0.95  percentile  1000
     """
-    method = ConfidenceMethod("percentile", _bounds)
-    return confidence_intervals(method, resamples, statistics, level, n_jobs, kwargs)
+    options = IntervalOptions.of(level, side, simultaneous, transform)
+    return confidence_intervals(PERCENTILE, resamples, statistics, options, n_jobs, kwargs)

@@ -11,10 +11,12 @@ import numpy as np
 from tidyuq._core.attempts import quietly, raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import refuse_habits
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.parallel import run_each, wants_workers
 from tidyuq.inference.coefficients import OfCoefficients
 from tidyuq.inference.metric_statistic import OfMetrics
+from tidyuq.inference.summary_statistic import OfSummaries
 from tidyuq.inference.values import Statistic, ValueReader, Values, stacked_contrasts
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn, Recipe
@@ -25,6 +27,8 @@ from tidyuq.workflows.result_columns import FIT, results_in
 _CELLS_CHECKED = 10
 _REPEATS = 3
 
+type Statistics = str | Callable[..., Any] | Sequence[Callable[..., Any]] | None
+
 
 def statistic_of(
     resamples: Resamples, statistics: object, n_jobs: int | None, kwargs: Mapping[str, Any]
@@ -34,6 +38,8 @@ def statistic_of(
     wants_workers(n_jobs)  # checks it
     if isinstance(statistics, Statistic):
         return statistics
+    if summaries := OfSummaries.of(splits, statistics, kwargs, n_jobs):
+        return summaries
     if callable(statistics):
         # functools.wraps copies a metric's mark to a function that does something else.
         is_metric = hasattr(statistics, "metrics") and not hasattr(statistics, "__wrapped__")
@@ -48,6 +54,7 @@ def statistic_of(
             OfMetrics.in_place_of(found, splits, statistics, kwargs, n_jobs) if is_metric else found
         )
     if kwargs:
+        refuse_habits(kwargs)
         raise TidyuqError(
             f"The arguments {listing(kwargs)} are not known. Extra arguments go to `statistics` "
             "only when it is a function."
@@ -59,7 +66,8 @@ def statistic_of(
         return _OfColumn(splits, resamples[statistics], statistics)
     raise TidyuqError(
         f"`statistics` must be a function of the analysis frame or a list column's name, not "
-        f"{show(statistics)}. It can be left out only after `fit_resamples`."
+        f"{show(statistics)}. It can be left out only after `fit_resamples`, and a list can hold "
+        "only `stat_mean`, `stat_quantile` and `stat_ratio`."
     )
 
 
@@ -69,6 +77,7 @@ def _check_arguments(function: Callable[..., Any], kwargs: Mapping[str, Any]) ->
     except ValueError:  # some built-in functions do not tell their arguments
         return
     except TypeError as error:
+        refuse_habits(kwargs.keys() - inspect.signature(function).parameters.keys())
         raise TidyuqError(
             f"`statistics` cannot be called on a frame with these arguments ({error}). Extra ones "
             "go to your function: group rows inside it, and give the confidence as `level=`."

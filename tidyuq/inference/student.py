@@ -1,11 +1,10 @@
 """Studentised (bootstrap-t) intervals."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tidyuq._core.checks import Levels
+from tidyuq._core.checks import Levels, Side
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
 from tidyuq._core.ranks import column_quantiles
@@ -16,9 +15,13 @@ from tidyuq.inference.confidence import (
     Bounds,
     ConfidenceMethod,
     confidence_intervals,
+    percentile_p_values,
+    shares_up_to,
     tails_of,
 )
 from tidyuq.inference.jackknife import Influence, unit_draws
+from tidyuq.inference.options import IntervalOptions, Transform
+from tidyuq.inference.statistics import Statistics
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.table.resamples import Resamples
 
@@ -38,19 +41,23 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
 
     The symmetric form is Hall's (1988), "On symmetric bootstrap confidence intervals".
     """
-    error, errors = _std_errors(found)
+    (error, errors), estimates = _std_errors(found), found.original.estimates
     found.warn_if_estimate_is_apart()
     # A resample of one cluster, or one that is fitted exactly, has only rounding for an error.
     errors = np.where(errors < _ROUNDING * error, 0, errors)
     with np.errstate(divide="ignore", invalid="ignore"):
         pivots = np.where(found.deviations == 0, 0, found.deviations / errors)
+        observed = np.where(estimates[0] == 0, 0, estimates[0] / error)
+        student = _least_p_values(found.splits.scheme, observed)
         if found.statistic.is_symmetric:
             low = column_quantiles(np.abs(pivots), levels[:, None])
             low = np.maximum(low, _least_multiples(found.splits.scheme, levels))
             high = -low
+            p_values = np.maximum(shares_up_to(-np.abs(pivots), -np.abs(observed)), student)
         else:
             high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
-        lower, upper = (found.original.estimates - one * error for one in (low, high))
+            p_values = percentile_p_values(pivots - observed)
+        lower, upper = (estimates - one * error for one in (low, high))
     counts = (~np.isnan(pivots)).sum(axis=0)
 
     values = found.replicates.estimates
@@ -64,10 +71,11 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     plain = np.split(column_quantiles(values, tails_of(levels)), 2)
     # With two or three clusters many resamples are of one, and percentiles are far too close.
     reach = _least_multiples(found.splits.scheme, levels) * np.where(error > 0, error, np.nan)
-    estimates = found.original.estimates
     plain = [np.fmin(plain[0], estimates - reach), np.fmax(plain[1], estimates + reach)]
     lower, upper = np.where(unusable, plain, [lower, upper])
-    return Bounds(lower, upper, np.where(unusable, (~np.isnan(values)).sum(axis=0), counts))
+    counts = np.where(unusable, (~np.isnan(values)).sum(axis=0), counts)
+    p_values = np.where(unusable, np.fmax(percentile_p_values(values), student), p_values)
+    return Bounds(lower, upper, counts, p_values)
 
 
 def _least_multiples(scheme: Scheme, levels: Floats) -> Floats:
@@ -79,7 +87,18 @@ def _least_multiples(scheme: Scheme, levels: Floats) -> Floats:
 
     if scheme.strata:
         return np.zeros((len(levels), 1))
-    return np.asarray(stdtrit(max(unit_draws(scheme).n_rows - 1, 1), (1 + levels[:, None]) / 2))
+    return np.asarray(stdtrit(_freedom(scheme), (1 + levels[:, None]) / 2))
+
+
+def _least_p_values(scheme: Scheme, observed: Floats) -> Floats:
+    """The inverse of `_least_multiples`."""
+    from scipy.special import stdtr
+
+    return np.asarray(2 * stdtr(_freedom(scheme), -np.abs(observed)) * (not scheme.strata))
+
+
+def _freedom(scheme: Scheme) -> int:
+    return max(unit_draws(scheme).n_rows - 1, 1)
 
 
 def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
@@ -108,11 +127,17 @@ def _std_errors(found: Bootstrapped) -> tuple[Floats, Floats]:
     return np.sqrt(mean_of_defined(on_data, axis=0)), np.sqrt(on_resamples)
 
 
+STUDENT_T = ConfidenceMethod("student-t", _bounds, needs_std_errors=True)
+
+
 def int_t(
     resamples: Resamples,
-    statistics: str | Callable[..., Any] | None = None,
+    statistics: Statistics = None,
     *,
     level: Levels = 0.95,
+    side: Side = "both",
+    simultaneous: bool = False,
+    transform: Transform | None = None,
     n_jobs: int | None = None,
     **kwargs: Any,
 ) -> AnyFrame:
@@ -125,7 +150,8 @@ def int_t(
     -----
     The standard errors are, in this order:
 
-    - the ``std.error`` column of a function's or list column's frame, as it is;
+    - the ``std.error`` or ``std_error`` column of a function's or list column's frame, as it is;
+    - those of `stat_mean`, `stat_quantile` and `stat_ratio`, for rows or clusters;
     - after `fit_resamples` of an unpenalised linear or Poisson model, from any library, HC3 errors,
       or after `group_bootstraps` the cluster jackknife's; after parametric draws, the model's own;
     - those of a jackknife inside each resample, over rows, clusters or stretches of time. It
@@ -152,5 +178,5 @@ def int_t(
          term  .lower  .estimate  .upper  .level    .method    .n
     1  cement    0.07       0.08    0.09    0.95  student-t  1000
     """
-    method = ConfidenceMethod("student-t", _bounds, needs_std_errors=True)
-    return confidence_intervals(method, resamples, statistics, level, n_jobs, kwargs)
+    options = IntervalOptions.of(level, side, simultaneous, transform)
+    return confidence_intervals(STUDENT_T, resamples, statistics, options, n_jobs, kwargs)

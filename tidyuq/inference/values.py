@@ -2,17 +2,20 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any, Self
 
 import numpy as np
 
+from tidyuq._core.arrays import BLOCK_CELLS, blocks
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats
-from tidyuq._frames import Name, Table, label_text, named_numbers
+from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.parallel import on_threads, progress
+from tidyuq._core.summaries import mean_of_defined
+from tidyuq._frames import Groups, Name, Table, label_text, named_numbers
 from tidyuq._frames.backend import library_of
 from tidyuq.formula.evaluate import CATEGORY_MARKERS
 from tidyuq.models.coefficients import Coefficients
@@ -29,9 +32,10 @@ NAME_THEM = (
     "They cannot be matched between resamples. Name the values: return a dict, or a frame with a "
     'column of groups and one named "estimate".'
 )
+_ROWS_FOR_THREADS = 10_000
 _TERM_COLUMNS = ("term", ".metric")
 _ESTIMATE_COLUMNS = ("estimate", ".estimate")
-_ERROR_COLUMNS = ("std.error", "std_err")
+_ERROR_COLUMNS = ("std.error", "std_error", "std_err")
 # Dot-named columns that hold results, and so are no keys.
 _NOT_KEYS = (*_TERM_COLUMNS, *_ESTIMATE_COLUMNS, ".lower", ".upper", ".n")
 # How patsy and formulaic name a contrast with the reference level, as in `C(g)[T.b]`.
@@ -103,6 +107,36 @@ class DirectBounds:
     upper: Floats
     estimate: float | None = None
     """Stands in for the statistic's own, where that does not exist."""
+    p_value: float = np.nan
+    """Of the hypothesis that the value is 0, if that was asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pivots:
+    """What a permutation test ranks: each key's t in the data (row 0), and in each permutation."""
+
+    original: Values
+    t: Floats
+
+    @classmethod
+    def of(cls, original: Values, shuffled: Values, null: float | None = None) -> Self:
+        """The distances from the `null` value, in the statistic's standard errors.
+
+        Either comes from all the rows if it is not known. That treats the data like any
+        permutation, so the test stays exact.
+        """
+        shuffled = shuffled.aligned(original.keys)
+        values = np.vstack([original.estimates, shuffled.estimates])
+        finite = np.where(np.isfinite(values), values, np.nan)
+        means = mean_of_defined(finite, axis=0)
+        centres = np.nan_to_num(means) if null is None else null
+        errors = np.sqrt(np.nan_to_num(mean_of_defined(np.square(finite - means), axis=0)))
+        if original.std_errors is not None and shuffled.std_errors is not None:
+            own = np.vstack([original.std_errors, shuffled.std_errors])
+            # A group of one row has no standard error.
+            errors = np.where((np.isnan(own) & ~np.isnan(values)).any(axis=0), errors, own)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return cls(original, np.where(ties(values, centres), 0, (values - centres) / errors))
 
 
 class Statistic(ABC):
@@ -130,6 +164,56 @@ class Statistic(ABC):
     ) -> dict[Key, DirectBounds]:
         """Intervals for the keys on which this bootstrap `method` is known to fail."""
         return {}
+
+    def pivots(self, splits: Splits) -> Pivots:
+        """For a test on the table's own splits, which are permutations."""
+        return Pivots.of(self.on(splits.apparent()), self.replicates())
+
+
+def in_blocks(
+    job: Callable[[Ints], Floats], splits: Splits, cells: int, n_jobs: int | None
+) -> Floats:
+    """A job's values (… × splits × keys), from blocks of their numbers with so many `cells`.
+
+    Those go to threads if the table is long, since NumPy then spends most time without the GIL.
+    """
+    n_rows, cells = len(splits.table), min(cells, BLOCK_CELLS)
+
+    def run(span: slice) -> Floats:
+        numbers = splits.numbers[span]
+        return np.concatenate(
+            [job(numbers[one]) for one in blocks(len(numbers), n_rows, cells)], -2
+        )
+
+    spans, parts = list(blocks(len(splits), n_rows)), []
+    is_long = len(spans) > 1 and n_rows >= _ROWS_FOR_THREADS
+    with progress(len(splits), "Resampling") as advance:
+        for part in on_threads(run, spans, n_jobs) if is_long else map(run, spans):
+            parts.append(part)
+            advance(part.shape[-2])
+    return np.concatenate(parts, axis=-2)
+
+
+def ties(first: Floats, second: Floats | float) -> Bools:
+    """Where only rounding tells values apart."""
+    return np.isclose(first, second, rtol=1e-13, atol=0)
+
+
+def key_columns(keys: Sequence[Key], results: Collection[str]) -> dict[Name, Any]:
+    """The columns of these keys. A key such as ".level" is renamed, if one of `results` has it."""
+    named = [dict(key) for key in keys]
+    return {
+        f".term{name}" if name in results else name: [one.get(name) for one in named]
+        for name in dict.fromkeys(name for one in named for name in one)
+    }
+
+
+def group_keys(groups: Groups) -> list[Key]:
+    """Each group's values, as part of a key."""
+    if not groups.names:
+        return [()]
+    examples = groups.table.select(groups.names).take(groups.examples)
+    return keys_of({name: examples.values(name) for name in groups.names})
 
 
 def keys_of(columns: Mapping[Any, list[Any]]) -> list[Key]:
@@ -201,14 +285,16 @@ class ValueReader:
                 self._keys({"term": [str(one) for one in table.names]}),
                 table.matrix(table.names, allow_infinite=True)[0],
             )
-        # A metric's `by` columns come before ".metric", as a grouped summary's do before its value.
-        leading = [] if term == "term" else table.names[: table.names.index(term or estimate)]
+        # The `by` columns come before the term, as a grouped summary's do before its value.
+        leading = [
+            one for one in table.names[: table.names.index(term or estimate)] if one != estimate
+        ]
         dotted = [one for one in table.names if str(one).startswith(".") and one not in _NOT_KEYS]
         columns: dict[Name, list[Any]] = {
             "term": table.values(term) if term else [self.name] * len(table)
         }
         # A leading number may be a group or a result. It is a key only if rows clash without it.
-        labels = [one for one in leading if term or table.kind(one) != "number"]
+        labels = [one for one in leading if term == ".metric" or table.kind(one) != "number"]
         for chosen in (labels, list(dict.fromkeys([*leading[:1], *labels]))):
             keys = self._keys(columns | {one: table.values(one) for one in [*chosen, *dotted]})
             if len(set(keys)) == len(keys):

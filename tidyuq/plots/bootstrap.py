@@ -1,6 +1,6 @@
 """Plots of confidence intervals, and of the replicates behind them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -15,6 +15,7 @@ from plotnine import (
     ggplot,
     labs,
     scale_x_discrete,
+    scale_x_log10,
 )
 
 from tidyuq._core.checks import check_choice, check_proportion, counted
@@ -22,7 +23,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.ranks import column_quantiles
 from tidyuq._frames import AnyFrame, Frame, Labels, Name, Names, Table, as_names, label_text
-from tidyuq.inference.statistics import statistic_of
+from tidyuq.inference.statistics import Statistics, statistic_of
 from tidyuq.inference.values import Values
 from tidyuq.plots.canvas import (
     BLUE,
@@ -49,26 +50,34 @@ from tidyuq.resampling.table.resamples import Resamples, splits_of
 
 _FIGURES = (".lower", ".estimate", ".upper")
 _MOST_OWN_AXES = 24
+_MOST_BREAKS = 10
 
 
 def plot_intervals(
-    intervals: Frame, *, by: Names | None = None, scales: Literal["fixed", "free"] | None = None
+    intervals: Frame,
+    *,
+    by: Names | None = None,
+    scales: Literal["fixed", "free"] | None = None,
+    log: bool = False,
 ) -> ggplot:
     """Plot terms with their confidence intervals.
 
     Methods and levels get colours, and any other keys get panels. A dashed line marks 0 where it is
-    in view.
+    in view, or on a logarithmic axis 1.
 
     Parameters
     ----------
     intervals : DataFrame
-        The result of `int_pctl`, `int_t`, `int_bca`, `reg_intervals` or `compare_metrics`, or
-        several of them stacked.
+        The result of `int_pctl`, `int_t`, `int_bca`, `reg_intervals`, `avg_effects`,
+        `compare_metrics` or `tidy` with a `conf_level`, or several of them stacked.
     by : str or list of str, optional
         Columns whose groups get panels.
     scales : {"fixed", "free"}, optional
-        Whether terms share an axis, or each has its own. By default they share one, unless most
+        Whether terms share an axis, or each has its own. By default, summaries of columns and
+        average effects have their own, since their units differ. Other terms share one, unless
         intervals would be too short to see.
+    log : bool
+        Whether the values are ratios, such as odds ratios, which share a logarithmic axis.
 
     Examples
     --------
@@ -79,10 +88,13 @@ def plot_intervals(
     'Estimate and 95% confidence interval'
     """
     table = Table.of(intervals, "intervals")
+    if ".estimate" not in table and "estimate" in table:  # as `tidy` spells it
+        table = Table.of(table.assign({".estimate": table.series("estimate")}), "intervals")
     is_comparison = ".reference" in table and "term" not in table
     term = ".method" if is_comparison else "term"
     require_result(table, [term, *_FIGURES], "`int_pctl`, `int_t`, `int_bca` or `compare_metrics`")
     values = table.matrix(_FIGURES, allow_infinite=True)
+    values = _logarithms(values) if log else values
     canvas, groups = Canvas.of(table, [*as_names(by), *_keys(table, term), term])
     if len(canvas.keys) < len(table):
         raise TidyuqError(
@@ -90,24 +102,31 @@ def plot_intervals(
             "apart with `by=`."
         )
     coloured = [one for one in (".method", ".level") if one != term and one not in as_names(by)]
-    lines, series = canvas.titles([term]), canvas.titles(canvas.varying(coloured))
-    in_panels = [name for name in canvas.names if name not in (term, *coloured)]
+    # A term's summary or kind of effect decides its unit.
+    named = [term, *[name for name in (".summary", ".contrast") if name in table][:1]]
+    lines, series = canvas.titles(named), canvas.titles(canvas.varying(coloured))
+    in_panels = [name for name in canvas.names if name not in (*named, *coloured)]
     panels = canvas.panels(in_panels)
     if scales is None:
-        scales = "free" if not is_comparison and _needs_own_axes(values, panels, lines) else "fixed"
+        needs_own = len(named) > 1 or _needs_own_axes(values, panels, lines)
+        scales = "free" if needs_own and not is_comparison and not log else "fixed"
     has_own_axes = check_choice(scales, "scales", ("fixed", "free")) == "free"
-    if has_own_axes:
+    if has_own_axes and len(named) > 1:
+        # Readers compare the groups of one term, which have one unit.
+        panels = Panels(canvas.panel_titles(named))
+        varying = canvas.varying(in_panels)
+        lines = canvas.titles([one for one in in_panels if one in varying or one == ".contrast"])
+    elif has_own_axes:
         panels = Panels(canvas.panel_titles([term, *canvas.varying(in_panels)]))
         lines = Labels.constant("", len(table))
     is_free = has_own_axes or is_comparison
     axes = panels.titles.codes * is_free
     drawn = drawable(values, axes)
     labels = {".panel": panels.titles, ".series": series}
-    frame = canvas.frame(
-        groups, {**dict(zip(_FIGURES, drawn.T, strict=True)), ".y": dodged(lines, series)}, labels
-    )
-    shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison)
-    zero = canvas.frame(shows_zero, {".zero": np.zeros(len(shows_zero))}, labels)
+    figures = dict(zip(_FIGURES, 10**drawn.T if log else drawn.T, strict=True))
+    frame = canvas.frame(groups, {**figures, ".y": dodged(lines, series)}, labels)
+    shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison | log)
+    zero = canvas.frame(shows_zero, {".zero": np.full(len(shows_zero), float(log))}, labels)
     height = height_of(len(lines.levels), len(series.levels))
     n_missing = int(np.isnan(values[:, [0, 2]]).any(axis=1).sum())
     notes = [
@@ -117,6 +136,7 @@ def plot_intervals(
     layers = [
         geom_vline(aes(xintercept=".zero"), zero, colour=GREY, linetype="dashed"),
         *range_layers(lines, series),
+        *[scale_x_log10(breaks=_ratio_breaks, labels=_plain_numbers)] * log,
         *arrowheads(frame, values.T[[0, 2]], "x", size=3),
         *panels.facets("free_x" if is_free else "fixed"),
         labs(x=_axis_title(table, is_comparison), y="", colour=""),
@@ -127,7 +147,7 @@ def plot_intervals(
 
 def plot_replicates(
     resamples: Resamples,
-    statistics: str | Callable[..., Any] | None = None,
+    statistics: Statistics = None,
     *,
     type: Literal["histogram", "box"] = "histogram",
     level: float = 0.95,
@@ -187,7 +207,40 @@ def _needs_own_axes(values: Floats, panels: Panels, lines: Labels) -> bool:
     count = len(panels.titles.levels) * len(lines.levels)
     if not len(finite) or len(lines.levels) == 1 or count > _MOST_OWN_AXES:
         return False
-    return bool(np.median(finite[:, 2] - finite[:, 0]) < 0.03 * np.ptp(finite))
+    widths = finite[:, 2] - finite[:, 0]
+    is_unseen = (widths > 0) & (widths < 0.003 * np.ptp(finite))
+    return bool(np.median(widths) < 0.03 * np.ptp(finite) or is_unseen.any())
+
+
+def _logarithms(values: Floats) -> Floats:
+    """To base 10. A ratio's lower bound of 0 is as open as one of minus infinity."""
+    if (negative := values[np.isfinite(values) & (values < 0)]).size:
+        raise TidyuqError(
+            f"`log=True` is for ratios, but `intervals` holds {negative[0]:.4g}. For odds ratios, "
+            "compute them with `transform=np.exp`, or `exponentiate=True` in `tidy`."
+        )
+    return np.log10(values, out=np.where(np.isnan(values), np.nan, -np.inf), where=values > 0)
+
+
+def _ratio_breaks(limits: tuple[float, float]) -> list[float]:
+    """Round ratios, as finely spaced as leaves room for their labels."""
+    decades = 10.0 ** np.arange(np.floor(np.log10(limits[0])), np.log10(limits[1]) + 1)
+    for steps in (
+        np.arange(100, 1000) / 100,
+        np.arange(10, 100) / 10,
+        [1, 1.5, 2, 3, 5, 7],
+        [1, 2, 5],
+        [1],
+    ):
+        breaks = np.outer(decades, steps).ravel()
+        breaks = breaks[(limits[0] <= breaks) & (breaks <= limits[1])]
+        if len(breaks) <= _MOST_BREAKS:
+            break
+    return list(breaks[:: -(-len(breaks) // _MOST_BREAKS) or 1])
+
+
+def _plain_numbers(breaks: Sequence[float]) -> list[str]:
+    return [f"{one:g}" for one in breaks]
 
 
 def _spans_zero(drawn: Floats, axes: Ints) -> Bools:

@@ -100,6 +100,10 @@ class Scheme(ABC):
             block[at] = counts if rows is None else counts.take(rows)
         return block
 
+    def counts(self, numbers: Ints) -> Array:
+        """The `weights` of all rows, in whichever dtype is quickest to make."""
+        return self.weights(numbers)
+
     def assessments(self, numbers: Ints) -> tuple[Ints, Ints]:
         """The assessment rows of several splits end to end, and how many each has."""
         rows = [self.assessment(number) for number in numbers]

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tidyuq._core.checks import listing, show
+from tidyuq._core.checks import check_proportion, listing, show
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
+from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame, Backend, Labels, backend_named
 from tidyuq.models.coefficients import Coefficients
@@ -19,13 +21,20 @@ from tidyuq.workflows.fit import Fit, check_fit
 
 
 @singledispatch
-def tidy(x: Any) -> AnyFrame:
+@explains_habits
+def tidy(x: Any, *, conf_level: float | None = None, exponentiate: bool = False) -> AnyFrame:
     """Turn a model or a split table into a frame. Add types with ``tidy.register``.
 
     Parameters
     ----------
     x
         A `Fit`, a fitted scikit-learn or statsmodels model, a split table or a split.
+    conf_level : float, optional
+        For a model, adds Wald intervals from its own standard errors, as ``.lower`` and ``.upper``.
+        Those trust the model; `reg_intervals` does not.
+    exponentiate : bool
+        Whether the estimates and bounds are raised from logs, to give odds or rate ratios. The
+        standard errors stay on the log scale.
 
     Returns
     -------
@@ -48,16 +57,21 @@ def tidy(x: Any) -> AnyFrame:
             f"with `@tq.tidy.register({type(x).__name__})`."
         )
     fitted = x if isinstance(x, FittedModel) else wrap_fitted(x)
-    return _coefficient_frame(fitted.coefficients(), backend_named("pandas"))
+    return _coefficient_frame(
+        fitted.coefficients(), backend_named("pandas"), conf_level, exponentiate
+    )
 
 
 @tidy.register
-def _tidy_fit(x: Fit) -> AnyFrame:
+@explains_habits
+def _tidy_fit(x: Fit, *, conf_level: float | None = None, exponentiate: bool = False) -> AnyFrame:
     fit = check_fit(x)
     found = fit.coefficients()
     if found.std_errors is not None and fit.weighting is not None:
         fit.weighting.require_kind("standard errors")
-    return _coefficient_frame(found, fit.backend or backend_named("pandas"))
+    return _coefficient_frame(
+        found, fit.backend or backend_named("pandas"), conf_level, exponentiate
+    )
 
 
 @tidy.register
@@ -84,7 +98,22 @@ def _figures(found: Coefficients) -> dict[str, Any]:
     }
 
 
-def _coefficient_frame(found: Coefficients, backend: Backend) -> AnyFrame:
+def _bounds(found: Coefficients, conf_level: float) -> dict[str, Floats]:
+    tail = (1 + check_proportion(conf_level, "conf_level")) / 2
+    if found.std_errors is None:
+        raise TidyuqError(
+            "This model gives no standard errors, so `conf_level` has nothing to go on. For "
+            "intervals, use `reg_intervals`."
+        )
+    from scipy.special import stdtrit
+
+    reach = stdtrit(found.residual_df, tail) * found.std_errors
+    return {".lower": found.estimates - reach, ".upper": found.estimates + reach}
+
+
+def _coefficient_frame(
+    found: Coefficients, backend: Backend, conf_level: float | None, exponentiate: bool
+) -> AnyFrame:
     if found.std_errors is not None and found.residual_df <= 0:
         warn(f"The standard errors are missing. {NO_NOISE_LEFT}")
     lost = [
@@ -95,7 +124,11 @@ def _coefficient_frame(found: Coefficients, backend: Backend) -> AnyFrame:
             f"The data cannot determine {listing(lost)}: terms are collinear, or a level has no "
             "rows. They have no estimate; remove a term or merge levels to get one."
         )
-    return backend.build(found.keys() | _figures(found))
+    figures = _figures(found) | ({} if conf_level is None else _bounds(found, conf_level))
+    for name in figures.keys() & {"estimate", ".lower", ".upper"} if exponentiate else ():
+        with np.errstate(over="ignore"):
+            figures[name] = np.exp(figures[name])
+    return backend.build(found.keys() | figures)
 
 
 def _membership_frame(splits: Splits, *, with_ids: bool) -> AnyFrame:

@@ -9,7 +9,8 @@ import numpy as np
 from tidyuq._core.arrays import run_starts
 from tidyuq._core.checks import check_count, listing
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.habits import explains_habits
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
 from tidyuq.resampling.scheme import LastValueCache, Scheme, scheme_seed
@@ -70,6 +71,15 @@ class Bootstraps(Scheme):
         self._stream.put(number + 1, stream)
         return drawn
 
+    def row_counts(self, number: int) -> Array:
+        # Bytes stay in the cache. The chance that a row is drawn 256 times is below 1e-400.
+        counts = np.zeros(self.n_rows, np.uint8)
+        np.add.at(counts, self.analysis(number), np.uint8(1))
+        return counts
+
+    def counts(self, numbers: Ints) -> Array:
+        return np.array([self.row_counts(number) for number in numbers.tolist()])
+
     def _draw(self, stream: np.random.Generator) -> Ints:
         uniforms = stream.random(self.n_rows)
         if self.layers.codes is None:
@@ -125,6 +135,7 @@ def _refuse_lone_units(layers: Strata, units: Units | None) -> None:
         )
 
 
+@explains_habits
 def bootstraps(
     data: Frame,
     times: int = 1000,

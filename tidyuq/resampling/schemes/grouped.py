@@ -9,6 +9,7 @@ import numpy as np
 from tidyuq._core.arrays import combine_codes
 from tidyuq._core.checks import check_choice, check_count, check_proportion, listing
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._core.summaries import weighted_counts
@@ -172,6 +173,7 @@ def _even_out(
     return folds
 
 
+@explains_habits
 def group_bootstraps(
     data: Frame,
     group: Names,

@@ -1,43 +1,136 @@
 """Permutations: the data as it might look if some columns had nothing to do with the others."""
 
+import math
+from abc import abstractmethod
+from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from tidyuq._core.checks import check_count, listing
+from tidyuq._core.arrays import combine_codes
+from tidyuq._core.checks import check_count, listing, show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Ints
 from tidyuq._core.seeds import Purpose, generator
-from tidyuq._frames import Frame, Names, Table, as_names
+from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq.resampling.scheme import Altering, scheme_seed
-from tidyuq.resampling.schemes.strata import Strata
-from tidyuq.resampling.schemes.units import Units
+from tidyuq.resampling.schemes.strata import Strata, refuse_varying
+from tidyuq.resampling.schemes.units import Units, row_classes
 from tidyuq.resampling.table.resamples import Resamples, split_table
+
+# In most tables, this many units already have too many arrangements, and the rest need no reading.
+_FIRST_UNITS = 200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Permutations(Altering):
+class Shuffles(Altering):
     """The altered columns move together to other rows of the same stratum."""
 
-    seed: int
-    layers: Strata
     copies: Units | None
     """Rows that share their values in the altered columns, and get their new ones together."""
 
+    @abstractmethod
+    def unit_sources(self, number: int) -> Ints:
+        """For each row, or each of `copies`, the one whose values it gets."""
+
     def sources(self, number: int) -> Ints:
-        sources = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
-        if self.layers.codes is not None:
-            sources[self.layers.members] = sources.copy()
+        sources = self.unit_sources(number)
         if self.copies is None:
             return sources
         return np.take(self.copies.listed[self.copies.starts[sources]], self.copies.codes)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Permutations(Shuffles):
+    """Random shuffles."""
+
+    seed: int
+    layers: Strata
+
+    def unit_sources(self, number: int) -> Ints:
+        sources = self.layers.shuffled(generator(self.seed, Purpose.RESAMPLES, number))
+        if self.layers.codes is not None:
+            sources[self.layers.members] = sources.copy()
+        return sources
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Arrangements(Shuffles):
+    """Every distinct shuffle once. A split's number says where each class of like values goes."""
+
+    classes: list[list[Ints]]
+    """For each stratum that has several, the units of each class, with the largest class last."""
+
+    def unit_sources(self, number: int) -> Ints:
+        sources, rest = np.arange(len(self.copies or range(self.n_rows))), int(number)
+        for classes in self.classes:
+            free = np.sort(np.concatenate(classes))
+            for units in classes[:-1]:
+                rest, rank = divmod(rest, math.comb(len(free), len(units)))
+                places = _combination(rank, len(free), len(units))
+                sources[free[places]], free = units, np.delete(free, places)
+            sources[free] = classes[-1]
+        return sources
+
+
+def _combination(rank: int, n: int, size: int) -> list[int]:
+    """The subset of `range(n)` with this rank: the one whose C(c1, 1) + C(c2, 2) + … is `rank`."""
+    if not size:
+        return []
+    top = bisect_right(range(n), rank, key=lambda one: math.comb(one, size)) - 1
+    return [*_combination(rank - math.comb(top, size), top, size - 1), top]
+
+
+def _few_arrangements(
+    values: Table, rows: Ints, layers: Strata, most: int
+) -> tuple[list[list[Ints]], int] | None:
+    """The `classes` of `Arrangements` and their number, unless that is above `most`.
+
+    `rows` has one row of `values` for each unit.
+    """
+    from scipy.special import gammaln
+
+    for units in (np.arange(min(len(rows), _FIRST_UNITS)), np.arange(len(rows))):
+        strata = np.zeros_like(units) if layers.codes is None else layers.codes[units]
+        some = values.take(rows[units])
+        cells, examples = combine_codes([strata, *(row_classes(some, one) for one in some.names)])
+        sizes = np.bincount(cells)
+        count = gammaln(np.bincount(strata) + 1).sum() - gammaln(sizes + 1).sum()
+        if count > math.log(most) + 1:
+            return None
+    classes, total = [], 1
+    for stratum in np.flatnonzero(np.bincount(strata[examples]) > 1).tolist():
+        own = np.flatnonzero(strata[examples] == stratum)
+        classes.append(sorted((np.flatnonzero(cells == cell) for cell in own), key=len))
+        free = int(layers.sizes[stratum])
+        for members in classes[-1]:
+            total, free = total * math.comb(free, len(members)), free - len(members)
+    return (classes, total) if total <= most else None
+
+
+def _units(table: Table, names: tuple[Name, ...], group: Names | None) -> Units | None:
+    """The rows that get their new values together."""
+    units = Units.of_copies(table) if group is None else Units.of_groups(table, group)
+    varying = [name for name in names if units is not None and units.vary_in(table, name)]
+    if varying and group is not None:
+        raise TidyuqError(
+            f"Column {show(varying[0])} (`permute`) varies within groups of "
+            f"{listing(as_names(group))}, so a whole group has no value to pass on. Permute a "
+            "column that describes each group, such as its treatment. To shuffle within the "
+            "groups, name them in `strata`."
+        )
+    return None if varying else units
+
+
+@explains_habits
 def permutations(
     data: Frame,
     permute: Names,
     times: int = 1000,
     *,
+    group: Names | None = None,
     strata: Names | None = None,
     breaks: int | None = None,
     seed: int | None = None,
@@ -54,7 +147,11 @@ def permutations(
     permute : str or list of str
         The columns to shuffle. Several are shuffled together, and keep their own relations.
     times : int
-        The number of permutations.
+        The number of permutations. If the values have at most this many distinct arrangements,
+        each is listed once instead, which makes `p_value` exact.
+    group : str or list of str, optional
+        Columns that identify clusters, where whole clusters were given a treatment. The permuted
+        columns, and any strata, must be constant in each.
     strata : str or list of str, optional
         Columns within whose values to shuffle, such as the blocks or pairs of an experiment.
     breaks : int, optional
@@ -82,24 +179,37 @@ def permutations(
             f"`permute` names {'every' if names else 'no'} column, which breaks no relation. "
             "Name some of them, such as the outcome."
         )
-    copies = Units.of_copies(table)
-    if copies is not None and any(copies.vary_in(table, name) for name in names):
-        copies = None
-    layers = Strata.of_rows(table, strata, breaks, copies)
+    copies = _units(table, names, group)
+    layers = Strata.of(table, strata, breaks, copies)
+    layers.refuse_singletons("row" if group is None else "group")
+    if copies is not None and group is not None:
+        refuse_varying(table, layers.names, copies)
     if both := [name for name in names if name in layers.names]:
         raise TidyuqError(
             f"{listing(both)} is in both `permute` and `strata`, so it would be shuffled only "
             "among like values. Remove it from `strata`."
         )
-    scheme = Permutations(
-        title=f"Permutation sampling of {listing(names)}{layers.suffix}",
+    structure = () if copies is None or group is None else copies.names
+    scheme: Shuffles = Permutations(
+        title=f"{'Group p' if structure else 'P'}ermutation sampling of {listing(names)}"
+        + layers.suffix,
         n_rows=len(table),
         n_splits=check_count(times, "times"),
         prefix="Permutations",
         seed=scheme_seed(seed),
         strata=layers.names,
+        structure=structure,
+        unit="rows" if copies is None else "clusters",
+        clusters=None if copies is None else copies.codes,
+        marks_clusters=False,
         altered=names,
         layers=layers,
         copies=copies,
     )
+    rows = np.arange(len(table)) if copies is None else copies.listed[copies.starts]
+    with suppress(TidyuqError):  # values such as lists cannot be compared, but can be shuffled
+        if few := _few_arrangements(table.select(names), rows, layers, scheme.n_splits):
+            title = f"{scheme.title}: every arrangement"
+            facts = scheme.facts(title=title, n_splits=few[1])
+            scheme = Arrangements(**facts, altered=names, copies=copies, classes=few[0])
     return split_table(table, scheme)
