@@ -52,7 +52,7 @@ def test_units_stay_whole_and_the_future_is_held_out(frame, scheme, unit):
         inside, outside = (ROWS[unit].to_numpy()[rows] for rows in fit.model.parts_)
         assert not set(inside) & set(outside)
         assert sorted(np.concatenate(fit.model.parts_)) == sorted(tq.analysis(split)["row"])
-        assert len(set(outside)) == round(0.2 * len({*inside, *outside}))
+        assert len(set(outside)) == pytest.approx(0.1 * len({*inside, *outside}), abs=0.5)
         assert unit != "day" or inside.max() < outside.min()
 
 
@@ -67,7 +67,7 @@ def test_weights_follow_their_rows_and_the_share_can_be_set():
 def test_a_sampler_never_sees_the_held_out_rows():
     model = make_sampling_pipeline(RandomOverSampler(), Spy(early_stopping_rounds=1))
     inside, outside = tq.workflow("event ~ row", model).fit(ROWS, seed=1).model[-1].parts_
-    assert len(set(inside)) == 160 < len(inside)
+    assert len(set(inside)) == 180 < len(inside)
     assert sorted({*range(200)} - set(inside)) == sorted(outside)
 
 

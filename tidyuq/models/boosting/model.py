@@ -23,7 +23,7 @@ from tidyuq.models.sklearn.stopping import Rows, divided, reaching_the_end
 from tidyuq.models.sklearn.weights import call_weighted
 from tidyuq.predictions import Classes
 
-VALIDATION_SHARE = 0.2
+_VALIDATION_SHARE = 0.1  # as in scikit-learn
 
 
 @dataclass(eq=False)
@@ -141,7 +141,7 @@ class BoostedModel(SklearnModel):
         booster, library = unwrap(estimator)[1], self._library
         if library is None or not library.stops_early(booster):
             return None
-        return divided(training, library.take_validation_share(booster) or VALIDATION_SHARE)
+        return divided(training, library.take_validation_share(booster) or _VALIDATION_SHARE)
 
     def _labels(self, training: TrainingSet, learnt: Array) -> tuple[Array, Ints | None]:
         """The outcomes as the library takes them, and which classes it will learn, in its order."""
