@@ -113,7 +113,7 @@ def _of_mean(old: Any) -> Intervals:
     if old.blocks is not None:
         # The only refits are to shorter blocks, and those were kept.
         fits = replace(fits, refit=lambda _: old.blocks[1].fits)
-    made = MeanIntervals.of(fits, _refits(old.refits), simultaneous=old.simultaneous)
+    made = MeanIntervals.of(fits, _refits(old.refits), side="both", simultaneous=old.simultaneous)
     # 0.4.0 studentised only simultaneous bands.
     return Intervals(made if old.simultaneous else replace(made, copies=None))
 

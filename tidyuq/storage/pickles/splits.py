@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from tidyuq._core.objects import Bools, Ints
+from tidyuq._core.objects import Array, Bools, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Table
 from tidyuq.inference import parametric
@@ -43,7 +43,7 @@ class StrataByRemainder(Strata):
 
     def _apportion(self, share: Fraction, total: int, random: Generator) -> Ints:
         owed = self.sizes.astype(object) * share.numerator  # in Python's unbounded integers
-        taken = (owed // share.denominator).astype(np.intp)
+        taken: Ints = (owed // share.denominator).astype(np.intp)
         claims = (owed % share.denominator).astype(float)
         taken[np.lexsort((random.random(len(taken)), -claims))[: total - taken.sum()]] += 1
         return taken
@@ -123,7 +123,7 @@ def _with_times(scheme: Scheme, table: Table) -> Scheme:
     order = scheme.time_order
     if order is None:
         return scheme
-    values = scheme.units.codes[order] if isinstance(scheme, WholeUnits) else order
+    values: Array = scheme.units.codes[order] if isinstance(scheme, WholeUnits) else order
     # A nested scheme without an index has only the columns of its outer one, which need not ascend.
     for name in scheme.structure[:1]:
         if table.kind(name) in ("number", "time"):

@@ -42,7 +42,7 @@ class Upgrader(PortableUnpickler):
             return known
         if "." in name:  # cloudpickle names a bound method's function, as in "Fit.predict"
             return _method(name.rpartition(".")[2])
-        if name in (*tidyuq.__all__, "map") and inspect.isfunction(public := getattr(tidyuq, name)):
+        if inspect.isfunction(public := getattr(tidyuq, name, None)):
             return public
         if module.startswith(_DISCARDED):
             return Old
