@@ -19,7 +19,7 @@ import sklearn
 from distributed import Client, LocalCluster
 from sklearn.linear_model import SGDRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import linear_columns
 from tqdm import tqdm
 
@@ -49,6 +49,9 @@ def everything():
     boots = tq.bootstraps(DATA, 40, seed=1)
     return [
         tq.int_pctl(tq.fit_resamples(boots, WORKFLOW)),
+        tq.collect_predictions(
+            tq.tune_grid(boots.head(4), WORKFLOW, {"sgdregressor__alpha": [1e-4, 0.1, 1]})
+        ),
         boots.mutate(n=tq.map("splits", lambda split: len(tq.assessment(split)))).unnest("n"),
         tq.int_bca(boots, lambda rows: rows["y"].mean(), level=0.5),
         tq.collect_metrics(
@@ -69,6 +72,20 @@ def test_results_equal_the_serial_ones(client):
         found = everything()
     for on_cluster, serial in zip(found, everything(), strict=True):
         pd.testing.assert_frame_equal(on_cluster, serial, check_exact=True)
+
+
+def test_a_grid_runs_on_the_workers_and_survives_a_failure(client):
+    def tell(x):
+        warnings.warn(f"in process {os.getpid()}", stacklevel=1)
+        return x
+
+    model = tq.workflow("y ~ x1", make_pipeline(FunctionTransformer(tell), SGDRegressor()))
+    with joblib.parallel_config(backend="dask"), pytest.warns(Warning, match="process|failed"):
+        tuned = tq.tune_grid(tq.vfold_cv(DATA, 3), model, {"sgdregressor__alpha": [0.1, -1]})
+    notes = tq.collect_notes(tuned)
+    assert list(notes[notes["type"] == "error"][".config"]) == ["Model2"] * 3
+    assert notes["note"].str.startswith("in process").any()
+    assert f"in process {os.getpid()}" not in set(notes["note"])
 
 
 def test_warnings_and_failures_come_back(client):

@@ -70,9 +70,12 @@ def plot_tuning(result: Resamples, metric: object = None) -> ggplot:
     if len(set(_families(results))) == 1 and varying:
         along = max(varying, key=lambda name: len(set(varying[name])))
         others = {name: one for name, one in varying.items() if name != along}
-        series = in_order([_setting(others, at) for at in range(len(results.candidates))])
+        settings = zip(*others.values(), strict=True) if others else [()] * len(results.candidates)
+        series = in_order([", ".join(map(_short, one)) for one in settings])
         if len(series.levels) <= min(_MOST_CURVES, len(series) / 2):
-            return _curves(rankings, along, varying[along], series)
+            return _curves(rankings, along, varying[along], series) + labs(
+                colour=as_text(", ".join(others))
+            )
     return _lines(rankings, results, parameters)
 
 
@@ -90,7 +93,7 @@ def _curves(
         scale,
         colours(len(series.levels)),
         *panels.facets("free_y"),
-        labs(x=as_text(name), y="Held-out score", colour=""),
+        labs(x=as_text(name), y="Held-out score"),
         *finish(panels.size(5.6, 4.2), [_NOTE]),
     ]
     return ggplot(frame, aes(".x", ".estimate", colour=".series")) + layers
@@ -176,8 +179,8 @@ def _families(results: Results) -> list[str]:
 
 def _setting(parameters: Parameters, at: int) -> str:
     """For example "max_depth = 4, alpha = 0.1"."""
-    values = {name: one[at] for name, one in parameters.items()}
-    return ", ".join(
-        f"{name} = {f'{one:.3g}' if isinstance(one, float) else one}"
-        for name, one in values.items()
-    )
+    return ", ".join(f"{name} = {_short(values[at])}" for name, values in parameters.items())
+
+
+def _short(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -91,11 +91,12 @@ class BatchedFits(Fits):
     def held_out(self) -> HeldOut:
         frame, regression = self.frame, self.linear.regression
         if self.path is None:
-            rows, sizes = assessment_rows(self.splits, self.failed)
-            eta = self._linear_predictors(rows, sizes)
+            blank = self.assessed()
+            eta = self._linear_predictors(blank.rows, blank.sizes)
         else:
-            rows, sizes, of_each = self.path[0].held_out
+            blank, of_each = self.path[0].held_out
             eta = of_each[self.path[1]]
+        rows, sizes = blank.rows, blank.sizes
         ends = np.r_[0, np.cumsum(sizes)]
         eta[~frame.encoded.predictable(False)[rows]] = np.nan
         types = [kind for kind in frame.outcome.types if kind != "score"]
@@ -104,7 +105,12 @@ class BatchedFits(Fits):
             entries = slice(ends[position], ends[position + 1])
             for kind, values in fit.estimates_in(frame, rows[entries], types).items():
                 estimates[kind][entries] = values
-        return HeldOut(frame.predictions(rows, estimates), sizes)
+        return HeldOut(blank.predictions.with_estimates(estimates), sizes)
+
+    def assessed(self) -> HeldOut:
+        """The held-out rows, with no estimates yet."""
+        rows, sizes = assessment_rows(self.splits, self.failed)
+        return HeldOut(self.frame.predictions(rows, {}), sizes)
 
     @property
     def solver(self) -> LinearSolver:
@@ -190,16 +196,17 @@ class _Path:
     fits: Sequence[BatchedFits]
 
     @cached_property
-    def held_out(self) -> tuple[Ints, Ints, Floats]:
-        """The assessment rows, their number in each split, and each penalty's predictions."""
+    def held_out(self) -> tuple[HeldOut, Floats]:
+        """The held-out rows, and each penalty's predictions of them."""
         first = self.fits[0]
-        rows, sizes = assessment_rows(first.splits, first.failed)
+        blank = first.assessed()
+        rows, sizes = blank.rows, blank.sizes
         x, intercept = np.asarray(first.frame.encoded.x), first.linear.regression.intercept
         by_split = np.stack([one.solutions.coefficients for one in self.fits], axis=1)
         eta = np.empty((len(self.fits), len(rows)))
         for entries, own in zip(spans_of(sizes.tolist()), by_split, strict=True):
             eta[:, entries] = linear_predictor(take_rows(x, rows[entries]), own, intercept)
-        return rows, sizes, eta
+        return blank, eta
 
 
 def on_one_path(fits: Sequence[BatchedFits]) -> Sequence[BatchedFits]:

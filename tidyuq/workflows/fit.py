@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tidyuq._core.arrays import padded
 from tidyuq._core.checks import check_instance, listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
+from tidyuq._core.objects import Floats, Ints, Pipeable
 from tidyuq._frames import AnyFrame, Backend, NewData, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
 from tidyuq.formula.model_frame import ModelFrame
@@ -154,7 +155,7 @@ class FittedWorkflow:
         made = self._predicted(encoded.rows(rows[possible]), types)
         if possible.all():
             return made
-        return {kind: _padded(made[kind], possible) for kind in types}
+        return {kind: padded(made[kind], possible) for kind in types}
 
     def estimates_in(
         self, frame: ModelFrame, rows: Ints, types: Collection[PredictionType]
@@ -186,11 +187,11 @@ class FittedWorkflow:
         possible = encoded.predictable(self.accepts_missing)
         blocks = []
         for detail in self.fitted.details(encoded.rows(np.flatnonzero(possible)), kind):
-            estimates = {name: _padded(one, possible) for name, one in detail.estimates.items()}
+            estimates = {name: padded(one, possible) for name, one in detail.estimates.items()}
             columns: dict[Any, Any] = {
                 **{name: np.full(len(table), key) for name, key in detail.keys.items()},
                 **prediction_columns(Predictions.of_new_rows(self.outcome, estimates, table)),
-                **{name: _padded(one, possible) for name, one in detail.measures.items()},
+                **{name: padded(one, possible) for name, one in detail.measures.items()},
             }
             blocks.append(table.beside(columns))
         return table.in_blocks(blocks)
@@ -286,11 +287,3 @@ def check_fit(value: object) -> FittedWorkflow:
     """What is inside `value`, if it is a `Fit`."""
     expected = "the result of `workflow(...).fit(data)` or `prefit`"
     return check_instance(value, Fit, "fit", expected)._workflow
-
-
-def _padded(values: Array, present: Bools) -> Array:
-    """`values` in the rows that are present, and missing (for class codes, -1) in the others."""
-    missing = np.nan if values.dtype.kind == "f" else -1
-    padded = np.full((len(present), *values.shape[1:]), missing)
-    padded[present] = values
-    return padded

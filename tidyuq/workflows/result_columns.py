@@ -76,9 +76,13 @@ class _Cells:
             return []
         means = {one.metric.name: one.mean(0) for one in scores.scores}
         share = f" of the first {len(shown)} splits" if len(shown) < len(positions) else ""
+        keys = {
+            name: ["" if one is None else one for one in values]
+            for name, values in scores.results.keys.items()
+        }
         return [
             f"Mean held-out scores{share}:",
-            *text_table(scores.results.keys | means, _CANDIDATES_PRINTED),
+            *text_table(keys | means, _CANDIDATES_PRINTED),
         ]
 
     def on(self, splits: Splits) -> ListColumn:

@@ -106,7 +106,12 @@ class SklearnModel(Model):
             check_parameters(model.name, own, model.parameter_names)
             estimator, own = copy.deepcopy((model.estimator, own))
             estimator.set_params(**own)
-            model = adapt(estimator)
+            has_new_parts = next(nested(own), None) is not None
+            model = (
+                adapt(estimator)
+                if has_new_parts
+                else replace(model, estimator=estimator, _has_fitted=False)
+            )
         return cast(Model, model)
 
     def with_fresh_seeds(self) -> Self | None:
