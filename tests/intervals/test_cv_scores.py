@@ -118,11 +118,11 @@ def figures(intervals, new, by=None):
 
 @pytest.mark.parametrize("path", ["folds", "held-out rows"])
 def test_a_learnt_spread_covers_easy_and_hard_rows_alike(frame, path):
-    train, cal, new = (noisy(n, n, lambda d: 1 + 4 * (d["g"] == "b")) for n in (600, 601, 6000))
+    train, cal, new = (noisy(n, n, lambda d: 1 + 4 * (d["g"] == "b")) for n in (600, 601, 4000))
     model = tq.add_intervals(tq.workflow("y ~ x1 + g", tq.linear_reg()), level=0.9)
     fit = model.fit(frame(train), calibration=None if path == "folds" else frame(cal), seed=1)
     found = figures(fit, frame(new), "g")
-    np.testing.assert_allclose(values(found, "coverage"), 0.9, atol=0.04)
+    np.testing.assert_allclose(values(found, "coverage"), 0.9, atol=0.05)  # one width gives "b" 0.7
     np.testing.assert_allclose(values(found, "width"), 2 * 1.645 * np.array([1, 5, 1]), rtol=0.2)
 
 

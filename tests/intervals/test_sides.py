@@ -83,6 +83,16 @@ def test_a_full_conformal_bound_is_the_edge_of_the_outcomes_that_conform(model, 
     assert not conforms(bound + sign * 0.01)
 
 
+@each_side
+def test_an_adaptive_bound_misses_as_often_as_asked_of_a_biased_forecast(frame, side):
+    series = frame({"y": 3 + np.random.default_rng(1).normal(size=2000), ".pred": 0.0})
+    found = tq.int_conformal_adaptive(series, "y", level=0.9, side=side)
+    assert tq.int_metrics(found, "y")["coverage"][0] == pytest.approx(0.9, abs=0.01)
+    assert np.median(values(found, ENDS[side][0])) == pytest.approx(
+        3 + 1.28 * (1 if side == "upper" else -1), abs=0.2
+    )
+
+
 def test_the_open_end_is_the_end_of_the_range():
     counts = tq.workflow("count ~ x1", tq.poisson_reg())
     for intervals in (

@@ -6,12 +6,13 @@ from numbers import Real
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, check_count, check_levels, counted, show
+from tidyuq._core.checks import Levels, Side, check_count, check_levels, check_side, counted, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_rows
 from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
+from tidyuq.intervals.scores import excess
 from tidyuq.predictions import prediction_columns, read_predictions
 from tidyuq.predictions.columns import LEVEL, WARM_UP
 from tidyuq.resampling.series import series_of
@@ -33,23 +34,24 @@ class Adaptation:
     window: int
     rate: float
     memory: int | None
+    side: Side
 
     def half_widths(self, errors: Floats, steps: Ints, horizon: int, level: float) -> Floats:
-        """Each row's half-width, from absolute errors (NaN if unknown) and each row's step.
+        """Each row's half-width, from the errors (NaN if unknown) and each row's step.
 
         A score is an error over the running size of errors when it was forecast. A half-width is
         that size times the conformal quantile of the scores of the last `window` known steps, at a
         working level. Once a step is `horizon` old, its share of misses moves that level. Steps
-        before there are enough errors get NaN.
+        before there are enough errors get NaN. For one side, both keep their sign.
         """
         distinct, place = np.unique(steps, return_inverse=True)
         known = np.flatnonzero(~np.isnan(errors))
         known = known[np.argsort(place[known], kind="stable")]
-        history = errors[known]
+        history = excess(-errors[known], errors[known], self.side)
         scored, firsts, counts = np.unique(place[known], return_index=True, return_counts=True)
         edges: list[int] = [*firsts.tolist(), len(history)]
         ripe = distinct[scored].searchsorted(distinct - horizon, "right")
-        sizes = self._running_sizes(np.add.reduceat(history, firsts) / counts)
+        sizes = self._running_sizes(np.add.reduceat(np.abs(history), firsts) / counts)
         scores = history / np.repeat(_divisors(sizes, ripe[scored]), counts)
         scored_places, needed = scored.tolist(), conformal_rows_needed(level)
 
@@ -65,7 +67,7 @@ class Adaptation:
             learnt = available
             recent = scores[edges[max(available - self.window, 0)] : edges[available]]
             found.append(math.nan if len(recent) < needed else _half_width(recent, working, size))
-        return np.maximum(found, 0)[place]
+        return np.maximum(found, 0 if self.side == "both" else -np.inf)[place]
 
     def _running_sizes(self, step_means: Floats) -> Floats:
         """The mean error after 0, 1, 2, ... steps, in which steps older than `memory` fade."""
@@ -109,6 +111,7 @@ def int_conformal_adaptive(
     rate: float = 0.005,
     memory: int | None = 30,
     by: Names | None = None,
+    side: Side = "both",
 ) -> AnyFrame:
     """Intervals over time that widen after misses and narrow after hits.
 
@@ -149,6 +152,8 @@ def int_conformal_adaptive(
         steadier and lag behind a drift.
     by : str or list of str, optional
         Columns that mark separate series, besides any ``.type`` and ``.method``.
+    side : {"both", "lower", "upper"}
+        As in `int_conformal_split`.
 
     Returns
     -------
@@ -170,10 +175,10 @@ def int_conformal_adaptive(
     if not isinstance(rate, Real) or not 0 <= rate < 1:
         raise TidyuqError(f"`rate` must be at least 0 and below 1, not {show(rate)}.")
     memory = None if memory is None else check_count(memory, "memory")
-    adaptation = Adaptation(window, float(rate), memory)
+    adaptation = Adaptation(window, float(rate), memory, check_side(side))
     read = read_predictions(table, truth, estimate, ["numeric"])
     centre = read.estimates["numeric"]
-    errors = np.abs(read.truth - centre)
+    errors = read.truth - centre
     groups = group_rows(table, by, with_result_keys=True)
     if LEVEL in table and len(table.labels(LEVEL).present()) > 1:
         raise TidyuqError('`predictions` repeats its rows for each ".level". Keep those of one.')
@@ -189,7 +194,7 @@ def int_conformal_adaptive(
         unbounded = {part.group for part in series if np.isinf(half_widths[part.rows]).all()}
         _warn_if_never_bounded(groups, sorted(unbounded), one, window)
         lower, upper = centre - half_widths, centre + half_widths
-        bounded = with_interval(read, centre, lower, upper, one, may_tie=True)
+        bounded = with_interval(read, centre, lower, upper, one, may_tie=True, side=side)
         columns = prediction_columns(bounded.only("lower", "upper"))
         blocks.append(table.take_over({**columns, WARM_UP: warm_up}))
     return table.in_blocks(blocks)

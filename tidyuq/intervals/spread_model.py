@@ -32,7 +32,7 @@ _LEAST_UNITS = 20
 _TIME_BLOCKS = 30
 _KNOTS, _LEAST_LEVEL_ROWS = 65, 5
 # The candidates for how many rows a split needs to count half.
-_SMOOTHINGS = np.array([0.0, 20.0, 100.0, 500.0])
+_SMOOTHINGS = np.array([0.0, 20.0, 70.0, 250.0])
 # The candidates for how far the two sides are pulled together, and all rows toward their mean.
 _TOWARD_SYMMETRY, _TOWARD_CONSTANT = (1.0, 0.5, 0.25), (1.0, 0.5, 0.25, 0.1, 0.01)
 _TAILS = np.array([0.9, 0.95, 0.975])
@@ -213,10 +213,11 @@ def _grown(
 def _smoothed(tree: Any) -> Floats:
     """Each node's values (nodes × smoothings × 2), in which splits of few rows count for less.
 
-    This is hierarchical shrinkage (Agarwal, Tan, Ronen, Singh and Yu 2022).
+    This is hierarchical shrinkage (Agarwal, Tan, Ronen, Singh and Yu 2022), with a steeper
+    curve, so that a clear split of many rows counts in full.
     """
     means, children = tree.value[:, None, :, 0], np.array([tree.children_left, tree.children_right])
-    trust = 1 / (1 + _SMOOTHINGS[:, None] / tree.n_node_samples[:, None, None])
+    trust = 1 / (1 + (_SMOOTHINGS[:, None] / tree.n_node_samples[:, None, None]) ** 2)
     values, nodes = np.repeat(means, len(_SMOOTHINGS), axis=1), np.zeros(1, np.intp)
     while len(parents := nodes[children[0, nodes] >= 0]):
         pairs = children[:, parents]
