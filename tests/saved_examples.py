@@ -93,6 +93,19 @@ def _prefit_formula(_):
     return tq.prefit(ols(FORMULA, _other_rows()).fit(), "y")
 
 
+def _booster(library, data):
+    from boosting_support import booster
+
+    return tq.workflow(tq.variables("y", ["x1", "g"]), booster(library, trees=2)).fit(data, seed=1)
+
+
+def _prefit_lightgbm(_):
+    from boosting_support import bare
+
+    data = _other_rows().astype({"g": "category"})
+    return tq.prefit(bare("lightgbm", trees=2).fit(data[["x1", "g"]], data["y"]).booster_, "y")
+
+
 def _network(make, formula, data, **options):
     from torch import nn
 
@@ -106,6 +119,9 @@ SAMPLING = tq.sampling_weights("w")
 
 for name, (family, task, options) in FORMS.items():
     add(f"cal-{name}", partial(estimator(family), truth="y", **options), task)
+for library in ("xgboost", "lightgbm", "catboost"):
+    add(f"fit-{library}", partial(_booster, library))
+add("prefit-lightgbm", _prefit_lightgbm)
 add("cal-by", partial(tq.cal_estimate_beta, truth="y", by="site", event="no"), TWO)
 add("cal-constant", partial(tq.cal_estimate_beta, truth="y", estimate="flat"), TWO)
 add("cal-score", partial(tq.cal_estimate_logistic, truth="y", scale="score"), TWO)

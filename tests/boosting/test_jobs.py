@@ -60,3 +60,15 @@ def test_any_booster_learns_quantiles_beside_any_other(frame, library, model):
     found = intervals.predict(frame({"g": ["narrow", "wide"]}))
     for column, sign in ((".pred_lower", -1), (".pred_upper", 1)):
         np.testing.assert_allclose(values(found, column), sign * 1.2816 * np.r_[1, 5], rtol=0.2)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_quantiles_across_folds(library):
+    random = np.random.default_rng(0)
+    sd = random.choice([1, 5], 2000)
+    data = pd.DataFrame({"g": np.where(sd > 1, "wide", "narrow"), "y": random.normal(0, sd)})
+    flow = tq.workflow(tq.variables("y", ["g"]), booster(library))
+    fits = tq.fit_resamples(tq.vfold_cv(data, 2, seed=1), flow)
+    intervals = tq.int_conformal_cv(fits, score="quantile", model=booster(library, trees=200))
+    found = intervals.predict([{"g": "narrow"}, {"g": "wide"}], level=0.95)
+    np.testing.assert_allclose(found[".pred_upper"], 1.96 * np.r_[1, 5], rtol=0.2)

@@ -67,3 +67,12 @@ def test_a_model_with_no_probabilities_is_scored_by_its_margins():
 def test_other_metrics_still_need_probabilities():
     with pytest.raises(tq.TidyuqError, match="must hold probabilities"):
         tq.metric_set(tq.roc_auc, tq.brier_class)(DATA.assign(points=POINTS), "event", "points")
+
+
+def test_a_confidence_interval_for_the_area_of_a_score():
+    boots = tq.bootstraps(DATA.assign(chance=expit(DATA["x1"].round(1))), seed=1)
+    rounded = tq.bootstraps(DATA.assign(points=DATA["x1"].round(1) * 50), seed=1)
+    found = tq.int_bca(rounded, tq.roc_auc, truth="event", estimate="points")
+    pd.testing.assert_frame_equal(
+        found, tq.int_bca(boots, tq.roc_auc, truth="event", estimate="chance")
+    )

@@ -15,7 +15,7 @@ from tidyuq.inference.score_bounds import dependent_units, score_bounds
 from tidyuq.inference.values import DirectBounds, Key, Statistic, ValueReader, Values, in_blocks
 from tidyuq.metrics.bounds import Estimate
 from tidyuq.metrics.custom import UserFunction
-from tidyuq.metrics.engine import Metric, metrics_of
+from tidyuq.metrics.engine import Metric, metrics_of, types_to_read
 from tidyuq.predictions import Predictions, Weights, read_predictions
 from tidyuq.resampling.split import Splits
 
@@ -108,7 +108,7 @@ class OfMetrics(Statistic):
     @cached_property
     def _groups(self) -> list[_Group]:
         table, given, metrics = self.splits.table, self.kwargs.get, metrics_of(self.function)
-        types = {metric.reads for metric in metrics}
+        types = types_to_read(metrics, table, given("estimate"))
         named = {"event": given("event"), "weights": given("weights")}
         predictions = read_predictions(table, given("truth"), given("estimate"), types, **named)
         usable = predictions.complete()

@@ -11,7 +11,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
-from tidyuq.formula.model_frame import fingerprints
+from tidyuq.formula.model_frame import fingerprints, without_outcome
 from tidyuq.formula.training_rows import TrainingRows
 from tidyuq.intervals.base import (
     DEFAULT_LEVEL,
@@ -153,8 +153,9 @@ def int_conformal_quantile(
     train_data : DataFrame, optional
         With `fit`: the rows to learn the quantiles from, usually those that it was fitted on.
     model : estimator, optional
-        With `fit`: a scikit-learn quantile learner, whose loss and quantile are set for you, or a
-        quantile forest, which is fitted once. By default, gradient-boosted trees.
+        With `fit`: a quantile learner of scikit-learn or a regressor of XGBoost, LightGBM or
+        CatBoost, whose loss and quantile are set for you; or a quantile forest, which is fitted
+        once. By default, gradient-boosted trees.
     truth, lower, upper : str, optional
         Without `fit`: the columns of the outcome and of the quantiles (``.pred_lower`` and
         ``.pred_upper`` by default). New data with no ``.pred`` gets their midpoint.
@@ -202,7 +203,8 @@ def int_conformal_quantile(
             raise TidyuqError("`train_data` is missing. Give the rows to learn the quantiles from.")
         train = Table.of(train_data, "train_data")
         hashes = fingerprints(train, workflow.outcome, workflow.encoder)
-        trained = TrainingRows.of(hashes, workflow.outcome.observed(train))
+        of_predictors = without_outcome(hashes, train, workflow.outcome)
+        trained = TrainingRows.of(hashes, workflow.outcome.observed(train), of_predictors)
         refuse_training_rows(table, workflow, trained)
         in_training = weighting if weighting and weighting.column in train else None
         seed = model_seed(resolve_seed(seed))
