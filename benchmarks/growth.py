@@ -10,6 +10,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from harness import best_time, columns, linear_data, peak_megabytes, table_head, table_row
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
 
 import tidyuq as tq
 
@@ -36,12 +38,62 @@ def fitting(n: int, times: int = 1000):
     return lambda: tq.int_pctl(tq.fit_resamples(tq.bootstraps(data, times), LINE))
 
 
+def postcodes(n: int, n_levels: int = 5000) -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    codes, (x, effects, noise) = random.integers(n_levels, size=n), random.normal(size=(3, n))
+    eta, years = 0.3 * x + 0.3 * effects[codes], random.uniform(1, 9, n)
+    zips, claims = np.char.add("z", codes.astype(str)), random.poisson(years * np.exp(eta))
+    return pd.DataFrame({"y": eta + noise, "x": x, "zip": zips, "years": years, "claims": claims})
+
+
+def with_levels(n: int, model=None, formula: str = "y ~ x + zip"):
+    data, flow = postcodes(n), tq.workflow(formula, model or tq.linear_reg())
+    return lambda: flow.fit(data).predict(data)
+
+
+def resampling_levels(n: int):
+    data, flow = postcodes(n), tq.workflow("y ~ x + zip", tq.linear_reg())
+    return lambda: tq.int_pctl(tq.fit_resamples(tq.bootstraps(data, 100), flow))
+
+
+def refusal(data: pd.DataFrame, formula: str, model):
+    def work():
+        try:
+            tq.workflow(formula, model).fit(data)
+        except tq.TidyuqError:
+            return
+        raise AssertionError(f"{formula} was not refused")
+
+    return work
+
+
+def identifier(n: int):
+    return refusal(rows(n).assign(id=[f"p{at}" for at in range(n)]), "y ~ .", tq.linear_reg())
+
+
+def too_dense(n: int):
+    """The matrix would take 800 GB, and 80 GB at a tenth of the rows."""
+    return refusal(postcodes(n, 50_000), "y ~ x + zip", HistGradientBoostingRegressor())
+
+
 CHECKS = [
     ("CV+, as many new rows as training rows", cross_conformal, 200_000),
     ("Jackknife+, which is quadratic", partial(cross_conformal, resample=tq.loo_cv), 20_000),
     ("Holding 10,000 bootstraps of one column", holding, 1_000_000),
     ("1,000 bootstraps of least squares, by rows", fitting, 200_000),
     ("The same on 3,000 rows, by resamples", partial(fitting, 3000), 20_000),
+    ("`y ~ x + zip` with 5,000 levels, by `linear_reg`", with_levels, 200_000),
+    ("The same by `Ridge`", partial(with_levels, model=Ridge()), 200_000),
+    (
+        "The same by `poisson_reg`, with an offset",
+        partial(
+            with_levels, model=tq.poisson_reg(), formula="claims ~ x + zip + offset(log(years))"
+        ),
+        200_000,
+    ),
+    ("100 bootstraps of `y ~ x + zip`, by `linear_reg`", resampling_levels, 200_000),
+    ("Refusing an identifier under `.`", identifier, 20_000),
+    ("Refusing a dense matrix of 50,000 levels", too_dense, 2_000_000),
 ]
 
 
