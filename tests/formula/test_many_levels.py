@@ -14,6 +14,7 @@ from support import values
 from xgboost import XGBRegressor
 
 import tidyuq as tq
+from tidyuq._core import memory
 from tidyuq.formula import design
 
 pytestmark = pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning")
@@ -190,6 +191,21 @@ def test_an_identifier_is_refused_at_once_unless_it_is_asked_for(frame):
     ],
 )
 def test_a_dense_matrix_beyond_the_memory_is_refused(monkeypatch, formula, model, term):
-    monkeypatch.setattr(design, "memory_limit", lambda: 4e8)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 4e8)
     with pytest.raises(tq.TidyuqError, match=f'0.3 GB.*limit.*0.1 GB.*"{term}"'):
         tq.workflow(formula, model).fit(postcodes(20_000, 2000))
+
+
+@pytest.mark.parametrize("model", [tq.linear_reg(), LinearRegression()], ids=str)
+def test_intervals_of_a_sparse_fit_expand_it_only_within_the_limit(monkeypatch, model):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e7)
+    data = postcodes(9000, 1200)
+    train, rest = data[:8000], data[8000:][lambda rows: rows.zip.isin(data.zip[:8000])]
+    fit = tq.workflow("y ~ x + zip", model).fit(train)
+    with pytest.raises(tq.TidyuqError, match="limit.*takes sparse input"):
+        tq.int_conformal_quantile(rest, fit, train_data=train)
+    learner = LGBMRegressor(n_estimators=5, verbose=-1)
+    boosted = tq.int_conformal_quantile(rest, fit, train_data=train, model=learner)
+    for intervals in (tq.int_analytic(fit), boosted):
+        coverage = tq.int_metrics(intervals.augment(rest), "y")["coverage"].item()
+        assert coverage == pytest.approx(0.95, abs=0.02)

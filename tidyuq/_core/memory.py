@@ -4,10 +4,38 @@ import os
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+from tidyuq._core.errors import TidyuqError
+
+# A fit holds a dense matrix about this many times over.
+_COPIES = 4
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Python cannot ask Windows.
 _ASSUMED = 64 * 2**30
+
+
+def beyond_memory(n_rows: int, n_columns: int) -> str | None:
+    """If a dense matrix of this shape is too large to fit a model on, its size and the limit."""
+    size, limit = 8 * n_rows * n_columns, memory_limit() / _COPIES
+    if size <= limit:
+        return None
+    return (
+        f"a dense matrix of {n_rows:,} rows by {n_columns:,} columns, or {size / 1e9:,.1f} GB, and "
+        f"the limit is a quarter of the memory, {limit / 1e9:,.1f} GB"
+    )
+
+
+def as_dense(x: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    if not hasattr(x, "toarray"):
+        return x
+    if problem := beyond_memory(*x.shape):
+        raise TidyuqError(
+            f"This needs the sparse input as {problem}. Use a model that takes sparse input, "
+            "fewer levels, or fewer rows at a time."
+        )
+    return x.toarray()
 
 
 def memory_limit() -> int:

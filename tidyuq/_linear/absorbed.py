@@ -1,7 +1,7 @@
 """Generalised linear models with thousands of dummies, which are absorbed and never expanded.
 
 Taking each level's mean out of the other columns leaves a small regression with the same slopes
-(Frisch, Waugh and Lovell). Newton's method does that at each step (Stammann, Heiss and McFadden).
+(the Frisch-Waugh-Lovell theorem). For other families, Newton's method does that at each step.
 Level 0 stands for the rows that have no dummy: those of the reference level.
 """
 
@@ -141,7 +141,7 @@ class AbsorbedRegression:
             coordinates,
             dispersion * shares,
             np.zeros((len(shares), len(point))),
-            dispersion * _inverse((vectors * curvatures) @ vectors.T),
+            dispersion * _covariance(vectors, curvatures),
             dispersion,
             residual_df,
             converged,
@@ -158,7 +158,7 @@ class AbsorbedRegression:
         curvatures = self._curvatures(self.y - residuals, weights)
         shares = self._reciprocal_sums(curvatures)
         vectors = self._demeaned(self._basis.vectors, curvatures)
-        influences = _inverse((vectors * curvatures) @ vectors.T) @ vectors
+        influences = _covariance(vectors, curvatures) @ vectors
         squares = np.square(weights * residuals) * len(weights) / solution.residual_df
         # A level with no maximum keeps its huge error, since its residuals are all but 0.
         robust = self._sums(squares) * shares**2
@@ -184,7 +184,7 @@ class AbsorbedRegression:
             means = family.mean(eta)
             curvatures, scores = self._curvatures(means, weights), weights * (y - means)
             vectors = self._demeaned(self._basis.vectors, curvatures)
-            step = _inverse((vectors * curvatures) @ vectors.T) @ (vectors @ scores)
+            step = _covariance(vectors, curvatures) @ (vectors @ scores)
             if isinstance(family, Gaussian):
                 return eta + step @ vectors, step, True
             own = self._sums(scores) * self._reciprocal_sums(curvatures) * ~self._is_unbounded
@@ -281,8 +281,9 @@ def _parts(x: csr_array, start: int, count: int, n_others: int) -> tuple[csr_arr
     return x[:, start : start + count], x[:, others].toarray(order="F")
 
 
-def _inverse(information: Floats) -> Floats:
-    """A direction with no information, as under separation, gets a huge variance."""
-    sizes, directions = np.linalg.eigh(information)
+def _covariance(vectors: Floats, curvatures: Floats) -> Floats:
+    """The inverse information. A direction with none, as under separation, gets a huge variance."""
+    scaled = vectors * np.sqrt(curvatures)
+    sizes, directions = np.linalg.eigh(scaled @ scaled.T)
     least = max(1e-15 * sizes.max(initial=0), 1e-100)
     return np.asarray(directions / np.maximum(sizes, least) @ directions.T)

@@ -12,7 +12,7 @@ import numpy as np
 from tidyuq._core.arrays import BLOCK_CELLS
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.memory import memory_limit
+from tidyuq._core.memory import beyond_memory
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Table, in_formula, label_text
 from tidyuq.formula.comparisons import check_comparisons
@@ -25,8 +25,6 @@ from tidyuq.formula.parse import Factor, Terms
 _ALWAYS_SPARSE, _OFTEN_SPARSE, _MOST_DENSE_DUMMIES = 1000, 200, 20_000_000
 # A column is an identifier if it has this many levels, and nearly as many as it has rows.
 _IDENTIFIER_LEVELS, _IDENTIFIER_SHARE = 1000, 0.9
-# A fit holds a dense matrix about this many times over.
-_COPIES = 4
 # Columns are numbered in 32 bits, and each has a name.
 _MOST_COLUMNS = 5_000_000
 
@@ -480,16 +478,11 @@ def _refuse_identifiers(layout: list[_Term], n_rows: int) -> None:
 def _refuse_huge(layout: list[_Term], n_rows: int, *, is_sparse: bool) -> None:
     """Columns that the table holds as they are do not count, since those evidently fit."""
     made = [term for term in layout if term.plain_column is None]
-    width, limit = sum(map(_width, made)), memory_limit() / _COPIES
+    width = sum(map(_width, made))
+    problem = None if is_sparse else beyond_memory(n_rows, width)
     if width > _MOST_COLUMNS:
         problem = f"{width:,} columns, and the limit is {_MOST_COLUMNS:,}"
-    elif not is_sparse and 8 * n_rows * width > limit:
-        problem = (
-            f"a dense matrix of {n_rows:,} rows by {width:,} columns, or "
-            f"{8 * n_rows * width / 1e9:,.1f} GB, and the limit is a quarter of the memory, "
-            f"{limit / 1e9:,.1f} GB"
-        )
-    else:
+    if problem is None:
         return
     widest = max(made, key=_width)
     label = ":".join(part.factor.label for part in widest.parts)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.memory import as_dense
 from tidyuq._core.objects import Floats
 from tidyuq._core.parallel import progress
 from tidyuq._frames import Table, is_frame
@@ -100,7 +101,7 @@ def _input(x: Any, columns: Encoder | None, takes_sparse: bool) -> Any:
         return columns.encode(Table.of(x)).x
     if is_frame(x):
         return Table.of(x)
-    return with_a_column(x.toarray() if hasattr(x, "toarray") and not takes_sparse else x)
+    return with_a_column(x if takes_sparse else as_dense(x))
 
 
 def _not_a_quantile_learner(given: str) -> TidyuqError:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.memory import as_dense
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Table, is_frame
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Family
@@ -88,7 +89,9 @@ class FittedBooster(FittedSklearn):
         x = super().preprocess(x)
         if offset is None:
             return x
-        return Table.of(x).assign({".offset": offset}) if is_frame(x) else np.c_[x, offset]
+        return (
+            Table.of(x).assign({".offset": offset}) if is_frame(x) else np.c_[as_dense(x), offset]
+        )
 
     def predict(self, x: Any) -> Floats:
         _, booster, library = self._stages

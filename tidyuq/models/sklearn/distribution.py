@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._core.arrays import blocks
+from tidyuq._linear.absorbed import AbsorbedSolution
 from tidyuq._linear.families import GAUSSIAN
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.distribution import (
@@ -22,7 +23,7 @@ from tidyuq.models.libraries import loaded
 
 
 def sklearn_distributions(
-    final: Any, least_squares: Solution | None, of_mean: bool, n_rows: int | None
+    final: Any, least_squares: Solution | AbsorbedSolution | None, of_mean: bool, n_rows: int | None
 ) -> DistributionOfRows | None:
     """Those of a pipeline's last step, for input that has passed the earlier ones."""
     if least_squares is not None:

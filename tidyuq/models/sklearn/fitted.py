@@ -10,8 +10,10 @@ import numpy as np
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.memory import as_dense
 from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._frames import Labels, Table, backend_named, is_frame
+from tidyuq._linear.absorbed import AbsorbedSolution
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
@@ -36,7 +38,7 @@ class FittedSklearn(FittedModel):
     classes: Classes | None
     by_name: bool = False
     """Whether a matrix must reach the model as a frame with the terms as names."""
-    least_squares: Solution | None = None
+    least_squares: Solution | AbsorbedSolution | None = None
     """Where the model ends in LinearRegression, the same fit with its covariance."""
     reads_texts: bool | None = None
     """Whether the model takes one column of documents; None to find out when it is needed."""
@@ -80,8 +82,8 @@ class FittedSklearn(FittedModel):
         return with_a_column(x) if isinstance(x, np.ndarray) else x
 
     def preprocess(self, x: Any) -> Any:
-        x = transformed(unwrap(self.model)[0], self.as_input(x))
-        return x.toarray() if hasattr(x, "toarray") else x
+        made = transformed(unwrap(self.model)[0], self.as_input(x))
+        return x if made is x else as_dense(made)
 
     def predict(self, x: Any) -> Floats:
         if self.classes is None:

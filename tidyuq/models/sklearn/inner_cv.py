@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.memory import as_dense
 from tidyuq._core.objects import Ints
 from tidyuq._frames import Table, is_frame
 from tidyuq.models.libraries import loaded
@@ -140,7 +141,7 @@ def _by_content(x: Any, y: Any) -> Ints:
         table = Table.of(x)
         keys = table.fingerprints(table.names)
     else:
-        dense = x.toarray() if hasattr(x, "toarray") else np.asarray(x, float)
+        dense = np.asarray(as_dense(x), float)
         keys = np.unique(np.nan_to_num(dense), axis=0, return_inverse=True)[1].ravel()
     if y is None:
         return keys

@@ -49,9 +49,9 @@ def fit_least_squares(
         return fit_least_squares(model[-1], x, training)
 
     model.fit(x if model.copy_X else copy.deepcopy(x), y, sample_weight=weights)
-    if training.encoder is not None and training.encoder.is_sparse:
-        return _made_exact(model, training, training.encoder) if x is training.x else None
     if hasattr(x, "toarray"):
+        if training.encoder is not None and training.encoder.is_sparse:
+            return _made_exact(model, training, training.encoder) if x is training.x else None
         if math.prod(x.shape) > _MOST_DENSE_CELLS:
             return None
         x = x.toarray()

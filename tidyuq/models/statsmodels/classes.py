@@ -133,8 +133,9 @@ def _refuse_bound_rows(arguments: dict[str, Any], owner: str) -> None:
             raise TidyuqError(
                 f"{owner} binds {'a column' if is_column else 'an array'} to {show(name)}, which "
                 "cannot follow the rows when they are resampled or new. Give weights as "
-                "`weights=`, and clusters to `group_bootstraps`. Otherwise fit the model yourself: "
-                "for `tq.prefit`, or in a function for `tq.map` or `int_pctl`."
+                "`weights=`, an exposure as `offset(log(years))` in the formula, and clusters to "
+                "`group_bootstraps`. Otherwise fit the model yourself: for `tq.prefit`, or in a "
+                "function for `tq.map` or `int_pctl`."
             )
 
 
