@@ -181,7 +181,7 @@ def test_dates_count_days(frame):
     ("formula", "message"),
     [
         ("y ~ x11", 'Did you mean "x1"'),
-        ("yy ~ x1", 'Did you mean "y"'),
+        ("cuont ~ x1", 'Did you mean "count"'),
         ("x1 + x2", "must read"),
         ("scale(y) ~ .", "must read"),
         ("y ~ ", "must read"),

@@ -240,7 +240,8 @@ def test_prefitted_results_are_told_their_offset(frame, data, by_formula, tmp_pa
     with pytest.raises(tq.TidyuqError, match=r'offset="log\(years\)"'):
         tq.prefit(results, "count")
     tq.save(tq.prefit(results, "count", offset="log(years) + w / 30"), tmp_path / "fit.tq")
-    fit, new = tq.load(tmp_path / "fit.tq"), frame(data.assign(years=2 * data.years))
+    fit = tq.load(tmp_path / "fit.tq", trusted=["count ~ x + g"])
+    new = frame(data.assign(years=2 * data.years))
     right = results.get_prediction(exog, exposure=2 * data.years, offset=data.w / 30)
     assert values(fit.predict(new), ".pred") == pytest.approx(right.predicted_mean)
     found = tq.int_analytic(fit, type="conf_int").predict(new)
