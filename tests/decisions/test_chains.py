@@ -32,7 +32,7 @@ def test_recall_with_confidence_at_a_lower_prevalence_saved_and_served(frame, tm
 
 
 def test_abstention_on_hpc_with_at_most_5_percent_errors(frame):
-    forest = tq.workflow("class ~ .", RandomForestClassifier(50))
+    forest = tq.workflow("class ~ .", RandomForestClassifier())
     wary = tq.add_risk_control(forest, metric=tq.accuracy, at_least=0.95, abstain=True)
     tested = tq.initial_split(frame(tq.datasets.hpc()), seed=1).pipe(tq.last_fit, wary)
 

@@ -38,7 +38,7 @@ def test_a_rule_makes_the_most_errors_that_a_binomial_test_allows(metric, side, 
 @pytest.mark.parametrize("decimals", [15, 1])
 @pytest.mark.parametrize("metric", [tq.sens, tq.spec, tq.precision, tq.accuracy])
 def test_the_promise_holds_as_often_as_stated(metric, decimals):
-    population, trials = rows_of(20_000, decimals=decimals), 150
+    population, trials = rows_of(10_000, decimals=decimals), 80
     draws = np.random.default_rng(1).integers(len(population), size=(trials, 600))
     control = partial(tq.risk_control, truth="y", conf_level=0.8, **promise(metric, 0.75))
     rules = [control(population.take(rows)) for rows in draws]

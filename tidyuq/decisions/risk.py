@@ -232,8 +232,7 @@ class FittedRiskControl(FittedStep):
     def apply(self, predictions: Predictions) -> Predictions:
         abstains = self.control.metric == "accuracy"
         rule = Threshold(min_prob=self.threshold) if abstains else Threshold(self.threshold)
-        own = predictions.expressed_as(self.columns.classes)
-        return rule.apply(own.with_estimates({"equivocal": np.zeros(len(own), bool)}))
+        return rule.apply(predictions.expressed_as(self.columns.classes))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -278,10 +277,9 @@ class RiskControl(Pipeable, HoldsStep):
         return self._step
 
     def _decided(self, table: Table) -> Predictions:
-        step = self._step
-        return step.apply(with_decisions(step.columns.predictions(table))).only(
-            "class", "equivocal"
-        )
+        read = with_decisions(self._step.columns.predictions(table))
+        unmarked = read.with_estimates({"equivocal": np.zeros(len(read), bool)})
+        return self._step.apply(unmarked).only("class", "equivocal")
 
 
 def risk_control(

@@ -76,9 +76,15 @@ RECORDS = {
     "Softmax": "calibration.methods.multinomial.Softmax",
     "Tempered": "calibration.methods.temperature.Tempered",
     "VennAbersSteps": "calibration.methods.venn_abers.VennAbersSteps",
+    "PriorCalibrator": "calibration.prior.PriorCalibrator",
+    "FittedPriorShift": "calibration.prior.FittedPriorShift",
+    "Reweighted": "calibration.prior.Reweighted",
     "Spline": "_linear.splines.Spline",
     # Decisions
     "Threshold": "decisions.classify.Threshold",
+    "RiskControl": "decisions.risk.RiskControl",
+    "ControlRisk": "decisions.risk.ControlRisk",
+    "FittedRiskControl": "decisions.risk.FittedRiskControl",
     "Range": "decisions.steps.Range",
     # Intervals and sets
     "AtLevel": "intervals.base.AtLevel",
