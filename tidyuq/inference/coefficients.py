@@ -15,7 +15,7 @@ from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from tidyuq._linear.firth import Firth
 from tidyuq._linear.regression import Regression
-from tidyuq._linear.sandwich import Sandwich
+from tidyuq._linear.sandwich import Sandwich, dummies_of_one_unit
 from tidyuq._linear.solutions import Solutions
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.inference.values import DirectBounds, Key, Pivots, Statistic, Values
@@ -92,9 +92,22 @@ class OfCoefficients(Statistic):
         }
 
     def unbounded(self, original: Values) -> list[Key]:
-        if self.plain is None or self.splits.scheme.unit == "model":
+        if self.splits.scheme.unit == "model":
+            return []
+        if self.fits.frame.encoder.is_sparse:
+            terms = self._dummies_of_one_unit()
+            return [key for key in original.keys if dict(key)["term"] in terms]
+        if self.plain is None:
             return []
         return list(compress(original.keys, self.plain.terms_of_one_unit()))
+
+    def _dummies_of_one_unit(self) -> set[str]:
+        frame, clusters, rows = self.fits.frame, self.splits.scheme.clusters, self._rows
+        units = rows if clusters is None else clusters[rows]
+        lost, intercept = dummies_of_one_unit(
+            frame.encoded.rows(rows), units, frame.encoder.dummies
+        )
+        return {*compress(frame.encoder.terms, lost), *[INTERCEPT] * intercept}
 
     def pivots(self, splits: Splits) -> Pivots:
         """For the terms that the permutation cuts off from the outcome."""
