@@ -148,6 +148,11 @@ def _wild(
     statistic: OfCoefficients, options: IntervalOptions, chosen: Callable[[list[Key]], list[Key]]
 ) -> Findings:
     plain, scheme = statistic.plain, statistic.splits.scheme
+    if statistic.fits.frame.encoder.is_sparse:
+        raise TidyuqError(
+            '`method="wild"` needs a dense design, and a category here has too many levels for '
+            'that. Use the default, "student-t", or `method="percentile"`.'
+        )
     if plain is None or not isinstance(plain.regression.family, Gaussian):
         raise TidyuqError(
             f'`method="wild"` is for least squares with no penalty, not for '
