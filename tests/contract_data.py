@@ -135,7 +135,8 @@ def assert_same(found, expected, *, ignore=(), rtol=1e-6):
 
 def numbers(frames):
     """The numeric columns end to end, for results whose names differ."""
-    columns = [one for one in contents(frames).values() if one.dtype.kind == "f"]
+    found = contents(frames).items()
+    columns = [one for (_, name), one in found if one.dtype.kind == "f" and name != "term"]
     return np.concatenate([[], *columns])
 
 

@@ -19,7 +19,7 @@ def contest(times: int, logistic: bool) -> Contest:
         else eta + random.normal(size=len(x))
     )
     model = tq.logistic_reg() if logistic else tq.linear_reg()
-    estimator = LogisticRegression(C=np.inf) if logistic else LinearRegression()
+    estimator = LogisticRegression(alpha=0) if logistic else LinearRegression()
     data = columns(x, y=y)
 
     def ours(frame):
@@ -54,7 +54,7 @@ JOBS = [
         2,
         "1,000 bootstraps of logistic regression, 3,000 × 20",
         "scikit-learn loop",
-        10,
+        20,
         partial(contest, 1000, True),
     ),
 ]

@@ -1,14 +1,15 @@
 """Maximum likelihood in an orthonormal basis, by Newton's method on a block of weight vectors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._linear.basis import Basis
+from tidyuq._core.summaries import ratio
+from tidyuq._linear.basis import Basis, inverse_root, is_clearly_definite
 from tidyuq._linear.families import Family
-from tidyuq._linear.grams import solve_each, well_conditioned
+from tidyuq._linear.grams import Vectors, has_cholesky, solve_each, well_conditioned
 
 # Newton's method squares its error, so a last step that moves the linear predictor by this much
 # (root mean square) leaves about 1e-8.
@@ -19,6 +20,13 @@ _SETTLING_ITERATIONS = 3
 _CAREFUL_ITERATIONS = 60
 # From this rank on, an information matrix costs as much as several scores, and so is reused.
 _WIDE = 50
+# Shared steps repay their set-up for this many fits, and shrink with this many rows for each term.
+_FEWEST_TO_SHARE = 50
+_ROWS_PER_TERM = 30
+_SLOWEST_SHRINKING = 0.7
+_LEAST_INFORMATION = 1e-3
+# After a shared step of this size, about 1e-7 is left, which is all that single precision holds.
+_SMALL_SINGLE_STEP = 4e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +52,16 @@ class Likelihood:
         return self._scores(points, weights, information), information
 
     def maximise_each(self, start: Floats, weights: Floats) -> tuple[Floats, Bools]:
-        """Full Newton steps from a good start; also which weight vectors converged.
+        """Cheap steps from a good start, then Newton's; also which weight vectors converged.
 
         The likelihood is concave, so a point where the steps vanish is its maximum.
         """
-        points = np.tile(start, (len(weights), 1))
-        converged = np.zeros(len(weights), bool)
-        active, sizes = np.arange(len(weights)), np.full(len(weights), np.inf)
+        points, converged = self._shared_steps(start, weights)
+        active, sizes = np.flatnonzero(~converged), np.full(len(weights), np.inf)
         for iteration in range(_BLOCK_ITERATIONS):
-            scores, information = self.derivatives(
-                points[active] if iteration else start[None], _some(weights, active)
-            )
+            if not len(active):
+                break
+            scores, information = self.derivatives(points[active], _some(weights, active))
             solvable = well_conditioned(information)
             active, information = active[solvable], information[solvable]
             steps = solve_each(information, scores[solvable])
@@ -70,8 +77,6 @@ class Likelihood:
                     points[active], _some(weights, active), information, sizes[active]
                 )
                 active = active[~converged[active]]
-            if not len(active):
-                break
         return points, converged
 
     def maximise(self, weights: Floats, start: Floats) -> tuple[Floats, bool]:
@@ -111,6 +116,45 @@ class Likelihood:
         """The log-likelihood, up to a constant."""
         eta = self.eta(point)
         return float(weights @ (self.y * eta - self.family.cumulant(eta)))
+
+    def _shared_steps(self, start: Floats, weights: Floats) -> tuple[Floats, Bools]:
+        """Steps that all use one information matrix, for as long as they shrink quickly.
+
+        A resample's information is near that of all rows, so it need not be computed. The rest of
+        the work is in single precision, whose rounding of the rows averages out.
+        """
+        count, rank = len(weights), len(start)
+        points, converged = np.tile(start, (count, 1)), np.zeros(count, bool)
+        if count < _FEWEST_TO_SHARE or len(self.y) < _ROWS_PER_TERM * rank:
+            return points, converged
+        eta = self.eta(start)
+        curvatures = self.family.variance(self.family.mean(eta))
+        scales = ratio(np.ones(1), weights.mean(axis=1, keepdims=True))
+        own = np.multiply(weights, scales, out=np.empty(weights.shape, np.float32))
+        (shared,) = self.basis.grams(curvatures * np.nan_to_num(own.mean(axis=0))[None])
+        if not rank or not is_clearly_definite(shared):
+            return points, converged
+        # In these coordinates the start is 0, and the shared information is the identity.
+        root = inverse_root(shared)
+        vectors = root.T @ self.basis.vectors
+        basis = replace(self.basis, vectors=vectors.astype(np.float32))
+        single = Likelihood(basis, self.y.astype(np.float32), self.family, eta.astype(np.float32))
+
+        moves, sizes = np.zeros((count, rank)), np.full(count, np.inf)
+        active = np.flatnonzero(_are_informative(vectors * np.sqrt(curvatures), own))
+        with np.errstate(all="ignore"):  # what overflows does not shrink, and is left to Newton
+            scores = steps = single._scores(np.zeros((1, rank), np.float32), _some(own, active))
+            while len(active):
+                factors = self._size(steps @ root.T) / sizes[active]
+                shrinks = factors < _SLOWEST_SHRINKING
+                sizes[active] = self._size(steps @ root.T)
+                moves[active[shrinks]] += steps[shrinks]
+                converged[active] = shrinks & (sizes[active] < _SMALL_SINGLE_STEP)
+                going = shrinks & ~converged[active]
+                active, steps, before = active[going], steps[going], scores[going]
+                scores = single._scores(moves[active].astype(np.float32), _some(own, active))
+                steps = _secant_steps(scores, steps, before - scores)
+        return points + moves @ root.T, converged
 
     def _chord_steps(
         self, points: Floats, weights: Floats, information: Floats, sizes: Floats
@@ -153,6 +197,30 @@ class Likelihood:
     def _size(self, steps: Floats) -> Floats:
         """How far each step moves the linear predictor, as a root mean square."""
         return np.asarray(np.sqrt(np.square(steps).sum(axis=-1) / len(self.y)))
+
+
+def _secant_steps(scores: Floats, last: Floats, changes: Floats) -> Floats:
+    """The scores, corrected by the curvature that the `last` steps met (memoryless BFGS)."""
+    curvatures = np.vecdot(last, changes)[:, None]
+    along = np.vecdot(last, scores)[:, None] / curvatures
+    steps = scores - along * changes
+    return np.asarray(steps + last * (along - np.vecdot(changes, steps)[:, None] / curvatures))
+
+
+def _are_informative(vectors: Floats, weights: Floats) -> Bools:
+    """Which weight vectors surely keep some of the information in every direction.
+
+    Steps would also vanish in a direction that is lost, as with a level that was not drawn. What
+    holds for some rows holds for all, so a few are enough: a spread, and those of most leverage.
+    """
+    rank, n = vectors.shape
+    stride = int(np.clip(n // (6 * rank), 1, 16))
+    rows = np.union1d(
+        np.arange(0, n, stride), np.argsort(np.vecdot(vectors.T, vectors.T))[-3 * rank :]
+    )
+    grams = Vectors(vectors[:, rows]).grams(np.nan_to_num(weights[:, rows]).astype(float))
+    grams -= _LEAST_INFORMATION * np.eye(rank)
+    return np.broadcast_to(has_cholesky(grams) or list(map(has_cholesky, grams)), len(grams))
 
 
 def _some(values: Floats, ascending: Ints) -> Floats:
