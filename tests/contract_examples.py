@@ -221,7 +221,7 @@ add(
     REGRESSION,
     lambda f, d, n: f(_other_fit(n), tq.int_conformal_split(d, _other_fit(n))),
 )
-add("tidy", REGRESSION, lambda f, d, n: f(_line(n).fit(d)))
+add("tidy glance", REGRESSION, lambda f, d, n: f(_line(n).fit(d)))
 add("ensemble", REGRESSION, lambda f, d, n: _line(n, f(_tree(), members=2)).fit(d))
 add("deep_ensemble", REGRESSION, lambda f, d, n: _line(n, f(members=2, epochs=1)).fit(d), "torch")
 add("mc_dropout", REGRESSION, lambda f, d, n: _line(n, f(passes=3, epochs=1)).fit(d), "torch")
@@ -456,7 +456,7 @@ TRAITS = {
     "model predicts": """workflow variables linear_reg logistic_reg poisson_reg ensemble
         deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights
         add_calibration add_threshold add_intervals add_sets add_range add_step""",
-    "model": "prefit map metric_set new_metric tidy",
+    "model": "prefit map metric_set new_metric tidy glance",
     # It reads no column by name.
     "any_frame": """loo_cv nested_cv manual_rset analysis assessment training testing validation
         validation_set map plot_splits uncount""",

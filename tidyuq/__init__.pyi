@@ -158,6 +158,7 @@ from .workflows.fit_resamples import fit_resamples as fit_resamples
 from .workflows.prefit import prefit as prefit
 from .workflows.step import FittedStep as FittedStep
 from .workflows.step import Step as Step
+from .workflows.tidy import glance as glance
 from .workflows.tidy import tidy as tidy
 from .workflows.training_history import training_history as training_history
 from .workflows.workflow import Workflow as Workflow

@@ -1,8 +1,9 @@
 """tidyuq's own models: plain maximum likelihood, with standard errors."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError, warn
@@ -10,10 +11,11 @@ from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._linear.absorbed import AbsorbedRegression, AbsorbedSolution
 from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Binomial, Family, Gaussian, Poisson
+from tidyuq._linear.goodness import least_squares_measures, likelihood_measures
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution
 from tidyuq.formula.model_frame import ModelFrame
-from tidyuq.models.coefficients import INTERCEPT, Coefficients, event_of
+from tidyuq.models.coefficients import Coefficients, event_of
 from tidyuq.models.distribution import DistributionOfRows, linear_distributions
 from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
 from tidyuq.models.solver import LinearSolver, solve_weighted
@@ -88,13 +90,23 @@ class Glm(Model, Pipeable):
         solution = self._solution(training)
         if not solution.converged:
             warn(NO_MAXIMUM)
-        return FittedGlm(self, training.coefficient_names, training.outcome, solution)
+        return self._fitted(solution, training)
 
     def solver(self, frame: ModelFrame) -> LinearSolver | None:
-        names = [INTERCEPT] * frame.encoder.intercept + list(frame.encoder.terms)
-        return LinearSolver.of(
-            frame, self._regression, partial(FittedGlm, self, names, frame.outcome)
-        )
+        return LinearSolver.of(frame, self._regression, self._fitted)
+
+    def _fitted(self, solution: Solution | AbsorbedSolution, training: TrainingSet) -> FittedGlm:
+        y, rank, intercept = self._outcomes(training), solution.coordinates.rank, training.intercept
+        weights = np.ones(len(y)) if training.weights is None else training.weights
+        if training.needs_sandwich:
+            weights = weights / weights.mean()
+        eta = linear_predictor(training.x, solution.coefficients, intercept)
+        if isinstance(self.likelihood, Gaussian):
+            offset = linear_predictor(training.x, 0 * solution.coefficients, intercept)
+            measures = least_squares_measures(y - offset, y - eta, weights, rank, intercept)
+        else:
+            measures = likelihood_measures(self.likelihood, y, eta, weights, rank)
+        return FittedGlm(self, training.coefficient_names, training.outcome, solution, measures)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +117,7 @@ class FittedGlm(FittedModel, Pipeable):
     names: list[str]
     outcome: Outcome
     solution: Solution | AbsorbedSolution
+    goodness: dict[str, float] = field(default_factory=dict)
 
     @property
     def family(self) -> OutcomeFamily:
@@ -132,6 +145,9 @@ class FittedGlm(FittedModel, Pipeable):
             solution.residual_df if self._is_least_squares else float("inf"),
             event_of(self.outcome),
         ).only(solution.coordinates.estimable)
+
+    def measures(self) -> dict[str, float]:
+        return self.goodness
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
         return linear_distributions(self.solution, self.specification.likelihood, of_mean=of_mean)

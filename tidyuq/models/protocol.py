@@ -182,6 +182,10 @@ class FittedModel(ABC):
         """The coefficients, for a model that has them."""
         raise no_coefficients(type(self.native).__name__)
 
+    def measures(self) -> dict[str, float]:
+        """How well it fits its training rows, as the columns of `glance`."""
+        return {}
+
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
         """Its own belief about new outcomes, or about their means; None if it has none."""
         return None

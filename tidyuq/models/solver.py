@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
+from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks, take_rows
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._linear.absorbed import AbsorbedSolution
@@ -37,7 +37,7 @@ class LinearSolver:
 
     frame: ModelFrame
     regression: Regression
-    as_model: Callable[[Solution], FittedModel] | None
+    as_model: Callable[[Solution, TrainingSet], FittedModel] | None
     """Makes the fitted model from a solution. None for another library's model, which has no
     standard errors, and may be quicker in its own loop."""
 
@@ -46,7 +46,7 @@ class LinearSolver:
         cls,
         frame: ModelFrame,
         regression_of: Callable[[TrainingSet], Regression | None],
-        as_model: Callable[[Solution], FittedModel] | None = None,
+        as_model: Callable[[Solution, TrainingSet], FittedModel] | None = None,
     ) -> Self | None:
         """None unless all splits share one dense design."""
         if frame.encoder.learns or not isinstance(frame.encoded.x, np.ndarray):
@@ -106,7 +106,13 @@ class LinearSolver:
             solution = _as_weighted(
                 solution, self.regression.on(rows), weights, self.frame.weighting
             )
-        return None if solution is None else self.as_model(solution)
+        if solution is None:
+            return None
+        frame, drawn = self.frame, np.flatnonzero(self.frame.usable)[rows]
+        training = TrainingSet.of(frame, drawn, take_rows(self.regression.x, rows))
+        return self.as_model(
+            solution, replace(training, weights=weights, weighting=frame.weighting)
+        )
 
     @property
     def is_least_squares(self) -> bool:

@@ -1,10 +1,11 @@
-"""`tidy`: models and split tables as frames."""
+"""`tidy` and `glance`: models and split tables as frames."""
 
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
+from tidyuq._core.attempts import quietly
 from tidyuq._core.checks import check_proportion, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.habits import explains_habits
@@ -82,6 +83,53 @@ def _tidy_resamples(x: Resamples) -> AnyFrame:
 @tidy.register
 def _tidy_split(x: Split) -> AnyFrame:
     return _membership_frame(check_split(x).alone(), with_ids=False)
+
+
+def glance(x: Any) -> AnyFrame:
+    """How well a regression fits the rows that it was fitted on, in one row.
+
+    For how well a model predicts other rows, use `fit_resamples` and `collect_metrics`.
+
+    Parameters
+    ----------
+    x
+        A `Fit` of `linear_reg`, `logistic_reg`, `poisson_reg` or a statsmodels model, or
+        statsmodels' own results.
+
+    Returns
+    -------
+    DataFrame
+        ``logLik``, ``AIC``, ``BIC``, ``deviance``, ``df.residual`` and ``nobs``; for least squares,
+        ``r.squared``, ``adj.r.squared`` and ``sigma`` too. They are R's, on the scale of the
+        formula's outcome. A statsmodels model gives its own, as far as it has them. Sampling and
+        importance weights give no likelihood, and so the first three are missing.
+
+    Examples
+    --------
+    >>> import tidyuq as tq
+    >>> line = tq.workflow("compressive_strength ~ cement", tq.linear_reg())
+    >>> tq.glance(line.fit(tq.datasets.concrete()))[["r.squared", "sigma", "AIC", "nobs"]].round(2)
+       r.squared  sigma      AIC    nobs
+    0       0.25   14.5  8435.12  1030.0
+    """
+    fit = check_fit(x) if isinstance(x, Fit) or not hasattr(x, "predict") else None
+    fitted = fit.fitted if fit else x if isinstance(x, FittedModel) else wrap_fitted(x)
+    if not (measures := quietly(fitted.measures)):
+        raise TidyuqError(
+            f"This {type(fitted.native).__name__} holds no measures of its fit. Score it with "
+            "`fit_resamples` and `collect_metrics`, or with a metric such as `tq.rmse`."
+        )
+    if fit and fit.copies_per_row > 1:
+        raise TidyuqError(
+            'The fit took rows that share a ".row" to be independent, so its measures overstate '
+            "the data. Fit it on one copy of each row."
+        )
+    if fit and fit.weighting:
+        fit.weighting.require_kind("measures of fit")
+        if fit.weighting.kind != "frequency":
+            measures = measures | dict.fromkeys(measures.keys() & {"logLik", "AIC", "BIC"}, np.nan)
+    backend = (fit and fit.backend) or backend_named("pandas")
+    return backend.build({name: np.array([value]) for name, value in measures.items()})
 
 
 def _figures(found: Coefficients) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -35,6 +36,16 @@ from tidyuq.models.statsmodels.classes import (
 from tidyuq.models.statsmodels.parameters import as_named
 from tidyuq.predictions import Classes, Mode, Weights
 
+_MEASURES = {
+    "r.squared": "rsquared",
+    "adj.r.squared": "rsquared_adj",
+    "logLik": "llf",
+    "AIC": "aic",
+    "BIC": "bic",
+    "deviance": "deviance",
+    "df.residual": "df_resid",
+    "nobs": "nobs",
+}
 _FAMILIES: dict[str, OutcomeFamily] = {"Gaussian": "normal", "Poisson": "poisson", "Gamma": "gamma"}
 # Scaling p columns worsens this ratio by at most √p, which leaves it above `orthogonalise`'s limit.
 _CLEAR_RANK = 1e-5
@@ -225,6 +236,13 @@ class FittedStatsmodels(FittedModel):
         probabilities = np.zeros((len(values), len(self.classes)))
         probabilities[:, self.multinomial_codes] = values
         return probabilities
+
+    def measures(self) -> dict[str, float]:
+        found = {}
+        for ours, theirs in _MEASURES.items():
+            with suppress(AttributeError, NotImplementedError):  # each kind of model has some
+                found[ours] = float(getattr(self.model, theirs))
+        return found
 
     def coefficients(self) -> Coefficients:
         if self.facts is not None:
