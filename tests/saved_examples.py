@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from calibration_support import FORMS, estimator
+from saved_values import VALUES, Holding
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, QuantileRegressor, RidgeCV
 from storage_support import plain, read_rows, rows
@@ -28,6 +29,7 @@ from tidyuq.storage.records import RECORDS
 
 FOLDER = Path(__file__).parent / "storage" / "format_2"
 FIELDS = FOLDER / "fields.json"
+STORED_VALUES = FOLDER / "values.zip"
 NUMBERS, TWO, SEVERAL, TABLE = "numbers", "two classes", "several classes", "table"
 LINE = tq.workflow("y ~ x1 + g", tq.linear_reg())
 INPUTS = tq.variables("y", ["x1", "x2"])
@@ -106,6 +108,21 @@ def _prefit_lightgbm(_):
     return tq.prefit(bare("lightgbm", trees=2).fit(data[["x1", "g"]], data["y"]).booster_, "y")
 
 
+def _prefit_offset(_):
+    from statsmodels.discrete.discrete_model import Poisson
+
+    data = _other_rows()
+    results = Poisson(data["count"], data[["x1"]], offset=data["x2"]).fit(disp=0)
+    return tq.prefit(results, "count", offset="x2")
+
+
+def _many_levels(_):
+    data = rows_of(TABLE, 2100).assign(
+        g=np.resize(["a", "b", "c", *(f"n{at}" for at in range(1000))], 2100)
+    )
+    return LINE.fit(data)
+
+
 def _network(make, formula, data, **options):
     from torch import nn
 
@@ -140,6 +157,8 @@ add("fit-pipeline", _imputing_pipeline)
 add("fit-tuned", _tuned_on_copies)
 add("fit-statsmodels", lambda d: _statsmodels().fit(d))
 add("fit-prefit", _prefit_on_an_array)
+add("fit-prefit-offset", _prefit_offset)
+add("fit-many-levels", _many_levels)
 add("fit-prefit-formula", _prefit_formula)
 add(
     "fit-ensemble",
@@ -209,6 +228,19 @@ add(
     partial(tq.add_range(tq.add_intervals(LINE, level=0.8), lower_limit=0).fit, seed=1),
 )
 
+add("prior", partial(tq.cal_estimate_prior, truth="y", prevalence=0.2), TWO)
+add("risk", partial(tq.risk_control, truth="y", metric=tq.sens, at_least=0.5), TWO)
+add("cv-by", lambda d: tq.int_conformal_cv(_folds(d), score="signed", by="g"))
+add(
+    "cv-quantile",
+    lambda d: tq.int_conformal_cv(
+        _folds(d), score="quantile", model=QuantileRegressor(alpha=0), level=0.8
+    ),
+)
+add("cv-sets", lambda d: tq.set_conformal_cv(_folds(d, LOGISTIC)))
+add("distributions", partial(tq.dist_conformal, truth="y"), NUMBERS)
+add("distributions-cv", lambda d: tq.dist_conformal(_folds(d), score="normalized", seed=1))
+
 
 def results_of(name, thing, new):
     """What an example adds to new rows."""
@@ -238,6 +270,8 @@ def _store():
             pinned[record] = dict.fromkeys(fields_of(record), False)
     lines = (f' "{name}": {json.dumps(fields)}' for name, fields in sorted(pinned.items()))
     FIELDS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    if not STORED_VALUES.exists():
+        tq.save(Holding(VALUES), STORED_VALUES)
     for name, (kind, make) in EXAMPLES.items():
         if not stored_rows(kind).exists():
             rows_of(kind, 4, seed=1).to_csv(stored_rows(kind), index=False)

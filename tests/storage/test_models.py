@@ -1,7 +1,5 @@
 """Other libraries' models and users' own code, and what a file may name."""
 
-import datetime as dt
-import enum
 import io
 import json
 import os
@@ -9,23 +7,19 @@ import re
 import subprocess
 import sys
 import threading
-from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
-from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
-from pathlib import PurePosixPath
 from zipfile import ZipFile
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from pandas.testing import assert_frame_equal, assert_series_equal
+from saved_examples import STORED_VALUES
+from saved_values import OWN_CLASSES, VALUES, Holding
 from scipy import sparse, stats
 from sklearn import ensemble, gaussian_process, neighbors, neural_network, svm
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -167,14 +161,6 @@ class FittedMeans(tq.FittedModel):
         return self.means.reindex(x[:, 0] > 0).to_numpy()
 
 
-@dataclass(frozen=True)
-class Holding(tq.FittedStep):
-    held: object
-
-    def apply(self, predictions):
-        return predictions.with_estimates({"numeric": predictions.estimates["numeric"] + 1})
-
-
 class Recoder(TransformerMixin, BaseEstimator):
     def fit(self, X, y):
         self.means_ = pd.Series(y).groupby(X["g"].to_numpy()).mean()
@@ -286,31 +272,15 @@ class Slotted:
     __slots__ = ("itself", "value")
 
 
-class Colour(enum.StrEnum):
-    RED = "red"
-
-
-Pair = namedtuple("Pair", "left right")
-VALUES = [
-    *(None, True, 10**30, 0.1, -0.0, -np.inf, np.nan, 1j, "größe\ud800", b"\0", bytearray(b"a")),
-    *((1, [2, (3,)]), {1}, frozenset("a"), {False: 0, None: 1, (1, 2): 2, 1.5: 3, "1.5": 4}),
-    *(OrderedDict(a=1), defaultdict(list, a=[1]), Counter("aab"), deque([1], 2), Pair(1, 2)),
-    *(slice(1, None), range(3), Decimal("1.10"), re.compile("a", re.I), Colour.RED, float, np.mean),
-    *(dt.date(2020, 1, 2), dt.time(3), dt.timedelta(-1, 2), dt.datetime(2020, 1, 2, tzinfo=dt.UTC)),
-    dt.datetime(2020, 1, 2, tzinfo=ZoneInfo("Asia/Tokyo")),
-    *(np.float32(0.1), np.str_("a"), np.True_, np.datetime64("2020"), np.dtype("i2"), np.log),
-    *(np.array([["a", None], [1, (2,)]], object), np.zeros((0, 2)), np.array(3), np.dtype(object)),
-    *(np.array(["a"]), PurePosixPath("a/b"), np.ma.masked_less([1, 2], 2)),
-    *(pd.NA, pd.NaT, pd.Timestamp(1, tz="Asia/Tokyo"), pd.Timedelta(1), pd.Period("2020Q1")),
-    *(pd.Interval(0, 1), pd.CategoricalDtype(["b", "a"], True), pd.Index([(1, 2), "a"])),
-    *(pl.Series("a", ["x"], pl.Enum(["y", "x"])), pl.DataFrame({"a": [1, None]})),
-]
-
-
 @pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
 def test_a_value_comes_back_as_it_was(value, path):
-    held = reloaded(Holding(value), path, trusted=[Holding, Pair, Colour, PurePosixPath]).held
+    held = reloaded(Holding(value), path, trusted=OWN_CLASSES).held
     assert (type(held), repr(held)) == (type(value), repr(value))
+
+
+def test_stored_values_come_back():
+    stored = tq.load(STORED_VALUES, trusted=OWN_CLASSES).held
+    assert list(map(repr, stored)) == list(map(repr, VALUES[: len(stored)]))
 
 
 def test_frames_and_matrices_come_back_as_they_were(path):

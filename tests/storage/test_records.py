@@ -28,9 +28,11 @@ import tidyuq as tq
 from tidyuq.formula.encoding import Encoder
 from tidyuq.intervals.base import LevelMethod
 from tidyuq.predictions.columns import Columns
+from tidyuq.storage.forms import FORMS
 from tidyuq.storage.graph import record_builder, record_name, saved_fields
 from tidyuq.storage.records import RECORDS
 from tidyuq.workflows.fits import SplitModels
+from tidyuq.workflows.step import HoldsStep
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::tidyuq.TidyuqWarning"),  # the examples are tiny
@@ -99,6 +101,20 @@ def test_each_class_still_takes_the_fields_that_files_have():
     }, STORE
 
 
+def test_some_stored_file_holds_each_fitted_class():
+    pytest.importorskip("torch")
+    held = {node["type"] for path in FOLDER.glob("*.tq") for node in document_of(path)["nodes"]}
+    held.add("EveryOtherColumn")  # only a pickle of 0.4.0 gives one
+    others = [record_builder(name) for name in RECORDS if name not in held]
+    # Full conformal intervals keep an unfitted model, and take long with most.
+    assert [kind for kind in others if tq.Model not in getattr(kind, "__mro__", ())] == []
+
+
+def test_no_two_types_share_a_name():
+    names = [*RECORDS, *(form.name for form in FORMS)]
+    assert len(set(names)) == len(names)
+
+
 def _mentioned(hint):
     hint = getattr(hint, "__value__", getattr(hint, "__bound__", hint))
     yield typing.get_origin(hint) or hint
@@ -122,7 +138,16 @@ def test_every_fitted_class_is_listed():
     pytest.importorskip("torch")
     for module in pkgutil.walk_packages(tq.__path__, "tidyuq."):
         importlib.import_module(module.name)
-    bases = tq.FittedModel, tq.FittedStep, tq.Intervals, LevelMethod, Encoder, SplitModels, Columns
+    bases = (
+        tq.Model,
+        tq.FittedModel,
+        tq.FittedStep,
+        HoldsStep,
+        LevelMethod,
+        Encoder,
+        SplitModels,
+        Columns,
+    )
     needed = {kind for base in bases for kind in _family(base) if kind is not base}
     for kind in filter(dataclasses.is_dataclass, map(record_builder, RECORDS)):
         for field in dataclasses.fields(kind):

@@ -187,7 +187,7 @@ class _ByLevel(Pipeable, HoldsStep):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Intervals(_ByLevel):
-    """Gives intervals for new rows. It is immutable, and pickles.
+    """Gives intervals for new rows. It is immutable.
 
     ``predict(new_data, level=0.95)`` gives ``.pred``, ``.pred_lower``, ``.pred_upper`` and
     ``.level``, and `augment` adds them to `new_data`. Bounds keep to the range that the model
@@ -211,7 +211,7 @@ class Intervals(_ByLevel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PredictionSets(_ByLevel):
-    """Gives a set of classes for each new row of probabilities. It is immutable, and pickles.
+    """Gives a set of classes for each new row of probabilities. It is immutable.
 
     ``predict(new_data, level=0.95)`` gives ``.pred_set`` (tuples in pandas, lists in polars),
     ``.set_size`` and ``.level``, and `augment` adds them to `new_data`.

@@ -103,7 +103,7 @@ class Writer:
         return {"node": self._written[id(value)][0]}
 
     def _node(self, value: Any) -> Node:
-        kind = type(value)
+        kind: Any = type(value)
         if kind in (np.ndarray, np.memmap) and not value.dtype.hasobject:
             # Rows or columns stay adjacent, which decides how a product is rounded.
             return self._part("array", value if value.flags.forc else value.copy("K"), "npy")
@@ -128,7 +128,7 @@ class Writer:
         """By Python's copying protocol: how to make one, and what to fill it with."""
         described = f"a {name_of(type(value))}"
         try:
-            recipe = value.__name__ if isinstance(value, np.ufunc) else value.__reduce_ex__(4)
+            recipe: Any = value.__name__ if isinstance(value, np.ufunc) else value.__reduce_ex__(4)
         except TypeError as error:
             raise _unsavable(f"{described} ({error})", _LEAVE_IT_OUT) from error
         is_plain = recipe[0] is _NEW
@@ -137,7 +137,8 @@ class Writer:
             return {"type": "compiled", "place": len(self._compiled) - 1}
         if isinstance(recipe, str):
             raise _unsavable(described, _LEAVE_IT_OUT)
-        maker, arguments, state, items, pairs = (*recipe, None, None, None)[:5]
+        maker, arguments, *rest = recipe
+        state, items, pairs = [*rest, None, None, None][:3]
         maker, *arguments = arguments if is_plain else (maker, *arguments)
         return {
             "type": "object" if is_plain else "call",

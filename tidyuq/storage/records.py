@@ -13,6 +13,7 @@ RECORDS = {
     "Factor": "formula.parse.Factor",
     "TrainingRows": "formula.training_rows.TrainingRows",
     "OtherColumn": "models.prefit._OtherColumn",
+    "EveryOtherColumn": "storage.pickles.fits.EveryOtherColumn",
     "FormulaColumns": "models.prefit._FormulaColumns",
     "WithOffset": "models.prefit._WithOffset",
     "PandasColumns": "models.sklearn.columns._PandasColumns",
