@@ -172,3 +172,11 @@ def test_the_forest_predicts_as_its_trees_do():
     trees = [one.tree_ for one in peer.estimators_]
     found = Forest.of(trees, [tree.value[:, :, 0] for tree in trees]).predict(x)
     np.testing.assert_allclose(found.T, peer.predict(x))
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x1"])
+@pytest.mark.parametrize("y", [0.0, "x2"], ids=["constant", "varying"])
+def test_a_spread_is_learnt_from_next_to_nothing(frame, formula, y):
+    data = frame(TRAIN[:30].assign(y=TRAIN.get(y, y)))
+    fit = tq.add_intervals(tq.workflow(formula, tq.linear_reg()), level=0.8).fit(data, seed=1)
+    assert figures(fit, data)["coverage"][0] >= 0.75

@@ -64,7 +64,7 @@ class Features:
 
     def matrix(self, table: Table, centre: Floats) -> Array:
         """A missing value, or a rare or unseen level, ranks below all others."""
-        x = np.empty((len(table), len(self.knots)), np.float32)
+        x = np.empty((len(centre), len(self.knots)), np.float32)
         for at, values in enumerate(self._values(table, centre)):
             ranks = np.interp(values, self.knots[at], np.arange(len(self.knots[at])))
             x[:, at] = np.where(np.isnan(values), -1, ranks)
@@ -166,7 +166,7 @@ class SpreadLearner:
         if len(units) < _LEAST_UNITS or not errors.any():
             return LearntSpread(np.array([[0.0, 0.0, 1.0]] * 2)), spreads
         random, weights = generator(self.seed, Purpose.METHOD, 1), held_out.row_weights[rows]
-        table = held_out.own_table.select(self.columns).take(rows)
+        table = held_out.take(rows).own_table
         centre = held_out.estimates["numeric"][rows]
         features = Features.of(table, self.columns, centre)
         # Among rows that are alike, leaving out a high outcome gives a low prediction. The noise

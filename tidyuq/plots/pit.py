@@ -66,7 +66,9 @@ def plot_pit(
     starts, labels = np.tile(np.arange(bins) / bins, len(groups)), {".panel": panels.titles}
     columns = {".from": starts, ".to": starts + 1 / bins, ".share": shares.ravel()}
     bars = canvas.frame(np.repeat(groups, bins), columns, labels)
-    band = canvas.frame(groups, {".lower": low, ".upper": high}, labels)
+    band = canvas.frame(
+        groups, {".lower": low, ".upper": high, ".flat": np.full(len(groups), 1 / bins)}, labels
+    )
     notes = [
         "Flat is right. A U means too narrow, a hump too wide, and a slope biased.",
         f"Shaded: where {percent(conf_level)} of bars fall by chance.",
@@ -80,7 +82,7 @@ def plot_pit(
             na_rm=True,
         ),
         geom_rect(aes(xmin=0, xmax=1, ymin=".lower", ymax=".upper"), band, fill=GREY, alpha=0.3),
-        geom_hline(yintercept=1 / bins, colour=INK, linetype="dashed"),
+        geom_hline(aes(yintercept=".flat"), band, colour=INK, linetype="dashed"),
         scale_x_continuous(labels=percents),
         scale_y_continuous(labels=percents, expand=(0, 0, 0.05, 0)),
         *panels.facets(),
