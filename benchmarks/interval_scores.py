@@ -69,13 +69,26 @@ def arrays(rows):
     return rows.drop(columns="y").to_numpy(), rows["y"].to_numpy()
 
 
+class Positive(LGBMRegressor):
+    """MAPIE's gamma score refuses a prediction of 0 or less, so none falls below the outcomes."""
+
+    def fit(self, x, y):
+        self.least_ = y.min()
+        return super().fit(x, y)
+
+    def predict(self, x):
+        return np.maximum(super().predict(x), self.least_)
+
+
 def peers(train, new, seed):
     """Each peer's bounds. Split methods fit on three quarters, and calibrate on the rest."""
     cut, x_new = len(train) * 3 // 4, arrays(new)[0]
     fit, cal = arrays(train[:cut]), arrays(train[cut:])
     quantile = ConformalizedQuantileRegressor(boosted(objective="quantile", alpha=0.5), LEVEL)
     scaled = SplitConformalRegressor(boosted(), LEVEL, "residual_normalized", prefit=False)
-    gamma = CrossConformalRegressor(boosted(), LEVEL, "gamma", cv=10, random_state=seed)
+    gamma = CrossConformalRegressor(
+        Positive(**boosted.keywords), LEVEL, "gamma", cv=10, random_state=seed
+    )
     for name, made in [
         ("MAPIE: quantile", quantile.fit(*fit).conformalize(*cal)),
         ("MAPIE: residual-normalised", scaled.fit(*fit).conformalize(*cal)),
@@ -135,7 +148,7 @@ def print_rows(title, names, rows):
         print(table_row(label, *scores, f"{coverage:.1%}", f"{worst:.1%}"), flush=True)
 
 
-def against_peers(trials=5):
+def against_peers(trials=4):
     found = [compared(name, boosted, trials, peers) for name in FIRST]
     print_rows("Method", FIRST, {method: [one[method] for one in found] for method in found[0]})
 

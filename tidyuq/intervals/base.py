@@ -7,11 +7,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tidyuq._core.arrays import padded
 from tidyuq._core.checks import Levels, Side, check_levels, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._frames import AnyFrame, Name, NewData, Table
-from tidyuq.predictions import Numeric, Outcome, Predictions, PredictionType, prediction_columns
+from tidyuq.predictions import (
+    Numeric,
+    Outcome,
+    Predictions,
+    PredictionType,
+    is_missing,
+    prediction_columns,
+)
 from tidyuq.predictions.writing import without_last_prediction
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.step import FittedStep, HoldsStep
@@ -75,11 +83,16 @@ class AtLevel(FittedStep):
         return f"{self.method.summary}, at level {self.level:g}"
 
     def apply(self, predictions: Predictions) -> Predictions:
+        known = ~is_missing(next(iter(predictions.estimates.values())))
         if isinstance(self.method, ConformalStep):
             (found,) = self.method.at_levels(predictions, [self.level])
         else:
-            (found,) = self.method.at_levels(predictions.own_table, [self.level])
+            # The workflow's own model has already said why it cannot predict the other rows.
+            rows = predictions if known.all() else predictions.take(np.flatnonzero(known))
+            (found,) = self.method.at_levels(rows.own_table, [self.level])
         added = found.only(*_ENDS, "set").expressed_as(predictions.outcome).estimates
+        if len(found) < len(predictions):
+            added = {kind: padded(values, known) for kind, values in added.items()}
         return replace(predictions.with_estimates(added), level=self.level)
 
 
