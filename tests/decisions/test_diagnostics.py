@@ -77,7 +77,7 @@ def test_the_corrected_curve_is_that_of_new_rows():
         model = tq.workflow("y ~ .", tq.logistic_reg())
         fits = tq.fit_resamples(tq.bootstraps(data, 40, seed=seed), model)
         curve = tq.cal_table_optimism(fits, smooth=False)
-        p = model.fit(data).predict(pd.DataFrame(new).add_prefix("x"))[".pred_1"].to_numpy()
+        p = model.fit(data).augment(pd.DataFrame(new).add_prefix("x"))[".pred_1"].to_numpy()
         true = sm.GLM(expit(new @ slopes), sm.add_constant(logit(p)), sm.families.Binomial()).fit()
         rises = [np.ptp(logit(curve[name])) for name in ("apparent", "prob", "estimate")]
         errors.append(np.divide(rises[:2], rises[2]) - true.params[1])

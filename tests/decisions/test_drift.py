@@ -109,6 +109,8 @@ def test_predictions_of_windows_say_when_and_how_far_ahead_they_were_made(frame)
     assert found[".origin"].dt.day.tolist() == [3, 3, 3, 4, 4]
     assert found[".horizon"].tolist() == (found["day"] - found[".origin"]).dt.days.tolist()
     assert len(tq.drift_test(fits, index="day", seed=1)) == 5
+    with pytest.raises(tq.TidyuqError, match="more than once"):
+        tq.drift_test(fits, index="day", horizon=1)
 
 
 def test_a_lone_origin_is_one_series():

@@ -39,5 +39,6 @@ class ProbabilityAxis:
 
     def across(self, low: float, high: float, count: int) -> Floats:
         """Even steps along the axis, from one probability to another."""
-        inner = self.probabilities(np.linspace(*self.places(np.array([low, high])), count))[1:-1]
+        first, last = self.places(np.array([low, high])).tolist()
+        inner = self.probabilities(np.linspace(first, last, count))[1:-1]
         return np.unique(np.r_[low, inner.clip(low, high), high])

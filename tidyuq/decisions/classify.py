@@ -118,7 +118,7 @@ def make_class_pred(
     -------
     DataFrame
         `data` with ``.pred_class``, and ``.event`` for two classes. With an equivocal zone, also
-        ``.equivocal``; such rows have no class, so metrics leave them out and say so.
+        ``.equivocal``; such rows have no class, and count as abstentions in metrics.
 
     Examples
     --------

@@ -9,7 +9,7 @@ from tidyuq._core.checks import check_proportion
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.seeds import Purpose, generator, resolve_seed
-from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, as_names, group_rows
+from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, as_names, group_rows, repeated_rows
 from tidyuq.decisions.forecasts import prediction_table
 from tidyuq.decisions.martingale import capital, online_p_values
 from tidyuq.predictions import Predictions, PredictionType, read_predictions
@@ -86,6 +86,7 @@ def drift_test(
     kind = _type_to_watch(table, source.truth, estimate, event)
     errors = _error_sizes(read_predictions(table, source.truth, estimate, [kind], event=event))
     series = series_of(group_rows(table, by, with_result_keys=True), index, horizon)
+    _refuse_repeated_rows(table, series)
     n_horizons = Counter(one.group for one in series)
     evidence, alarm = np.full(len(table), np.nan), np.zeros(len(table), bool)
     for one in series:
@@ -96,6 +97,15 @@ def drift_test(
         alarm[one.rows] = np.logical_or.accumulate(by_step >= 1 / false_alarm)[places]
     evidence[np.isnan(errors)] = np.nan
     return table.take_over({EVIDENCE: evidence, ALARM: alarm})
+
+
+def _refuse_repeated_rows(table: Table, series: list[Series]) -> None:
+    codes = repeated_rows(table)
+    if codes is not None and any(len(np.unique(codes[one.rows])) < len(one.rows) for one in series):
+        raise TidyuqError(
+            "Some rows are predicted more than once, and their errors would count as new evidence. "
+            "Keep one prediction of each `.row`, or tell them apart with `horizon` or `by`."
+        )
 
 
 def _type_to_watch(
