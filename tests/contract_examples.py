@@ -338,6 +338,12 @@ add(
     lambda f, d, n: f(d, n.label, score="aps", randomize=True),
 )
 add("int_metrics", "y .pred_lower .pred_upper .level", lambda f, d, n: f(d, n.y), "keyed")
+add(
+    "worst_coverage",
+    "y x .pred_lower .pred_upper .level",
+    lambda f, d, n: f(d, n.y, [n.x]),
+    "resampled",
+)
 add("set_metrics", PROBABILITIES, lambda f, d, n: f(_sets(d, n), n.label), "resampled")
 add("dist_metrics plot_pit", REGRESSION, lambda f, d, n: f(d, tq.int_analytic(_other_fit(n))))
 add("plot_predictions", BOUNDS, lambda f, d, n: f(d, n.y), "keyed")

@@ -170,6 +170,7 @@ from .decisions.steps import add_range as add_range
 from .decisions.steps import add_threshold as add_threshold
 from .intervals.steps import add_intervals as add_intervals
 from .intervals.steps import add_sets as add_sets
+from .intervals.worst import worst_coverage as worst_coverage
 from .plots.tuning import plot_tuning as plot_tuning
 from .workflows.add_step import add_step as add_step
 from .workflows.choose import select_best as select_best

@@ -175,7 +175,7 @@ class Grouping:
             refuse_mixture(table, self.by)
         else:  # the folds themselves say how often a row comes
             weights = replace(weights, copies=None)
-        groups, ratios = group_rows(table, self.by), _ratios(table, self.likelihood_ratio)
+        groups, ratios = group_rows(table, self.by), likelihood_ratios(table, self.likelihood_ratio)
         if ratios is not None:
             missing = {**missing, self.likelihood_ratio: np.isnan(ratios)}
         usable = complete_rows({**missing, **weights.missing}, len(table))
@@ -281,7 +281,10 @@ class ScoreQuantiles:
 
     def serving(self, table: Table, level: float) -> tuple[list[Served], Bools]:
         """The scores that bound these rows at a level, and the rows that none bound."""
-        ratios, side_level = _ratios(table, self.likelihood_ratio), exact(self._side_level(level))
+        ratios, side_level = (
+            likelihood_ratios(table, self.likelihood_ratio),
+            exact(self._side_level(level)),
+        )
         weights, served = new_weights(table, self.sampling_column), []
         unbounded = np.ones(len(table), bool)
 
@@ -370,7 +373,7 @@ def _some(values: Floats | None, rows: Ints | Bools) -> Floats | None:
     return None if values is None else values[rows]
 
 
-def _ratios(table: Table, name: Name | None) -> Floats | None:
+def likelihood_ratios(table: Table, name: Name | None) -> Floats | None:
     if name is None:
         return None
     ratios = table.numbers(table.require(name, "likelihood_ratio"))

@@ -21,6 +21,7 @@ from tidyuq.intervals.base import (
     with_interval,
 )
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
+from tidyuq.intervals.conditional import Conditioning
 from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
 from tidyuq.intervals.scores import (
     ABSOLUTE,
@@ -151,6 +152,7 @@ def int_conformal_split(
     spread: Fit | Name | None = None,
     by: Names | None = None,
     small_groups: SmallGroups = "infinite",
+    conditional: str | None = None,
     likelihood_ratio: Name | None = None,
     weights: Weights | Name | None = None,
     side: Side = "both",
@@ -185,6 +187,11 @@ def int_conformal_split(
     small_groups : {"infinite", "pool"}
         What a group gets that is unseen or too small for the level: infinite bounds, or those of
         all rows together, which carry no guarantee for that group.
+    conditional : str, optional
+        In place of `by`, terms such as ``"~ age + region"``, at most 200. Coverage then holds in
+        each of their levels, and under any reweighting of the rows that is linear in them (Gibbs,
+        Cherian and Candès 2025). Unlike groups, they may overlap and be continuous. A row that is
+        unlike the calibration rows gets infinite bounds.
     likelihood_ratio : str, optional
         For covariate shift, a column of both frames: the density of a row's predictors among new
         rows over their density among calibration rows, up to a constant. The guarantee then holds
@@ -216,6 +223,8 @@ def int_conformal_split(
     """
     table, method = Table.of(cal_data, "cal_data"), score_named(score)
     grouping, side = Grouping(by, small_groups, likelihood_ratio), check_side(side)
+    if conditional is not None:
+        grouping = Conditioning(by, small_groups, likelihood_ratio, conditional)
     rows = CalibrationRows.of(table, fit, truth, estimate, method, spread, weights, seed)
     step = SplitConformal(method, rows.spread, grouping, side).fit(rows.held_out)
     return intervals_within_range(Conformalised(rows.source, step), rows.fit)

@@ -112,6 +112,7 @@ RECORDS = {
     "ConformalScores": "intervals.score_quantiles.ConformalScores",
     "ScoreQuantiles": "intervals.score_quantiles.ScoreQuantiles",
     "SetScore": "intervals.sets.SetScore",
+    "ConditionalQuantiles": "intervals.conditional.ConditionalQuantiles",
     "FittedConformalSets": "intervals.sets.FittedConformalSets",
     "SplitScore": "intervals.scores.SplitScore",
     "ErrorScores": "intervals.scores.ErrorScores",
