@@ -209,3 +209,16 @@ def test_intervals_of_a_sparse_fit_expand_it_only_within_the_limit(monkeypatch, 
     for intervals in (tq.int_analytic(fit), boosted):
         coverage = tq.int_metrics(intervals.augment(rest), "y")["coverage"].item()
         assert coverage == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize("model", [tq.linear_reg(), LinearRegression()], ids=str)
+def test_what_is_constant_within_levels_has_no_effect_of_its_own(both, model):
+    boots = tq.bootstraps(
+        postcodes(200, 12).assign(income=lambda rows: rows.income / 1e5), 20, seed=1
+    )
+    flow = tq.workflow("y ~ x + income + zip", model)
+    dense, sparse = both(
+        lambda: tq.avg_effects(tq.fit_resamples(boots, flow), ["x", "income"])[".upper"]
+    )
+    assert sparse.isna().tolist() == [False, True]
+    np.testing.assert_allclose(sparse, dense)

@@ -13,7 +13,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import ratio
-from tidyuq._frames import AnyFrame, Groups, Name, Names, Table, as_names, group_rows
+from tidyuq._frames import AnyFrame, Groups, Name, Names, Table, as_names, group_rows, is_frame
 from tidyuq.inference.confidence import check_bootstraps, find_bounds
 from tidyuq.inference.options import IntervalOptions
 from tidyuq.inference.regression import METHODS
@@ -194,14 +194,12 @@ class OfEffects(Statistic):
     @cached_property
     def _is_undetermined(self) -> Bools:
         """The keys whose settings leave the span of a linear model's collinear terms."""
-        solver, encoder = self.fits.solver, self.fits.frame.encoder
-        is_lost = np.zeros(len(self._effects), bool)
-        coordinates = None if solver is None else solver.regression.basis.coordinates
-        if solver and coordinates and coordinates.span and not solver.regression.ridge:
+        fit, is_lost = self._whole.fit(0), np.zeros(len(self._effects), bool)
+        coordinates = fit and fit.fitted.design_coordinates
+        if fit and coordinates and not coordinates.estimable.all():
             for at, effect in enumerate(self._effects):
-                low, high = (
-                    np.asarray(encoder.encode(one.table).x) for one in (effect.low, effect.high)
-                )
+                ends = (fit.encoder.encode(one.table).in_place for one in (effect.low, effect.high))
+                low, high = (np.asarray(x, float) if is_frame(x) else x for x in ends)
                 # A fine step would be lost in the tolerance, so each is stretched.
                 stretch = 1 if effect.widths is None else 1 / _FINE_STEP
                 is_lost[at] = not coordinates.determines(low + stretch * (high - low)).all()

@@ -8,8 +8,8 @@ import numpy as np
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Pipeable
-from tidyuq._linear.absorbed import AbsorbedRegression, AbsorbedSolution
-from tidyuq._linear.basis import linear_predictor
+from tidyuq._linear.absorbed import AbsorbedRegression, AbsorbedSolution, LevelCoordinates
+from tidyuq._linear.basis import Coordinates, linear_predictor
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Binomial, Family, Gaussian, Poisson
 from tidyuq._linear.goodness import least_squares_measures, likelihood_measures
 from tidyuq._linear.regression import Regression
@@ -148,6 +148,10 @@ class FittedGlm(FittedModel, Pipeable):
 
     def measures(self) -> dict[str, float]:
         return self.goodness
+
+    @property
+    def design_coordinates(self) -> Coordinates | LevelCoordinates:
+        return self.solution.coordinates
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
         return linear_distributions(self.solution, self.specification.likelihood, of_mean=of_mean)

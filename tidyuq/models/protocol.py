@@ -16,6 +16,8 @@ from tidyuq._core.checks import counted, listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._frames import Name, Table, is_frame
+from tidyuq._linear.absorbed import LevelCoordinates
+from tidyuq._linear.basis import Coordinates
 from tidyuq.formula.design import Design
 from tidyuq.formula.encoding import Encoder, RawColumns, rows_of
 from tidyuq.formula.model_frame import ModelFrame
@@ -185,6 +187,11 @@ class FittedModel(ABC):
     def measures(self) -> dict[str, float]:
         """How well it fits its training rows, as the columns of `glance`."""
         return {}
+
+    @property
+    def design_coordinates(self) -> Coordinates | LevelCoordinates | None:
+        """For an unpenalised linear model of its input, what its training rows determine."""
+        return None
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
         """Its own belief about new outcomes, or about their means; None if it has none."""

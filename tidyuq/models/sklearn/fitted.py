@@ -13,7 +13,8 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.memory import as_dense
 from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._frames import Labels, Table, backend_named, is_frame
-from tidyuq._linear.absorbed import AbsorbedSolution
+from tidyuq._linear.absorbed import AbsorbedSolution, LevelCoordinates
+from tidyuq._linear.basis import Coordinates
 from tidyuq._linear.solutions import Solution
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
@@ -111,6 +112,11 @@ class FittedSklearn(FittedModel):
             scores = self._call("decision_function", own()).astype(float)
             estimates["score"] = self._event_sign * scores
         return estimates
+
+    @property
+    def design_coordinates(self) -> Coordinates | LevelCoordinates | None:
+        exact = self.least_squares
+        return None if exact is None or unwrap(self.model)[0] else exact.coordinates
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
         if self.classes is not None:
