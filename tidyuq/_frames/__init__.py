@@ -18,7 +18,7 @@ from tidyuq._frames.backend import (
 )
 from tidyuq._frames.groups import Groups, group_rows, refuse_mixture, repeated_rows
 from tidyuq._frames.labels import Labels, label_text
-from tidyuq._frames.screening import complete_rows, in_formula, refuse_misread, warn_of_lookalikes
+from tidyuq._frames.screening import complete_rows, in_formula, refuse_misread, screened_labels
 from tidyuq._frames.table import Table, as_names
 
 __all__ = [
@@ -43,5 +43,5 @@ __all__ = [
     "refuse_misread",
     "refuse_mixture",
     "repeated_rows",
-    "warn_of_lookalikes",
+    "screened_labels",
 ]

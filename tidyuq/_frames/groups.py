@@ -13,7 +13,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
 from tidyuq._frames.backend import AnyFrame, Name, Names
 from tidyuq._frames.labels import Labels
-from tidyuq._frames.screening import warn_of_lookalikes
+from tidyuq._frames.screening import screened_labels
 from tidyuq._frames.table import Table, as_names
 
 # Columns that tell apart several predictions for the same rows, which must never be pooled.
@@ -64,11 +64,9 @@ class Groups:
 def group_rows(table: Table, by: Names | None, *, with_result_keys: bool = False) -> Groups:
     """Group by the `by` columns, and on request by whichever result keys the table has."""
     asked = [table.require(name, "by") for name in as_names(by)]
-    for name in asked:
-        warn_of_lookalikes(table, name)
     keys = [name for name in RESULT_KEYS if with_result_keys and name in table]
     names = tuple(dict.fromkeys([*asked, *keys]))
-    columns = [table.labels(name) for name in names]
+    columns = [screened_labels(table, name) for name in names]
     if names:
         codes, examples = combine_codes(list(map(_ranks, names, columns, strict=True)))
     else:

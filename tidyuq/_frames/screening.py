@@ -10,6 +10,7 @@ from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools
 from tidyuq._frames.backend import Name
+from tidyuq._frames.labels import Labels
 from tidyuq._frames.table import Table
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
@@ -98,11 +99,16 @@ def in_formula(name: Name) -> str:
     return str(name) if re.fullmatch(r"[^\W\d][\w.]*", str(name)) else f"`{name}`"
 
 
-def warn_of_lookalikes(table: Table, name: Name) -> None:
-    """Warn if a text column has levels that differ only by case or by Unicode form."""
-    if table.kind(name) != "text":
-        return
-    texts, first = table.labels(name).names, dict[str, str]()
+def screened_labels(table: Table, name: Name) -> Labels:
+    """A column as categories, with a warning if texts differ only by case or by Unicode form."""
+    labels = table.labels(name)
+    if table.kind(name) == "text":
+        _warn_of_lookalikes(name, labels.names)
+    return labels
+
+
+def _warn_of_lookalikes(name: Name, texts: list[str]) -> None:
+    first: dict[str, str] = {}
     whole = "\0".join(texts)
     if (folded := unicodedata.normalize("NFKC", whole).casefold()) == whole:
         return

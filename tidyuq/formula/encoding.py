@@ -14,7 +14,7 @@ from tidyuq._core.arrays import take_rows
 from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames import Backend, Name, Table, warn_of_lookalikes
+from tidyuq._frames import Backend, Name, Table, screened_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +108,9 @@ class Encoder(ABC):
 
     def check_comparisons(self, table: Table) -> None:
         """Raise or warn of text that seems misspelt: among a column's levels, or in a term."""
-        for name in self.columns:
-            warn_of_lookalikes(table, name)
+        for name, kind in zip(self.columns, table.kinds(self.columns), strict=True):
+            if kind == "text":
+                screened_labels(table, name)
 
     @property
     def columns_of_terms(self) -> list[frozenset[Name]]:

@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
-from tidyuq._frames import Name, Table, refuse_misread, warn_of_lookalikes
+from tidyuq._frames import Name, Table, refuse_misread, screened_labels
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
 from tidyuq.formula.training_rows import TrainingRows
 from tidyuq.predictions import (
@@ -130,8 +130,7 @@ def outcome_of(
             "regression model."
         )
     refuse_misread(table, name, allow_codes=mode is not None)
-    warn_of_lookalikes(table, name)
-    labels = table.labels(name)
+    labels = screened_labels(table, name)
     refuse_measurements(name, labels.present(), "outcome", "Use a regression model.")
     names = labels[usable].present_names()
     if len(names) < 2:

@@ -11,14 +11,13 @@ from tidyuq._core.checks import listing, refuse_clashes
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import ratio, weighted_counts
-from tidyuq._frames import Name, Names, Table, as_names, repeated_rows, warn_of_lookalikes
+from tidyuq._frames import Name, Names, Table, as_names, repeated_rows, screened_labels
 from tidyuq.resampling.scheme import CLUSTER, COPY, Scheme
 
 
 def row_classes(table: Table, name: Name) -> Ints:
     """Numbered by first appearance, so that a draw does not depend on the order of the levels."""
-    warn_of_lookalikes(table, name)
-    return first_rows(table.labels(name).codes + 1)
+    return first_rows(screened_labels(table, name).codes + 1)
 
 
 def runs(starts: Ints, sizes: Ints) -> Ints:
