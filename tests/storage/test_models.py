@@ -126,7 +126,8 @@ def test_a_statsmodels_fit_is_saved_without_its_rows(formula, model, path):
     made = tq.workflow(formula, model).fit(DATA)
     loaded = reloaded(made, path)
     assert_same(loaded, made)
-    assert_frame_equal(tq.tidy(loaded), tq.tidy(made), check_exact=True)
+    for summary in (tq.tidy, tq.glance):
+        assert_frame_equal(summary(loaded), summary(made), check_exact=True)
     if model not in (sm.ZeroInflatedPoisson, sm.MNLogit):
         assert_same(*(tq.int_analytic(one, type="conf_int") for one in (loaded, made)))
     with ZipFile(path) as archive:

@@ -158,6 +158,7 @@ class RowFacts:
     coefficients: Coefficients | None
     coordinates: Coordinates | None
     noise: float | None
+    measures: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,7 +188,7 @@ class FittedStatsmodels(FittedModel):
             coefficients = self.coefficients()
         except TidyuqError:  # it has none
             coefficients = None
-        facts = RowFacts(coefficients, self.coordinates, self.noise)
+        facts = RowFacts(coefficients, self.coordinates, self.noise, self.measures())
         return replace(self, model=_without_rows(results), facts=facts)
 
     @property
@@ -238,6 +239,8 @@ class FittedStatsmodels(FittedModel):
         return probabilities
 
     def measures(self) -> dict[str, float]:
+        if self.facts is not None:
+            return self.facts.measures
         found = {}
         for ours, theirs in _MEASURES.items():
             with suppress(AttributeError, NotImplementedError):  # each kind of model has some
