@@ -96,3 +96,20 @@ def test_an_offset_for_several_classes_is_refused(library):
     flow = tq.workflow("size ~ x + offset(shift)", booster(library, "Classifier"))
     with pytest.raises(tq.TidyuqError, match="takes an offset for two classes"):
         flow.fit(DATA.assign(size=DATA["claims"].clip(0, 2)))
+
+
+@every_library
+def test_a_booster_that_was_fitted_elsewhere_is_told_its_offset(frame, library):
+    argument = {"xgboost": "base_margin", "lightgbm": "init_score", "catboost": "baseline"}[library]
+    model = bare(library, trees=100, **POISSON[library])
+    model.fit(DATA[["x"]], DATA["claims"], **{argument: np.log(DATA["years"] / 100)})
+    found = tq.prefit(model, "claims", offset="log(years / 100)").predict(frame(NEW))
+    np.testing.assert_allclose(values(found, ".pred"), np.r_[RATES, 100 * RATES], rtol=0.01)
+
+
+@every_library
+def test_simulated_counts_follow_the_exposure(library):
+    flow = tq.workflow(CLAIMS, booster(library, trees=40, **POISSON[library]))
+    for split in tq.parametric_bootstraps(DATA, flow, times=2, seed=1)["splits"]:
+        totals = tq.analysis(split).groupby(DATA["years"] > 150)[["claims", "years"]].sum()
+        np.testing.assert_allclose(totals["claims"] / totals["years"], RATES.mean(), rtol=0.12)

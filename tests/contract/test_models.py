@@ -24,6 +24,7 @@ from imblearn.pipeline import Pipeline
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import (
@@ -237,6 +238,28 @@ def test_weights(name):
         return
     found = case.workflow().fit(TRAIN, weights="w").augment(NEW)
     assert_predicts_as(found, name, case.fit(weighted=True))
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [HistGradientBoostingClassifier(max_iter=3), *(bare(one, "Classifier") for one in LIBRARIES)],
+    ids=["sklearn", *LIBRARIES],
+)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        FixedThresholdClassifier,
+        partial(CalibratedClassifierCV, cv=2),
+        partial(GridSearchCV, param_grid={}, cv=2),
+    ],
+    ids=["threshold", "calibrated", "search"],
+)
+def test_a_wrapped_model_gets_the_missing_values_that_it_takes(inner, wrap):
+    data = DATA.assign(x1=DATA["x1"].mask(DATA["flag"] + DATA["x2"] > 1))
+    model = wrap(inner).fit(data[PREDICTORS], data["flag"])
+    expected = model.predict_proba(data[PREDICTORS])[:, 1]
+    for fit in (tq.prefit(model, "flag"), tq.workflow("flag ~ x1 + x2", model).fit(data)):
+        np.testing.assert_allclose(fit.augment(data)[".pred_1"], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("message", REFUSED)

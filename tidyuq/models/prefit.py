@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -84,6 +84,16 @@ class _WithOffset(Encoder):
     terms: tuple[str, ...]
     intercept: bool = True
 
+    @classmethod
+    def of(cls, inputs: Encoder, text: str) -> Self:
+        if not isinstance(text, str) or learns(factor := offset_factor(text)):
+            raise TidyuqError(
+                f"`offset` must be text that computes it from each row alone, such as "
+                f'"log(years)", not {show(text)}.'
+            )
+        columns = tuple(dict.fromkeys(inputs.columns + columns_of([factor])))
+        return cls(inputs, factor, columns, inputs.terms)
+
     @property
     def has_offset(self) -> bool:
         return True
@@ -116,12 +126,15 @@ def adapt_fitted(
         fitted = replace(fitted, model=_copy_of_results(model, encoder))
         encoder = _with_own_offset(model.model, encoder, offset)
         return replace(fitted, has_offset=encoder.has_offset), predicted, encoder, False
-    if offset is not None:
-        raise TidyuqError(
-            f"`offset` is for statsmodels results, not for {type(model).__name__}. To fit a model "
-            "with one, give `tq.workflow` a formula with `offset()`."
-        )
     encoder = _sklearn_inputs(model, outcome, predictors)
+    if offset is not None:
+        if not isinstance(fitted, FittedBooster):
+            raise TidyuqError(
+                f"`offset` is for statsmodels results and boosters, not for "
+                f"{type(model).__name__}. To fit a model with one, give `tq.workflow` a formula "
+                "with `offset()`."
+            )
+        fitted, encoder = replace(fitted, has_offset=True), _WithOffset.of(encoder, offset)
     model = copy.deepcopy(model)  # so that refitting the original does not change this
     fitted = replace(fitted, model=model, terms=encoder.terms or fitted.terms)
     return fitted, predicted, encoder, bool(direct_boosters(model)) or accepts_missing(model)
@@ -211,7 +224,9 @@ def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | No
 def _with_own_offset(model: Any, inputs: Encoder, text: str | None) -> Encoder:
     """statsmodels keeps an offset's values, and not how to compute it for new rows."""
     # It keeps an exposure as its log.
-    own = [one for name in ("offset", "exposure") if np.any(one := getattr(model, name, None))]
+    own = [
+        np.asarray(one) for name in ("offset", "exposure") if np.any(one := getattr(model, name, 0))
+    ]
     if text is None:
         if own:
             raise TidyuqError(
@@ -219,15 +234,16 @@ def _with_own_offset(model: Any, inputs: Encoder, text: str | None) -> Encoder:
                 'compute it, as in `offset="log(years)"` for an exposure of "years".'
             )
         return inputs
-    if not isinstance(text, str) or learns(factor := offset_factor(text)):
-        raise TidyuqError(
-            f'`offset` must be text that computes it from each row alone, such as "log(years)", '
-            f"not {show(text)}."
-        )
+    encoder = _WithOffset.of(inputs, text)
     if not own:
         raise TidyuqError("The model was fitted with no offset or exposure. Leave `offset` out.")
-    columns, data = columns_of([factor]), getattr(model.data, "frame", None)
-    if is_frame(data) and len(data) == len(own[0]) and set(columns) <= set(data.columns):
+    factor = encoder.offset
+    data: Any = getattr(model.data, "frame", None)
+    if (
+        is_frame(data)
+        and len(data) == len(own[0])
+        and set(columns_of([factor])) <= set(data.columns)
+    ):
         given, right = evaluate(factor, Table.of(data), {})[:, 0], np.sum(own, axis=0)
         if (is_wrong := ~np.isclose(given, right, rtol=1e-5, atol=1e-5)).any():
             row = is_wrong.argmax()
@@ -235,7 +251,7 @@ def _with_own_offset(model: Any, inputs: Encoder, text: str | None) -> Encoder:
                 f"`offset={show(text)}` gives {given[row]:g} in row {row} of the model's data, "
                 f"where its own offset is {right[row]:g}. For an exposure, give its log."
             )
-    return _WithOffset(inputs, factor, tuple(dict.fromkeys(inputs.columns + columns)), inputs.terms)
+    return encoder
 
 
 def _design_names(model: Any) -> list[Name]:

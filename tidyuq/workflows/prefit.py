@@ -40,8 +40,9 @@ def prefit(
         For a classifier that was fitted on the codes 0, 1 and so on, as XGBoost's are: the
         outcome's values that they stand for, in that order.
     offset : str, optional
-        For statsmodels results with an offset or exposure: how to compute it, as a formula's term
-        on the scale of the link. An exposure of ``years`` is ``"log(years)"``.
+        For statsmodels results with an offset or exposure, or a booster that was given a base
+        margin, initial score or baseline: how to compute it, as a formula's term on the scale of
+        the link. An exposure of ``years`` is ``"log(years)"``.
 
     Returns
     -------
