@@ -210,7 +210,7 @@ class FittedSklearn(FittedModel):
     def _recode(self, values: Array) -> Ints:
         assert self.classes is not None
         if self.codes is not None:
-            return self.codes[(values[:, None] == self.model.classes_).argmax(axis=1)]
+            return np.asarray(self.codes[(values[:, None] == self.model.classes_).argmax(axis=1)])
         levels, positions = np.unique(values, return_inverse=True)
         codes = Labels(positions, tuple(levels.tolist())).recode(self.classes.names)
         if (codes < 0).any():
