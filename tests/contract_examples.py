@@ -469,7 +469,7 @@ TRAITS = {
     # A gap outside the outcome costs no row: the model takes it, or the result shows it.
     "takes_gaps": """tune_grid show_best select_best selection_bias plot_tuning last_fit
         ensemble fit_resamples fit_resamples:classes int_metrics plot_predictions
-        cal_estimate_none compare_metrics""",
+        cal_estimate_none worst_coverage compare_metrics""",
     # It reads the rows in two separate calls.
     "reads_twice": "select_best compare_metrics set_metrics plot_coverage",
     # Nothing in this call is random.

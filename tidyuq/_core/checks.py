@@ -42,7 +42,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
     by_spelling = {str(candidate).lower(): candidate for candidate in known}
     wanted = str(name).lower()
     # A slip of the fingers, or a name cut short. "Income" is not meant by "Time".
-    nearest = difflib.get_close_matches(wanted, by_spelling, n=1, cutoff=0.7) or [
+    nearest = difflib.get_close_matches(wanted, by_spelling, n=1, cutoff=0.65) or [
         one for one in by_spelling if len(wanted) > 2 and wanted in one
     ]
     if nearest:

@@ -20,6 +20,7 @@ from tidyuq._frames import (
     as_names,
     complete_rows,
     group_rows,
+    refuse_misread,
 )
 from tidyuq.intervals.metrics import Tally, interval_rows, past_warm_up, set_rows
 from tidyuq.intervals.row_weights import RowWeights
@@ -57,6 +58,7 @@ class _Binned:
     def of(cls, table: Table, name: Name) -> Self:
         kind = table.kind(name)
         if kind not in ("number", "time"):
+            refuse_misread(table, name, allow_codes=True)
             levels = table.labels(name)
             codes = np.where(levels.codes < 0, len(levels.names), levels.codes)
             return cls(name, codes, list(map(show, levels.names)), False)
