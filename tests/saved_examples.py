@@ -231,6 +231,7 @@ add(
 add("prior", partial(tq.cal_estimate_prior, truth="y", prevalence=0.2), TWO)
 add("risk", partial(tq.risk_control, truth="y", metric=tq.sens, at_least=0.5), TWO)
 add("cv-by", lambda d: tq.int_conformal_cv(_folds(d), score="signed", by="g"))
+add("conditional", partial(tq.int_conformal_split, truth="y", conditional="~ site + w"), NUMBERS)
 add(
     "cv-quantile",
     lambda d: tq.int_conformal_cv(
