@@ -38,6 +38,11 @@ def fitting(n: int, times: int = 1000):
     return lambda: tq.int_pctl(tq.fit_resamples(tq.bootstraps(data, times), LINE))
 
 
+def scoring(n: int):
+    data, line = rows(n)[["x0", "y"]], tq.workflow("y ~ x0", tq.linear_reg())
+    return lambda: tq.collect_metrics(tq.fit_resamples(tq.bootstraps(data, 1000), line))
+
+
 def postcodes(n: int, n_levels: int = 5000) -> pd.DataFrame:
     random = np.random.default_rng(0)
     codes, (x, effects, noise) = random.integers(n_levels, size=n), random.normal(size=(3, n))
@@ -82,6 +87,7 @@ CHECKS = [
     ("Holding 10,000 bootstraps of one column", holding, 1_000_000),
     ("1,000 bootstraps of least squares, by rows", fitting, 200_000),
     ("The same on 3,000 rows, by resamples", partial(fitting, 3000), 20_000),
+    ("`collect_metrics` after 1,000 bootstraps of `y ~ x`", scoring, 1_000_000),
     ("`y ~ x + zip` with 5,000 levels, by `linear_reg`", with_levels, 200_000),
     ("The same by `Ridge`", partial(with_levels, model=Ridge()), 200_000),
     (

@@ -21,7 +21,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import tidyuq as tq
 from studies import real_metrics
 from studies.prediction_intervals import seed_from
-from studies.real_predictions import COLUMNS, FORMULA, table
+from studies.real_predictions import COLUMNS, FORMULA
 
 MOST_ROWS = 20_000
 _TREES = {"n_estimators": 20, "n_jobs": 1, "verbose": -1}
@@ -45,10 +45,8 @@ OF_CLASSES = tq.metric_set(tq.accuracy, tq.brier_class, tq.roc_auc)
 
 @cache
 def rows_of(name: str, outcome: str) -> pd.DataFrame:
-    rows = table(name)[["y", "x1", "x2"]]
-    if name in real_metrics.CLUSTERED:
-        columns = population(name, *COLUMNS[name], real_metrics.COLUMNS[name][2])
-        rows = columns.set_axis(["y", "x1", "x2", "class", "group"], axis=1).drop(columns="class")
+    rows = population(name, *COLUMNS[name], *real_metrics.COLUMNS[name][2:])
+    rows = rows.set_axis(["y", "x1", "x2", "class", "group"][: rows.shape[1]], axis=1)
     rows = rows.sample(min(len(rows), MOST_ROWS), random_state=0, ignore_index=True)
     if share := EVENTS[outcome]:
         rows["y"] = (rows["y"] > rows["y"].quantile(share)) * 1

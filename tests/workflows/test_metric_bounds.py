@@ -20,7 +20,7 @@ def bounds(result, conf_level=0.95, **options):
 
 def on_log_scale(losses, result, level=0.95):
     """Cross-validation stretches the standard error, and one test set does not."""
-    stretch = 1.1 if len(result) > 1 else 1
+    stretch = 1.15 if len(result) > 1 else 1
     margin = stretch * stats.t.ppf((1 + level) / 2, len(losses) - 1) * stats.sem(losses)
     return losses.mean() * np.exp(np.array([-margin, margin]) / losses.mean())
 
@@ -73,7 +73,7 @@ def test_each_group_of_by_has_its_own_interval():
 def test_accuracy_has_wilsons_interval(frame):
     fits = tq.fit_resamples(tq.vfold_cv(frame(DATA), seed=1), LOGISTIC, metrics=tq.accuracy)
     right = round(300 * values(tq.collect_metrics(fits), "mean").item())
-    widened = 2 * stats.norm.cdf(1.1 * stats.norm.ppf(0.975)) - 1
+    widened = 2 * stats.norm.cdf(1.15 * stats.norm.ppf(0.975)) - 1
     expected = stats.binomtest(right, 300).proportion_ci(widened, "wilson")
     np.testing.assert_allclose(bounds(fits)[0], expected)
 

@@ -331,8 +331,8 @@ def check_parameters(owner: str, names: Iterable[str], known: Sequence[str]) -> 
         if name in known:
             continue
         # In a pipeline, the name of a step comes first.
-        ends = {one.rpartition("__")[2]: one for one in known}
-        nearest = get_close_matches(name, ends, n=1, cutoff=0.8)
+        ends = {end: one for one in known for end in (one.rpartition("__")[2], one)}
+        nearest = get_close_matches(name, ends, n=1)
         remedy = suggest(ends[nearest[0]] if nearest else name, known)
         raise TidyuqError(
             f"{owner} has no parameter {show(name)}. "

@@ -141,7 +141,7 @@ def show_best(result: Resamples, metric: object = None, n: int = 5) -> AnyFrame:
     >>> tuned = tq.tune_grid(folds, tree, {"max_depth": [1, 2, 4]})
     >>> tq.show_best(tuned, "rmse", n=2)[[".config", "max_depth", "mean"]].round()
       .config  max_depth  mean
-    0  Model3          4  10.0
+    0  Model3          4   9.0
     1  Model2          2  12.0
     """
     n, scores = check_count(n, "n"), comparable(result, metric)
@@ -198,7 +198,8 @@ def selection_bias(
     The best of many scores is too good, since the winner was also lucky. This bootstraps the
     held-out predictions, chooses a winner on the rows drawn, and scores it on the others
     (Tsamardinos, Greasidou and Borboudakis 2018). Nothing is refitted. Groups are drawn whole,
-    a series in runs, and a row with all of its predictions.
+    a series in runs, and a row with all of its predictions. Where the candidates are a search
+    among predictors, about a third of the luck can remain.
 
     Parameters
     ----------

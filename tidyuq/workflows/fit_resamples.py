@@ -120,7 +120,7 @@ def tune_grid(
     >>> tq.collect_metrics(tuned)[[".config", "max_depth", "mean"]].round()
       .config  max_depth  mean
     0  Model1          2  12.0
-    1  Model2          4  10.0
+    1  Model2          4   9.0
     """
     check_resamples(resamples)
     candidates = configurations(workflow, {} if grid is None else grid)

@@ -114,7 +114,9 @@ def _settings_of_each(named: Mapping[str, Workflow], grid: Grid) -> dict[str, li
     # One grid for several workflows: each takes the parameters that it has.
     known = {name: one._model.parameter_names for name, one in named.items()}
     asked = dict.fromkeys(name for one in settings for name in one)
-    check_parameters("Each workflow", asked, [one for own in known.values() for one in own])
+    check_parameters(
+        "This dict of workflows", asked, [one for own in known.values() for one in own]
+    )
     return {name: _limited_to(own, settings) for name, own in known.items()}
 
 

@@ -29,7 +29,7 @@ from tidyuq.workflows.results import Results
 MOST_JACKKNIFE_GROUPS = 100
 # The jackknife takes the fits as given, and overlooks that a held-out row also trains the others.
 # The factor comes from simulation, in benchmarks/studies/real_scores.py.
-_STRETCH = 1.1
+_STRETCH = 1.15
 
 
 @dataclass(frozen=True, eq=False)
