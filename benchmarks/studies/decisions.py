@@ -155,8 +155,8 @@ def multinomial_table(splits: int = 10) -> str:
     ]
     lines = [
         f"Brier score / log loss over that with no calibration, as means over {splits} splits:\n"
-        "700 rows to train, 300 to calibrate and up to 2,000 to test. The penalties were chosen on\n"
-        "the first four tables.\n",
+        "700 rows to train, 300 to calibrate and up to 2,000 to test. The penalties were\n"
+        "chosen on the first four tables.\n",
         table_head("Table", "Model", "temperature", "multinomial, `penalty=0`", "multinomial"),
     ]
     ratios = {}

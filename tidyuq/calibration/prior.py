@@ -12,7 +12,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_proportion, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
 from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import derivatives, log_likelihood, maximum_of, softmax
@@ -58,7 +58,7 @@ class LabelledRows:
 
     @cached_property
     def counts(self) -> Floats:
-        return self.members @ self.weights
+        return np.asarray(self.members @ self.weights)
 
     def log_factors(self, prevalence: Floats) -> Floats:
         """Those that make the mean probabilities `prevalence`, if the classes have those shares.
@@ -230,7 +230,7 @@ def _given_shares(prevalence: object, classes: Classes) -> Floats:
     return np.asarray(shares / shares.sum())
 
 
-def _known_rows(chances: Floats) -> Floats:
+def _known_rows(chances: Floats) -> Ints:
     known = ~np.isnan(chances).any(axis=1)
     if not known.any():
         raise TidyuqError("`new_data` has only missing probabilities. Predict its rows first.")

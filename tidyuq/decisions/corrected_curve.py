@@ -97,7 +97,8 @@ def _curves(
 ) -> dict[str, Floats]:
     given, occurred, (counts,) = original.estimates["prob"], original.truth == code, size.counts()
     limits, grid = curve_grid(Forecasts(given[:, code], occurred, size, given))
-    at, edges = logit(grid, limits), np.linspace(*logit(np.array([0, 1.0]), limits), _CELLS)
+    low, high = logit(np.array([0, 1.0]), limits).tolist()
+    at, edges = logit(grid, limits), np.linspace(low, high, _CELLS)
     # On the fits' resamples and on the original rows: each cell's weight, logits and events.
     sums = np.zeros((2, 3, _CELLS + 1))
     for own, copies in predictions_by_fit(fits, original, ["prob"]):

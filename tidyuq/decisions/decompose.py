@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.arrays import first_rows
 from tidyuq._core.checks import check_count, listing
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.seeds import Purpose, generator, resolve_seed
 from tidyuq._frames import AnyFrame, Frame, Name, Names, repeated_rows
 from tidyuq.decisions.forecasts import GroupedPredictions, joined_columns
@@ -118,7 +118,7 @@ def _parts(rows: Predictions, metrics: tuple[Metric, ...]) -> dict[str, Floats]:
 
 def _independent(
     rows: Predictions, part: Predictions, size: SampleSize
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Bools, Floats]:
     """One prediction of each row: its probability, outcome and terms of the sample size."""
     given, occurred, terms = rows.estimates["prob"][:, 0], rows.is_event, size.terms
     if (codes := repeated_rows(part.own_table)) is None:
@@ -127,7 +127,7 @@ def _independent(
     return given[first], occurred[first], (terms * np.bincount(codes)[codes])[:, first]
 
 
-def _p_value(given: Floats, occurred: Floats, terms: Floats, times: int, seed: int) -> float:
+def _p_value(given: Floats, occurred: Bools, terms: Floats, times: int, seed: int) -> float:
     """The share of simulated outcomes, and of the real ones, that are at least as miscalibrated."""
     from scipy.optimize import isotonic_regression
 

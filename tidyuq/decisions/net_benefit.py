@@ -24,7 +24,7 @@ def benefit(true_positives: Floats, false_positives: Floats, thresholds: Floats)
 def _scorer(threshold: float, rows: Predictions) -> Scorer:
     cut = np.array([threshold])
     acts = event_probabilities(rows) >= cut - slack(cut, rows.estimates["prob"])
-    gains = benefit(acts & rows.is_event, acts & ~rows.is_event, cut)
+    gains = benefit(1.0 * (acts & rows.is_event), 1.0 * (acts & ~rows.is_event), cut)
     return Means(len(rows), lambda part: [gains[part]])
 
 
