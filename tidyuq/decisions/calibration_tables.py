@@ -83,7 +83,7 @@ def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
     conf_level = check_proportion(conf_level, "conf_level")
 
     def summarise(rows: Forecasts) -> dict[str, Floats]:
-        inner = np.arange(1, count) / count
+        inner: Floats = np.arange(1, count) / count
         if binning == "auto":
             inner = rows.axis.probabilities(inner)
         elif binning == "count":

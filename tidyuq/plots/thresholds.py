@@ -123,7 +123,7 @@ def _least_cost(costs: AnyFrame, axis: ProbabilityAxis) -> list[Any]:
     pairs = zip(least[".estimate"], least[".threshold"], strict=True)
     texts = [f"least: {cost:.3g} at {threshold:.3g}" for cost, threshold in pairs]
     ends = axis.places(costs[".threshold"].agg(["min", "max"]).to_numpy())
-    middle, top = axis.probabilities(ends.mean()), costs[".estimate"].max()
+    middle, top = float(axis.probabilities(np.asarray(ends.mean()))), costs[".estimate"].max()
     label = least.assign(**{".text": texts, ".threshold": middle, ".estimate": top})
     look = {"colour": INK, "size": 8.5, "va": "top", "label_size": 0, "show_legend": False}
     return [
