@@ -40,6 +40,12 @@ def test_an_exact_test_is_scipys(frame, alternative):
         tq.permutations(frame(rows), "arm"), tq.stat_mean, alternative=alternative, **MEANS
     )
     expected = stats.permutation_test(samples(rows), welch, alternative=alternative)
+    if alternative == "two-sided":
+        size = stats.permutation_test(
+            samples(rows), lambda *two: abs(welch(*two)), alternative="greater"
+        )
+        assert size.pvalue != pytest.approx(expected.pvalue)
+        expected = size
     assert values(found, "p.value") == pytest.approx(expected.pvalue)
     assert values(found, ".n") == math.comb(11, 4)
 
@@ -77,18 +83,18 @@ def test_a_p_value_is_never_0_and_is_the_same_for_a_ratio():
     shuffles = tq.permutations(arms((50, 50), shift=30), "arm", 99, seed=1)
     for contrast in ("difference", "ratio"):
         assert (
-            tq.p_value(shuffles, tq.stat_mean, contrast=contrast, **MEANS)["p.value"].item() == 0.02
+            tq.p_value(shuffles, tq.stat_mean, contrast=contrast, **MEANS)["p.value"].item() == 0.01
         )
 
 
 def test_the_size_holds_where_the_small_group_has_the_larger_variance():
-    # Each column is a trial. Without studentising, about 25% of them would reject.
-    arm = np.repeat([0, 1], [80, 20])
-    noise = np.random.default_rng(1).normal(size=(100, 600)) * (1 + 2 * arm[:, None])
+    # Each column is a trial. Plain differences would reject in 25%, and a doubled tail in 10%.
+    arm = np.repeat([0, 1], [40, 10])
+    noise = np.random.default_rng(1).normal(size=(50, 1000)) * (1 + 2 * arm[:, None])
     rows = pd.DataFrame(noise).assign(arm=arm)
     shuffles = tq.permutations(rows, "arm", 399, seed=1)
-    found = tq.p_value(shuffles, tq.stat_mean, column=list(range(600)), by="arm", reference=0)
-    assert 0.025 < (found["p.value"] <= 0.05).mean() < 0.08
+    found = tq.p_value(shuffles, tq.stat_mean, column=list(range(1000)), by="arm", reference=0)
+    assert 0.03 < (found["p.value"] <= 0.05).mean() < 0.075
 
 
 def test_max_t_steps_down(frame):

@@ -1,5 +1,6 @@
 """Weighted ratios and quantiles of some rows, for a block of resamples, with standard errors."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,6 @@ import numpy as np
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import ratio, sums_by_code, weighted_counts
 
-# A rank is sought among the totals of runs of this many rows, and then within one run. That is
-# several times quicker than a running total of all the rows.
-_RUN = 128
 _ROUNDING = 1e-7
 
 
@@ -107,8 +105,13 @@ class Quantile(Estimator):
         return np.asarray(above * slopes)
 
     def _quantiles(self, copies: Floats, probabilities: Floats) -> Floats:
+        """A rank is sought among the totals of runs of rows, and then within one run.
+
+        That is several times quicker than a running total of all the rows.
+        """
+        length = math.isqrt(len(self.rows))
         weights = copies if self._are_equal else copies * self.sizes
-        starts = np.arange(0, len(self.rows), _RUN)
+        starts = np.arange(0, len(self.rows), length)
         runs = np.add.reduceat(weights, starts, axis=1)
         totals = runs.cumsum(axis=1)
         counts = totals[:, -1:] if self._are_equal else copies.sum(axis=1, keepdims=True)
@@ -119,7 +122,7 @@ class Quantile(Estimator):
 
         each = np.arange(len(copies))[:, None]
         run = (totals[:, None, :-1] <= targets[..., None]).sum(axis=2)
-        places = np.minimum(starts[run][..., None] + np.arange(_RUN), len(self.rows) - 1)
+        places = np.minimum(starts[run][..., None] + np.arange(length), len(self.rows) - 1)
         left = targets - (totals[each, run] - runs[each, run])
         within = (weights[each[..., None], places].cumsum(axis=2) <= left[..., None]).sum(axis=2)
         values = self.ascending.take(starts[run] + within, mode="clip")

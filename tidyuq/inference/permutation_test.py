@@ -49,7 +49,8 @@ def p_value(
         As in `int_pctl`. After `fit_resamples`, the terms are those that the permuted columns
         enter or, if the outcome is permuted, all but the intercept.
     alternative : {"two-sided", "less", "greater"}
-        Two-sided doubles the smaller tail.
+        Two-sided uses the absolute value of t for a statistic with standard errors. For any
+        other, whose centre may not be known, it doubles the smaller tail.
     adjust : {"max-t"}, optional
         Holds the chance of any false finding among all the terms, by Westfall and Young's
         step-down method. Two-sided, it uses the absolute value of t.
@@ -80,11 +81,14 @@ def p_value(
     # A list of all the arrangements has the data's own among them.
     t = pivots.t[isinstance(splits.scheme, Arrangements) :]
     signs = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}[alternative]
-    if adjust is None:
+    if adjust is None and not pivots.is_studentised:
         tails = [_share_beyond(sign * t, sign * observed) for sign in signs]
         p = np.minimum(len(signs) * np.min(tails, axis=0), 1)
     else:
-        p = _step_down(*(np.max([sign * one for sign in signs], axis=0) for one in (t, observed)))
+        # A small group that varies more skews the shuffles' t against its own. A doubled tail then
+        # rejects up to twice too often, while in |t| the two tails' errors cancel.
+        t, observed = (np.max([sign * one for sign in signs], axis=0) for one in (t, observed))
+        p = _share_beyond(t, observed) if adjust is None else _step_down(t, observed)
     _report(pivots, counts, len(splits))
     results = {
         ".estimate": pivots.original.estimates[0],

@@ -117,6 +117,8 @@ class Pivots:
 
     original: Values
     t: Floats
+    is_studentised: bool
+    """Whether the statistic has standard errors of its own."""
 
     @classmethod
     def of(cls, original: Values, shuffled: Values, null: float | None = None) -> Self:
@@ -131,12 +133,14 @@ class Pivots:
         means = mean_of_defined(finite, axis=0)
         centres = np.nan_to_num(means) if null is None else null
         errors = np.sqrt(np.nan_to_num(mean_of_defined(np.square(finite - means), axis=0)))
+        is_studentised = False
         if original.std_errors is not None and shuffled.std_errors is not None:
-            own = np.vstack([original.std_errors, shuffled.std_errors])
+            is_studentised, own = True, np.vstack([original.std_errors, shuffled.std_errors])
             # A group of one row has no standard error.
             errors = np.where((np.isnan(own) & ~np.isnan(values)).any(axis=0), errors, own)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return cls(original, np.where(ties(values, centres), 0, (values - centres) / errors))
+            t = np.where(ties(values, centres), 0, (values - centres) / errors)
+        return cls(original, t, is_studentised)
 
 
 class Statistic(ABC):

@@ -114,8 +114,7 @@ def plot_intervals(
     if has_own_axes and len(named) > 1:
         # Readers compare the groups of one term, which have one unit.
         panels = Panels(canvas.panel_titles(named))
-        varying = canvas.varying(in_panels)
-        lines = canvas.titles([one for one in in_panels if one in varying or one == ".contrast"])
+        lines = canvas.titles(_telling(canvas, in_panels))
     elif has_own_axes:
         panels = Panels(canvas.panel_titles([term, *canvas.varying(in_panels)]))
         lines = Labels.constant("", len(table))
@@ -194,12 +193,20 @@ def plot_replicates(
 
 def _keys(table: Table, term: str) -> list[Name]:
     """The columns that tell rows apart: dot-named ones, and those before the first figure."""
-    leading = table.names[: min(table.names.index(name) for name in _FIGURES)]
+    figures = [name for name in (*_FIGURES, "estimate") if name in table]
+    leading = table.names[: min(map(table.names.index, figures))]
     return [
         name
         for name in table.names
         if name not in (term, ".n", *_FIGURES) and (name in leading or str(name).startswith("."))
     ]
+
+
+def _telling(canvas: Canvas, names: list[Name]) -> list[Name]:
+    """Any contrast, and those of the other columns that say more than it does."""
+    contrast = [name for name in names if name == ".contrast"]
+    count = len(canvas.titles(contrast).levels)
+    return [one for one in names if len(canvas.titles([*contrast, one]).levels) > count] + contrast
 
 
 def _needs_own_axes(values: Floats, panels: Panels, lines: Labels) -> bool:

@@ -234,7 +234,7 @@ def _describe(row: dict[Name, str | None]) -> list[str]:
 def _phrase(name: Name, text: str | None) -> str:
     if name == ".level" and text and text.removeprefix("0.").isdigit():
         return f"{percent(float(text))} level"
-    if name in (".config", ".type", ".method", ".metric", "term"):
+    if name in (".config", ".type", ".method", ".metric", ".summary", ".contrast", "term"):
         return _or_missing(text)
     label = "class" if name == ".event" else str(name).removeprefix(".")
     return f"{label}: {_or_missing(text)}"
