@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from contract_data import warnings_of
 from scipy import stats
 from support import linear_columns, values
 
 import tidyuq as tq
 
 BOUNDS = [".lower", ".estimate", ".upper"]
+LINE = tq.workflow("y ~ x1", tq.linear_reg())
 METHODS = pytest.mark.parametrize("intervals", [tq.int_pctl, tq.int_t, tq.int_bca])
 
 
@@ -96,6 +98,9 @@ def test_a_rare_treatment_is_drawn_within_and_not_merged():
     [
         (lambda rows: tq.bootstraps(rows, apparent=True), "original data is used"),
         (lambda rows: tq.group_bootstraps(rows, "g", apparent=True), "original data is used"),
+        (lambda rows: tq.vfold_cv(rows, pool=0.1), "rare strata"),
+        (lambda rows: tq.tidy(LINE.fit(rows), alpha=0.1), "conf_level=0.95"),
+        (lambda rows: tq.int_analytic(LINE.fit(rows)).predict(rows, alpha=0.1), "`level=0.95"),
         (lambda rows: tq.permutations(rows, "g", reps=10), "times="),
         (lambda rows: tq.reg_intervals(rows, "y ~ x1", alpha=0.1), "level=0.95"),
         (lambda rows: tq.int_pctl(tq.bootstraps(rows), lambda one: 1, alpha=0.1), "level=0.95"),
@@ -105,6 +110,19 @@ def test_a_rare_treatment_is_drawn_within_and_not_merged():
 def test_habits_from_r_get_our_spelling(call, ours):
     with pytest.raises(tq.TidyuqError, match=f"no argument.*{ours}"):
         call(pd.DataFrame(linear_columns()))
+
+
+def test_a_treatment_of_one_cluster_has_infinite_bounds():
+    rows = pd.DataFrame(linear_columns()).assign(site=np.arange(60) // 4, treated=np.arange(60) < 4)
+    boots = tq.group_bootstraps(rows, "site", 100, seed=1)
+    fits = tq.fit_resamples(boots, tq.workflow("y ~ treated", tq.linear_reg()))
+    for call in (
+        lambda: tq.avg_effects(fits),
+        lambda: tq.int_pctl(boots, tq.stat_mean, column="y", by="treated", reference=False),
+    ):
+        found, said = warnings_of(call)
+        assert found[".upper"].item() == np.inf
+        assert "A treatment must be given to more" in said[-1]
 
 
 def test_a_functions_own_alpha_reaches_it(boots):

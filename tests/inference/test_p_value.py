@@ -79,6 +79,20 @@ def test_random_shuffles_count_the_data_as_one_of_them(permute):
     assert found["p.value"].item() == pytest.approx((t >= t.iloc[0]).mean())
 
 
+def test_each_site_gets_the_test_that_it_would_get_alone(frame):
+    sites = [arms((3, 2), seed=at).assign(site=at) for at in range(2)]
+    shuffles = tq.permutations(frame(pd.concat(sites)), "arm", strata="site")
+    found = tq.p_value(shuffles, tq.stat_mean, **MEANS | {"by": ["site", "arm"]})
+    alone = [tq.p_value(tq.permutations(one, "arm"), tq.stat_mean, **MEANS) for one in sites]
+    np.testing.assert_allclose(values(found, "p.value"), pd.concat(alone)["p.value"])
+
+
+def test_groups_with_no_spread_of_their_own_tie_with_the_data():
+    rows = pd.DataFrame({"arm": [0] * 5 + [1] * 3, "y": [0.1] * 5 + [0.7] * 3})
+    found = tq.p_value(tq.permutations(rows, "arm"), tq.stat_mean, **MEANS)
+    assert found["p.value"].item() == pytest.approx(1 / 56)
+
+
 def test_a_p_value_is_never_0_and_is_the_same_for_a_ratio():
     shuffles = tq.permutations(arms((50, 50), shift=30), "arm", 99, seed=1)
     for contrast in ("difference", "ratio"):

@@ -6,7 +6,7 @@ from functools import wraps
 
 from tidyuq._core.errors import TidyuqError
 
-_LEVEL = "Give the confidence as `level=`, such as `level=0.95` for an alpha of 0.05."
+_LEVEL = "Give the confidence as `{0}=`, such as `{0}=0.95` for an alpha of 0.05."
 _REMEDIES = {
     "alpha": _LEVEL,
     "conf_level": _LEVEL,
@@ -25,20 +25,21 @@ _REMEDIES = {
 }
 
 
-def refuse_habits(unknown: Iterable[str]) -> None:
+def refuse_habits(unknown: Iterable[str], level: str = "level") -> None:
     """Raise if one of these arguments, which nothing takes, has another spelling here."""
     for name in unknown:
         if remedy := _REMEDIES.get(name.replace(".", "_")):
-            raise TidyuqError(f"There is no argument `{name}`. {remedy}")
+            raise TidyuqError(f"There is no argument `{name}`. {remedy.format(level)}")
 
 
 def explains_habits[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """The function, with our spelling in its error for an argument such as `alpha=`."""
     known = inspect.signature(function).parameters
+    level = "conf_level" if "conf_level" in known else "level"
 
     @wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
-        refuse_habits(name for name in kwargs if name not in known)
+        refuse_habits((name for name in kwargs if name not in known), level)
         return function(*args, **kwargs)
 
     return checked

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 
-from tidyuq._core.arrays import blocks
+from tidyuq._core.arrays import BLOCK_CELLS, blocks
 from tidyuq._core.attempts import quietly
 from tidyuq._core.checks import Levels, Side, check_choice, listing, refuse_clashes, show, suggest
 from tidyuq._core.errors import TidyuqError
@@ -18,7 +19,7 @@ from tidyuq.inference.confidence import check_bootstraps, find_bounds
 from tidyuq.inference.options import IntervalOptions
 from tidyuq.inference.regression import METHODS
 from tidyuq.inference.summaries import SIGNS, Contrast, contrasted
-from tidyuq.inference.values import Key, Statistic, Values, group_keys
+from tidyuq.inference.values import Key, Statistic, Values, group_keys, is_one_unit
 from tidyuq.predictions import Classes, Weights
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples
@@ -32,6 +33,8 @@ _WIDE_STEP = 0.25
 _MOST_LEVELS = 100
 # Predictions that are made at once, which are reread while they are in the cache.
 _CELLS = 2**18
+# Each block encodes the rows afresh, so a long table's has this many models if memory allows.
+_MODELS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,20 @@ class OfEffects(Statistic):
     def on(self, splits: Splits, *, with_std_errors: bool = False) -> Values:
         return self._values(self.fits.refit(splits))
 
+    def unbounded(self, original: Values) -> list[Key]:
+        """The contrasts with a level that only one row or cluster has."""
+
+        def is_lone(setting: _Setting) -> bool:
+            marks = setting.is_observed
+            return marks is not None and is_one_unit(self.fits.splits, self._rows[marks > 0])
+
+        lone = [is_lone(one.low) or is_lone(one.high) for one in self._effects]
+        return list(compress(self._keys, np.repeat(lone, len(self._keys) // len(lone))))
+
     def _values(self, fits: Fits) -> Values:
         values, made = np.full((len(fits), len(self._keys)), np.nan), np.flatnonzero(~fits.failed)
-        for block in blocks(len(made), len(self._rows) * len(self._classes), _CELLS):
+        width = len(self._rows) * len(self._classes)
+        for block in blocks(len(made), width, min(max(_CELLS, _MODELS * width), BLOCK_CELLS)):
             some = fits.take(made[block])
             weights = some.splits.scheme.weights(some.splits.numbers, self._rows)
             values[made[block]] = self._averages(some.models(), weights)
@@ -172,7 +186,7 @@ class OfEffects(Statistic):
         # A whole number of the least gaps, so that each step crosses as many of a grid's values.
         gap = float(np.nanmin(np.diff(np.unique(values))))
         wide = gap * max(round(_WIDE_STEP * spread / gap), 1)
-        return self._stepped(name, values, wide, f"slope over ±{wide:.3g}")
+        return self._stepped(name, values, wide, f"slope over ±{float(f'{wide:.3g}'):,g}")
 
     def _row_slopes(self, effect: _Effect) -> Floats:
         assert effect.widths is not None

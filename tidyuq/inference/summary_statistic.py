@@ -20,7 +20,15 @@ from tidyuq.inference import summaries
 from tidyuq.inference.estimators import Estimator
 from tidyuq.inference.score_bounds import dependent_units, share_bounds, share_of_ones
 from tidyuq.inference.summaries import Members, Summaries, Summary
-from tidyuq.inference.values import DirectBounds, Key, Pivots, Statistic, Values, in_blocks
+from tidyuq.inference.values import (
+    DirectBounds,
+    Key,
+    Pivots,
+    Statistic,
+    Values,
+    in_blocks,
+    is_one_unit,
+)
 from tidyuq.metrics.bounds import Estimate
 from tidyuq.predictions import Weights
 from tidyuq.resampling.scheme import Altering
@@ -90,6 +98,16 @@ class OfSummaries(Statistic):
             if None not in shares and any(map(self._is_rare, known := list(filter(None, shares)))):
                 found[key] = share_bounds(known, data.contrast, levels)
         return found
+
+    def unbounded(self, original: Values) -> list[Key]:
+        data = self._data
+        return [
+            key
+            for key, (own, pair) in zip(
+                data.keys, product(data.estimators, data.pairs), strict=True
+            )
+            if any(is_one_unit(self.splits, own[one].rows) for one in pair if one is not None)
+        ]
 
     def _is_rare(self, share: Estimate) -> bool:
         # A score interval's design effect knows nothing of strata, so there it is a last resort.

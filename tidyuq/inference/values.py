@@ -198,6 +198,13 @@ def in_blocks(
     return np.concatenate(parts, axis=-2)
 
 
+def is_one_unit(splits: Splits, rows: Ints) -> bool:
+    """Whether these are one row, or all of one cluster, whose own noise no resample can show."""
+    scheme = splits.scheme
+    units = rows if scheme.clusters is None else scheme.clusters[rows]
+    return scheme.unit != "model" and len(units) > 0 and not np.ptp(units)
+
+
 def ties(first: Floats, second: Floats | float) -> Bools:
     """Where only rounding tells values apart."""
     return np.isclose(first, second, rtol=1e-13, atol=0)

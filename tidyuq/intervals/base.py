@@ -10,6 +10,7 @@ import numpy as np
 from tidyuq._core.arrays import padded
 from tidyuq._core.checks import Levels, Side, check_levels, listing, show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats, Pipeable
 from tidyuq._frames import AnyFrame, Name, NewData, Table
 from tidyuq.predictions import (
@@ -156,6 +157,7 @@ class _ByLevel(Pipeable, HoldsStep):
 
     _predictor: LevelPredictor
 
+    @explains_habits
     def predict(self, new_data: NewData, *, level: Levels | None = None) -> AnyFrame:
         """The result columns and ``.level``, for each row of `new_data`.
 
@@ -165,6 +167,7 @@ class _ByLevel(Pipeable, HoldsStep):
         table = Table.of_new(new_data)
         return self._frame(table, table.select([]), level)
 
+    @explains_habits
     def augment(self, new_data: NewData, *, level: Levels | None = None) -> AnyFrame:
         """`new_data` with the columns of `predict` added."""
         table = Table.of_new(new_data)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from tidyuq._core.checks import Side, check_choice, check_proportion, check_side
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._frames import Names
 from tidyuq.intervals.base import DEFAULT_LEVEL, AtLevel
 from tidyuq.intervals.cv import CV_SCORES, CrossMethod
@@ -84,6 +85,7 @@ class SetStep(Step):
         return AtLevel(self.sets.fit(given), self.level)
 
 
+@explains_habits
 def add_intervals(
     workflow: Workflow,
     *,
@@ -128,6 +130,7 @@ def add_intervals(
     return add_step(workflow, IntervalStep(method, level))
 
 
+@explains_habits
 def add_sets(
     workflow: Workflow,
     *,

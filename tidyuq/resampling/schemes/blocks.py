@@ -9,6 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_choice, check_count, counted, show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Name, Table
@@ -60,6 +61,7 @@ class Blocks(Scheme):
         return rows.reshape(-1, n)
 
 
+@explains_habits
 def block_bootstraps(
     data: Frame,
     times: int = 1000,

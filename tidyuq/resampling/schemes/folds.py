@@ -7,6 +7,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_count
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Names, Table
@@ -71,6 +72,7 @@ def repeated(repeats: int) -> str:
     return f" repeated {repeats} times" if repeats > 1 else ""
 
 
+@explains_habits
 def vfold_cv(
     data: Frame,
     v: int = 10,

@@ -9,6 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_proportion, counted, show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Ints
 from tidyuq._core.ranks import exact, share_of
 from tidyuq._core.seeds import Purpose, generator
@@ -74,6 +75,7 @@ def check_props(prop: Any, n_rows: int) -> tuple[float, float]:
     return first, second
 
 
+@explains_habits
 def initial_split(
     data: Frame,
     *,
@@ -118,6 +120,7 @@ def initial_split(
     return Split(OneSplit(table, with_copies(scheme, copies)))
 
 
+@explains_habits
 def initial_validation_split(
     data: Frame,
     *,

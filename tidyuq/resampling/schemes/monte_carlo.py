@@ -6,6 +6,7 @@ from typing import Self
 
 from tidyuq._core.checks import check_count, check_proportion, counted
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools
 from tidyuq._core.ranks import exact, share_of
 from tidyuq._core.seeds import Purpose, generator
@@ -51,6 +52,7 @@ class Holdout(Marked):
         return self.layers.sample(self.share, generator(self.seed, self.purpose, number))
 
 
+@explains_habits
 def mc_cv(
     data: Frame,
     times: int = 25,
