@@ -84,7 +84,7 @@ final = (
     .pipe(tq.add_calibration)
     .pipe(tq.add_threshold, costs={"fn": 5, "fp": 1})
 )
-final
+print(final)
 
 # %% [markdown]
 # ## Test it once

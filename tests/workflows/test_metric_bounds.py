@@ -78,6 +78,14 @@ def test_accuracy_has_wilsons_interval(frame):
     np.testing.assert_allclose(bounds(fits)[0], expected)
 
 
+@pytest.mark.parametrize("workflow", [tq.add_intervals(LINE), tq.add_sets(LOGISTIC)])
+def test_a_steps_coverage_has_wilsons_interval(workflow):
+    tested = tq.last_fit(tq.initial_split(DATA, seed=1), workflow)
+    found = tq.collect_metrics(tested, conf_level=0.95).set_index(".metric").loc["coverage"]
+    expected = stats.binomtest(round(75 * found["mean"]), 75).proportion_ci(0.95, "wilson")
+    assert [found[".lower"], found[".upper"]] == pytest.approx(expected)
+
+
 def test_weights_count_by_their_spread_and_not_their_size():
     def interval(weights):
         folds = tq.vfold_cv(DATA.assign(w=weights), seed=1)

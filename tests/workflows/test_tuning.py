@@ -243,6 +243,12 @@ def test_a_failure_costs_the_others_nothing(frame, scheme):
     assert np.isnan(values(tq.compare_metrics(tuned, reference="Model3"), ".estimate")[0])
 
 
+def test_a_penalty_that_is_no_number_fails_alone():
+    with pytest.warns(tq.TidyuqWarning, match="8 of 16 fits failed.*'alpha' parameter"):
+        tuned = tq.tune_grid(FOLDS, RIDGE, {"alpha": [1, "a", np.inf, 9]}, metrics=tq.mae)
+    assert list(tq.collect_metrics(tuned)["n"]) == [4, 0, 0, 4]
+
+
 def test_if_every_fit_fails_the_error_is_raised():
     with pytest.raises(RuntimeError, match="lacking"):
         tq.tune_grid(FOLDS, tq.workflow("y ~ x1", Quantile()), {"needs": [-1, -2]})

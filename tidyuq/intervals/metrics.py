@@ -1,6 +1,7 @@
 """How well intervals and sets did on rows whose outcomes are known."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,8 @@ from tidyuq._frames import (
     label_text,
 )
 from tidyuq.intervals.row_weights import RowWeights
-from tidyuq.metrics.engine import Better, Metric
+from tidyuq.metrics.engine import Metric
+from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import BOUNDS, LEVEL, SET, WARM_UP
@@ -101,9 +103,15 @@ def _mean_figure(name: str, rows: Predictions) -> Scorer:
     )
 
 
-def _mean_metric(name: str, better: Better | None) -> Metric:
-    prepare = partial(_mean_figure, name)
-    return Metric(name, "lower", prepare, undefined_when=_UNDEFINED_WHEN, better=better)
+def _mean_metric(name: str) -> Metric:
+    prepare, limits = partial(_mean_figure, name), (0, np.inf)
+    return Metric(
+        name, "lower", prepare, undefined_when=_UNDEFINED_WHEN, better="lower", limits=limits
+    )
+
+
+def _share_covered(rows: Predictions, sizes: Sizes, value: float) -> Shares:
+    return Shares("Wilson", np.array([value]), sizes(np.zeros(len(rows), np.intp), 1))
 
 
 def _count_infinite(rows: Predictions) -> Scorer:
@@ -118,9 +126,9 @@ def _count_missing(rows: Predictions) -> Scorer:
 
 # The same figures as metrics, so that a validation is summarised and compared as any other is.
 INTERVAL_METRICS = (
-    _mean_metric("coverage", None),
-    _mean_metric("width", "lower"),
-    _mean_metric("interval_score", "lower"),
+    replace(_mean_metric("coverage"), better=None, limits=(0, 1), shares=_share_covered),
+    _mean_metric("width"),
+    _mean_metric("interval_score"),
     Metric("n_infinite", "lower", _count_infinite, counts_missing=True),
     Metric("n_missing", "lower", _count_missing, counts_missing=True),
 )
@@ -134,8 +142,12 @@ def _mean_of_sets(name: str, rows: Predictions) -> Scorer:
 
 
 SET_METRICS = (
-    Metric("coverage", "set", partial(_mean_of_sets, "coverage")),
-    Metric("set_size", "set", partial(_mean_of_sets, "set_size"), better="lower"),
+    Metric(
+        "coverage", "set", partial(_mean_of_sets, "coverage"), shares=_share_covered, limits=(0, 1)
+    ),
+    Metric(
+        "set_size", "set", partial(_mean_of_sets, "set_size"), better="lower", limits=(0, np.inf)
+    ),
 )
 
 

@@ -34,7 +34,8 @@ class Means:
 
     def without_parts(self, parts: Partition, weights: Floats) -> Floats:
         """The score without each part."""
-        totals, *sums = (sums_of_others(parts.sums(weights * one)) for one in (1.0, *self._terms))
+        totals = sums_of_others(parts.sums(weights))
+        sums = (sums_of_others(parts.sums(weights * term)) for term in self._terms)
         return self.combine(*(ratio(one, totals) for one in sums))
 
     @cached_property

@@ -79,7 +79,7 @@ class LinearSolver:
         """For a ridge regression, `solve` with each of these penalties in place of its own."""
         if isinstance(splits.scheme, Altering | LeaveOneOut):
             return [self.with_ridge(ridge).solve(splits) for ridge in ridges.tolist()]
-        parts = self.with_ridge(ridges.min())._in_blocks(
+        parts = self.with_ridge(float(ridges.min()))._in_blocks(
             splits, SplitBatches.if_quicker(splits), partial(Regression.solve_path, ridges=ridges)
         )
         return [Solutions.joined(one) for one in zip(*parts, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, Self
 
 import numpy as np
@@ -43,7 +44,7 @@ class Ranking:
                 f"{scores.metric.undefined_when}. Choose another metric."
             )
         if not eligible.all():
-            others = (scores.results.candidates[at].name for at in np.flatnonzero(~eligible))
+            others = (one.name for one in compress(scores.results.candidates, ~eligible))
             warn(
                 f"In some splits or all, there is no {name} for {listing(others)}, which therefore "
                 "cannot win. `collect_notes` lists any fits that failed."
@@ -250,7 +251,7 @@ def _corrected(ranking: Ranking, times: int, seed: int) -> float:
     results, metric = ranking.scores.results, ranking.scores.metric
     entries = np.flatnonzero(results.candidates[ranking.best].predictions.complete())
     units, eligible = results.units(entries), np.flatnonzero(ranking.eligible)
-    rows = [results.candidates[at].predictions.take(entries) for at in eligible]
+    rows = [results.candidates[at].predictions.take(entries) for at in eligible.tolist()]
     scorers, count = [metric.scorer(one) for one in rows], int(units.max()) + 1
     random, (inside, outside) = generator(seed, Purpose.METHOD), np.empty((2, len(rows), times))
     for block in blocks(times, len(entries)):

@@ -141,7 +141,7 @@ class Scores:
                 # The mean over sets is not quite the score of all rows, so both get their margin.
                 shifts = sorted([0, mean - estimate.value])
                 own[:] = np.add(estimate.bounds(level, stretch), shifts)
-        return np.clip(found.T, *self.metric.limits)
+        return np.asarray(np.clip(found.T, *self.metric.limits))
 
     def of_sets(self, group: int) -> Floats:
         """Values that vary as the sets' scores do (candidates × sets, or runs of many sets)."""
@@ -268,7 +268,7 @@ class MetricTable:
         found = [[one.bounds(at, level) for one in self.scores] for at in self.assessed_groups]
         lower, upper = np.transpose(found, (2, 0, 3, 1)).reshape(2, -1)
         are_counts = np.resize([one.metric.counts_missing for one in self.scores], len(means))
-        if count := np.count_nonzero(np.isnan(lower) & np.isfinite(means) & ~are_counts):
+        if count := int(np.sum(np.isnan(lower) & np.isfinite(means) & ~are_counts)):
             warn(
                 f"Bounds are missing for {counted(count, 'score')}, whose held-out rows or groups "
                 "are too few or too alike to show any spread. Add rows, or use a coarser `by`."
@@ -349,7 +349,7 @@ def report_unpredicted(results: Results) -> None:
 
 
 def _unpredicted(results: Results) -> Ints:
-    found = [np.empty(0, np.intp)]
+    found: list[Ints] = [np.empty(0, np.intp)]
     for one in results.candidates:
         if isinstance(one.source, Fits):
             rows = one.held_out.rows[~one.predictions.complete() & ~one.excused]

@@ -211,7 +211,11 @@ class SklearnModel(Model):
         intercept = training.intercept and estimator.fit_intercept
         if type(estimator) is Ridge:
             is_exact = estimator.solver in ("auto", "cholesky", "svd")
-            if not is_exact or np.ndim(estimator.alpha) or not estimator.alpha > 0:
+            if not (
+                is_exact
+                and isinstance(estimator.alpha, float | int | np.number)
+                and 0 < estimator.alpha < np.inf
+            ):
                 return None
             return Regression(training.x, training.y, intercept=intercept, ridge=estimator.alpha)
         regression = Regression(training.x, training.y, intercept=intercept)
