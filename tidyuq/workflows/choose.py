@@ -249,9 +249,10 @@ def selection_bias(
 def _corrected(ranking: Ranking, times: int, seed: int) -> float:
     """The mean score, on the rows left out of a bootstrap, of the winner on the rows drawn."""
     results, metric = ranking.scores.results, ranking.scores.metric
-    entries = np.flatnonzero(results.candidates[ranking.best].predictions.complete())
-    units, eligible = results.units(entries), np.flatnonzero(ranking.eligible)
-    rows = [results.candidates[at].predictions.take(entries) for at in eligible.tolist()]
+    rivals = [one.predictions for one in compress(results.candidates, ranking.eligible)]
+    if not len(entries := np.flatnonzero(np.all([one.complete() for one in rivals], axis=0))):
+        return np.nan
+    units, rows = results.units(entries), [one.take(entries) for one in rivals]
     scorers, count = [metric.scorer(one) for one in rows], int(units.max()) + 1
     random, (inside, outside) = generator(seed, Purpose.METHOD), np.empty((2, len(rows), times))
     for block in blocks(times, len(entries)):
@@ -262,7 +263,7 @@ def _corrected(ranking: Ranking, times: int, seed: int) -> float:
             values[:, block] = [score(weights) for score in scorers]
     # Pooled rows are not scored quite as folds are, so each candidate's scores are moved to have
     # its reported mean. A winner that always wins then keeps its score exactly.
-    outside += (ranking.means[eligible] - mean_of_defined(outside, axis=1))[:, None]
+    outside += (ranking.means[ranking.eligible] - mean_of_defined(outside, axis=1))[:, None]
     losses = metric.as_loss(inside)
     chosen = outside[losses.argmin(axis=0), np.arange(times)]
     return float(mean_of_defined(chosen[np.isfinite(losses).any(axis=0)], axis=0))
