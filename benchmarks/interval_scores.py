@@ -144,7 +144,9 @@ def print_rows(title, names, rows):
     print(table_head(title, *names, "Mean", "Coverage", "Worst fifth"))
     for label, values in rows.items():
         score, coverage, worst = np.mean(values, axis=0)
-        scores = (f"{one:.2f}" for one in [*np.array(values)[:, 0], score])
+        scores = (
+            f"{one:.2f}" if one < 10 else "over 10" for one in [*np.array(values)[:, 0], score]
+        )
         print(table_row(label, *scores, f"{coverage:.1%}", f"{worst:.1%}"), flush=True)
 
 
@@ -176,7 +178,7 @@ def simulated_trial(noise, n, is_split, seed):
 def in_simulation(trials=40):
     print(table_head("Noise", "Rows", "Errors from", "Score", "Coverage", "With one width"))
     for noise in ("Gaussian", "heteroscedastic"):
-        for n, is_split in [(30, False), (30, True), (200, False), (200, True)]:
+        for n, is_split in [(50, False), (50, True), (200, False), (200, True)]:
             found = np.array([simulated_trial(noise, n, is_split, seed) for seed in range(trials)])
             (score, coverage), (base, plain) = found.mean(axis=0)
             error = found[:, 0, 1].std(ddof=1) / np.sqrt(trials)

@@ -174,9 +174,17 @@ def test_the_forest_predicts_as_its_trees_do():
     np.testing.assert_allclose(found.T, peer.predict(x))
 
 
+def test_few_rows_share_one_spread():
+    learnt, plain = (
+        tq.add_intervals(LINE, level=0.8, score=score).fit(TRAIN[:49], seed=1).predict(NEW)
+        for score in ("normalized", "absolute")
+    )
+    np.testing.assert_allclose(learnt, plain)
+
+
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x1"])
 @pytest.mark.parametrize("y", [0.0, "x2"], ids=["constant", "varying"])
 def test_a_spread_is_learnt_from_next_to_nothing(frame, formula, y):
-    data = frame(TRAIN[:30].assign(y=TRAIN.get(y, y)))
+    data = frame(TRAIN[:50].assign(y=TRAIN.get(y, y)))
     fit = tq.add_intervals(tq.workflow(formula, tq.linear_reg()), level=0.8).fit(data, seed=1)
     assert figures(fit, data)["coverage"][0] >= 0.75

@@ -222,7 +222,8 @@ def int_conformal_cv(
     These bounds hold for absolute and quantile scores, and for normalized ones whose `spread` was
     made without these rows' outcomes. With signed scores, each side has such a bound at α / 2. With
     `by` they hold within each group, for folds that divide it evenly. A learnt spread reuses the
-    errors that it scales, so nothing is proved of it; simulations put its coverage at the level.
+    errors that it scales, so nothing is proved of it. In simulations it covers within a point of
+    absolute scores.
 
     After `group_vfold_cv` or `group_bootstraps`, the residuals are those of unseen groups, so the
     intervals are meant for rows of new groups. Such rows are not exchangeable, and these bounds on

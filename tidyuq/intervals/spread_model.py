@@ -26,8 +26,8 @@ _ROUNDS, _PARTS = 32, 3
 _LEAST_LEAF, _FEATURE_SHARE = 3, 0.6
 # These bound the forest's size and the time to tune it, however many rows there are.
 _MOST_ROWS_PER_TREE, _MOST_ROWS_TO_TUNE = 4_000, 20_000
-# With fewer independent units than this, every row gets the same spread.
-_LEAST_UNITS = 20
+# With fewer, every row gets the same spread: tuning on so little would cost coverage.
+_LEAST_ROWS, _LEAST_UNITS = 50, 20
 # Errors that are close in time are alike, so a series is held out in this many blocks.
 _TIME_BLOCKS = 30
 _KNOTS, _LEAST_LEVEL_ROWS = 65, 5
@@ -163,7 +163,8 @@ class SpreadLearner:
         spreads = np.ones((2, len(errors)))
         rows = np.flatnonzero(np.isfinite(errors) & (held_out.row_weights > 0))
         errors, units = errors[rows], self.units.take(rows)
-        if len(units) < _LEAST_UNITS or not errors.any():
+        n_distinct = len(np.unique(held_out.positions[rows]))
+        if n_distinct < _LEAST_ROWS or len(units) < _LEAST_UNITS or not errors.any():
             return LearntSpread(np.array([[0.0, 0.0, 1.0]] * 2)), spreads
         random, weights = generator(self.seed, Purpose.METHOD, 1), held_out.row_weights[rows]
         table = held_out.take(rows).own_table

@@ -108,7 +108,7 @@ def add_intervals(
         The share of outcomes to cover.
     score : {"normalized", "absolute", "signed", "quantile"}
         As in `int_conformal_cv`. By default the width suits each row, from a spread that is learnt
-        from the held-out errors. Its coverage is shown by simulation; that of the others is proved.
+        from the held-out errors. Its coverage is shown by simulation, and is not proved.
     by, small_groups, side
         As in `int_conformal_split`.
 
