@@ -54,7 +54,9 @@ def wild() -> Contest:
 
     def peer():
         model = sm.OLS(whole["y"], whole.drop(columns=["y", "firm"]).assign(constant=1.0))
-        found = wildboottest(model, DRAWS, cluster=whole["firm"], param="x0", seed=3, show=False)
+        # Its parallel form is compiled afresh in each call, and takes three times as long.
+        options = {"param": "x0", "seed": 3, "show": False, "parallel": False}
+        found = wildboottest(model, DRAWS, cluster=whole["firm"], **options)
         return found["p-value"].item()
 
     return Contest([data], ours, peer, check_p_value)

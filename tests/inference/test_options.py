@@ -51,7 +51,7 @@ def test_simultaneous_intervals_pay_only_for_terms_that_are_independent(side):
     ("options", "message"),
     [
         ({"side": "less"}, '"both", "lower", "upper"'),
-        ({"side": "lower", "level": 0.05}, "above 0.5"),
+        ({"side": "lower", "level": 0.5}, "above 0.5"),
         ({"transform": "exp"}, "must be a function"),
         ({"transform": lambda y: abs(y - 1.2)}, "only rise or only fall"),
         ({"transform": lambda y: np.log(y - 1.2)}, "only rise or only fall"),

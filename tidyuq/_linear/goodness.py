@@ -11,9 +11,9 @@ def least_squares_measures(
     y: Floats, residuals: Floats, weights: Floats, rank: int, intercept: bool
 ) -> dict[str, float]:
     """For outcomes less any offset, and weights that add up to the number of observations."""
-    n, deviance = weights.sum(), weights @ np.square(residuals)
+    n, deviance = float(weights.sum()), weights @ np.square(residuals)
     total = weights @ np.square(y - intercept * (weights @ y) / n)
-    variance = ratio(deviance, np.maximum(n - rank, 0))
+    variance = ratio(deviance, np.array(max(n - rank, 0)))
     with np.errstate(divide="ignore"):  # an exact fit
         log_likelihood = -n / 2 * (np.log(2 * np.pi * deviance / n) + 1)
     return {
@@ -35,7 +35,7 @@ def likelihood_measures(
     best = 0.0  # a model that fits each class exactly
     if isinstance(family, Poisson):
         best, constant = weights @ (xlogy(y, y) - y), weights @ gammaln(y + 1)
-    return _criteria(kernel - constant, 2 * (best - kernel), weights.sum(), rank, rank)
+    return _criteria(kernel - constant, 2 * (best - kernel), float(weights.sum()), rank, rank)
 
 
 def _criteria(

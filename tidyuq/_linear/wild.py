@@ -45,7 +45,7 @@ class WildTest:
         powers = np.array([1, distance, distance**2])
         squares = np.square(self.std_error * powers[:2] @ self.shifts)
         beyond = np.count_nonzero(squares >= (_TIE * distance**2 * powers) @ self.variances)
-        return (int(beyond) + self.counts_data) / (self.shifts.shape[1] + self.counts_data)
+        return float((beyond + self.counts_data) / (self.shifts.shape[1] + self.counts_data))
 
     def bounds(self, level: float) -> tuple[float, float]:
         """The least and the greatest null value that the test does not reject."""
@@ -125,7 +125,7 @@ class Wild:
     def _draws(self, block: slice) -> Floats:
         if self._count[1]:
             numbers = np.arange(block.start, block.stop)[:, None]
-            return np.take(_SIGNS, (numbers >> np.arange(self.n_clusters)) & 1)
+            return np.asarray(_SIGNS[(numbers >> np.arange(self.n_clusters)) & 1])
         uniforms = self.random.random((block.stop - block.start, self.n_clusters))
         return np.take(self._values, (uniforms * len(self._values)).astype(np.intp))
 

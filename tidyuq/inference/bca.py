@@ -68,7 +68,7 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     # Past its pole the formula would wrap round to the other tail.
     tails = ndtr(bias + shifted / np.maximum(1 - acceleration * shifted, 1e-12))
     extreme = (np.minimum(tails, 1 - tails) * (counts + 1) < 1 - 1e-9).any(axis=0)
-    extreme &= varies & (counts >= resamples_needed(levels.max()))
+    extreme &= varies & (counts >= resamples_needed(float(levels.max())))
     if extreme.any():
         warn(
             f"BCa moves a bound of {found.terms(extreme)} out to the most extreme replicate, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.objects import Array, Bools, Floats
 from tidyuq._core.ranks import resamples_needed
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame, Backend, Labels
@@ -93,7 +93,7 @@ class Bounds:
 
     lower: Floats
     upper: Floats
-    counts: Floats
+    counts: Array
     p_values: Floats
     """For each key, 1 less the level at which its interval just reaches 0."""
 
@@ -277,10 +277,10 @@ def shares_up_to(values: Floats, limits: Floats | float) -> Floats:
     with np.errstate(invalid="ignore"):  # infinite values
         between = np.nan_to_num(ratio(limits - low, high - low))
     shares = np.clip((below + between) / np.maximum(last, 1), 0, 1)
-    return np.where((last < 0) | np.isnan(limits), np.nan, shares)
+    return np.asarray(np.where((last < 0) | np.isnan(limits), np.nan, shares))
 
 
-def _report_counts(found: Bootstrapped, counts: Floats) -> None:
+def _report_counts(found: Bootstrapped, counts: Array) -> None:
     total = len(found.splits)
     if (counts == 0).any():
         warn(

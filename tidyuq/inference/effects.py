@@ -1,5 +1,6 @@
 """Average effects: how a model's predictions change with one predictor, over the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -101,16 +102,11 @@ class OfEffects(Statistic):
         """The value of each key for each model, given the copies of the rows in its resample."""
         if self._weights is not None:
             weights *= self._weights
-        parts = self._groups.rows if self.by else [slice(None)]
-        shares = [
-            ratio(one, one.sum(axis=1, keepdims=True)) for one in (weights[:, p] for p in parts)
-        ]
+        parts: Sequence[Ints | slice] = self._groups.rows if self.by else [slice(None)]
 
         def means(values: Floats) -> Floats:
-            found = [
-                np.vecmat(one, values[:, rows]) for one, rows in zip(shares, parts, strict=True)
-            ]
-            return np.hstack(found)
+            pairs = ((weights[:, None, rows], values[:, rows]) for rows in parts)
+            return np.hstack([ratio((own @ some)[:, 0], own.sum(axis=2)) for own, some in pairs])
 
         found, last = [], None
         for effect in self._effects:
@@ -119,8 +115,9 @@ class OfEffects(Statistic):
             high = self._predicted(models, effect.high)
             if effect.widths is None:
                 values = contrasted(self.contrast, means(high), means(low))
-                for setting in (effect.low, effect.high):
-                    values[weights @ setting.is_observed == 0] = np.nan
+                for marks in (effect.low.is_observed, effect.high.is_observed):
+                    assert marks is not None
+                    values[weights @ marks == 0] = np.nan
             else:
                 values = means((high - low) / effect.widths[:, None])
             found.append(values)
@@ -200,7 +197,9 @@ class OfEffects(Statistic):
         low, high = np.clip([values - step, values + step], np.nanmin(values), np.nanmax(values))
         # A missing value stays missing, and so has a slope of 0.
         widths = np.nan_to_num(high - low, nan=1)
-        return _Effect(str(name), label, *(self._setting(name, one) for one in (low, high)), widths)
+        return _Effect(
+            str(name), label, self._setting(name, low), self._setting(name, high), widths
+        )
 
     def _setting(self, name: Name, column: object, is_observed: Floats | None = None) -> _Setting:
         return _Setting(replace(self._table, frame=self._table.assign({name: column})), is_observed)

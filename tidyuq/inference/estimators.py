@@ -73,7 +73,7 @@ class Ratio(Estimator):
     @cached_property
     def _centre(self) -> float:
         """Deviations from the ratio of all rows are small, which avoids cancellation."""
-        return float(np.nan_to_num(ratio(self.tops.sum(), self.sizes.sum())))
+        return float(np.nan_to_num(self.estimates(np.ones((1, len(self.rows))))[0]))
 
     @cached_property
     def _terms(self) -> Floats:

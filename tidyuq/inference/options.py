@@ -52,7 +52,8 @@ class IntervalOptions:
 
     def two_sided(self, replicates: Floats) -> Floats:
         """The levels of the plain intervals. `replicates` show how the terms move together."""
-        levels, n_tails = np.array(self.levels), 2 if self.side == "both" else 1
+        levels: Floats = np.array(self.levels)
+        n_tails = 2 if self.side == "both" else 1
         if self.simultaneous and replicates.shape[1] > 1:
             levels = _pointwise_levels(levels, replicates, n_tails)
         return levels if n_tails == 2 else 2 * levels - 1
@@ -100,7 +101,7 @@ def _transformed(
         steps = np.diff(path, axis=0)
         ends, centres = apply([lower, upper]), apply(estimates)
     turns = (steps > 0).any(axis=0) & (steps < 0).any(axis=0)
-    if (is_bad := turns | (np.isnan(ends) & ~np.isnan([lower, upper])).any(axis=0)).any():
+    if (is_bad := turns | (np.isnan(ends) & ~np.isnan(np.stack([lower, upper]))).any(axis=0)).any():
         raise TidyuqError(
             f"`transform` must only rise or only fall, but it turns or has no value between "
             f"{lower[is_bad][0]:.4g} and {upper[is_bad][0]:.4g}. Apply it inside the statistic "

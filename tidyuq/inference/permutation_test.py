@@ -6,7 +6,7 @@ import numpy as np
 
 from tidyuq._core.checks import check_choice, listing
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats
+from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame
 from tidyuq.inference.statistics import Statistics, statistic_of
@@ -130,7 +130,7 @@ def _step_down(t: Floats, observed: Floats) -> Floats:
     return p
 
 
-def _report(pivots: Pivots, counts: Floats, total: int) -> None:
+def _report(pivots: Pivots, counts: Ints, total: int) -> None:
     def terms(chosen: Bools) -> str:
         return listing(
             dict.fromkeys(pivots.original.keys[at][0][1] for at in np.flatnonzero(chosen))

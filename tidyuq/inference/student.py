@@ -61,7 +61,7 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
     counts = (~np.isnan(pivots)).sum(axis=0)
 
     values = found.replicates.estimates
-    unusable = ~np.isfinite([lower, upper]).all(axis=(0, 1)) | (error == 0)
+    unusable = ~np.isfinite(np.stack([lower, upper])).all(axis=(0, 1)) | (error == 0)
     if (unusable & found.varies).any():
         warn(
             f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "

@@ -102,7 +102,8 @@ class Summaries:
         if check_choice(contrast, "contrast", SIGNS) == "ratio" and reference is None:
             raise TidyuqError('`contrast="ratio"` needs `by` and the `reference` group.')
         pairs = _pairs(groups, as_names(by), reference)
-        own, counts, absent = np.ones(len(table)), None, {}
+        own: Floats = np.ones(len(table))
+        counts, absent = None, {}
         if weighting := Weights.for_assessing(weights, table):
             weighting.require_kind("standard errors")
             own = weighting.read(table)
@@ -115,7 +116,8 @@ class Summaries:
             values = table.matrix([table.require(name) for name in names]).T
             missing = dict(zip(names, np.isnan(values), strict=True)) | absent
             read[names] = values, complete_rows(missing, len(table)) & has_weight
-        columns, usable = ([read[one.columns][part] for one in summaries] for part in (0, 1))
+        columns = [read[one.columns][0] for one in summaries]
+        usable = [read[one.columns][1] for one in summaries]
         used = [*absent, *(name for names in read for name in names)]
         return cls(
             groups, summaries, columns, usable, own, counts, pairs, contrast, reference, used
@@ -265,7 +267,7 @@ def _names(names: Names, argument: str) -> list[Name]:
         raise TidyuqError(f"`{argument}` names no column. Give one, or a list of them.")
     # A series in place of its name could not be looked up, and `Table.require` would come too late.
     for name in listed:
-        if hasattr(name, "__array__") and np.ndim(name):
+        if getattr(name, "shape", ()):
             raise TidyuqError(
                 f"`{argument}` must be given by its column name, not as {show(name)}."
             )

@@ -84,8 +84,8 @@ class OfSummaries(Statistic):
             return super().pivots(splits)
         # A ratio of 1 is a difference of 0, whose t is nearer to normal and always exists.
         differences = replace(data, contrast="difference")
-        found = Pivots.of(*(self._on(one, differences, True) for one in (whole, splits)), null=0)
-        return replace(found, original=self.on(whole))
+        observed, shuffled = (self._on(one, differences, True) for one in (whole, splits))
+        return replace(Pivots.of(observed, shuffled, null=0), original=self.on(whole))
 
     def direct_bounds(
         self, original: Values, levels: Floats, method: str

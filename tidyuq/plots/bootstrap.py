@@ -62,8 +62,8 @@ def plot_intervals(
 ) -> ggplot:
     """Plot terms with their confidence intervals.
 
-    Methods and levels get colours, and any other keys get panels. A dashed line marks 0 where it is
-    in view, or on a logarithmic axis 1.
+    Methods and levels get colours, and any other keys get panels. A dashed line marks 0 for a
+    difference or where it is in view, and 1 on a logarithmic axis.
 
     Parameters
     ----------
@@ -124,7 +124,10 @@ def plot_intervals(
     labels = {".panel": panels.titles, ".series": series}
     figures = dict(zip(_FIGURES, 10**drawn.T if log else drawn.T, strict=True))
     frame = canvas.frame(groups, {**figures, ".y": dodged(lines, series)}, labels)
-    shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison | log)
+    are_differences = ".contrast" in table and not any(
+        " / " in text for text in table.labels(".contrast").names
+    )
+    shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison | log | are_differences)
     zero = canvas.frame(shows_zero, {".zero": np.full(len(shows_zero), float(log))}, labels)
     height = height_of(len(lines.levels), len(series.levels))
     n_missing = int(np.isnan(values[:, [0, 2]]).any(axis=1).sum())

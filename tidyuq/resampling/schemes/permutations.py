@@ -100,7 +100,8 @@ def _few_arrangements(
         count = gammaln(np.bincount(strata) + 1).sum() - gammaln(sizes + 1).sum()
         if count > math.log(most) + 1:
             return None
-    classes, total = [], 1
+    classes: list[list[Ints]] = []
+    total = 1
     for stratum in np.flatnonzero(np.bincount(strata[examples]) > 1).tolist():
         own = np.flatnonzero(strata[examples] == stratum)
         classes.append(sorted((np.flatnonzero(cells == cell) for cell in own), key=len))
