@@ -21,7 +21,7 @@ def least_squares_measures(
         "adj.r.squared": float(1 - ratio(variance * (n - intercept), total)),
         "sigma": float(np.sqrt(variance)),
         # The variance is a parameter too.
-        **_criteria(log_likelihood, deviance, n, rank, rank + 1),
+        **_criteria(log_likelihood, deviance, float(n), rank, rank + 1),
     }
 
 

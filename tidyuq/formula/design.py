@@ -256,7 +256,7 @@ class Design(Encoder):
         found = Encoded(*table.matrix_in_place(list(self._plain_columns.values())))
         if len(self._plain_columns) == len(self.layout) and not self.offsets:
             return found
-        offset = np.empty((len(table), 0))
+        offset: Floats = np.empty((len(table), 0))
         if self.offsets:
             offset, found = with_offset(found, self.offsets, table, self.states)
         build = self._sparse if self.is_sparse else self._dense
@@ -272,7 +272,10 @@ class Design(Encoder):
         if len(table) * len(self.terms) > BLOCK_CELLS:
             _refuse_huge(self.layout, len(table), is_sparse=False)
         whole = np.empty((len(table), len(self.terms) + self.has_offset), order="F")
-        whole[:, list(self._plain_columns)], whole[:, len(self.terms) :] = found.x, offset
+        whole[:, list(self._plain_columns)], whole[:, len(self.terms) :] = (
+            np.asarray(found.x),
+            offset,
+        )
         for start, term in zip(self._starts, self.layout, strict=True):
             if term.plain_column is None:
                 block, *rest = (self._values(part, table, found) for part in term.parts)

@@ -84,7 +84,7 @@ def _knots(state: State, x: Floats, inner: int, knots: Sequence[float] | float |
     if not state and knots is None:
         state["knots"] = _untied(np.quantile(x, np.linspace(0, 1, inner + 2)), x)
     elif not state:
-        state["knots"] = np.unique(np.r_[x.min(), knots, x.max()])
+        state["knots"] = np.unique(np.append(np.asarray(knots, float), [x.min(), x.max()]))
     return np.asarray(state["knots"])
 
 

@@ -79,7 +79,7 @@ class BlockCorrection:
 def warn_if_beyond_replicates(tails: Floats, levels: Floats, count: int) -> None:
     """Warn if resamples that would do for these levels are too few for the widened tails."""
     is_beyond = tails.min(initial=1) * (count + 1) < _LEAST_REPLICATES
-    if is_beyond and count >= resamples_needed(levels.max()):
+    if is_beyond and count >= resamples_needed(float(levels.max())):
         warn(
             f"The series has so few blocks that `level={levels.max():g}` needs bounds beyond the "
             "most extreme replicates, and the intervals are too short. Raise `times`, lower the "

@@ -174,7 +174,7 @@ class MeanIntervals(LevelPredictor):
                 others = next(shorter)[1].reshape(-1, values.shape[1])
                 widening = self.correction[0].widening(values, others)
                 tails = self.correction[0].widened(tails, widening)
-                least_tail = min(least_tail, tails.min())
+                least_tail = min(least_tail, float(tails.min()))
             squares = band.add(values, widening) if has_band else None
             if squares is None or self.correction:
                 parts.append(column_quantiles(values, tails))

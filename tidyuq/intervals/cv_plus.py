@@ -38,7 +38,7 @@ def plus_bounds(
     disagreement = predictions.max(axis=0) - predictions.min(axis=0)
     # Rows on which the folds agree need the least work, so they are kept apart from the rest.
     for rows in _alike(disagreement):
-        near = _Candidates.of(scores, int(needed), disagreement[rows].max())
+        near = _Candidates.of(scores, int(needed), float(disagreement[rows].max()))
         bounds[:, rows] = near.bounds(predictions, rows, signs)
     return bounds
 

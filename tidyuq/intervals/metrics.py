@@ -65,7 +65,7 @@ class Tally:
         lower, upper = wilson_interval(coverage * size, size, conf_level)
         first = {"n": n, "coverage": coverage, "coverage_lower": lower, "coverage_upper": upper}
         frequencies = self._weights.frequencies
-        each = 1 if frequencies is None else np.nan_to_num(frequencies, nan=1)
+        each = np.ones(1) if frequencies is None else np.nan_to_num(frequencies, nan=1)
         n_missing = self._parts.sums(~self._complete * each).astype(np.intp)
         return self.groups.frame(np.arange(len(n)), {**first, **figures, "n_missing": n_missing})
 

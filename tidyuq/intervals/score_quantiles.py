@@ -11,7 +11,7 @@ import numpy as np
 from tidyuq._core.arrays import rows_by_code
 from tidyuq._core.checks import check_choice, counted, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.ranks import conformal_rank, conformal_rows_needed, exact
 from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
 from tidyuq.intervals.row_weights import RowWeights, new_weights
@@ -232,7 +232,7 @@ class Served(NamedTuple):
         return Served(self.rows[own] - block.start, self.scores, for_rows(self.needed, own))
 
 
-def for_rows(values: Floats, rows: Ints | Bools | slice) -> Floats:
+def for_rows(values: Array, rows: Ints | Bools | slice) -> Array:
     """Some of the values, unless one stands for all rows."""
     return values[rows] if values.ndim else values
 
@@ -350,7 +350,7 @@ class ScoreQuantiles:
 def named_groups(groups: Groups, rows: Bools) -> str:
     """The groups of some rows, counted, with the first few by name."""
     codes = np.unique(groups.codes[rows])
-    named = "; ".join(groups.describe(group) for group in codes[:5])
+    named = "; ".join(groups.describe(group) for group in codes[:5].tolist())
     return f"{counted(len(codes), 'group')} ({named}{'; ...' * (len(codes) > 5)})"
 
 

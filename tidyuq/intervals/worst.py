@@ -86,7 +86,7 @@ class _Binned:
             np.bincount(self.codes[rows], None if one is None else one[rows], size)
             for one in (None, surplus, variances)
         )
-        found = [("", np.arange(0), -np.inf)]
+        found: list[tuple[str, Ints, float]] = [("", np.arange(0), -np.inf)]
         for text, bins in self._conditions(total / np.sqrt(variance + variances.mean())):
             if _LEAST_ROWS <= counts[bins].sum() < len(rows):
                 found.append((text, bins, total[bins].sum() / np.sqrt(variance[bins].sum())))

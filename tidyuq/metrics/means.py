@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tidyuq._core.objects import Floats
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import Partition, ratio, sums_of_others
 
 Centre = Callable[[Floats], Floats]
@@ -18,7 +18,7 @@ class Means:
     """A scorer. `terms` gives each term's value in some rows, and `combine` gets their means."""
 
     n_rows: int
-    terms: Callable[[slice], Sequence[Floats]]
+    terms: Callable[[slice], Sequence[Floats | Bools]]
     combine: Callable[..., Floats] = lambda mean: mean
     centred_on: Callable[[Centre], Means] | None = None
     """For terms that subtract a centre, the same scorer with another."""

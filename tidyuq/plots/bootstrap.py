@@ -261,7 +261,9 @@ def _spans_zero(drawn: Floats, axes: Ints) -> Bools:
 def _axis_title(table: Table, is_comparison: bool) -> str:
     levels = np.unique(table.numbers(".level")) if ".level" in table else np.empty(0)
     interval = (
-        f"{percent(levels[0])} confidence interval" if len(levels) == 1 else "confidence intervals"
+        f"{percent(float(levels[0]))} confidence interval"
+        if len(levels) == 1
+        else "confidence intervals"
     )
     if not is_comparison:
         return f"Estimate and {interval}"

@@ -68,7 +68,7 @@ class InnerUnits:
         places = self._places(seed, strata)
         first = max(int(len(self) * _WARM_UP_SHARE), 1) if self.in_time else 0
         count = min(FOLDS, len(self) - first)
-        pairs = []
+        pairs: list[tuple[Ints, Ints]] = []
         for low, high in pairwise(first + np.arange(count + 1) * (len(self) - first) // count):
             is_assessed = (low <= places) & (places < high)
             is_analysed = places < low if self.in_time else ~is_assessed

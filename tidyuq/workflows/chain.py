@@ -31,13 +31,14 @@ class FittedChain(FittedWorkflow):
     def of(cls, fit: FittedWorkflow, steps: Sequence[FittedStep]) -> Self:
         """These steps after all that `fit` does."""
         scale = fit.scale if isinstance(fit, FittedChain) else fit.outcome
-        own = {"outcome": fit.outcome.untransformed, "steps": (*fit.steps, *steps)}
+        own: dict[str, Any] = {"outcome": fit.outcome.untransformed, "steps": (*fit.steps, *steps)}
         return cls(**_fields_of(fit) | own, scale=scale)
 
     @cached_property
     def alone(self) -> FittedWorkflow:
         """The model without the steps."""
-        return FittedWorkflow(**_fields_of(self) | {"outcome": self.scale, "steps": ()})
+        own: dict[str, Any] = {"outcome": self.scale, "steps": ()}
+        return FittedWorkflow(**_fields_of(self) | own)
 
     @property
     def types(self) -> tuple[PredictionType, ...]:

@@ -194,7 +194,7 @@ def optimal_block_length(series: Floats, *, stationary: bool) -> float:
     threshold = 2 * math.sqrt(math.log10(n) / n)
     negligible = np.abs(products) < threshold * np.sqrt(without_first * without_last)
     quiet = np.flatnonzero(np.convolve(negligible[:-1], np.ones(quiet_run), "valid") == quiet_run)
-    bandwidth = min(2 * max(quiet[0], 1), last_lag) if len(quiet) else last_lag
+    bandwidth = min(2 * max(int(quiet[0]), 1), last_lag) if len(quiet) else last_lag
 
     lags = np.arange(1, bandwidth + 1)
     tapered = 2 * np.minimum(1, 2 * (1 - lags / bandwidth)) * products[lags]

@@ -134,9 +134,9 @@ class Strata:
     def sample(self, share: Fraction, random: np.random.Generator) -> Bools:
         """Marks a share of the rows: exact in total and as near as can be in every stratum."""
         chosen = np.zeros(self.sizes.sum(), bool)
-        taken = np.array([math.floor(len(chosen) * share)])
+        taken: Ints = np.array([math.floor(len(chosen) * share)])
         if self.codes is not None:
-            taken = self._apportion(share, taken[0], random)
+            taken = self._apportion(share, int(taken[0]), random)
         # Drawing only the smaller part is quicker than shuffling all the rows.
         is_most = 2 * share.numerator > share.denominator
         counts = self.sizes - taken if is_most else taken
