@@ -1,6 +1,7 @@
 """Plots of confidence intervals, replicates, predictions, coverage and splits."""
 
 from datetime import date, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -240,3 +241,23 @@ def test_a_validation_of_intervals_is_plotted_as_it_is(frame):
     coverage = tq.plot_coverage(result).data[".estimate"]
     titles = tq.plot_predictions(result).data[".panel"].cat.categories
     assert [title.split()[-4] for title in titles] == [f"{one:.1%}" for one in coverage]
+
+
+def test_methods_by_many_groups_get_colours_and_fit_a_page(texts):
+    rows = pd.MultiIndex.from_product([range(28), list("abcde")], names=["site", ".method"])
+    plot = tq.plot_coverage(
+        rows.to_frame(index=False).assign(**{".level": 0.9}, n=50, coverage=0.9)
+    )
+    assert set("abcde") <= set(texts(plot))
+    assert plot.draw().get_size_inches()[1] < 14
+
+
+def test_tick_labels_of_a_comparison_do_not_collide():
+    bounds = {".lower": [-32e3, -2700, -0.1], ".estimate": 0, ".upper": [11e3, 1000, 0.3]}
+    keys = {".metric": ["rmse", "mae", "rsq"], ".method": "tree", ".reference": "line"}
+    figure = tq.plot_intervals(pd.DataFrame(keys | bounds)).draw()
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
+        assert len(boxes) >= 2
+        assert all(right.x0 - left.x1 > 5 for left, right in pairwise(boxes))

@@ -102,7 +102,7 @@ def pit_histogram(
     y, found = _outcomes(table, distributions)
     foot, top = found.jump(y)
     tally = Tally(table, by, _missing(found, y, top), weights)
-    reached = [np.zeros(len(tally.groups))]
+    reached: list[Floats] = [np.zeros(len(tally.groups))]
     for edge in [*np.arange(1, bins) / bins, np.inf]:
         shares = np.where(top > foot, np.clip(ratio(edge - foot, top - foot), 0, 1), top < edge)
         reached.append(tally.mean(shares))

@@ -305,6 +305,9 @@ def _search(
         others, own = errors(max(candidate, lowest))
         return float(others[rank - 1] - own + 1e-12 * scale)
 
+    def shortfall(rank: int, candidate: float) -> float:
+        return -slack(rank, candidate)
+
     start, bounds = max(float(centres[row]), lowest), []
     for rank in ranks:
         step = max(1.2 * errors(start)[0][rank - 1], 0.05 * scale)
@@ -315,7 +318,7 @@ def _search(
             continue
         step *= 1 if side == "upper" else -1
         if slack(rank, start) < 0:  # a bound at a low level lies across the prediction
-            edge, step = partial(_edge, lambda at, rank=rank: -slack(rank, at), start, scale), -step
+            edge, step = partial(_edge, partial(shortfall, rank), start, scale), -step
         bounds.append([max(edge(step), least)] * 2)
     return bounds
 

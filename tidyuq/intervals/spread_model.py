@@ -52,7 +52,7 @@ class Features:
     @classmethod
     def of(cls, table: Table, columns: Sequence[Name], centre: Floats) -> Self:
         kinds = dict(zip(columns, table.kinds(columns), strict=True))
-        categories = {}
+        categories: dict[Name, tuple[list[str], Floats]] = {}
         for name in (name for name, kind in kinds.items() if kind in ("text", "category")):
             labels = table.labels(name)
             common = np.flatnonzero(labels.counts() >= _LEAST_LEVEL_ROWS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
+from mizani.breaks import breaks_extended
 from plotnine import (
     aes,
     coord_flip,
@@ -14,6 +15,7 @@ from plotnine import (
     geom_vline,
     ggplot,
     labs,
+    scale_x_continuous,
     scale_x_discrete,
     scale_x_log10,
 )
@@ -138,11 +140,14 @@ def plot_intervals(
     layers = [
         geom_vline(aes(xintercept=".zero"), zero, colour=GREY, linetype="dashed"),
         *range_layers(lines, series),
-        *[scale_x_log10(breaks=_ratio_breaks, labels=_plain_numbers)] * log,
+        scale_x_log10(breaks=_ratio_breaks, labels=_plain_numbers)
+        if log
+        # Narrow panels have room for only a few long numbers.
+        else scale_x_continuous(breaks=breaks_extended(5 if panels.shape[0] == 1 else 3)),
         *arrowheads(frame, values.T[[0, 2]], "x", size=3),
         *panels.facets("free_x" if is_free else "fixed"),
         labs(x=_axis_title(table, is_comparison), y="", colour=""),
-        *finish(panels.size_of_lines(height, len(series.levels) > 1), notes),
+        *finish(panels.size_of_lines(height, len(series.levels) > 1, lines.levels), notes),
     ]
     return ggplot(frame, aes(y=".y", colour=".series")) + layers
 

@@ -270,7 +270,7 @@ class MetricTable:
         are_counts = np.resize([one.metric.counts_missing for one in self.scores], len(means))
         if count := int(np.sum(np.isnan(lower) & np.isfinite(means) & ~are_counts)):
             warn(
-                f"Bounds are missing for {counted(int(count), 'score')}, whose held-out rows or groups "
+                f"Bounds are missing for {counted(count, 'score')}, whose held-out rows or groups "
                 "are too few or too alike to show any spread. Add rows, or use a coarser `by`."
             )
         return {".lower": lower, ".upper": upper}
