@@ -19,6 +19,7 @@ from simulation import (
     regression_rows,
 )
 from sklearn.linear_model import BayesianRidge, QuantileRegressor
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
@@ -27,6 +28,7 @@ import tidyuq as tq
 NEW_ROWS = 500
 LINE = tq.workflow("y ~ x1 + x2", tq.linear_reg())
 BAYESIAN = tq.workflow("y ~ x1 + x2", BayesianRidge())
+NEARLY = Promise("at most 2 points short", lambda level: (level - 0.02, 1))
 
 
 def at_most_above(n, sides=1):
@@ -85,6 +87,17 @@ def outcome_trial(method, rows, n, random, new_rows=NEW_ROWS):
     return figures(intervals.predict(new, level=LEVELS), new["y"])
 
 
+def at_each_level(add, workflow, train, new, **options):
+    """A step keeps one level, so each level needs its own fit."""
+    return pd.concat(add(workflow, level=one).fit(train, **options).augment(new) for one in LEVELS)
+
+
+def step_trial(workflow, rows, n, random):
+    train, new = rows(random, n), rows(random, NEW_ROWS)
+    found = at_each_level(tq.add_intervals, workflow, train, new, seed=seed_from(random))
+    return figures(found, new["y"])
+
+
 def mean_trial(workflow, noise, n, random):
     new = regression_rows(random, NEW_ROWS, noise)
     intervals = tq.int_analytic(workflow.fit(regression_rows(random, n, noise)), type="conf_int")
@@ -125,6 +138,18 @@ def by_group_trial(n, random):
     return figures(intervals.predict(new, level=LEVELS), new["y"])
 
 
+def conditional_trial(n, random):
+    """Rows with x1 far from 0 are noisier, and overlap with the other term."""
+
+    def rows(n):
+        made = regression_rows(random, n, "heteroscedastic")
+        return made.assign(far=made["x1"].abs() > 0.67)
+
+    new = rows(200).query("far")
+    intervals = tq.int_conformal_split(rows(2 * n), LINE.fit(rows(n)), conditional="~ far + x2")
+    return figures(intervals.predict(new, level=LEVELS), new["y"])
+
+
 def shifted_trial(options, n, random):
     def rows(n, shift):
         x = random.normal(shift, size=n)
@@ -160,6 +185,21 @@ def set_trial(options, distortion, n, random):
     sets = tq.set_conformal(rows(n), "y", seed=seed_from(random), **options)
     new = new[new["y"] == 3] if options.get("by_class") else new
     found = tq.set_metrics(sets.augment(new, level=LEVELS), "y")
+    return found[["coverage", "set_size"]].to_numpy().T
+
+
+def calibrated_set_trial(is_held_out, n, random):
+    """Naive Bayes is overconfident here, as it counts each predictor twice."""
+
+    def rows(n):
+        x = random.normal(size=(n, 3))
+        y = (1.5 * x + random.gumbel(size=(n, 3))).argmax(axis=1)
+        return pd.DataFrame(np.hstack([x, x]), columns=list("abcdef")).assign(y=y)
+
+    model = tq.add_calibration(tq.workflow("y ~ .", GaussianNB()), "temperature")
+    options = {"calibration": rows(n) if is_held_out else None, "seed": seed_from(random)}
+    found = at_each_level(tq.add_sets, model, rows(n), rows(NEW_ROWS), **options)
+    found = tq.set_metrics(found, "y")
     return found[["coverage", "set_size"]].to_numpy().T
 
 
@@ -220,6 +260,8 @@ def special_studies(n):
     yield study(
         "split, `by`: the noisy group", "heteroscedastic", trial=trial, trials=100, promise=AT_LEAST
     )
+    name, trial = "split, `conditional`: the noisy group", partial(conditional_trial, n)
+    yield study(name, "heteroscedastic", trial=trial, trials=100, promise=AT_LEAST)
     trial = partial(shifted_trial, {"likelihood_ratio": "ratio"}, n)
     yield study(
         "split, `likelihood_ratio`",
@@ -240,6 +282,10 @@ def other_studies():
         yield Study(
             "Prediction intervals", "full, nearest neighbours", noise, 40, trial, 40, AT_LEAST
         )
+        # From 50 rows on, a spread is learnt.
+        for n in (60, 200):
+            trial = partial(step_trial, LINE, rows, n)
+            yield Study("Prediction intervals", "add_intervals", noise, n, trial, 40, NEARLY)
     for n in SIZES:
         yield from special_studies(n)
 
@@ -280,13 +326,18 @@ def set_studies(n):
                 20 * (n == 40 == 10 * distortion),
             )
             yield Study("Prediction sets", name, data, n, trial, 100, promise, quick)
+    for name, is_held_out, promise in [
+        ("a calibrator, then sets", False, NEARLY),
+        ("a calibrator, then sets, with `calibration`", True, AT_LEAST),
+    ]:
+        trial = partial(calibrated_set_trial, is_held_out, 2 * n)
+        yield Study("Prediction sets", name, "overconfident", 2 * n, trial, 60, promise)
 
 
 def comparison_studies():
     def windows(assess_stop):
         return lambda data, seed: tq.sliding_window(data, lookback=99, assess_stop=assess_stop)
 
-    near = Promise("at most 2 points short", lambda level: (level - 0.02, 1))
     for name, resample, memory, n in [
         ("10 folds", lambda data, seed: tq.vfold_cv(data, seed=seed), 0, 40),
         ("10 folds", lambda data, seed: tq.vfold_cv(data, seed=seed), 0, 200),
@@ -299,7 +350,7 @@ def comparison_studies():
         data = "autocorrelated" if memory else "Gaussian"
         trial = partial(comparison_trial, resample, memory, n)
         yield Study(
-            "Differences between models", f"compare_metrics, {name}", data, n, trial, 250, near
+            "Differences between models", f"compare_metrics, {name}", data, n, trial, 250, NEARLY
         )
 
 

@@ -5,13 +5,14 @@ from functools import cache, partial
 import numpy as np
 from lightgbm import LGBMRegressor
 from populations import SIZES, population, sample
-from simulation import AT_LEAST, LEVELS, Promise, Study, at_95
+from simulation import AT_LEAST, LEVELS, Study, at_95
 from sklearn.linear_model import LogisticRegression, QuantileRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import tidyuq as tq
 from studies.prediction_intervals import (
+    NEARLY,
     analytic,
     cross,
     figures,
@@ -20,6 +21,7 @@ from studies.prediction_intervals import (
     outcome_trial,
     seed_from,
     split,
+    step_trial,
 )
 
 NEW_ROWS = 300
@@ -39,7 +41,6 @@ BOOSTED = tq.workflow(
     LGBMRegressor(n_estimators=20, learning_rate=0.2, min_child_samples=5, n_jobs=1, verbose=-1),
 )
 WEIGHTS = tq.sampling_weights("w")
-NEARLY = Promise("at most 2 points short", lambda level: (level - 0.02, 1))
 
 
 @cache
@@ -159,6 +160,11 @@ def outcome_studies(name, n):
         yield study(
             label, trial=trial, trials=trials, promise=promise, quick_trials=quick * is_quick
         )
+    if n >= 100:  # a spread is learnt from 50 rows or more
+        is_boosted = name in ("diamonds", "ames")
+        trial = partial(step_trial, BOOSTED if is_boosted else LINE, partial(drawn, name), n)
+        label = "add_intervals" + ", LightGBM" * is_boosted
+        yield study(label, trial=trial, trials=15, promise=NEARLY)
     for label, method, has_weights, promise in [
         ("survey, split", weighted_split, True, AT_LEAST),
         ("survey, split, new rows without weights", weighted_split, False, NEARLY),
