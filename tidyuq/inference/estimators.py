@@ -63,7 +63,7 @@ class Ratio(Estimator):
 
     def with_variances(self, copies: Floats) -> tuple[Floats, Floats]:
         """The same with the square multiplied out, so that one product gives all the sums."""
-        counts, tops, sizes, squares, products, size_squares = self._terms @ copies.T
+        counts, tops, sizes, squares, products, size_squares = (copies @ self._terms.T).T
         estimates = ratio(tops, sizes)
         shifts = estimates - self._centre
         left = squares - 2 * shifts * products + shifts**2 * size_squares

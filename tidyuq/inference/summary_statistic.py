@@ -144,7 +144,10 @@ class OfSummaries(Statistic):
 
         @lru_cache(1)
         def groups_of(summary: int) -> Ints:
-            return moved.take(self._of_all_groups[summary].rows, axis=1)
+            rows = self._of_all_groups[summary].rows
+            return (
+                moved if np.array_equal(rows, np.arange(len(codes))) else moved.take(rows, axis=1)
+            )
 
         def members(summary: int, group: int) -> tuple[Estimator, Floats]:
             return self._of_all_groups[summary], (groups_of(summary) == group).astype(float)
