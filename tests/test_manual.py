@@ -27,7 +27,8 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_a_pages_code_runs_and_prints_what_the_page_shows(page, capsys):
+def test_a_pages_code_runs_and_prints_what_the_page_shows(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     shown = "".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL))

@@ -2,7 +2,7 @@
 
 import lazy_loader as _lazy_loader
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # __init__.pyi lists the public names; each is imported when it is first used.
 _public, __dir__, _names = _lazy_loader.attach_stub(__name__, __file__)

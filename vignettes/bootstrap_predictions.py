@@ -28,17 +28,9 @@ import tidyuq as tq
 
 # %%
 people = tq.datasets.attrition().head(500)
-penalties = np.geomspace(50, 1, 5)
-lasso = LogisticRegressionCV(cv=3, scoring="neg_log_loss")
-# scikit-learn renamed the lasso's settings in version 1.8, and again in 1.10.
-if "alphas" in lasso.get_params():
-    lasso.set_params(alphas=penalties, l1_ratios=[1])
-elif "use_legacy_attributes" in lasso.get_params():
-    lasso.set_params(
-        Cs=1 / penalties, l1_ratios=[1], solver="liblinear", use_legacy_attributes=False
-    )
-else:
-    lasso.set_params(Cs=1 / penalties, penalty="l1", solver="liblinear")
+lasso = LogisticRegressionCV(
+    alphas=np.geomspace(50, 1, 5), l1_ratios=[1], cv=3, scoring="neg_log_loss"
+)
 leaving = tq.workflow("Attrition ~ .", make_pipeline(StandardScaler(), lasso))
 fits = tq.bootstraps(people, times=300, seed=1).pipe(tq.fit_resamples, leaving)
 
