@@ -32,7 +32,9 @@ def contest() -> Contest:
 
     text = train.drop(columns="Status").select_dtypes(exclude="number").columns.tolist()
     encoder = OneHotEncoder(drop="first", sparse_output=False)
-    pipeline = make_pipeline(make_column_transformer((encoder, text), remainder="passthrough"), booster)
+    pipeline = make_pipeline(
+        make_column_transformer((encoder, text), remainder="passthrough"), booster
+    )
     pipeline.fit(train.drop(columns="Status"), train["Status"])
     calibrated = CalibratedClassifierCV(FrozenEstimator(pipeline))
     calibrated.fit(cal.drop(columns="Status"), cal["Status"])
@@ -46,7 +48,9 @@ def contest() -> Contest:
         classes = [one[".pred_class"][0] for one in found]
         assert np.mean(np.array(classes) == np.concatenate(expected)) >= 0.94
 
-    columns = {name: train[name].to_numpy(str if name in [*text, "Status"] else float) for name in train}
+    columns = {
+        name: train[name].to_numpy(str if name in [*text, "Status"] else float) for name in train
+    }
     return Contest([columns], ours, peer, check)
 
 

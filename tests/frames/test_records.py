@@ -26,7 +26,9 @@ DATA = pd.DataFrame(
     }
 )
 FORMULA = "y ~ log(x) * g + factor(code) + flag + day + I(g == 'a'):x"
-ENCODED = make_pipeline(make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough"), Ridge())
+ENCODED = make_pipeline(
+    make_column_transformer((OneHotEncoder(), ["g"]), remainder="passthrough"), Ridge()
+)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,9 @@ def test_dicts_give_what_a_frame_gives(frame, model, count):
 
 def test_values_as_json_and_databases_bring_them():
     fit = tq.workflow("y ~ x + factor(code) + day", Ridge()).fit(DATA)
-    clean = fit.predict(pd.DataFrame({"x": [1.5], "code": [1], "day": [pd.Timestamp("2024-01-05")]}))
+    clean = fit.predict(
+        pd.DataFrame({"x": [1.5], "code": [1], "day": [pd.Timestamp("2024-01-05")]})
+    )
     for x, code in [(Decimal("1.5"), "1"), ("1.5", 1.0), (np.float32(1.5), np.int64(1))]:
         found = fit.predict([{"code": code, "day": date(2024, 1, 5), "x": x, "extra": [1]}])
         pd.testing.assert_frame_equal(found, clean)

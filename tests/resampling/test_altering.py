@@ -244,3 +244,15 @@ def test_a_column_is_shuffled_alike_whatever_its_dtype_or_company(frame, strata)
 
     assert shuffled(["a"]) == shuffled(["b"]) == shuffled(["c"]) == shuffled(["a", "b"])
     assert shuffled(["a"]) != list(whole)
+
+
+@pytest.mark.parametrize("treated", [30, 2500, 4900])
+def test_two_arms_of_many_rows_are_dealt_evenly(frame, treated):
+    data = frame({"arm": np.arange(5000) < treated, "y": np.arange(5000)})
+    splits = tq.permutations(data, "arm", 400, seed=1)["splits"]
+    arms = np.array([tq.analysis(split)["arm"] for split in splits])
+    assert (arms.sum(axis=1) == treated).all()
+    # The sum of the treated rows' ranks has Wilcoxon's mean and variance.
+    sd = np.sqrt(treated * (5000 - treated) * 5001 / 12)
+    z = (arms @ np.arange(5000) - treated * 4999 / 2) / sd
+    assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.15)

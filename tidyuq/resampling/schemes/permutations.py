@@ -22,6 +22,8 @@ from tidyuq.resampling.table.resamples import Resamples, split_table
 
 # In most tables, this many units already have too many arrangements, and the rest need no reading.
 _FIRST_UNITS = 200
+# With fewer units, a whole shuffle is about as quick as choosing one of two arms.
+_UNITS_FOR_ARMS = 5000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,6 +56,30 @@ class Permutations(Shuffles):
         if self.layers.codes is not None:
             sources[self.layers.members] = sources.copy()
         return sources
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoArms(Shuffles):
+    """Random shuffles of two distinct values, for which it is enough to choose who gets which."""
+
+    seed: int
+    examples: Ints
+    """A unit with each value, the rarer one last."""
+    n_rarer: int
+
+    def unit_sources(self, number: int) -> Ints:
+        random, n = (
+            generator(self.seed, Purpose.RESAMPLES, number),
+            len(self.copies or range(self.n_rows)),
+        )
+        # A coin for each unit costs a tenth of a shuffle. Any excess is then undone at random, so
+        # that all sets of the right size are equally likely.
+        coins = random.bit_generator.random_raw(-(-n // 4)).view(np.uint16)[:n]
+        is_rarer = coins < self.n_rarer * 2**16 // n
+        excess = np.count_nonzero(is_rarer) - self.n_rarer
+        too_many = np.flatnonzero(is_rarer == (excess > 0))
+        is_rarer[random.choice(too_many, abs(excess), replace=False, shuffle=False)] = excess < 0
+        return self.examples.take(is_rarer.view(np.uint8))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -213,4 +239,20 @@ def permutations(
             title = f"{scheme.title}: every arrangement"
             facts = scheme.facts(title=title, n_splits=few[1])
             scheme = Arrangements(**facts, altered=names, copies=copies, classes=few[0])
+        elif not layers.names and (arms := _two_arms(table.select(names), rows)):
+            scheme = TwoArms(
+                **scheme.facts(), altered=names, copies=copies, examples=arms[0], n_rarer=arms[1]
+            )
     return split_table(table, scheme)
+
+
+def _two_arms(values: Table, rows: Ints) -> tuple[Ints, int] | None:
+    """For many units with two distinct values, one unit with each, and how many have the rarer."""
+    if len(rows) < _UNITS_FOR_ARMS:
+        return None
+    for some in map(values.take, (rows[:_FIRST_UNITS], rows)):
+        cells, examples = combine_codes([row_classes(some, name) for name in some.names])
+        if len(examples) > 2:
+            return None
+    sizes = np.bincount(cells)
+    return (examples[np.argsort(-sizes)], int(sizes.min())) if len(sizes) == 2 else None
