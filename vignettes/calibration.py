@@ -132,20 +132,16 @@ test.pipe(sets.augment, level=0.9).pipe(tq.set_metrics, "class")
 # %% [markdown]
 # ## Deploy
 #
-# Anything fitted saves to one file. Loading runs no code from it, and gives the same numbers.
+# The model, the calibrator and the sets become one fit, which saves to one file. To have a workflow
+# learn such [steps](../steps.md) itself, use `add_calibration` and `add_sets`.
 
 # %%
+whole = fit.pipe(tq.add_step, calibrator).pipe(tq.add_step, sets, level=0.9)
 with tempfile.TemporaryDirectory() as folder:
-    tq.save(calibrator, Path(folder) / "calibrator.tq")
-    tq.save(sets, Path(folder) / "sets.tq")
-    calibrator = tq.load(Path(folder) / "calibrator.tq")
-    sets = tq.load(Path(folder) / "sets.tq")
+    tq.save(whole, Path(folder) / "cells.tq")
+    served = tq.load(Path(folder) / "cells.tq")
 
-(
-    fit.predict(tq.testing(split).head(), type="prob")
-    .pipe(tq.cal_apply, calibrator)
-    .pipe(sets.augment, level=0.9)
-)
+served.predict(tq.testing(split).head())
 
 # %% [markdown]
 # ## Other kinds of prediction

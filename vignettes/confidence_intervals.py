@@ -80,7 +80,8 @@ pd.concat([method(lots, mean_area) for method in (tq.int_pctl, tq.int_bca, tq.in
 # A small sample of a skewed quantity usually has too few of its large values, so the true mean is
 # more likely to lie far above the estimate than far below. BCa and the bootstrap-t reach further
 # up for that reason. `int_t` uses a statistic's own `std.error` column if it has one; here it has
-# none, so each resample gets a jackknife standard error, at up to 25 times the cost.
+# none, so each resample gets a jackknife standard error, at up to 25 times the cost. For means,
+# quantiles and ratios, [the built-in summaries](../tests_and_effects.md) avoid that cost.
 #
 # ## Metrics
 #

@@ -3,7 +3,8 @@
 #
 # A 90% prediction interval should hold nine new outcomes in ten, and be as narrow as that allows.
 # This page makes such intervals in five ways, checks them against each other, and then turns to
-# groups, to time series and to classes.
+# groups, to time series and to classes. To get good intervals with no choices to make, use
+# [`add_intervals`](../intervals.md).
 
 # %%
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor

@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from plotnine import aes, geom_histogram, geom_vline, ggplot, labs, theme_minimal
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -102,14 +101,7 @@ print(
 # ## Which scheme?
 #
 # Splits should differ from each other as your data differs from the data to come.
-#
-# | Rows are | To assess a model | For confidence intervals |
-# |---|---|---|
-# | independent | `vfold_cv`, `mc_cv`, `loo_cv`, `validation_set` | `bootstraps` |
-# | in groups | `group_vfold_cv`, `group_mc_cv` | `group_bootstraps` |
-# | in time | `sliding_window`, `sliding_index`, `sliding_period` | `block_bootstraps` |
-# | in space | `clustering_cv` | |
-# | fixed by design | | `parametric_bootstraps` |
+# [Which method should I use?](../methods.md#resampling) has the table of schemes.
 #
 # ### Groups
 #
@@ -151,21 +143,9 @@ def correlation(rows):
     return rows["compressive_strength"].corr(rows["fly_ash"])
 
 
-observed = correlation(train)
-shuffled = (
-    tq.permutations(train, "compressive_strength", times=999, seed=1)
-    .mutate(correlation=tq.map("splits", lambda split: correlation(tq.analysis(split))))
-    .unnest("correlation")
-)
-as_extreme = (shuffled["correlation"].abs() >= abs(observed)).sum()
-print(f"Correlation {observed:.3f}, p = {(1 + as_extreme) / 1000}")
-(
-    ggplot(shuffled, aes("correlation"))
-    + geom_histogram(bins=30, fill="grey")
-    + geom_vline(xintercept=observed, color="firebrick")
-    + labs(x="Correlation of strength with fly ash", y="Permutations")
-    + theme_minimal()
-)
+shuffles = tq.permutations(train, "compressive_strength", times=999, seed=1)
+print(tq.p_value(shuffles, correlation))
+tq.plot_replicates(shuffles, correlation)
 
 # %% [markdown]
 # ## With scikit-learn
