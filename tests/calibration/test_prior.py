@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 from support import as_pandas, values
 
 import tidyuq as tq
@@ -75,3 +76,31 @@ def test_an_estimate_that_the_rows_do_not_support_gets_a_warning(slope):
 def test_a_wrong_prevalence_is_refused(options, message):
     with pytest.raises(tq.TidyuqError, match=message):
         tq.cal_estimate_prior(two_classes(50, 0.5), "y", **options)
+
+
+def test_noise_does_not_take_a_share_to_0():
+    """So weak a model puts the unshrunk estimate below 0 in about a quarter of samples."""
+    found = []
+    for seed in range(20):
+        old, new = (two_classes(600, 0.05, 2 * seed + at) for at in (0, 1))
+        for rows in (old, new):
+            rows[".pred_1"] = expit(np.random.default_rng(rows["y"].sum()).normal(rows["y"] / 2))
+        with pytest.warns(tq.TidyuqWarning, match="standard error"):
+            found.append(tq.cal_estimate_prior(old, "y", new_data=new).prevalence["1"])
+    assert min(found) > 0.005
+    assert np.median(found) == pytest.approx(0.05, abs=0.02)
+
+
+def test_the_fits_of_the_folds_predict_the_new_rows(frame):
+    """The penalty makes a fit on all rows bolder than those on half of them."""
+    old, new = (
+        frame(two_classes(4000, share, seed).rename(columns={".pred_1": "x"}))
+        for seed, share in enumerate([0.5, 0.1])
+    )
+    model = tq.workflow("y ~ x", LogisticRegression(alpha=500))
+    fits, served = tq.fit_resamples(tq.vfold_cv(old, 2, seed=1), model), model.fit(old).augment(new)
+    for rows in (new, served):
+        found = tq.cal_estimate_prior(fits, new_data=rows)
+        assert found.prevalence["1"] == pytest.approx(0.1, abs=0.02)
+    with pytest.raises(tq.TidyuqError, match="several fits"):
+        tq.cal_estimate_prior(tq.collect_predictions(fits), "y", new_data=served)

@@ -12,20 +12,24 @@ import numpy as np
 
 from tidyuq._core.checks import check_proportion, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats, Ints
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
 from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import derivatives, log_likelihood, maximum_of, softmax
 from tidyuq.calibration.calibrator import Calibrator, FittedCalibration, calibration_inputs
-from tidyuq.calibration.inputs import CalibrationArguments
+from tidyuq.calibration.inputs import CalibrationArguments, results_to_calibrate
 from tidyuq.calibration.method import missing_rows_error
 from tidyuq.predictions import Classes, Weights
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import ProbabilityColumns
 from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.fits import succeeded
 
 # Each round's estimate is consistent. Later ones use better features, and are more precise.
 _ROUNDS = 8
+# The prior standard deviation of a share's change in log-odds: a twentyfold change is rare.
+_USUAL_SHIFT = 1.5
+_MOST_FITS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,22 +89,37 @@ class LabelledRows:
         The new rows' mean probabilities are a mixture of each class's mean probabilities (Lipton,
         Wang and Smola 2018), which holds for an uncalibrated model too. Solving that for the
         shifted probabilities gives, for a calibrated one, the estimate of Saerens et al. (2002).
+        `new_logits` are classes × fits × rows.
         """
         from scipy.optimize import nnls
 
-        n_new, within = new_logits.shape[1], self.members * self.weights / self.counts[:, None]
-        shares = self.counts / self.counts.sum()
+        n_new, within = new_logits.shape[2], self.members * self.weights / self.counts[:, None]
+        shares = before = self.counts / self.counts.sum()
         for _ in range(_ROUNDS):
             shifts, units = self.log_factors(shares)[:, None], np.sqrt(shares)[:, None]
-            old, new = (softmax(one + shifts) / units for one in (self.logits, new_logits))
+            old = softmax(self.logits + shifts) / units
+            new = softmax(new_logits + shifts[:, None]).mean(axis=1) / units
             means = old @ within.T
             shares = np.maximum(nnls(means, new.mean(axis=1))[0], 0.5 / n_new)
             shares /= shares.sum()
         solver = np.linalg.pinv(means, rcond=1e-12)
         of_old = np.square(solver @ (old - means @ self.members)) @ within.T
         variances = (solver @ new).var(axis=1) / n_new + of_old @ (shares**2 / self.counts)
-        is_determined = np.linalg.matrix_rank(means, rtol=1e-12) == len(shares)
-        return shares, np.sqrt(variances) if is_determined else np.full(len(shares), np.inf)
+        if np.linalg.matrix_rank(means, rtol=1e-12) < len(shares):
+            return before, np.full(len(shares), np.inf)
+        errors = np.maximum(np.sqrt(variances), 0.5 / n_new)
+        return _shrunk(solver @ new.mean(axis=1), errors, before), errors
+
+
+def _shrunk(estimates: Floats, errors: Floats, before: Floats) -> Floats:
+    """Each share's posterior mean, so that noise cannot take one to 0."""
+    from scipy.special import expit, logit
+
+    shifts = np.linspace(-10, 10, 20_001)[:, None]
+    grid = expit(logit(before) + shifts)
+    posterior = softmax(-(((grid - estimates) / errors) ** 2 + (shifts / _USUAL_SHIFT) ** 2) / 2)
+    shares = (posterior * grid).sum(axis=0)
+    return np.asarray(shares / shares.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +175,10 @@ def cal_estimate_prior(
     prevalence : float or dict, optional
         The event's share in the new population, or a share for each class.
     new_data : DataFrame, optional
-        In place of `prevalence`: the same model's predictions for the new population, from which
-        to estimate it. They need no outcomes. A warning says if the estimate is too rough to use.
+        In place of `prevalence`: rows of the new population, from which to estimate it. They need
+        no outcomes. If `data` has one fit's predictions, give that fit's. If it is a result with
+        several fits, give the predictors, which those fits then predict. A rough estimate stays
+        near the old prevalence, and gets a warning.
     data, truth, estimate, weights, event
         As in `cal_estimate_logistic`.
 
@@ -196,9 +217,9 @@ def cal_estimate_prior(
     if new_data is None:
         shares = _given_shares(prevalence, columns.classes)[order]
     else:
-        new = columns.predictions(Table.of(new_data, "new_data"))
-        chances = new.estimates["prob"][_known_rows(new.estimates["prob"])][:, order]
-        shares, errors = rows.prevalence_among(_logits(chances, floor))
+        chances = _known_rows(_new_chances(data, Table.of(new_data, "new_data"), columns))
+        logits = np.stack([_logits(one[:, order], floor) for one in chances], axis=1)
+        shares, errors = rows.prevalence_among(logits)
         _warn_if_rough(sample.classes, shares, errors)
     by_name = dict(zip(sample.classes, shares.tolist(), strict=True))
     step = FittedPriorShift(
@@ -230,18 +251,39 @@ def _given_shares(prevalence: object, classes: Classes) -> Floats:
     return np.asarray(shares / shares.sum())
 
 
-def _known_rows(chances: Floats) -> Ints:
-    known = ~np.isnan(chances).any(axis=1)
+def _new_chances(data: Frame | Resamples, new: Table, columns: ProbabilityColumns) -> Floats:
+    """By the fits that predicted `data` (fits × rows × classes).
+
+    Another fit of the same workflow will not do: a booster on a quarter more rows can give
+    probabilities so much higher that they pass for a fivefold prevalence.
+    """
+    if not isinstance(data, Resamples):
+        old = Table.of(data)
+        if ".row" in old and "id" in old and len(old.labels("id").present()) > 1:
+            raise TidyuqError(
+                "`data` has the predictions of several fits, whose differences from the fit behind "
+                "`new_data` would pass for a change of prevalence. Give the `fit_resamples` result "
+                "itself, with the predictors as `new_data`."
+            )
+    elif len(data) > 1 and (results := results_to_calibrate(data)):
+        fits = succeeded(results.fits)
+        some = fits.take(np.unique(np.linspace(0, len(fits) - 1, _MOST_FITS).astype(np.intp)))
+        return some.models().predictor(new, "prob")(slice(None))
+    return np.asarray(columns.predictions(new).estimates["prob"][None])
+
+
+def _known_rows(chances: Floats) -> Floats:
+    known = ~np.isnan(chances).any(axis=(0, 2))
     if not known.any():
         raise TidyuqError("`new_data` has only missing probabilities. Predict its rows first.")
     if not known.all():
         warn(f"Left out {counted(int((~known).sum()), 'row')} of `new_data` with no probabilities.")
-    return np.flatnonzero(known)
+    return chances[:, known]
 
 
 def _warn_if_rough(names: tuple[str, ...], shares: Floats, errors: Floats) -> None:
     at = int(np.argmax(errors / shares))
-    if 2 * errors[at] > shares[at]:
+    if 4 * errors[at] > shares[at]:  # two errors would halve it
         warn(
             f"The share of {show(names[at])} is estimated as {shares[at]:.2g}, with a standard "
             f"error of {errors[at]:.2g}, so the probabilities may be far off. Give `prevalence`, "
