@@ -54,7 +54,7 @@ PLOTS = {
 
 
 def test_every_plot_is_listed_here():
-    without_groups = {"cal_plot_optimism"}
+    without_groups = {"cal_plot_optimism", "plot_pit", "plot_tuning"}
     assert set(PLOTS) | without_groups == {name for name in tq.__all__ if "plot_" in name}
 
 

@@ -109,7 +109,22 @@ def test_the_correction_takes_away_the_luck_in_noise(copies):
     best, corrected = np.mean(found, axis=0)
     # The least of 8 normal values lies 1.42 standard deviations below their mean.
     assert best == pytest.approx(0.5 - 1.42 / np.sqrt(12 * 60), abs=0.015)
-    assert corrected == pytest.approx(0.5, abs=0.015)
+    # These models learn nothing, so the allowance for luck that folds share is to spare.
+    assert 0.495 < corrected < 0.525
+
+
+def test_the_correction_allows_for_luck_that_the_folds_share():
+    """Each model learns the sign of a chance correlation, which all folds have in common."""
+    random, found = np.random.default_rng(1), []
+    models = {f"x{at}": tq.workflow(f"y ~ x{at}", tq.logistic_reg()) for at in range(20)}
+    for seed in range(60):
+        data = pd.DataFrame(random.normal(size=(100, 20)), columns=list(models))
+        folds = tq.vfold_cv(data.assign(y=[0, 1] * 50), 5, strata="y", seed=seed)
+        fits = tq.fit_resamples(folds, models, metrics=tq.accuracy)
+        found.append(tq.selection_bias(fits, times=200)[["best", "corrected"]].iloc[0])
+    best, corrected = np.mean(found, axis=0)
+    assert best > 0.56
+    assert corrected == pytest.approx(0.5, abs=0.012)  # two standard errors
 
 
 def test_a_clear_winner_keeps_its_score(frame):

@@ -199,8 +199,8 @@ def selection_bias(
     The best of many scores is too good, since the winner was also lucky. This bootstraps the
     held-out predictions, chooses a winner on the rows drawn, and scores it on the others
     (Tsamardinos, Greasidou and Borboudakis 2018). Nothing is refitted. Groups are drawn whole,
-    a series in runs, and a row with all of its predictions. Where the candidates are a search
-    among predictors, about a third of the luck can remain.
+    a series in runs, and a row with all of its predictions. The bootstrap's spread is
+    widened as in `collect_metrics`, because each row also trains the other splits' fits.
 
     Parameters
     ----------
@@ -262,8 +262,13 @@ def _corrected(ranking: Ranking, times: int, seed: int) -> float:
             weights = own * rows[0].row_weights
             values[:, block] = [score(weights) for score in scorers]
     # Pooled rows are not scored quite as folds are, so each candidate's scores are moved to have
-    # its reported mean. A winner that always wins then keeps its score exactly.
-    outside += (ranking.means[ranking.eligible] - mean_of_defined(outside, axis=1))[:, None]
+    # its reported mean. A winner that always wins then keeps its score exactly. They are also
+    # stretched, since rows that train each other's fits share luck that no bootstrap of them sees.
+    means, stretch = ranking.means[ranking.eligible, None], ranking.scores.stretch
+    inside, outside = (
+        means + stretch * (one - mean_of_defined(one, axis=1)[:, None]) for one in (inside, outside)
+    )
     losses = metric.as_loss(inside)
     chosen = outside[losses.argmin(axis=0), np.arange(times)]
-    return float(mean_of_defined(chosen[np.isfinite(losses).any(axis=0)], axis=0))
+    mean = mean_of_defined(chosen[np.isfinite(losses).any(axis=0)], axis=0)
+    return float(np.clip(mean, *metric.limits))

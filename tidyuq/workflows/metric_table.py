@@ -98,6 +98,11 @@ class Scores:
     def results(self) -> Results:
         return self.cells.results
 
+    @property
+    def stretch(self) -> float:
+        """By how much more a score varies than its held-out rows show."""
+        return _STRETCH if len(self.results.splits) > 1 else 1.0
+
     def mean(self, group: int) -> Floats:
         """Each candidate's score in a group."""
         return mean_of_defined(self.values[:, self.cells.of_group[group]], axis=1)
@@ -135,12 +140,11 @@ class Scores:
     def bounds(self, group: int, level: float) -> Floats:
         """An interval for each candidate's score on new rows (2 × candidates)."""
         found = np.full((len(self.values), 2), np.nan)
-        stretch = _STRETCH if len(self.results.splits) > 1 else 1.0
         for own, estimate, mean in zip(found, self.estimates(group), self.mean(group), strict=True):
             if estimate is not None:
                 # The mean over sets is not quite the score of all rows, so both get their margin.
                 shifts = sorted([0, mean - estimate.value])
-                own[:] = np.add(estimate.bounds(level, stretch), shifts)
+                own[:] = np.add(estimate.bounds(level, self.stretch), shifts)
         return np.asarray(np.clip(found.T, *self.metric.limits))
 
     def of_sets(self, group: int) -> Floats:
