@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, QuantileRegressor
+from sklearn.metrics import mean_pinball_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import as_pandas, linear_columns, values, zero_model_rows
@@ -131,3 +132,35 @@ def test_validation_hands_groups_and_side_to_each_method(frame):
 def test_an_unknown_side_is_refused():
     with pytest.raises(tq.TidyuqError, match='`side` must be one of "both"'):
         tq.add_intervals(LINE, side="left")
+
+
+@each_side
+@pytest.mark.parametrize("formula", ["y ~ x1", "log(size) ~ x1"])
+def test_a_bound_is_scored_by_its_pinball_loss(frame, formula, side):
+    """On a log scale the open lower end is 0, and so the bounds alone would not show the side."""
+    rows, truth = frame(TRAIN.assign(size=np.exp(TRAIN["y"]))), "size" if "log" in formula else "y"
+    folds, line = tq.vfold_cv(rows, 3, seed=1), tq.workflow(formula, tq.linear_reg())
+    for results in (
+        tq.fit_resamples(folds, tq.add_intervals(line, level=0.8, side=side)),
+        tq.int_validate(folds, line, methods="cv", level=0.8, side=side),
+    ):
+        found = tq.collect_predictions(results)
+        y, bound = values(found, truth), values(found, ENDS[side][0])
+        loss = mean_pinball_loss(y, bound, alpha=0.8 if side == "upper" else 0.2)
+        expected = [np.mean(bound - y) * (1 if side == "upper" else -1), loss / 0.2]
+        names = ["width", "interval_score"]
+        means = as_pandas(tq.collect_metrics(results)).set_index(".metric")["mean"]
+        np.testing.assert_allclose(means[names], expected)
+        for scores in map(as_pandas, (tq.int_metrics(found, truth), tq.int_metrics(results))):
+            np.testing.assert_allclose(scores[[*names, "n_infinite"]], [[*expected, 0]])
+
+
+def test_the_side_goes_with_its_bounds():
+    fit = LINE.fit(TRAIN)
+    upper = tq.int_analytic(fit, side="upper").augment(CAL)
+    assert set(upper[".side"]) == {"upper"}
+    both = tq.int_analytic(fit).augment(upper)
+    for later in (both, fit.augment(upper), tq.int_conformal_adaptive(upper, "y")):
+        assert ".side" not in later
+    widths = [tq.int_metrics(one, "y")["width"].item() for one in (upper, both)]
+    assert tq.int_metrics(pd.concat([upper, both]), "y")["width"].tolist() == pytest.approx(widths)

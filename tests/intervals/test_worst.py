@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support import as_pandas
 
 import tidyuq as tq
 
@@ -58,3 +59,16 @@ def test_sets_and_each_level_are_searched_apart(frame):
 def test_too_few_rows_are_refused():
     with pytest.raises(tq.TidyuqError, match="at least 60"):
         tq.worst_coverage(rows(50, 1), "y")
+
+
+def test_a_result_is_searched_by_the_columns_of_its_data(frame):
+    random = np.random.default_rng(1)
+    x, site = random.normal(size=600), random.choice(list("abcde"), 600)
+    rows = frame({"x": x, "site": site, "y": x + random.normal(size=600) * (1 + 5 * (site == "c"))})
+    line = tq.add_intervals(tq.workflow("y ~ x", tq.linear_reg()), level=0.8, score="absolute")
+    results = tq.fit_resamples(tq.vfold_cv(rows, 3, repeats=2, seed=1), line)
+    found = as_pandas(tq.worst_coverage(results, seed=1))
+    assert found["region"][0].startswith('site is "c"')
+    assert found["coverage"][0] < 0.4
+    collected = tq.collect_predictions(results, by=["x", "site"])
+    pd.testing.assert_frame_equal(as_pandas(tq.worst_coverage(collected, "y", seed=1)), found)

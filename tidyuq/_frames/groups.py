@@ -17,7 +17,7 @@ from tidyuq._frames.screening import screened_labels
 from tidyuq._frames.table import Table, as_names
 
 # Columns that tell apart several predictions for the same rows, which must never be pooled.
-RESULT_KEYS = (".config", ".type", ".method", ".level")
+RESULT_KEYS = (".config", ".type", ".method", ".level", ".side")
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,13 +10,13 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.seeds import Purpose, generator, resolve_seed
 from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, as_names, group_rows, repeated_rows
-from tidyuq.decisions.forecasts import prediction_table
 from tidyuq.decisions.martingale import capital, online_p_values
 from tidyuq.predictions import Predictions, PredictionType, read_predictions
 from tidyuq.predictions.columns import CLASS, PREFIX
 from tidyuq.predictions.finding import usual_type
 from tidyuq.resampling.series import Series, series_of
 from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.collect import prediction_table
 
 EVIDENCE, ALARM = ".evidence", ".alarm"
 

@@ -15,54 +15,16 @@ from tidyuq._frames import (
     Groups,
     Name,
     Names,
-    Table,
-    as_names,
     group_rows,
     repeated_rows,
 )
 from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.metrics.reliability import slack
-from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
+from tidyuq.predictions import Predictions, Weights, read_predictions
 from tidyuq.predictions.columns import EVENT
 from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.collect import check_truth
-from tidyuq.workflows.result_columns import PREDICTIONS, results_of
-
-
-@dataclass(frozen=True, eq=False)
-class PredictionTable:
-    """A table of predictions with its outcome and weight columns."""
-
-    table: Table
-    truth: Name
-    weights: Weights | Name | None
-
-
-def prediction_table(
-    data: Frame | Resamples,
-    truth: Name | None,
-    by: Names | None,
-    weights: Weights | Name | None,
-    argument: str = "data",
-) -> PredictionTable:
-    """A frame as it is, or all of a result's held-out predictions."""
-    if not isinstance(data, Resamples):
-        table = Table.of(data, argument)
-        if truth is None:
-            raise TidyuqError("`truth` is missing. Name the column of observed outcomes.")
-        return PredictionTable(table, table.require(truth, "truth"), weights)
-    results = results_of(data, PREDICTIONS, argument)
-    read = results.held_out.predictions
-    check_truth(truth, outcome := read.outcome.column)
-    weighting = Weights.of(weights, results.splits.table) or read.weighting
-    weights = None if weighting is None else weighting.column
-    table = Table.of(results.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
-    if isinstance(read.outcome, Classes) and (read.truth < 0).any():
-        # A class that only left-out rows have has no probability, and counts as missing.
-        known = read.outcome.labels(np.tile(read.truth, len(results.candidates)))
-        table = Table.of(table.assign({outcome: known}))
-    return PredictionTable(table, outcome, weighting)
+from tidyuq.workflows.collect import prediction_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,6 @@ from tidyuq._frames import (
 )
 from tidyuq.decisions.classify import Threshold
 from tidyuq.decisions.cuts import event_probabilities
-from tidyuq.decisions.forecasts import prediction_table
 from tidyuq.decisions.learn_then_test import Promise, Selection
 from tidyuq.metrics.classification import ACCURACY, PRECISION, SENS, SPEC
 from tidyuq.metrics.engine import Metric, metrics_of
@@ -33,6 +32,7 @@ from tidyuq.predictions.columns import ProbabilityColumns
 from tidyuq.predictions.reading import with_decisions
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.add_step import add_step
+from tidyuq.workflows.collect import prediction_table
 from tidyuq.workflows.step import FittedStep, HoldsStep, Origin, Step
 from tidyuq.workflows.workflow import Workflow
 

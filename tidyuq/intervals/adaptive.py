@@ -14,7 +14,7 @@ from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_ro
 from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
 from tidyuq.intervals.scores import excess
 from tidyuq.predictions import prediction_columns, read_predictions
-from tidyuq.predictions.columns import LEVEL, WARM_UP
+from tidyuq.predictions.columns import LEVEL, SIDE, WARM_UP
 from tidyuq.resampling.series import series_of
 
 # A size from fewer steps than this is too noisy to divide by.
@@ -183,7 +183,7 @@ def int_conformal_adaptive(
     if LEVEL in table and len(table.labels(LEVEL).present()) > 1:
         raise TidyuqError('`predictions` repeats its rows for each ".level". Keep those of one.')
     series = series_of(groups, index, horizon)
-    blocks = []
+    blocks, kept = [], table.select([name for name in table.names if name != SIDE])
     for one in levels:
         half_widths, warm_up = np.full(len(table), np.nan), np.zeros(len(table), bool)
         for part in series:
@@ -196,7 +196,7 @@ def int_conformal_adaptive(
         lower, upper = centre - half_widths, centre + half_widths
         bounded = with_interval(read, centre, lower, upper, one, may_tie=True, side=side)
         columns = prediction_columns(bounded.only("lower", "upper"))
-        blocks.append(table.take_over({**columns, WARM_UP: warm_up}))
+        blocks.append(kept.take_over({**columns, WARM_UP: warm_up}))
     return table.in_blocks(blocks)
 
 

@@ -94,7 +94,7 @@ class AtLevel(FittedStep):
         added = found.only(*_ENDS, "set").expressed_as(predictions.outcome).estimates
         if len(found) < len(predictions):
             added = {kind: padded(values, known) for kind, values in added.items()}
-        return replace(predictions.with_estimates(added), level=self.level)
+        return predictions.with_estimates(added).at_level_of(found)
 
 
 class PredictionSource(Protocol):
@@ -206,8 +206,8 @@ class Intervals(_ByLevel):
     """Gives intervals for new rows. It is immutable.
 
     ``predict(new_data, level=0.95)`` gives ``.pred``, ``.pred_lower``, ``.pred_upper`` and
-    ``.level``, and `augment` adds them to `new_data`. Bounds keep to the range that the model
-    declares: 0 and up for a Poisson or gamma model.
+    ``.level``, and `augment` adds them to `new_data`. A bound on one side also gets ``.side``.
+    Bounds keep to the range that the model declares: 0 and up for a Poisson or gamma model.
 
     Examples
     --------
@@ -284,7 +284,7 @@ def with_interval(
         limits = (least, np.inf) if outcome.mode == "regression" else (0.0, 1.0)
         other = int(side == "lower")
         estimates[_ENDS[other]] = np.where(np.isnan(estimates[side]), np.nan, limits[other])
-    bounded = replace(predictions, estimates=estimates, level=level, columns=None)
+    bounded = replace(predictions, estimates=estimates, level=level, side=side, columns=None)
     bounded = bounded.expressed_as(outcome.untransformed)
     if not may_tie:
         return bounded

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tidyuq._core.checks import check_proportion, listing, show
+from tidyuq._core.checks import Side, check_proportion, check_side, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.summaries import Partition, Scorer, ratio, wilson_interval
@@ -26,7 +26,9 @@ from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.classes import match_class
-from tidyuq.predictions.columns import BOUNDS, LEVEL, SET, WARM_UP
+from tidyuq.predictions.columns import BOUNDS, LEVEL, SET, SIDE, WARM_UP
+from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.workflows.collect import prediction_table
 
 _UNDEFINED_WHEN = "none has bounds and an outcome"
 
@@ -85,17 +87,27 @@ class Tally:
 
 
 def row_figures(
-    y: Floats, lower: Floats, upper: Floats, level: Floats | float
+    y: Floats, lower: Floats, upper: Floats, level: Floats | float, side: Array | Side
 ) -> dict[str, Floats]:
-    """Each row's coverage, width and interval score (Gneiting and Raftery 2007)."""
+    """Each row's coverage, width and interval score (Gneiting and Raftery 2007).
+
+    The outcome stands in for an open end. Each bound then adds its pinball loss to the score, over
+    the share of the outcomes that it may miss.
+    """
+    lower, upper = np.where(side == "upper", y, lower), np.where(side == "lower", y, upper)
     width, miss = upper - lower, np.maximum(np.maximum(lower - y, y - upper), 0)
-    return {"coverage": miss == 0, "width": width, "interval_score": width + 2 / (1 - level) * miss}
+    score = width + np.where(side == "both", 2, 1) / (1 - level) * miss
+    return {"coverage": miss == 0, "width": width, "interval_score": score}
+
+
+def _figures_of(rows: Predictions) -> dict[str, Floats]:
+    assert rows.level is not None
+    lower, upper = rows.estimates["lower"], rows.estimates["upper"]
+    return row_figures(rows.truth, lower, upper, rows.level, rows.side)
 
 
 def _mean_figure(name: str, rows: Predictions) -> Scorer:
-    assert rows.level is not None
-    lower, upper = rows.estimates["lower"], rows.estimates["upper"]
-    values = row_figures(rows.truth, lower, upper, rows.level)[name]
+    values = _figures_of(rows)[name]
     infinite = np.isinf(values)
     finite = np.where(infinite, 0.0, values)
     return lambda weights: np.where(
@@ -115,7 +127,7 @@ def _share_covered(rows: Predictions, sizes: Sizes, value: float) -> Shares:
 
 
 def _count_infinite(rows: Predictions) -> Scorer:
-    marked = np.isinf(rows.estimates["upper"] - rows.estimates["lower"]) & rows.complete()
+    marked = np.isinf(_figures_of(rows)["width"]) & rows.complete()
     return lambda weights: np.asarray(weights @ marked)
 
 
@@ -152,8 +164,8 @@ SET_METRICS = (
 
 
 def int_metrics(
-    data: Frame,
-    truth: Name,
+    data: Frame | Resamples,
+    truth: Name | None = None,
     *,
     by: Names | None = None,
     weights: Weights | Name | None = None,
@@ -163,11 +175,11 @@ def int_metrics(
 
     Parameters
     ----------
-    data : DataFrame
+    data : DataFrame or Resamples
         Rows with outcomes, ``.pred_lower``, ``.pred_upper`` and ``.level``, as `Intervals.augment`
-        gives them.
-    truth : str
-        The column of outcomes.
+        gives them; or a result whose predictions have them.
+    truth : str, optional
+        The column of outcomes, which a result knows.
     by : str or list of str, optional
         Columns to score apart, besides ``.level`` and any ``.type`` and ``.method``.
     weights : Weights or str, optional
@@ -184,6 +196,10 @@ def int_metrics(
         ``n_infinite`` and ``n_missing``. An infinite interval covers, and makes the means infinite.
         Rows that `int_conformal_adaptive` marks in ``.warm_up`` are not scored.
 
+        Where ``.side`` marks a bound on one side, ``width`` is its mean margin over the outcome.
+        The score adds 1 / (1 - level) times any miss, which makes it the bound's pinball loss over
+        1 - level.
+
     Examples
     --------
     >>> import pandas as pd, tidyuq as tq
@@ -192,16 +208,16 @@ def int_metrics(
        .level  n  coverage  width  interval_score
     0     0.5  2       0.5    4.0             6.0
     """
-    table = Table.of(data)
-    rows, missing = interval_rows(table, truth)
-    tally = Tally(table, by, missing, weights, past_warm_up(table))
+    source = prediction_table(data, truth, by, weights)
+    rows, missing = interval_rows(source.table, source.truth)
+    tally = Tally(source.table, by, missing, source.weights, past_warm_up(source.table))
     means = {name: tally.mean(values) for name, values in rows.items()}
     return tally.frame(conf_level, {**means, "n_infinite": tally.count(np.isinf(rows["width"]))})
 
 
 def set_metrics(
-    data: Frame,
-    truth: Name,
+    data: Frame | Resamples,
+    truth: Name | None = None,
     *,
     by: Names | None = None,
     weights: Weights | Name | None = None,
@@ -211,10 +227,11 @@ def set_metrics(
 
     Parameters
     ----------
-    data : DataFrame
-        Rows with outcomes, ``.pred_set`` and ``.level``, as `PredictionSets.augment` gives them.
-    truth : str
-        The column of classes.
+    data : DataFrame or Resamples
+        Rows with outcomes, ``.pred_set`` and ``.level``, as `PredictionSets.augment` gives them;
+        or a result whose predictions have them.
+    truth : str, optional
+        The column of classes, which a result knows.
     by : str or list of str, optional
         Columns to score apart, besides ``.level`` and any ``.type`` and ``.method``. Name `truth`
         here for the coverage of each class.
@@ -238,16 +255,16 @@ def set_metrics(
        .level  n  coverage  set_size
     0     0.5  2       0.5       1.5
     """
-    table = Table.of(data)
-    rows, missing = set_rows(table, truth)
-    tally = Tally(table, by, missing, weights)
+    source = prediction_table(data, truth, by, weights)
+    rows, missing = set_rows(source.table, source.truth)
+    tally = Tally(source.table, by, missing, source.weights)
     means = {name: tally.mean(values) for name, values in rows.items()}
     return tally.frame(conf_level, {**means, "n_empty": tally.count(rows["set_size"] == 0)})
 
 
 def interval_rows(table: Table, truth: Name) -> tuple[dict[str, Array], dict[Name, Bools]]:
     """The `row_figures` of a frame's intervals, and where each of their columns is missing."""
-    _check_results(table, truth, BOUNDS, "intervals")
+    _check_results(table, BOUNDS, "intervals")
     (y, _), (level, _) = map(table.numbers_in_place, (truth, LEVEL))
     lower, upper = table.matrix(BOUNDS, allow_infinite=True).T
     if (lower > upper).any():
@@ -257,12 +274,16 @@ def interval_rows(table: Table, truth: Name) -> tuple[dict[str, Array], dict[Nam
             "Are the two swapped?"
         )
     missing = dict(zip([truth, *BOUNDS], map(np.isnan, [y, lower, upper]), strict=True))
-    return row_figures(y, lower, upper, level), missing
+    side: Array | Side = "both"
+    if SIDE in table:
+        labels = table.labels(SIDE)
+        side = np.array([*map(check_side, labels.names), "both"])[labels.codes]
+    return row_figures(y, lower, upper, level, side), missing
 
 
 def set_rows(table: Table, truth: Name) -> tuple[dict[str, Array], dict[Name, Bools]]:
     """As `interval_rows`, for sets."""
-    _check_results(table, truth, [SET], "sets")
+    _check_results(table, [SET], "sets")
     classes, sets = table.labels(truth), table.lists(SET)
     rows = {
         "coverage": _membership(sets, classes, truth)[sets.codes, classes.codes],
@@ -276,13 +297,12 @@ def past_warm_up(table: Table) -> Bools | bool:
     return WARM_UP not in table or np.asarray(table.numbers_in_place(WARM_UP)[0] != 1)
 
 
-def _check_results(table: Table, truth: Name, columns: Iterable[str], noun: str) -> None:
+def _check_results(table: Table, columns: Iterable[str], noun: str) -> None:
     absent = [name for name in (*columns, LEVEL) if name not in table]
     if absent:
         raise TidyuqError(
             f'`data` has no column "{absent[0]}". Add {noun} with `{noun}.augment(data)`.'
         )
-    table.require(truth, "truth")
     level, _ = table.numbers_in_place(LEVEL)
     for extreme in (level.min(), level.max()):
         check_proportion(extreme, LEVEL)

@@ -39,8 +39,7 @@ class IntervalStep(Step):
         return f"intervals at level {self.level:g}"
 
     def usual_metrics(self) -> Sequence[Metric]:
-        # With an open end, the width and the interval score are infinite.
-        return INTERVAL_METRICS[: 3 if self.method.side == "both" else 1]
+        return INTERVAL_METRICS[:3]
 
     def fit(self, held_out: Predictions) -> AtLevel:
         return self.fit_from(held_out, Origin.of(held_out))

@@ -288,12 +288,8 @@ def int_validate(
         for one, block in zip(levels, blocks, strict=True):
             estimates = dict(zip(_TYPES, block, strict=True))
             found = Predictions(outcome, truth, estimates, level=one, table=splits.table, rows=rows)
-            candidates.append(
-                Candidate(
-                    {".method": method, LEVEL: one},
-                    HeldOut(found.weighted_by(frame.weighting), sizes),
-                )
-            )
+            held_out = HeldOut(replace(found, side=side).weighted_by(frame.weighting), sizes)
+            candidates.append(Candidate({".method": method, LEVEL: one}, held_out))
     notes = [replace(one, value=None) for one in attempts]
     return attach(resamples, Results(splits, candidates, notes, INTERVAL_METRICS))
 

@@ -27,6 +27,8 @@ from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.predictions import Weights
 from tidyuq.predictions.columns import NUMBER, SET
 from tidyuq.resampling.inner import InnerUnits
+from tidyuq.resampling.table.resamples import Resamples, splits_of
+from tidyuq.workflows.collect import prediction_table
 
 _REGIONS = 5
 _LEAST_ROWS = 15
@@ -125,8 +127,8 @@ def _regions(
 
 
 def worst_coverage(
-    data: Frame,
-    truth: Name,
+    data: Frame | Resamples,
+    truth: Name | None = None,
     predictors: Names | None = None,
     *,
     weights: Weights | Name | None = None,
@@ -140,13 +142,14 @@ def worst_coverage(
 
     Parameters
     ----------
-    data : DataFrame
-        Rows with outcomes, predictors, and intervals or sets, as `augment` gives them.
-    truth : str
-        The column of outcomes.
+    data : DataFrame or Resamples
+        Rows with outcomes, predictors, and intervals or sets, as `augment` gives them; or a result
+        whose predictions have intervals or sets.
+    truth : str, optional
+        The column of outcomes, which a result knows.
     predictors : str or list of str, optional
-        The columns to search. By default ``.pred``, and all others but `truth`, the weights and
-        those named with a dot.
+        The columns to search. By default ``.pred``, and all others but `truth`, the weights, the
+        ids of splits and those named with a dot.
     weights, conf_level
         As in `int_metrics`, except that a table of counts must be expanded with `uncount`.
     seed : int, optional
@@ -168,7 +171,9 @@ def worst_coverage(
          region  coverage
     0  size > 8       0.0
     """
-    table, seed = Table.of(data), resolve_seed(seed)
+    carried = splits_of(data).table.names if isinstance(data, Resamples) else []
+    source = prediction_table(data, truth, list(filter(_is_plain, carried)), weights)
+    table, truth, weights, seed = source.table, source.truth, source.weights, resolve_seed(seed)
     figures, missing = (set_rows if SET in table else interval_rows)(table, truth)
     if weighting := Weights.for_assessing(weights, table):
         weighting.refuse_counts()
@@ -180,11 +185,8 @@ def worst_coverage(
     usable &= masses > 0
     binned = [_Binned.of(table, name) for name in _predictors(table, predictors, truth, weights)]
 
-    covered, groups, blocks = (
-        figures["coverage"],
-        group_rows(table, None, with_result_keys=True),
-        [],
-    )
+    covered, blocks = figures["coverage"], []
+    groups = group_rows(table, None, with_result_keys=True)
     for rows in groups.rows:
         if len(rows := rows[usable[rows]]) < 4 * _LEAST_ROWS:
             raise TidyuqError(
@@ -216,10 +218,14 @@ def _predictors(
     if names is not None:
         return [table.require(name, "predictors") for name in as_names(names)]
     weighting = Weights.of(weights, table)
-    others = {truth, weighting and weighting.column}
+    others = {truth, weighting and weighting.column, *(("id", "id2") if ".row" in table else ())}
     return [
         name
         for name in table.names
         if name == NUMBER
-        or (name not in others and not str(name).startswith(".") and table.kind(name) != "other")
+        or (name not in others and _is_plain(name) and table.kind(name) != "other")
     ]
+
+
+def _is_plain(name: Name) -> bool:
+    return not str(name).startswith(".")

@@ -17,7 +17,7 @@ from tidyuq.predictions.predictions import Predictions
 
 NUMBER, CLASS, SCORE, SET = ".pred", ".pred_class", ".score", ".pred_set"
 EVENT, EQUIVOCAL, LEVEL, SET_SIZE = ".event", ".equivocal", ".level", ".set_size"
-WARM_UP, CONFIG = ".warm_up", ".config"
+WARM_UP, CONFIG, SIDE = ".warm_up", ".config", ".side"
 PREFIX = ".pred_"
 """Before a class's name, it makes the name of that class's probability column."""
 

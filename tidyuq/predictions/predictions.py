@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tidyuq._core.arrays import take_rows
-from tidyuq._core.checks import counted
+from tidyuq._core.checks import Side, counted
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._core.summaries import Partition
@@ -67,6 +67,8 @@ class Predictions(Pipeable):
     """Where a frame had the predicted classes."""
     asks_for_event: bool = False
     """Whether the call itself named the event, which then stands against all other classes."""
+    side: Side = "both"
+    """Which of the bounds hold at `level`. The other is only the end of the range."""
 
     @staticmethod
     def read(
@@ -100,6 +102,10 @@ class Predictions(Pipeable):
     def with_estimates(self, estimates: Estimates) -> Self:
         """These predictions, with some types added or replaced."""
         return replace(self, estimates=self.estimates | estimates)
+
+    def at_level_of(self, other: Predictions) -> Self:
+        """For estimates that were copied from `other`, with what its bounds or sets mean."""
+        return replace(self, level=other.level, side=other.side)
 
     def only(self, *types: PredictionType) -> Self:
         """With just those of these types that it has."""

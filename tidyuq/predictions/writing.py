@@ -22,6 +22,7 @@ from tidyuq.predictions.columns import (
     SCORE,
     SET,
     SET_SIZE,
+    SIDE,
     WARM_UP,
     ClassColumns,
     Columns,
@@ -44,6 +45,8 @@ def prediction_columns(predictions: Predictions) -> dict[Name, Any]:
         columns = {names[kind]: one for kind, one in predictions.estimates.items() if kind in names}
     if predictions.level is not None:
         columns[LEVEL] = np.full(len(predictions), predictions.level)
+    if predictions.side != "both" and "lower" in predictions.estimates:
+        columns[SIDE] = Labels.constant(predictions.side, len(predictions))
     return columns
 
 
@@ -101,7 +104,7 @@ def without_last_prediction(
     classes |= set(table.labels(CLASS).names) if CLASS in table else set()
     estimates = [NUMBER, *(PREFIX + name for name in classes)]
     last = {*estimates, *(end for name in estimates for end in bound_names(name))}
-    last |= {LEVEL, SET, SET_SIZE, WARM_UP}
+    last |= {LEVEL, SIDE, SET, SET_SIZE, WARM_UP}
     if not _only_adds_bounds(table, new):
         last |= {CLASS, EVENT, EQUIVOCAL, *[SCORE] * (EVENT in table)}
     return _without(table, last - {*new, *inputs})
@@ -119,7 +122,7 @@ def _only_adds_bounds(table: Table, new: Mapping[Name, Any]) -> bool:
 def without_last_bounds(table: Table, new: Collection[Name], *, are_mapped: bool) -> Table:
     """`table` less the bounds and sets that calibration outdates. Mapped bounds keep a level."""
     last = {SET, SET_SIZE, WARM_UP, *(end for name in new for end in bound_names(name))}
-    return _without(table, (last if are_mapped else last | {LEVEL}) - {*new})
+    return _without(table, (last if are_mapped else last | {LEVEL, SIDE}) - {*new})
 
 
 def _without(table: Table, dropped: Collection[Name]) -> Table:

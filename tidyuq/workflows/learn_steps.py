@@ -154,8 +154,8 @@ def _out_of_fold(step: Step, held_out: Predictions, origin: Origin) -> tuple[Pre
     parts = [one.value for one in attempts if one.value is not None]
     pairs = zip(folds, attempts, strict=True)
     entries = np.concatenate([outside for (_, outside), one in pairs if one.value is not None])
-    found = replace(held_out.take(entries), estimates=joined_estimates(parts), level=parts[0].level)
-    return found, entries
+    found = replace(held_out.take(entries), estimates=joined_estimates(parts))
+    return found.at_level_of(parts[0]), entries
 
 
 def _on_own_rows(
@@ -201,7 +201,7 @@ def _applied(steps: Sequence[FittedStep], held_out: Predictions) -> Predictions:
     """Through steps that are not shown the outcomes."""
     unknown = np.full(len(held_out), held_out.outcome.missing_value)
     found = through(steps, replace(held_out, truth=unknown)).expressed_as(held_out.outcome)
-    return replace(held_out, estimates=found.estimates, level=found.level)
+    return replace(held_out, estimates=found.estimates).at_level_of(found)
 
 
 def _strata(outcome: Outcome, y: Array) -> Ints | None:

@@ -122,7 +122,7 @@ class LoopedFits(Fits):
             raise TidyuqError(NO_FITS)
         rows, sizes = assessment_rows(self.splits, self.failed)
         predictions = self.frame.predictions(rows, joined_estimates(parts))
-        return HeldOut(replace(predictions, level=parts[0].level), sizes)
+        return HeldOut(predictions.at_level_of(parts[0]), sizes)
 
     @cached_property
     def solver(self) -> LinearSolver | None:

@@ -297,7 +297,7 @@ def _with_missing(fits: Fits, lost: Bools) -> HeldOut:
         return HeldOut(fits.frame.predictions(rows, nothing), sizes)
     made, present = fits.held_out.predictions, np.repeat(~lost, sizes)
     estimates = {kind: padded(one, present) for kind, one in made.estimates.items()}
-    return HeldOut(replace(fits.frame.predictions(rows, estimates), level=made.level), sizes)
+    return HeldOut(fits.frame.predictions(rows, estimates).at_level_of(made), sizes)
 
 
 def report_attempts(attempts: Sequence[Attempt[Any]], noun: str) -> None:
