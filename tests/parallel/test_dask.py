@@ -20,6 +20,7 @@ from distributed import Client, LocalCluster
 from sklearn.linear_model import SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from support import linear_columns
 from tqdm import tqdm
 
@@ -60,6 +61,25 @@ def everything():
     ]
 
 
+def with_steps():
+    labelled = DATA.assign(y=DATA["y"] > DATA["y"].median())
+    tree = tq.workflow("y ~ x1 + g", DecisionTreeClassifier(max_features=1, min_samples_leaf=9))
+    calibrated = tq.add_calibration(tree, "logistic")
+    deciding = {
+        "cheapest": tq.add_threshold(calibrated, costs={"fn": 3, "fp": 1}),
+        "wary": tq.add_risk_control(calibrated, metric=tq.sens, at_least=0.5),
+    }
+    tuned = tq.tune_grid(tq.vfold_cv(labelled, 2, seed=1), deciding, {"max_depth": [2, 3]})
+    bounded = tq.add_intervals(WORKFLOW, level=0.8, score="absolute")
+    return [
+        tq.collect_predictions(tuned),
+        tq.selection_bias(tuned, times=20),
+        tq.select_best(tuned).fit(labelled, seed=1).predict(labelled),
+        tq.collect_predictions(tq.fit_resamples(tq.vfold_cv(DATA, 2, seed=1), bounded)),
+        tq.collect_predictions(tq.last_fit(tq.initial_split(DATA, seed=1), bounded)),
+    ]
+
+
 def test_workers_have_scikit_learns_configuration(client):
     setting = tq.map("splits", lambda _: sklearn.get_config()["transform_output"])
     with joblib.parallel_config(backend="dask"), sklearn.config_context(transform_output="pandas"):
@@ -67,10 +87,11 @@ def test_workers_have_scikit_learns_configuration(client):
     assert set(found["setting"]) == {"pandas"}
 
 
-def test_results_equal_the_serial_ones(client):
+@pytest.mark.parametrize("job", [everything, with_steps])
+def test_results_equal_the_serial_ones(client, job):
     with joblib.parallel_config(backend="dask"):
-        found = everything()
-    for on_cluster, serial in zip(found, everything(), strict=True):
+        found = job()
+    for on_cluster, serial in zip(found, job(), strict=True):
         pd.testing.assert_frame_equal(on_cluster, serial, check_exact=True)
 
 
