@@ -31,6 +31,21 @@ def test_multinomial_calibration_does_no_harm_on_300_digits(model):
     assert (score(after, "y")[".estimate"] < 1.03 * score(new, "y")[".estimate"]).all()
 
 
+def test_multinomial_calibration_copes_with_a_class_that_has_no_rows():
+    random = np.random.default_rng(0)
+    logits = random.normal([0, 0, 0, -6], 1, (5000, 4))
+    y = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    rows = pd.DataFrame(softmax(2 * logits, axis=1)).add_prefix(".pred_").assign(y=y)
+    few = rows[y < 3][:300]
+    found = tq.cal_estimate_multinomial(few, "y").predict(rows).to_numpy()
+    before, after = (
+        np.abs(one - softmax(logits, axis=1)).mean() for one in (softmax(2 * logits, axis=1), found)
+    )
+    assert after < before / 2
+    with pytest.raises(tq.TidyuqError, match='no row of class "3"'):
+        tq.cal_estimate_multinomial(few, "y", penalty=0)
+
+
 def test_the_penalty_runs_from_maximum_likelihood_to_temperature_scaling():
     random = np.random.default_rng(0)
     logits = random.normal(0, 1.5, (3000, 3))

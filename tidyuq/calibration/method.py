@@ -116,7 +116,6 @@ class Method:
     """What it does if the scores separate the classes, as the end of a sentence."""
     is_joint: ClassVar[bool] = False
     """Whether it sees several classes at once, and not each against the rest."""
-    needs_every_class: ClassVar[bool] = True
     fits_equal_scores: ClassVar[bool] = False
     learns: ClassVar[bool] = True
     needs_order: ClassVar[bool] = True
@@ -133,6 +132,11 @@ class Method:
     def name(self) -> str:
         """As it appears in `.method`."""
         return self.family
+
+    @property
+    def needs_every_class(self) -> bool:
+        """Whether each of several classes must have rows."""
+        return True
 
     @property
     def reads_scores(self) -> bool:

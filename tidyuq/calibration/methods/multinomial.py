@@ -67,6 +67,10 @@ class Multinomial(Method):
             )
 
     @property
+    def needs_every_class(self) -> bool:
+        return self.penalty == 0
+
+    @property
     def may_soften(self) -> bool:
         return self.scale == "logit"
 
@@ -150,7 +154,8 @@ def cal_estimate_multinomial(
 
     Every class's new probability depends on all the old ones. The fit is shrunk toward temperature
     scaling, and leaves it as far as the rows support (structured matrix scaling; Berta et al.
-    2025). With two classes it is Platt scaling, which needs no penalty.
+    2025). A rare class may therefore have no rows. With two classes it is Platt scaling, which
+    needs no penalty.
 
     Parameters
     ----------

@@ -36,7 +36,10 @@ class Temperature(Method):
     family = "temperature"
     serves = ("two classes", "several classes")
     is_joint = True
-    needs_every_class = False
+
+    @property
+    def needs_every_class(self) -> bool:
+        return False
 
     def prepare(self, sample: CalibrationSet) -> Learner:
         if sample.is_multiclass:
