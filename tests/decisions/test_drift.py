@@ -117,3 +117,14 @@ def test_a_lone_origin_is_one_series():
     rows = errors_as_rows(np.arange(100.0), **{".origin": 0, ".horizon": np.arange(1, 101)})
     assert tq.drift_test(rows, "y", seed=1)[".alarm"].iloc[-1]
     assert not tq.int_conformal_adaptive(rows, "y", level=0.5)[".warm_up"].iloc[-1]
+
+
+def test_the_rows_of_a_panel_come_at_once_even_with_no_index():
+    """The sites are in order of their errors, which row by row would look like a trend."""
+    sites = np.tile(np.arange(1.0, 61), 4)
+    panel = pd.DataFrame({"year": np.arange(4).repeat(60), "y": sites * np.tile([1, -1], 120)})
+    windows = tq.sliding_index(panel, "year", lookback=1)
+    fits = tq.fit_resamples(windows, tq.workflow("y ~ 1", tq.linear_reg()))
+    watched = tq.drift_test(fits, seed=1)
+    assert not watched[".alarm"].any()
+    assert watched[".evidence"].equals(tq.drift_test(fits, index="year", seed=1)[".evidence"])

@@ -26,8 +26,15 @@ class Series:
 
 def series_of(groups: Groups, index: Name | None, horizon: int | Name | None) -> list[Series]:
     """From a user's arguments. Rows with no time are in no series."""
-    horizons = _horizons(groups.table, horizon)
-    times = None if index is None else times_of(groups.table, index)
+    table = groups.table
+    # From a lone origin, each horizon has one time, which makes no series.
+    n_origins = len(table.labels(ORIGIN).present()) if ORIGIN in table else 0
+    if horizon is None and HORIZON in table and n_origins != 1:
+        horizon = HORIZON
+        # In a panel, the rows of one origin and horizon come at once.
+        index = ORIGIN if index is None and n_origins else index
+    horizons = _horizons(table, 1 if horizon is None else horizon)
+    times = None if index is None else times_of(table, index)
     found = []
     for group, rows in enumerate(groups.rows):
         rows = rows if times is None else rows[~np.isnan(times[rows])]
@@ -40,11 +47,7 @@ def series_of(groups: Groups, index: Name | None, horizon: int | Name | None) ->
     return found
 
 
-def _horizons(table: Table, horizon: int | Name | None) -> Ints:
-    if horizon is None:
-        # From a lone origin, each horizon has one time, which makes no series.
-        is_lone = ORIGIN in table and len(table.labels(ORIGIN).present()) == 1
-        horizon = HORIZON if HORIZON in table and not is_lone else 1
+def _horizons(table: Table, horizon: int | Name) -> Ints:
     if not isinstance(horizon, str):
         return np.full(len(table), check_count(horizon, "horizon"))
     values = table.numbers(table.require(horizon, "horizon"))
