@@ -127,6 +127,16 @@ def test_the_correction_allows_for_luck_that_the_folds_share():
     assert corrected == pytest.approx(0.5, abs=0.012)  # two standard errors
 
 
+def test_a_ranking_that_abstention_can_win_says_so():
+    model = tq.workflow("high ~ x1", tq.logistic_reg())
+    models = {"all": model, "wary": tq.add_threshold(model, buffer=0.1)}
+    fits = tq.fit_resamples(tq.vfold_cv(DATA.assign(high=DATA["y"] > 1), 2, seed=1), models)
+    with pytest.warns(tq.TidyuqWarning, match='accuracy of "wary".*reportable_rate'):
+        tq.show_best(fits)
+    first, second = tq.show_best(fits, "brier_class")["mean"]
+    assert first == pytest.approx(second)
+
+
 def test_a_clear_winner_keeps_its_score(frame):
     models = {"none": tq.workflow("y ~ count", Ridge(1e9)), "line": LINE}
     fits = tq.fit_resamples(tq.vfold_cv(frame(linear_columns(900)), 3, seed=1), models)

@@ -55,6 +55,12 @@ class Selection:
         share of errors need not rise steadily, so the doubt is divided among several starts. A run
         of tests that reaches the next start adds its share to that one's, and a run that fails
         loses it (the fallback procedure; Wiens 2003). Starts depend only on the number of rows.
+
+        Each test is exact, since the rows above a given rank's score are a sample of all such rows.
+        Which hypothesis is the first true one depends on the scores, however, so the whole is
+        proved only where the share of errors rises as the threshold falls. The true hypotheses then
+        lie below one fixed score. Given the number of rows above it, the run that reaches it errs
+        with at most the shares of the starts so far, and each later start with at most its own.
         """
         starts, most, shares = self._starts(promise), 0, 0
         for first, following in pairwise([*starts, len(self.scores) + 1]):

@@ -49,6 +49,11 @@ class Ranking:
                 f"In some splits or all, there is no {name} for {listing(others)}, which therefore "
                 "cannot win. `collect_notes` lists any fits that failed."
             )
+        if scores.metric.reads == "class" and (wary := _abstaining(scores.results)):
+            warn(
+                f"The {name} of {listing(wary)} is for the rows that it decides, so abstaining "
+                "more can win. Read it with `reportable_rate`, or rank by a metric of all rows."
+            )
         return cls(scores, means, std_errors, eligible)
 
     @property
@@ -71,6 +76,11 @@ class Ranking:
             estimate = self.scores.estimates(0)[self.best]
             error = 0.0 if estimate is None else np.nan_to_num(estimate.std_error)
         return int((self.eligible & (self.losses <= self.losses[self.best] + error)).argmax())
+
+
+def _abstaining(results: Results) -> list[str]:
+    marks = {one.name: one.predictions.abstentions for one in results.candidates}
+    return [name for name, own in marks.items() if len(marks) > 1 and own is not None and own.any()]
 
 
 def comparable(
