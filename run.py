@@ -25,7 +25,6 @@ TASKS = {
     "growth": ("benchmarks", [["python", "benchmarks/growth.py"]]),
     "sweep": ("benchmarks", [["python", "benchmarks/sweep.py"]]),
     "coverage": ("benchmarks", [["python", "benchmarks/coverage_study.py"]]),
-    "gate": ("benchmarks", [["python", "benchmarks/gate.py"]]),
 }
 
 # The tests use these, which work with newer SciPy and scikit-learn than they declare. Their limits

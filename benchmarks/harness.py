@@ -37,23 +37,6 @@ class Job:
     prepare: Callable[[], Contest]
 
 
-Work = Callable[[], Any]
-
-
-@dataclass(frozen=True)
-class Case:
-    """One line of the sweep."""
-
-    functions: str
-    """The public names that it times, with spaces between them."""
-    detail: str
-    prepare: Callable[[int, Callable[..., Any]], tuple[Work, Work]]
-    """From a number of rows and a frame's constructor, to our call and the plain code."""
-    sizes: tuple[int, ...] = (500, 500_000)
-    plain_in_each_library: bool = False
-    """Whether the plain code runs on polars too. If not, both libraries face its time on pandas."""
-
-
 def best_time(work: Callable[[], Any], budget: float = 3.0) -> tuple[float, Any]:
     """The best of at least two runs, and of as many more as fit the budget, with the answer."""
     times: list[float] = []

@@ -1,60 +1,77 @@
-"""Time every public function beside the plain code that a user would write instead.
+"""Time each feature at a large size and at a tenth of it, on pandas and on polars.
 
-Usage: python benchmarks/sweep.py [words that a case's name must hold]
+Usage: python benchmarks/sweep.py [words that a case's title must hold]
 """
 
-import inspect
 import sys
+import time
 import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
-import sweeps
-from harness import LIBRARIES, Case, best_time, listed, table_head, table_row
+from harness import LIBRARIES, peak_megabytes, table_head, table_row
+from sweep_cases import CASES, Case
 
-import tidyuq as tq
-
-
-def measure(case: Case, n: int) -> tuple[float, str]:
-    """The lower of the two libraries' speed-ups over plain code, and the table's row."""
-    works = {name: case.prepare(n, build) for name, build in LIBRARIES.items()}
-    ours = [call for call, _ in works.values()]
-    plain = [works[name if case.plain_in_each_library else "pandas"][1] for name in works]
-    # Taking turns spreads the machine's slow spells over all of the calls.
-    calls = list(dict.fromkeys([*plain, *ours]))
-    rounds = [[best_time(call, budget=0.05)[0] for call in calls] for _ in range(2)]
-    times = dict(zip(calls, map(min, *rounds, strict=True), strict=True))
-    ratios = [times[other] / times[call] for call, other in zip(ours, plain, strict=True)]
-    cells = [
-        f"{milliseconds(times[call])}, {ratio:,.2f}×"
-        for call, ratio in zip(ours, ratios, strict=True)
-    ]
-    theirs = " and ".join(milliseconds(times[one]) for one in dict.fromkeys(plain))
-    return min(ratios), table_row(case.functions, case.detail, f"{n:,}", theirs, *cells)
+# Ten times the size may cost this many times as much, which leaves room for sorting and caches.
+MOST_GROWTH = 20
+MOST_BETWEEN_LIBRARIES = 2
 
 
-def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+# No user feels less than this, so it is never marked.
+FELT = Cost(0.5, 100)
+
+
+def measure(case: Case, size: int, build: Callable[..., Any]) -> Cost:
+    """CPU time, which other programs disturb little. Tracing is slow, so it has its own run."""
+    work = partial(case.work, case.given(build(case.columns(size))))
+    megabytes = peak_megabytes(work)
+    work = partial(case.work, case.given(build(case.columns(size))))
+    started = time.process_time()
+    work()
+    return Cost(time.process_time() - started, megabytes)
+
+
+def excesses(cost: Cost, other: Cost, most: float) -> Iterator[str]:
+    for name, own, base, felt in zip(("time", "memory"), cost, other, FELT, strict=True):
+        if own > max(most * base, felt):
+            yield name
+
+
+def marks(costs: dict[str, tuple[Cost, Cost]]) -> Iterator[str]:
+    """What grows too fast or differs too much, given each library's small and large cost."""
+    for library, (small, large) in costs.items():
+        for name in excesses(large, small, MOST_GROWTH):
+            yield f"{name} grows fast on {library}"
+        for _, other in costs.values():
+            for name in excesses(large, other, MOST_BETWEEN_LIBRARIES):
+                yield f"more {name} on {library}"
 
 
 def main(words: list[str]) -> None:
     warnings.simplefilter("ignore")
-    cases = listed(sweeps, "CASES")
-    print(table_head("Functions", "Input", "Rows", "Plain code", "pandas", "polars"))
-    ratios = []
-    for case in cases:
-        module = getattr(case.prepare, "func", case.prepare).__module__
-        if not words or any(word in f"{module} {case.functions} {case.detail}" for word in words):
-            for n in case.sizes:
-                ratio, row = measure(case, n)
-                ratios.append(ratio)
-                print(row, flush=True)
-    slower, twice = sum(ratio < 1 for ratio in ratios), sum(ratio >= 2 for ratio in ratios)
-    print(
-        f"\nOf {len(ratios)} comparisons, {twice} are at least twice as fast and {slower} slower."
-    )
-    public = {name for name in tq.__all__ if inspect.isfunction(getattr(tq, name))}
-    untimed = public - {name for case in cases for name in case.functions.split()}
-    if untimed:
-        print("No case times:", ", ".join(sorted(untimed)))
+    heads = (f"{library}{part}" for library in LIBRARIES for part in (", a tenth", ""))
+    print(table_head("Case", "Size", *heads, "Marks"))
+    for case in CASES:
+        if words and not any(word in case.title for word in words):
+            continue
+        sizes = case.size // 10, case.size
+        # The first call imports what the case needs.
+        case.work(case.given(LIBRARIES["pandas"](case.columns(sizes[0]))))
+        costs = {
+            library: tuple(measure(case, size, build) for size in sizes)
+            for library, build in LIBRARIES.items()
+        }
+        cells = (cost for both in costs.values() for cost in both)
+        print(table_row(case.title, f"{case.size:,}", *cells, "; ".join(marks(costs))), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,0 @@
-"""Each module here lists its comparisons with plain code in `CASES`."""
