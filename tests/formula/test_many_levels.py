@@ -222,3 +222,39 @@ def test_what_is_constant_within_levels_has_no_effect_of_its_own(both, model):
     )
     assert sparse.isna().tolist() == [False, True]
     np.testing.assert_allclose(sparse, dense)
+
+
+def with_items(n, n_levels, n_items):
+    """`item` crosses `zip`, `county` holds whole zips, and `price` is fixed by the item."""
+    data, items = postcodes(n, n_levels), np.random.default_rng(1).integers(n_items, size=n)
+    return data.assign(
+        item=[f"i{at}" for at in items], price=np.sin(items), county=data.zip.str[-1]
+    )
+
+
+@pytest.mark.parametrize("weights", [None, tq.sampling_weights("w")])
+@pytest.mark.parametrize(
+    ("formula", "model"),
+    [
+        ("y ~ zip + item", tq.linear_reg()),
+        ("y ~ 0 + item + x + zip + day", tq.linear_reg()),
+        ("y ~ item + zip + day + I(day^2)", tq.linear_reg()),
+        ("y ~ x + zip + item + county + price + income", tq.linear_reg()),
+        ("count ~ x + zip + item + offset(log(years))", tq.poisson_reg()),
+        ("event ~ x + zip + item + g", tq.logistic_reg()),
+    ],
+)
+def test_a_fit_with_two_large_categories_is_the_dense_fit(both, formula, model, weights):
+    data = with_items(1500, 30, 20)
+    dense, sparse = both(lambda: tq.workflow(formula, model).fit(data, weights=weights))
+    new = data.head(30).assign(x=data.x + 1)
+    np.testing.assert_allclose(summary(sparse, new), summary(dense, new), rtol=1e-5, atol=1e-7)
+
+
+def test_a_second_large_category_is_not_expanded():
+    data = with_items(100_000, 1100, 200)
+    tracemalloc.start()
+    tq.workflow("y ~ x + zip + item", tq.linear_reg()).fit(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 80e6  # half of the items' dense dummies

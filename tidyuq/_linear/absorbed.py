@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._linear.basis import Basis, Coordinates, centred, linear_predictor, orthogonalise
+from tidyuq._core.objects import Bools, Floats
+from tidyuq._linear.basis import Coordinates, linear_predictor
 from tidyuq._linear.families import Family, Gaussian
+from tidyuq._linear.within import Levels, Within, within_basis
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# A column with less than this share of its spread left within levels is constant within them.
-_FLAT = 1e-7
 _SMALL_GAIN = 1e-10
 _ITERATIONS = 60
 # A level of a few rows has a likelihood far from quadratic, so its own step is cut to this.
@@ -71,7 +70,7 @@ class LevelCoordinates:
         dummies, others = _parts(x, self.start, len(self.centres) - 1, self.centres.shape[1])
         reference = csr_array((constant - dummies.sum(axis=1))[:, None])
         levels = hstack([reference, dummies], format="csr")
-        return levels, others - levels @ self.centres
+        return levels, others.toarray() - levels @ self.centres
 
     def _determines(self, levels: csr_array, slopes: Floats) -> Bools:
         return np.asarray((abs(levels) @ ~self.has_rows < 1e-9) & self.within.determines(slopes))
@@ -123,14 +122,13 @@ class AbsorbedRegression:
         eta, point, converged = self._maximise(weights)
         means = self.family.mean(eta)
         curvatures = self._curvatures(means, weights)
-        shares = self._reciprocal_sums(curvatures)
-        vectors = self._demeaned(self._basis.vectors, curvatures)
+        shares = self._levels.reciprocal_sums(curvatures)
         coordinates = LevelCoordinates(
             self.dummies.start,
             self.intercept,
-            (shares > 0) | ~self._is_free,
-            (self._sums(self._others * curvatures) * shares).T,
-            self._basis.coordinates,
+            (shares > 0) | ~self._levels.is_free,
+            (self._levels.column_sums(self._columns[1], curvatures) * shares).T,
+            self._basis[1],
         )
         residual_df, dispersion = float(weights.sum() - coordinates.rank), 1.0
         if isinstance(self.family, Gaussian):
@@ -141,7 +139,7 @@ class AbsorbedRegression:
             coordinates,
             dispersion * shares,
             np.zeros((len(shares), len(point))),
-            dispersion * _covariance(vectors, curvatures),
+            dispersion * _covariance(self._basis[0].weighted(curvatures)),
             dispersion,
             residual_df,
             converged,
@@ -156,26 +154,26 @@ class AbsorbedRegression:
             return solution
         residuals = self.residuals(solution.coefficients)
         curvatures = self._curvatures(self.y - residuals, weights)
-        shares = self._reciprocal_sums(curvatures)
-        vectors = self._demeaned(self._basis.vectors, curvatures)
-        influences = _covariance(vectors, curvatures) @ vectors
+        shares = self._levels.reciprocal_sums(curvatures)
+        within = self._basis[0].weighted(curvatures)
+        bread = _covariance(within)
         squares = np.square(weights * residuals) * len(weights) / solution.residual_df
         # A level with no maximum keeps its huge error, since its residuals are all but 0.
-        robust = self._sums(squares) * shares**2
+        robust = self._levels.sums(squares) * shares**2
         return replace(
             solution,
             level_variances=np.where(self._is_unbounded, solution.level_variances, robust),
-            covariances=(self._sums(influences * squares) * shares).T,
-            slope_covariance=(influences * squares) @ influences.T,
+            covariances=within.level_products(squares) @ bread * shares[:, None],
+            slope_covariance=bread @ within.gram(squares) @ bread,
         )
 
     def _maximise(self, weights: Floats) -> tuple[Floats, Floats, bool]:
         """The linear predictor and the slopes' coordinates; also whether that is a maximum."""
-        family, y, codes = self.family, self.y, self._codes
-        shares = self._reciprocal_sums(weights)
-        start = family.saturated(self._sums(weights * y) * shares) * self._is_free
-        eta = start[codes] + self._demeaned(self._offset, weights)
-        point = np.zeros(len(self._basis.vectors))
+        family, y, levels = self.family, self.y, self._levels
+        shares = levels.reciprocal_sums(weights)
+        start = family.saturated(levels.sums(weights * y) * shares) * levels.is_free
+        eta = start[levels.codes] + levels.demeaned(self._offset, weights)
+        point = np.zeros(self._basis[1].rank)
 
         def height(eta: Floats) -> float:
             return float(weights @ (y * eta - family.cumulant(eta)))
@@ -183,12 +181,12 @@ class AbsorbedRegression:
         for _ in range(_ITERATIONS):
             means = family.mean(eta)
             curvatures, scores = self._curvatures(means, weights), weights * (y - means)
-            vectors = self._demeaned(self._basis.vectors, curvatures)
-            step = _covariance(vectors, curvatures) @ (vectors @ scores)
+            within = self._basis[0].weighted(curvatures)
+            step = _covariance(within) @ within.products(scores)
             if isinstance(family, Gaussian):
-                return eta + step @ vectors, step, True
-            own = self._sums(scores) * self._reciprocal_sums(curvatures) * ~self._is_unbounded
-            move = step @ vectors + own.clip(-_LONGEST_STEP, _LONGEST_STEP)[codes]
+                return eta + within.at(step), step, True
+            own = levels.sums(scores) * levels.reciprocal_sums(curvatures) * ~self._is_unbounded
+            move = within.at(step) + own.clip(-_LONGEST_STEP, _LONGEST_STEP)[levels.codes]
             reach = np.abs(move).max()
             if scores @ move < _SMALL_GAIN * weights.mean():
                 # Near a maximum steps shrink. Toward infinity they go on moving a row by 1.
@@ -201,8 +199,8 @@ class AbsorbedRegression:
 
     def _coefficients(self, eta: Floats, slopes: Floats) -> Floats:
         """A level with no rows gets the reference level's value, and that one the others' mean."""
-        shares = self._reciprocal_sums(np.ones(len(eta)))
-        values = self._sums(eta - self._offset - slopes @ self._others) * shares
+        shares = self._levels.reciprocal_sums(np.ones(len(eta)))
+        values = self._levels.sums(eta - self._offset - self._columns[1] @ slopes) * shares
         reference = values[shares > 0].mean() if self.intercept and not shares[0] else values[0]
         contrasts = np.where(shares > 0, values - reference, 0)[1:]
         before, after = np.split(slopes, [self.dummies.start])
@@ -211,79 +209,41 @@ class AbsorbedRegression:
     def _curvatures(self, means: Floats, weights: Floats) -> Floats:
         return weights * np.maximum(self.family.variance(means), _LEAST_VARIANCE)
 
-    def _sums(self, values: Floats) -> Floats:
-        """Over each level's rows, along the last axis."""
-        return np.asarray(values @ self._membership)
-
-    def _reciprocal_sums(self, weights: Floats) -> Floats:
-        """1 over each level's total; 0 if it has no rows, or no value of its own."""
-        totals = self._sums(weights) * self._is_free
-        return np.asarray(1 / np.where(totals > 0, totals, np.inf))
-
-    def _demeaned(self, values: Floats, weights: Floats) -> Floats:
-        means = self._sums(values * weights) * self._reciprocal_sums(weights)
-        return np.asarray(values - means.take(self._codes, axis=-1))
-
     @cached_property
-    def _columns(self) -> tuple[csr_array, Floats]:
+    def _columns(self) -> tuple[csr_array, csr_array]:
+        """The dummies, and the other terms."""
         count = len(self.dummies)
-        return _parts(self.x, self.dummies.start, count, self.x.shape[1] - count)
+        return _parts(self.x, self.dummies.start, count, self.x.shape[1] - count - self.has_offset)
 
-    @property
-    def _others(self) -> Floats:
-        """The other terms (terms × rows)."""
-        return self._columns[1].T[: -1 if self.has_offset else None]
-
-    @property
+    @cached_property
     def _offset(self) -> Floats:
-        return self._columns[1][:, -1] if self.has_offset else np.zeros(len(self.y))
+        return self.x[:, -1:].toarray()[:, 0] if self.has_offset else np.zeros(len(self.y))
 
     @cached_property
-    def _codes(self) -> Ints:
-        return np.asarray(self._columns[0] @ np.arange(1.0, len(self.dummies) + 1), np.intp)
-
-    @cached_property
-    def _membership(self) -> csr_array:
-        from scipy.sparse import csr_array
-
-        n = len(self.y)
-        return csr_array((np.ones(n), self._codes, np.arange(n + 1)), (n, len(self._is_free)))
-
-    @cached_property
-    def _is_free(self) -> Bools:
-        """The levels that have a value of their own."""
-        return np.arange(len(self.dummies) + 1) >= (not self.intercept)
+    def _levels(self) -> Levels:
+        numbers = np.arange(len(self.dummies) + 1)
+        codes = np.asarray(self._columns[0] @ numbers[1:], np.intp)
+        return Levels(codes, numbers >= (not self.intercept))
 
     @cached_property
     def _is_unbounded(self) -> Bools:
         """The levels whose outcomes are all 0 or all 1, which only an infinite value fits."""
-        counts = self._sums(np.ones(len(self.y)))
-        means = self._sums(self.y) / np.maximum(counts, 1)
-        return np.asarray((self.family.variance(means) == 0) & (counts > 0) & self._is_free)
+        counts = self._levels.sums(np.ones(len(self.y)))
+        means = self._levels.sums(self.y) / np.maximum(counts, 1)
+        return np.asarray((self.family.variance(means) == 0) & (counts > 0) & self._levels.is_free)
 
     @cached_property
-    def _basis(self) -> Basis:
-        """Of what the other columns have left within the levels."""
-        spreads = centred(self._others.T, self.intercept)[2]
-        left = self._demeaned(self._others, np.ones(len(self.y)))
-        is_flat = np.linalg.norm(left, axis=1) <= _FLAT * spreads
-        left[is_flat] = 0
-        basis = orthogonalise(left.T, False)
-        if (span := basis.coordinates.span) is None:
-            return basis
-        span = replace(span, scales=np.where(is_flat, spreads, span.scales))
-        return replace(basis, coordinates=replace(basis.coordinates, span=span))
+    def _basis(self) -> tuple[Within, Coordinates]:
+        return within_basis(self._columns[1], self._levels, self.intercept)
 
 
-def _parts(x: csr_array, start: int, count: int, n_others: int) -> tuple[csr_array, Floats]:
-    """The `count` dummies from column `start`, and the first of the other columns as an array."""
-    others = np.r_[:start, start + count : count + n_others]
-    return x[:, start : start + count], x[:, others].toarray(order="F")
+def _parts(x: csr_array, start: int, count: int, n_others: int) -> tuple[csr_array, csr_array]:
+    """The `count` dummies from column `start`, and the first of the other columns."""
+    return x[:, start : start + count], x[:, np.r_[:start, start + count : count + n_others]]
 
 
-def _covariance(vectors: Floats, curvatures: Floats) -> Floats:
+def _covariance(within: Within) -> Floats:
     """The inverse information. A direction with none, as under separation, gets a huge variance."""
-    scaled = vectors * np.sqrt(curvatures)
-    sizes, directions = np.linalg.eigh(scaled @ scaled.T)
+    sizes, directions = np.linalg.eigh(within.gram(within.weights))
     least = max(1e-15 * sizes.max(initial=0), 1e-100)
     return np.asarray(directions / np.maximum(sizes, least) @ directions.T)
