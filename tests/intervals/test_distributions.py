@@ -208,3 +208,22 @@ def test_misplaced_arguments_are_named():
         tq.dist_conformal(fits, truth="y")
     with pytest.raises(tq.TidyuqError, match="`dist_conformal` or `int_analytic`"):
         tq.dist_metrics(NEW, tq.int_conformal_cv(fits))
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("outcome", ["y", "log(size)"])
+def test_crps_of_very_many_atoms_is_close_to_the_definition(outcome, weights):
+    data, name = rows(4500, 3), "y" if outcome == "y" else "size"
+    model = tq.workflow(f"{outcome} ~ x1", tq.linear_reg())
+    splits, scale = tq.vfold_cv(data, 5, seed=1), 1 if outcome == "y" else 3
+    masses = data["w"].to_numpy() if weights else np.ones(len(data))
+    atoms = np.empty((2, len(data)))
+    for split in splits["splits"]:
+        inside, outside = data.iloc[split.in_id], data.iloc[split.out_id]
+        line = LinearRegression().fit(inside[["x1"]], inside["y"], masses[split.in_id])
+        errors = outside["y"].to_numpy() - line.predict(outside[["x1"]])
+        atoms[:, split.out_id] = (line.predict(NEW[["x1"]][:2])[:, None] + errors) / scale
+    made = tq.dist_conformal(tq.fit_resamples(splits, model, weights=weights))
+    for at, own in enumerate(atoms if outcome == "y" else np.exp(atoms)):
+        expected = crps_of_atoms(own, NEW[name][at], masses)
+        assert crps(NEW[at : at + 1], made) == pytest.approx(expected, rel=1e-4)

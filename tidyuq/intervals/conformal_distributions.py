@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from tidyuq._core.arrays import CACHE_CELLS, blocks
+from tidyuq._core.arrays import CACHE_CELLS, blocks, run_starts, run_sums
 from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
@@ -44,6 +44,8 @@ _ROWS_FOR_OWN_DISTRIBUTION = 39
 # Values this close, relative to their size, differ only by rounding.
 _ROUNDING = 1e-13
 _BLOCKS_KEPT = 3
+# Integrals take about this many atoms at most, or they would cost new rows × calibration rows.
+_MOST_ATOMS = 2000
 
 type ByFold = Callable[[], Iterator[tuple[slice, Floats]]]
 """Gives the folds' predictions of some rows (folds × rows), in parts of those rows."""
@@ -82,15 +84,14 @@ class ShiftedScores(Distribution):
         if not scores.total:
             yield slice(None), np.full((1, len(y)), np.nan), np.ones(1), np.ones(1)
             return
-        shares = scores.shares / scores.total
+        values, folds, shares = _merged_atoms(scores)
         for part, shifts in self._shifts():
             for some in blocks(shifts.shape[1], len(shares), 4 * CACHE_CELLS):
                 rows, weights = places[part][some], shares
-                atoms = shifts[:, some].T[:, scores.fold_codes] + scores.ascending
-                if scores.folds and scores.masses is not None:
-                    weights = shares[atoms.argsort(axis=1)]
+                atoms = shifts[:, some].T[:, folds] + values
                 if scores.folds:
-                    atoms.sort(axis=1)
+                    order = atoms.argsort(axis=1)
+                    atoms, weights = np.take_along_axis(atoms, order, axis=1), shares[order]
                 weights = np.atleast_2d(weights).T
                 yield rows, atoms.T * self.spread[rows], _middles(weights), weights
 
@@ -119,6 +120,17 @@ class ShiftedScores(Distribution):
     def _shifts(self) -> Iterator[tuple[slice, Floats]]:
         """The folds' predictions, in units of the spread."""
         return ((rows, shifts / self.spread[rows]) for rows, shifts in self.by_fold())
+
+
+def _merged_atoms(scores: ConformalScores) -> tuple[Floats, Ints, Floats]:
+    """Values, folds and probabilities. Of very many, each run within a fold becomes its mean."""
+    count = len(scores.ascending)
+    order = np.argsort(scores.fold_codes, kind="stable")
+    folds, shares = scores.fold_codes[order], scores.shares[order] / scores.total
+    starts = np.union1d(run_starts(folds), np.arange(0, count, -(-count // _MOST_ATOMS)))
+    sums, masses = run_sums(np.array([shares * scores.ascending[order], shares]), starts)
+    kept = masses > 0
+    return sums[kept] / masses[kept], folds[starts[kept]], masses[kept]
 
 
 def _middles(shares: Floats) -> Floats:

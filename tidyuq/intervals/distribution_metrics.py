@@ -44,6 +44,7 @@ def dist_metrics(
     - ``crps``, the continuous ranked probability score, is the integral of the squared difference
       between the cdf and a step at the outcome. For a point prediction it is the absolute error.
       That of a conformal distribution is of its atoms, and is finite however few they are.
+      Over 2,000 atoms may be merged with their neighbours, which can move the fourth digit.
     - ``pinball`` is the mean loss of the quantiles at `probs`: p for each unit that the outcome is
       above the quantile at p, and 1 - p for each below.
 
