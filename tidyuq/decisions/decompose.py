@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tidyuq._core.arrays import first_rows
+from tidyuq._core.arrays import CACHE_CELLS, blocks, first_rows
 from tidyuq._core.checks import check_count, listing
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
@@ -82,13 +82,13 @@ def cal_decompose(
     held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
 
     def by_event(part: Predictions, size: SampleSize) -> dict[str, Floats]:
-        classes, blocks = part.classes, []
+        classes, pieces = part.classes, []
         for code in held_out.events:
             rows = replace(part, outcome=replace(classes, event=code)).against_the_rest()
             block = _parts(rows, chosen)
             p_value = _p_value(*_independent(rows, part, size), times, seed)
-            blocks.append(block | {"p.value": np.full(len(chosen), p_value)})
-        return joined_columns(blocks)
+            pieces.append(block | {"p.value": np.full(len(chosen), p_value)})
+        return joined_columns(pieces)
 
     return held_out.joined([by_event(*one) for one in held_out.with_sizes()])
 
@@ -138,10 +138,15 @@ def _p_value(given: Floats, occurred: Bools, terms: Floats, times: int, seed: in
     promised, observed = (np.bincount(cells, terms[0] * one) / totals for one in (given, occurred))
     draws = generator(seed, Purpose.METHOD)
 
-    def miscalibration(rates: Floats) -> float:
-        best = isotonic_regression(rates, weights=totals).x
-        return float(totals @ ((promised - rates) ** 2 - (best - rates) ** 2) / totals.sum())
+    def miscalibration(rates: Floats) -> Floats:
+        """Of each row of rates. One regression fits all, as each is lifted clear of the last."""
+        lifts = 2.0 * np.arange(len(rates))[:, None]
+        lifted = isotonic_regression((rates + lifts).ravel(), weights=np.tile(totals, len(rates))).x
+        best = lifted.reshape(rates.shape) - lifts
+        return np.asarray(((promised - rates) ** 2 - (best - rates) ** 2) @ totals / totals.sum())
 
-    found, promised = miscalibration(observed), promised.clip(0, 1)
-    simulated = (miscalibration(draws.binomial(sizes, promised) / sizes) for _ in range(times))
-    return (1 + sum(one >= found - 1e-13 for one in simulated)) / (times + 1)
+    found, promised, as_far = miscalibration(observed[None])[0], promised.clip(0, 1), 0
+    for some in blocks(times, len(sizes), CACHE_CELLS):
+        rates = draws.binomial(sizes, promised, (some.stop - some.start, len(sizes))) / sizes
+        as_far += int((miscalibration(rates) >= found - 1e-13).sum())
+    return (1 + as_far) / (times + 1)
