@@ -119,3 +119,10 @@ def test_mistakes_are_named():
         tq.avg_effects(fits, contrast="ratio")
     with pytest.raises(tq.TidyuqError, match="need bootstrap resamples"):
         tq.avg_effects(tq.fit_resamples(tq.vfold_cv(ROWS), tq.workflow("y ~ x1", tq.linear_reg())))
+
+
+def test_rows_that_lack_a_number_do_not_dilute_its_slope(frame):
+    x = np.linspace(0, 1, 400)
+    rows = frame({"y": 2 * x, "x": np.where(np.arange(400) % 2, x, np.nan)})
+    found = tq.avg_effects(fitted("y ~ x", DecisionTreeRegressor(), rows))
+    assert values(found, ".estimate") == pytest.approx([2], abs=0.05)

@@ -194,3 +194,11 @@ def test_other_splits_are_refused():
         tq.p_value(tq.bootstraps(arms()), tq.stat_mean, **MEANS)
     with pytest.raises(tq.TidyuqError, match="no random sample"):
         tq.p_value(tq.permutations(arms(), "arm").head(50), tq.stat_mean, **MEANS)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_ratio_above_1_is_greater_whatever_the_sign_of_the_means(sign):
+    rows = pd.DataFrame({"arm": [0] * 4 + [1] * 4, "y": sign * np.array([3, 4, 4, 5, 6, 7, 7, 9])})
+    shuffles = tq.permutations(rows, "arm")
+    found = tq.p_value(shuffles, tq.stat_mean, contrast="ratio", alternative="greater", **MEANS)
+    assert found[[".estimate", "p.value"]].to_numpy()[0] == pytest.approx([29 / 16, 1 / 70])

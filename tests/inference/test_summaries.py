@@ -210,3 +210,11 @@ def test_other_mistakes_are_named():
     mixed = [partial(tq.stat_mean, weights="w"), tq.stat_quantile]
     with pytest.raises(tq.TidyuqError, match="must have the same"):
         tq.int_pctl(tq.bootstraps(rows, 50), mixed, column="y")
+
+
+def test_the_bootstrap_t_of_a_tied_median_reaches_the_way_that_its_replicates_go():
+    # 46% of the ratings are 4, so a fifth of the resamples have that median, and none has under 3.
+    boots = tq.bootstraps(pd.DataFrame({"rating": [3] * 54 + [4] * 46}), seed=1)
+    with pytest.warns(tq.TidyuqWarning, match="most resamples give the same value"):
+        found = tq.int_t(boots, tq.stat_quantile, column="rating")
+    assert found[".upper"].item() == 4

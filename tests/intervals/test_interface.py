@@ -86,3 +86,9 @@ def test_bounds_are_in_the_outcomes_own_units(build):
 def test_a_percentage_for_a_level_is_refused(build):
     with pytest.raises(tq.TidyuqError, match="write 0.95"):
         build().predict(NEW, level=95)
+
+
+@pytest.mark.parametrize("habit", ["alpha", "level"])
+def test_a_level_is_sent_on_to_predict(habit):
+    with pytest.raises(tq.TidyuqError, match=rf"no argument `{habit}`.*level=0\.95.*`predict`"):
+        tq.int_conformal_split(pd.DataFrame({"y": [1], ".pred": 0}), truth="y", **{habit: 0.1})

@@ -56,7 +56,7 @@ class _Effect:
     low: _Setting
     high: _Setting
     widths: Floats | None = None
-    """For a slope, the distance between the two in each row."""
+    """For a slope, the distance between the two in each row; NaN where the value is missing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class OfEffects(Statistic):
             weights *= self._weights
         parts: Sequence[Ints | slice] = self._groups.rows if self.by else [slice(None)]
 
-        def means(values: Floats) -> Floats:
+        def means(values: Floats, weights: Floats) -> Floats:
             pairs = ((weights[:, None, rows], values[:, rows]) for rows in parts)
             return np.hstack([ratio((own @ some)[:, 0], own.sum(axis=2)) for own, some in pairs])
 
@@ -114,12 +114,15 @@ class OfEffects(Statistic):
                 last, low = effect.low, self._predicted(models, effect.low)
             high = self._predicted(models, effect.high)
             if effect.widths is None:
-                values = contrasted(self.contrast, means(high), means(low))
+                values = contrasted(self.contrast, means(high, weights), means(low, weights))
                 for marks in (effect.low.is_observed, effect.high.is_observed):
                     assert marks is not None
                     values[weights @ marks == 0] = np.nan
             else:
-                values = means((high - low) / effect.widths[:, None])
+                # A row that lacks the value has no slope, and is left out.
+                is_known = ~np.isnan(effect.widths)
+                slopes = (high - low) / np.where(is_known, effect.widths, 1)[:, None]
+                values = means(slopes, weights if is_known.all() else weights * is_known)
             found.append(values)
         return np.hstack(found)
 
@@ -190,16 +193,13 @@ class OfEffects(Statistic):
         high, low = (
             self._predicted(self._whole.models(), one) for one in (effect.high, effect.low)
         )
-        return np.asarray((high - low)[0] / effect.widths[:, None])
+        return np.asarray(((high - low)[0] / effect.widths[:, None])[~np.isnan(effect.widths)])
 
     def _stepped(self, name: Name, values: Floats, step: Floats | float, label: str) -> _Effect:
         """Steps stop at the ends of the data, beyond which a term may have no value."""
         low, high = np.clip([values - step, values + step], np.nanmin(values), np.nanmax(values))
-        # A missing value stays missing, and so has a slope of 0.
-        widths = np.nan_to_num(high - low, nan=1)
-        return _Effect(
-            str(name), label, self._setting(name, low), self._setting(name, high), widths
-        )
+        ends = self._setting(name, low), self._setting(name, high)
+        return _Effect(str(name), label, *ends, high - low)
 
     def _setting(self, name: Name, column: object, is_observed: Floats | None = None) -> _Setting:
         return _Setting(replace(self._table, frame=self._table.assign({name: column})), is_observed)
@@ -279,7 +279,8 @@ def avg_effects(
     A category is set to each of its levels in every row, and the mean prediction is compared with
     that at the reference level. Booleans and columns of 0 and 1 are categories. A number gets its
     average derivative. Where the model has none, as for trees, it gets the average slope over about
-    a quarter of its standard deviation on each side, and ``.contrast`` gives that step.
+    a quarter of its standard deviation on each side, and ``.contrast`` gives that step. Rows
+    that lack the number are left out of its average.
 
     Predictions are probabilities, or numbers in the outcome's own units, after any steps. Each
     resample's model is averaged over that resample's rows, with any sampling weights. An effect is

@@ -34,6 +34,7 @@ _GROUPINGS = 20
 _BLOCKS_PER_GROUP = 3
 _FEWEST_STRETCHES = 5
 _ROUNDING = 1e-7
+_MOSTLY = 0.5
 
 
 def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
@@ -62,11 +63,15 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
 
     values = found.replicates.estimates
     unusable = ~np.isfinite(np.stack([lower, upper])).all(axis=(0, 1)) | (error == 0)
+    if not found.statistic.is_symmetric:
+        # A quantile of tied values mostly stays put, and equal tails would mirror its rare steps.
+        unusable |= (found.deviations == 0).mean(axis=0) > _MOSTLY
     if (unusable & found.varies).any():
         warn(
             f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "
-            "in the data or in many resamples, so the bootstrap-t falls back to the percentile "
-            "interval, or to Student's t if that is wider. For a quantile, use `int_bca`."
+            "in the data or in many resamples, or most resamples give the same value. So the "
+            "bootstrap-t falls back to the percentile interval, or to Student's t if that is "
+            "wider. For a quantile, use `int_bca`."
         )
     plain = np.split(column_quantiles(values, tails_of(levels)), 2)
     # With two or three clusters many resamples are of one, and percentiles are far too close.

@@ -85,7 +85,13 @@ class OfSummaries(Statistic):
         # A ratio of 1 is a difference of 0, whose t is nearer to normal and always exists.
         differences = replace(data, contrast="difference")
         observed, shuffled = (self._on(one, differences, True) for one in (whole, splits))
-        return replace(Pivots.of(observed, shuffled, null=0), original=self.on(whole))
+        found = Pivots.of(observed, shuffled, null=0)
+        if data.contrast == "difference":
+            return found
+        # Over a negative reference, a ratio above 1 is a difference below 0.
+        original = self.on(whole)
+        is_turned = (original.estimates - 1) * observed.estimates < 0
+        return replace(found, original=original, t=np.where(is_turned, -found.t, found.t))
 
     def direct_bounds(
         self, original: Values, levels: Floats, method: str

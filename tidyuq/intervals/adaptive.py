@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._core.checks import Levels, Side, check_count, check_levels, check_side, counted, show
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_rows
@@ -99,6 +100,7 @@ def _half_width(scores: Floats, level: float, size: float) -> float:
     return size * float(np.partition(scores, rank - 1)[rank - 1])
 
 
+@explains_habits
 def int_conformal_adaptive(
     predictions: Frame,
     truth: Name,

@@ -10,6 +10,7 @@ from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
 from tidyuq._core.attempts import quietly
 from tidyuq._core.checks import Side, check_choice, check_side, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._core.ranks import column_quantiles, resamples_needed
@@ -343,6 +344,7 @@ def _residuals(fits: Fits, of_counts: bool) -> tuple[Floats, Floats]:
     return (frame.y[kept] - predicted) / scales, weights[kept]
 
 
+@explains_habits
 def int_boot_conf(fits: Resamples, *, simultaneous: bool = False, side: Side = "both") -> Intervals:
     """Confidence intervals for a model's prediction: a mean, or the probability of each class.
 
@@ -393,6 +395,7 @@ def int_boot_conf(fits: Resamples, *, simultaneous: bool = False, side: Side = "
     return intervals_within_range(means, refits.original)
 
 
+@explains_habits
 def int_boot_pred(fits: Resamples, *, side: Side = "both") -> Intervals:
     """Prediction intervals for new outcomes: the model's uncertainty, plus out-of-bag noise.
 

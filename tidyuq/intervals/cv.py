@@ -9,6 +9,7 @@ import numpy as np
 from tidyuq._core.attempts import quietly
 from tidyuq._core.checks import Levels, Side, check_choice, check_levels, check_side, listing, show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Name, Names, Table
@@ -192,6 +193,7 @@ class CrossMethod:
         return CrossQuantiles(made.models, tuple(learners), fitted)
 
 
+@explains_habits
 def int_conformal_cv(
     fits: Resamples,
     *,

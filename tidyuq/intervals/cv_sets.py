@@ -9,6 +9,7 @@ import numpy as np
 from tidyuq._core.arrays import BLOCK_CELLS, blocks
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Names, Table
 from tidyuq.intervals.base import LevelPredictor, PredictionSets
@@ -58,6 +59,7 @@ class CrossSets(LevelPredictor):
         ]
 
 
+@explains_habits
 def set_conformal_cv(
     fits: Resamples,
     *,

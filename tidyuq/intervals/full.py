@@ -11,6 +11,7 @@ from tidyuq._core.arrays import CACHE_CELLS, blocks
 from tidyuq._core.attempts import replay_warnings
 from tidyuq._core.checks import Side, check_side, counted
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats
 from tidyuq._core.parallel import run_each
 from tidyuq._core.ranks import conformal_rank
@@ -179,6 +180,7 @@ class FullConformal(LevelPredictor):
         return np.moveaxis(np.array([one.value for one in attempts]), 0, 2)
 
 
+@explains_habits
 def int_conformal_full(
     train_data: Frame,
     workflow: Workflow,

@@ -8,6 +8,7 @@ import numpy as np
 
 from tidyuq._core.checks import Levels, Side, check_levels, check_side, listing
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats
 from tidyuq._core.seeds import model_seed, resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
@@ -120,6 +121,7 @@ class FittedQuantileConformal(ConformalStep):
         return int(distances.argmin())
 
 
+@explains_habits
 def int_conformal_quantile(
     cal_data: Frame,
     fit: Fit | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks, rows_by_code
 from tidyuq._core.checks import check_choice, check_count, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._core.seeds import model_seed, resolve_seed
@@ -195,6 +196,7 @@ def refuse_class_named_set(truth: Name, names: Collection[str]) -> None:
         )
 
 
+@explains_habits
 def set_conformal(
     cal_predictions: Frame,
     truth: Name,

@@ -9,6 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import Side, check_side, show
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq.intervals.base import (
@@ -142,6 +143,7 @@ class CalibrationRows:
         return cls(held_out, source, workflow, spreads)
 
 
+@explains_habits
 def int_conformal_split(
     cal_data: Frame,
     fit: Fit | None = None,

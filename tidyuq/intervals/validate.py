@@ -20,6 +20,7 @@ from tidyuq._core.checks import (
     show,
 )
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
@@ -200,6 +201,7 @@ def _name_of(method: Any) -> str:
     return str(getattr(getattr(method, "func", method), "__name__", method))
 
 
+@explains_habits
 def int_validate(
     resamples: Resamples,
     workflow: Workflow,
