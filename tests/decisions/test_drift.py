@@ -128,3 +128,20 @@ def test_the_rows_of_a_panel_come_at_once_even_with_no_index():
     watched = tq.drift_test(fits, seed=1)
     assert not watched[".alarm"].any()
     assert watched[".evidence"].equals(tq.drift_test(fits, index="year", seed=1)[".evidence"])
+
+
+def test_folds_are_watched_in_the_order_of_the_data():
+    rows = errors_as_rows(np.random.default_rng(0).normal(size=400) * np.repeat([1, 4], 200))
+    fits = tq.fit_resamples(tq.vfold_cv(rows, 4, seed=1), tq.workflow("y ~ 1", tq.linear_reg()))
+    assert 200 < tq.drift_test(fits, seed=1).query("`.alarm`")[".row"].min() < 230
+
+
+def test_a_result_is_scored_by_horizon(frame):
+    """On a line, the mean of the last five values lags h + 2 behind."""
+    windows = tq.sliding_window(frame({"y": np.arange(60.0)}), lookback=4, assess_stop=3)
+    mean = tq.workflow("y ~ 1", tq.linear_reg())
+    fits = tq.fit_resamples(windows, {"a": mean, "b": mean}, metrics=tq.mae)
+    scores = tq.collect_metrics(fits, by=".horizon")
+    assert values(scores, ".horizon").tolist() == [1, 1, 2, 2, 3, 3]
+    np.testing.assert_allclose(values(scores, "mean"), [3, 3, 4, 4, 5, 5])
+    assert len(tq.drift_test(fits, index=".origin", seed=1)) == 2 * 3 * len(windows)

@@ -14,7 +14,7 @@ from tidyuq.decisions.martingale import capital, online_p_values
 from tidyuq.predictions import Predictions, PredictionType, read_predictions
 from tidyuq.predictions.columns import CLASS, PREFIX
 from tidyuq.predictions.finding import usual_type
-from tidyuq.resampling.series import Series, series_of
+from tidyuq.resampling.series import ORIGIN, Series, series_of
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.collect import prediction_table
 
@@ -52,8 +52,9 @@ def drift_test(
     truth, estimate, event
         As in `rmse`, `brier_class` or `accuracy`. A result knows `truth` itself.
     index : str, optional
-        Dates or numbers that order the rows; by default, the frame's order. Rows of one time are
-        taken in random order, and share their result.
+        Dates or numbers that order the rows; by default ``.origin``, or else the order of the
+        frame or of a result's data. Rows of one time are taken in random order, and share their
+        result.
     false_alarm : float
         The chance of any false alarm in the whole run, for each group of `by`.
     horizon : int or str, optional
@@ -85,6 +86,8 @@ def drift_test(
     table = source.table
     kind = _type_to_watch(table, source.truth, estimate, event)
     errors = _error_sizes(read_predictions(table, source.truth, estimate, [kind], event=event))
+    if index is None and isinstance(predictions, Resamples) and ORIGIN not in table:
+        index = ".row"  # fold by fold, the differences between their fits would pass for drift
     series = series_of(group_rows(table, by, with_result_keys=True), index, horizon)
     _refuse_repeated_rows(table, series)
     n_horizons = Counter(one.group for one in series)

@@ -19,7 +19,7 @@ from tidyuq._core.summaries import (
     random_groups,
     weighted_counts,
 )
-from tidyuq._frames import AnyFrame, Groups, Labels, Names, group_rows
+from tidyuq._frames import AnyFrame, Groups, Labels, Names
 from tidyuq.metrics.bounds import Estimate
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
 from tidyuq.predictions import is_missing
@@ -51,7 +51,7 @@ class Cells:
             parts = Partition(held_out.sizes)
             cells = cls(results, by, pooled, np.arange(len(parts)), np.zeros(len(parts), np.intp))
         else:
-            owners, entry_groups = held_out.owners, by.codes[held_out.rows]
+            owners, entry_groups = held_out.owners, results.entry_groups(by)
             repeats = len(splits) + splits.scheme.repeat_of(splits.numbers)
             keys = np.where(pooled[entry_groups], repeats[owners], owners)
             codes, examples = combine_codes([keys, entry_groups])
@@ -124,8 +124,8 @@ class Scores:
 
     def estimates(self, group: int) -> list[Estimate | None]:
         """Each candidate's score on all of a group's held-out rows at once, where it has one."""
-        held_out, metric = self.results.held_out, self.metric
-        entries = np.flatnonzero(self.cells.by.codes[held_out.rows] == group)
+        metric = self.metric
+        entries = np.flatnonzero(self.results.entry_groups(self.cells.by) == group)
         units, found = self.results.units(entries), list[Estimate | None]()
         are_rows = units.max(initial=-1) + 1 == len(units)
         for candidate, mean in zip(self.results.candidates, self.mean(group), strict=True):
@@ -208,7 +208,7 @@ class MetricTable:
             raise TidyuqError("All of these splits failed. See `collect_notes` for the cause.")
         metrics = [one.when_held_out().given(results.types) for one in metrics or results.metrics]
         check_metrics(metrics, results.types)
-        groups = group_rows(results.splits.table, by)
+        groups = results.groups(by)
         sets = _Sets.of(results, groups, metrics)
         if not alone and not sets.n_entries:
             raise TidyuqError(
@@ -319,7 +319,7 @@ class _Sets:
     @classmethod
     def of(cls, results: Results, groups: Groups, metrics: Sequence[Metric]) -> _Sets:
         apart = np.zeros(len(groups), bool)
-        if len(results.pieces) == 1:
+        if len(results.pieces) == 1 or groups.table is not results.splits.table:
             cells = Cells.of(results, groups, apart)
             return cls(cells, cells.sizes, len(results.held_out.rows), _unpredicted(results))
         found, values, n_entries, unpredicted = [], [], 0, np.empty(0, np.intp)

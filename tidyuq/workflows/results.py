@@ -14,7 +14,7 @@ from tidyuq._core.attempts import Attempt, quietly, replay_warnings
 from tidyuq._core.checks import counted, listing, refuse_clashes
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Ints
-from tidyuq._frames import AnyFrame, Labels, Name, Names, as_names
+from tidyuq._frames import AnyFrame, Groups, Labels, Name, Names, Table, as_names, group_rows
 from tidyuq.metrics.classification import ACCURACY, REPORTABLE_RATE
 from tidyuq.metrics.engine import Metric
 from tidyuq.metrics.numeric import RMSE, RSQ
@@ -22,6 +22,7 @@ from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
 from tidyuq.predictions import Predictions, PredictionType, prediction_columns
 from tidyuq.predictions.columns import CONFIG, LEVEL
 from tidyuq.resampling.inner import InnerUnits
+from tidyuq.resampling.series import HORIZON, ORIGIN
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fits import Fits, HeldOut, assessment_rows
 from tidyuq.workflows.grid import Configuration
@@ -249,7 +250,6 @@ class Results:
         table, held_out = self.splits.table, self.held_out
         weighting = held_out.predictions.weighting
         carried = [held_out.predictions.outcome.column, *([weighting.column] if weighting else [])]
-        carried += [table.require(name, "by") for name in as_names(by)]
         keys = self.key_columns(np.arange(len(self.candidates)))
         parts = [
             one.columns()
@@ -258,7 +258,9 @@ class Results:
         ]
         ids = self.splits.id_columns(held_out.owners) if with_ids else {}
         numbers = self.splits.numbers[held_out.owners]
-        ids = {**ids, **self.splits.scheme.assessment_columns(table, numbers, held_out.rows)}
+        own = self.splits.scheme.assessment_columns(table, numbers, held_out.rows)
+        carried += [table.require(name, "by") for name in as_names(by) if name not in own]
+        ids = {**ids, **own}
         refuse_clashes(carried, [*ids, ".row", *(name for part in parts for name in part)])
         shared: dict[Any, Any] = {
             **ids,
@@ -267,6 +269,18 @@ class Results:
         }
         frames = [table.backend.build({**shared, **part}) for part in parts]
         return frames[0] if len(frames) == 1 else table.backend.stack(frames)
+
+    def groups(self, by: Names | None) -> Groups:
+        """Of the data's rows; or of the entries, if they differ by origin or horizon."""
+        if {ORIGIN, HORIZON}.isdisjoint(as_names(by)):
+            return group_rows(self.splits.table, by)
+        first = replace(self, candidates=self.candidates[:1])
+        return group_rows(Table.of(first.prediction_frame(by, with_ids=False)), by)
+
+    def entry_groups(self, groups: Groups) -> Ints:
+        """Each entry's code among `groups`."""
+        are_rows = groups.table is self.splits.table
+        return groups.codes[self.held_out.rows] if are_rows else groups.codes
 
     def notes(self, position: int) -> list[tuple[int, str, str]]:
         """One split's errors and warnings, each after the position of its workflow."""
