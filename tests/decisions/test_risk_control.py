@@ -85,8 +85,10 @@ def test_what_would_void_the_guarantee_is_refused():
     rows, wanted = rows_of(200), promise(tq.sens, 0.5)
     with pytest.raises(tq.TidyuqError, match="more than once"):
         tq.risk_control(rows.assign(**{".row": np.arange(200) // 2}), "y", **wanted)
-    with pytest.raises(tq.TidyuqError, match="10 fits.*add_risk_control"):
-        tq.risk_control(tq.fit_resamples(tq.vfold_cv(rows, seed=1), MODEL), **wanted)
+    fits = tq.fit_resamples(tq.vfold_cv(rows, seed=1), MODEL)
+    for several in (fits, tq.collect_predictions(fits)):
+        with pytest.raises(tq.TidyuqError, match="several fits.*add_risk_control"):
+            tq.risk_control(several, "y", **wanted)
     with pytest.raises(tq.TidyuqError, match="abstain=True"):
         tq.risk_control(rows, "y", metric=tq.accuracy, at_least=0.5)
     with pytest.raises(tq.TidyuqError, match="one fitted model"):
@@ -101,6 +103,8 @@ def test_what_would_void_the_guarantee_is_refused():
     sites = tq.group_vfold_cv(rows.assign(site=np.arange(200) // 10), "site", 2, seed=1)
     with pytest.warns(tq.TidyuqWarning, match="independent"):
         tq.fit_resamples(sites, wary)
+    with pytest.warns(tq.TidyuqWarning, match="independent"):
+        tq.risk_control(tq.last_fit(sites["splits"][0], MODEL), **wanted)
 
 
 def test_a_workflow_and_a_fit_get_the_rule_that_the_function_gives(frame):

@@ -16,7 +16,13 @@ from tidyuq._frames.backend import (
     is_frame,
     named_numbers,
 )
-from tidyuq._frames.groups import Groups, group_rows, refuse_mixture, repeated_rows
+from tidyuq._frames.groups import (
+    Groups,
+    group_rows,
+    has_several_fits,
+    refuse_mixture,
+    repeated_rows,
+)
 from tidyuq._frames.labels import Labels, label_text
 from tidyuq._frames.screening import complete_rows, in_formula, refuse_misread, screened_labels
 from tidyuq._frames.table import Table, as_names
@@ -36,6 +42,7 @@ __all__ = [
     "backend_named",
     "complete_rows",
     "group_rows",
+    "has_several_fits",
     "in_formula",
     "is_frame",
     "label_text",

@@ -91,6 +91,11 @@ def refuse_mixture(table: Table, by: Names | None) -> None:
             )
 
 
+def has_several_fits(table: Table) -> bool:
+    """Whether these are the predictions of several splits, as `collect_predictions` marks them."""
+    return ".row" in table and "id" in table and 1 < len(group_rows(table, "id")) < len(table)
+
+
 def repeated_rows(table: Table) -> Ints | None:
     """Where ``.row`` repeats, as among the predictions of repeated folds, a code for each value."""
     if ".row" not in table:

@@ -13,7 +13,7 @@ import numpy as np
 from tidyuq._core.checks import check_proportion, counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats
-from tidyuq._frames import Frame, Name, Names, Table, group_rows
+from tidyuq._frames import Frame, Name, Names, Table, group_rows, has_several_fits
 from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import derivatives, log_likelihood, maximum_of, softmax
 from tidyuq.calibration.calibrator import Calibrator, FittedCalibration, calibration_inputs
@@ -258,8 +258,7 @@ def _new_chances(data: Frame | Resamples, new: Table, columns: ProbabilityColumn
     probabilities so much higher that they pass for a fivefold prevalence.
     """
     if not isinstance(data, Resamples):
-        old = Table.of(data)
-        if ".row" in old and "id" in old and len(old.labels("id").present()) > 1:
+        if has_several_fits(Table.of(data)):
             raise TidyuqError(
                 "`data` has the predictions of several fits, whose differences from the fit behind "
                 "`new_data` would pass for a change of prevalence. Give the `fit_resamples` result "

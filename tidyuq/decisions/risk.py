@@ -19,6 +19,7 @@ from tidyuq._frames import (
     Names,
     NewData,
     Table,
+    has_several_fits,
     refuse_mixture,
     repeated_rows,
 )
@@ -30,7 +31,8 @@ from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions, prediction_columns, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 from tidyuq.predictions.reading import with_decisions
-from tidyuq.resampling.table.resamples import Resamples
+from tidyuq.resampling.inner import InnerUnits
+from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.add_step import add_step
 from tidyuq.workflows.collect import prediction_table
 from tidyuq.workflows.step import FittedStep, HoldsStep, Origin, Step
@@ -151,13 +153,7 @@ class ControlRisk(Step):
         return cls(name, floor, check_proportion(conf_level, "conf_level"))
 
     def fit_from(self, held_out: Predictions, origin: Origin) -> FittedRiskControl:
-        units = origin.units
-        if units.in_time or (units.are_groups and len(units) < len(held_out)):
-            warn(
-                "Risk control takes rows to be independent, and these are in groups or in order of "
-                "time, so the guarantee may not hold. Check the metric on later rows or other "
-                "groups."
-            )
+        _warn_if_related(origin.units)
         return self.fit(held_out)
 
     def fit(self, held_out: Predictions) -> FittedRiskControl:
@@ -187,6 +183,14 @@ class ControlRisk(Step):
         return (
             f"On {rows}, no threshold gives {self.metric} of at least {self.at_least:g} with "
             f"{100 * self.conf_level:g}% confidence. {offer} {remedy}."
+        )
+
+
+def _warn_if_related(units: InnerUnits) -> None:
+    if units.in_time or (units.are_groups and len(units) < len(units.codes)):
+        warn(
+            "Risk control takes rows to be independent, and these are in groups or in order of "
+            "time, so the guarantee may not hold. Check the metric on later rows or other groups."
         )
 
 
@@ -334,12 +338,15 @@ def risk_control(
     True
     """
     control = ControlRisk.of(metric, at_least, conf_level, abstain)
-    if isinstance(cal_data, Resamples) and len(cal_data) > 1:
-        raise TidyuqError(
-            f"`cal_data` has the predictions of {len(cal_data):,} fits, and a guarantee is for one "
-            "model. Use `add_risk_control` on the workflow, which sets rows aside for it."
-        )
     source = prediction_table(cal_data, truth, None, None, "cal_data")
+    if len(cal_data) > 1 if isinstance(cal_data, Resamples) else has_several_fits(source.table):
+        raise TidyuqError(
+            "`cal_data` has the predictions of several fits, and a guarantee is for one model. Use "
+            "`add_risk_control` on the workflow, which sets rows aside for it."
+        )
+    if isinstance(cal_data, Resamples):
+        split = splits_of(cal_data)[0]
+        _warn_if_related(InnerUnits.of(split.table, split.assessment_rows, split.scheme))
     refuse_mixture(source.table, None)
     named = source.table, source.truth, estimate
     read = read_predictions(*named, ["prob"], event=event, weights=source.weights)
