@@ -19,7 +19,7 @@ def test_what_is_no_frame_gets_its_own_remedy(frame, backend):
     }
     for remedy, value in remedies.items():
         with pytest.raises(tq.TidyuqError, match=f"must be a pandas or polars.*{remedy}"):
-            tq.rmse(value, "y")
+            tq.bound_prediction(value)
 
 
 def test_grouped_series_and_lazy_frames_are_told_to_use_by(frame, backend):

@@ -141,3 +141,16 @@ def test_a_result_prints_its_scores(data):
 def test_printing_scores_only_the_first_bootstraps_and_never_fails(data):
     assert "of the first 25 splits" in repr(tq.fit_resamples(tq.bootstraps(data, seed=1), LINE))
     assert "scores" not in repr(tq.fit_resamples(tq.permutations(data, "y", 5, seed=1), LINE))
+
+
+def test_a_metric_takes_a_result_as_it_takes_its_predictions(frame):
+    data = frame(tq.datasets.concrete())
+    models = {name: tq.workflow(f"age ~ {name}", tq.linear_reg()) for name in ("water", "cement")}
+    weights = tq.sampling_weights("coarse_aggregate")
+    fits = tq.fit_resamples(tq.vfold_cv(data, 3, seed=1), models, weights=weights)
+    rows = tq.collect_predictions(fits)
+    errors = np.abs(np.asarray(rows["age"] - rows[".pred"])).reshape(2, -1)
+    expected = np.average(errors, axis=1, weights=np.asarray(rows["coarse_aggregate"])[:1030])
+    found = tq.mae(fits)
+    assert found[".config"].to_list() == ["water", "cement"]
+    np.testing.assert_allclose(found[".estimate"], expected)

@@ -35,9 +35,14 @@ from tidyuq.predictions.columns import (
 from tidyuq.predictions.finding import usual_type
 from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fits import Fits
-from tidyuq.workflows.result_columns import FIT, PREDICTIONS, fitted_results, results_in
+from tidyuq.workflows.result_columns import (
+    FIT,
+    PREDICTIONS,
+    check_truth,
+    fitted_results,
+    results_in,
+)
 from tidyuq.workflows.results import Results
 
 _SUGGESTED = {"two classes": "logistic", "several classes": "multinomial", "numbers": "linear"}

@@ -14,9 +14,9 @@ from tidyuq.decisions.martingale import capital, online_p_values
 from tidyuq.predictions import Predictions, PredictionType, read_predictions
 from tidyuq.predictions.columns import CLASS, PREFIX
 from tidyuq.predictions.finding import usual_type
+from tidyuq.predictions.source import prediction_table
 from tidyuq.resampling.series import ORIGIN, Series, series_of
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.collect import prediction_table
 
 EVIDENCE, ALARM = ".evidence", ".alarm"
 

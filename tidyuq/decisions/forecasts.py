@@ -23,8 +23,8 @@ from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Predictions, Weights, read_predictions
 from tidyuq.predictions.columns import EVENT
 from tidyuq.predictions.sample_size import SampleSize
+from tidyuq.predictions.source import prediction_table
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.collect import prediction_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,13 @@ import numpy as np
 from tidyuq._core.checks import check_proportion
 from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Scorer, ratio
-from tidyuq._frames import AnyFrame, Frame, Name, Names
+from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.decisions.cuts import event_probabilities
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Predictions, Weights
+from tidyuq.predictions.source import Predicted
 
 
 def benefit(true_positives: Floats, false_positives: Floats, thresholds: Floats) -> Floats:
@@ -35,8 +36,8 @@ NET_BENEFIT = Metric(
 
 @NET_BENEFIT.behind
 def net_benefit(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     threshold: float = 0.5,

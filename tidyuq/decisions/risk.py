@@ -31,10 +31,10 @@ from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions, prediction_columns, read_predictions
 from tidyuq.predictions.columns import ProbabilityColumns
 from tidyuq.predictions.reading import with_decisions
+from tidyuq.predictions.source import prediction_table
 from tidyuq.resampling.inner import InnerUnits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.add_step import add_step
-from tidyuq.workflows.collect import prediction_table
 from tidyuq.workflows.step import FittedStep, HoldsStep, Origin, Step
 from tidyuq.workflows.workflow import Workflow
 

@@ -7,8 +7,8 @@ from tidyuq._frames import Name, Table
 from tidyuq.intervals.base import require_numeric
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.calibration_rows import refuse_training_rows
-from tidyuq.workflows.collect import check_truth
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
+from tidyuq.workflows.result_columns import check_truth
 
 
 def fit_to_calibrate(table: Table, fit: Fit | None, truth: Name | None) -> FittedWorkflow | None:

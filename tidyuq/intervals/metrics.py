@@ -27,8 +27,8 @@ from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import BOUNDS, LEVEL, SET, SIDE, WARM_UP
+from tidyuq.predictions.source import prediction_table
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.collect import prediction_table
 
 _UNDEFINED_WHEN = "none has bounds and an outcome"
 

@@ -26,9 +26,9 @@ from tidyuq.intervals.metrics import Tally, interval_rows, past_warm_up, set_row
 from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.predictions import Weights
 from tidyuq.predictions.columns import NUMBER, SET
+from tidyuq.predictions.source import prediction_table
 from tidyuq.resampling.inner import InnerUnits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
-from tidyuq.workflows.collect import prediction_table
 
 _REGIONS = 5
 _LEAST_ROWS = 15

@@ -6,11 +6,12 @@ import numpy as np
 
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import Scorer, mean_of_defined, mean_score
-from tidyuq._frames import AnyFrame, Frame, Name, Names
+from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.probability import share_of_errors
 from tidyuq.metrics.reliability import binned_error, calibration_intercept, calibration_slope, slack
 from tidyuq.predictions import Predictions, Weights
+from tidyuq.predictions.source import Predicted
 
 _TENTHS = np.arange(1, 10) / 10
 
@@ -73,8 +74,8 @@ CAL_INTERCEPT = Metric(
 
 @ECE.behind
 def ece(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -100,8 +101,8 @@ def ece(
 
 @CAL_SLOPE.behind
 def cal_slope(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -127,8 +128,8 @@ def cal_slope(
 
 @CAL_INTERCEPT.behind
 def cal_intercept(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,

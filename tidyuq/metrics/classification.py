@@ -19,11 +19,12 @@ from tidyuq._core.summaries import (
     sums_of_others,
     weighted_counts,
 )
-from tidyuq._frames import AnyFrame, Frame, Name, Names
+from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
+from tidyuq.predictions.source import Predicted
 
 
 @dataclass(frozen=True, eq=False)
@@ -314,8 +315,8 @@ KAP = _agreement("kap", _kappa, "all outcomes and predictions are one class")
 
 @ACCURACY.behind
 def accuracy(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -360,8 +361,8 @@ def accuracy(
 
 @SENS.behind
 def sens(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -385,8 +386,8 @@ def sens(
 
 @SPEC.behind
 def spec(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -410,8 +411,8 @@ def spec(
 
 @PRECISION.behind
 def precision(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -436,8 +437,8 @@ def precision(
 
 @F_MEAS.behind
 def f_meas(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -462,8 +463,8 @@ def f_meas(
 
 @J_INDEX.behind
 def j_index(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -487,8 +488,8 @@ def j_index(
 
 @MCC.behind
 def mcc(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -512,8 +513,8 @@ def mcc(
 
 @KAP.behind
 def kap(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,

@@ -12,11 +12,12 @@ from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts, jackknife, random_groups
-from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, complete_rows, group_rows
+from tidyuq._frames import AnyFrame, Name, Names, Table, complete_rows, group_rows
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
 from tidyuq.predictions.columns import ClassColumns
 from tidyuq.predictions.finding import holds_scores
+from tidyuq.predictions.source import Predicted, prediction_table
 
 type Better = Literal["lower", "higher"] | float
 """Which way a metric is better, or the value that is ideal."""
@@ -258,8 +259,8 @@ def metric_labels(metrics: Sequence[Metric], predictions: Predictions) -> dict[s
 
 def evaluate(
     metrics: Sequence[Metric],
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None,
     estimate: Names | None,
     *,
     event: object = None,
@@ -267,7 +268,8 @@ def evaluate(
     by: Names | None = None,
 ) -> AnyFrame:
     """One row per metric and group."""
-    table = Table.of(data)
+    source = prediction_table(data, truth, by, weights)
+    table, truth, weights = source.table, source.truth, source.weights
     types = types_to_read(metrics, table, estimate)
     predictions = read_predictions(table, truth, estimate, types, event=event, weights=weights)
     # A row of weight 0 is as good as deleted, so it is no loss.
@@ -301,8 +303,8 @@ class MetricSet(Pipeable):
 
     def __call__(
         self,
-        data: Frame,
-        truth: Name,
+        data: Predicted,
+        truth: Name | None = None,
         estimate: Names | None = None,
         *,
         event: object = None,

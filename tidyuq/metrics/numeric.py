@@ -6,10 +6,11 @@ import numpy as np
 
 from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Scorer, ratio
-from tidyuq._frames import AnyFrame, Frame, Name, Names
+from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.metrics.engine import Metric, evaluate
 from tidyuq.metrics.means import Centre, Means
 from tidyuq.predictions import Predictions, Weights
+from tidyuq.predictions.source import Predicted
 
 # The mean over sets of 3 rows puts RMSE 8% too low, and the R² of pure noise at 0.5.
 _FEWEST_ROWS = 20
@@ -108,8 +109,8 @@ RSQ_TRAD = Metric(
 
 @RMSE.behind
 def rmse(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Name | None = None,
     *,
     weights: Weights | Name | None = None,
@@ -119,10 +120,10 @@ def rmse(
 
     Parameters
     ----------
-    data : DataFrame
-        A pandas or polars frame.
+    data : DataFrame or Resamples
+        A pandas or polars frame; or a result, whose held-out predictions are scored all together.
     truth : str
-        The column of observed outcomes.
+        The column of observed outcomes. A result knows it.
     estimate : str, optional
         The column of predictions; ``.pred`` by default.
     weights : optional
@@ -147,8 +148,8 @@ def rmse(
 
 @MAE.behind
 def mae(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Name | None = None,
     *,
     weights: Weights | Name | None = None,
@@ -168,8 +169,8 @@ def mae(
 
 @RSQ.behind
 def rsq(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Name | None = None,
     *,
     weights: Weights | Name | None = None,
@@ -192,8 +193,8 @@ def rsq(
 
 @RSQ_TRAD.behind
 def rsq_trad(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Name | None = None,
     *,
     weights: Weights | Name | None = None,

@@ -14,12 +14,13 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks, run_starts, run_sums
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.summaries import Scorer, mean_score, ratio
-from tidyuq._frames import AnyFrame, Frame, Name, Names
+from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.columns import ProbabilityColumns
+from tidyuq.predictions.source import Predicted
 
 # NumPy lets other threads run during the running sum of a vector, but not of a matrix.
 _LONG = 2000
@@ -271,8 +272,8 @@ PR_AUC = Metric(
 
 @BRIER_CLASS.behind
 def brier_class(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -316,8 +317,8 @@ def brier_class(
 
 @MN_LOG_LOSS.behind
 def mn_log_loss(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -340,8 +341,8 @@ def mn_log_loss(
 
 @ROC_AUC.behind
 def roc_auc(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,
@@ -365,8 +366,8 @@ def roc_auc(
 
 @PR_AUC.behind
 def pr_auc(
-    data: Frame,
-    truth: Name,
+    data: Predicted,
+    truth: Name | None = None,
     estimate: Names | None = None,
     *,
     event: object = None,

@@ -59,8 +59,7 @@ from tidyuq.predictions.finding import (
     one_column,
 )
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.collect import check_truth
-from tidyuq.workflows.result_columns import PREDICTIONS, results_of
+from tidyuq.workflows.result_columns import PREDICTIONS, check_truth, results_of
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 # This share of an axis is less than a pixel.

@@ -1,13 +1,8 @@
 """Reading a result as frames."""
 
-from dataclasses import dataclass
-
-import numpy as np
-
-from tidyuq._core.checks import check_proportion, show
+from tidyuq._core.checks import check_proportion
 from tidyuq._core.errors import TidyuqError
-from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, as_names
-from tidyuq.predictions import Classes, Weights
+from tidyuq._frames import AnyFrame, Names
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, NOTES, PREDICTIONS, results_of
@@ -119,46 +114,3 @@ def collect_notes(x: Resamples) -> AnyFrame:
     0
     """
     return results_of(x, NOTES).note_frame()
-
-
-@dataclass(frozen=True, eq=False)
-class PredictionTable:
-    """A table of predictions with its outcome and weight columns."""
-
-    table: Table
-    truth: Name
-    weights: Weights | Name | None
-
-
-def prediction_table(
-    data: Frame | Resamples,
-    truth: Name | None,
-    by: Names | None,
-    weights: Weights | Name | None,
-    argument: str = "data",
-) -> PredictionTable:
-    """A frame as it is, or all of a result's held-out predictions."""
-    if not isinstance(data, Resamples):
-        table = Table.of(data, argument)
-        if truth is None:
-            raise TidyuqError("`truth` is missing. Name the column of observed outcomes.")
-        return PredictionTable(table, table.require(truth, "truth"), weights)
-    results = results_of(data, PREDICTIONS, argument)
-    read = results.held_out.predictions
-    check_truth(truth, outcome := read.outcome.column)
-    weighting = Weights.of(weights, results.splits.table) or read.weighting
-    weights = None if weighting is None else weighting.column
-    table = Table.of(results.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
-    if isinstance(read.outcome, Classes) and (read.truth < 0).any():
-        # A class that only left-out rows have has no probability, and counts as missing.
-        known = read.outcome.labels(np.tile(read.truth, len(results.candidates)))
-        table = Table.of(table.assign({outcome: known}))
-    return PredictionTable(table, outcome, weighting)
-
-
-def check_truth(truth: Name | None, outcome: Name) -> None:
-    """Raise if `truth` is given and is not the outcome that a result already knows."""
-    if truth is not None and truth != outcome:
-        raise TidyuqError(
-            f"`truth` is {show(truth)}, but the predictions are of {show(outcome)}. Leave it out."
-        )

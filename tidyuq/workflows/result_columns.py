@@ -13,8 +13,10 @@ from tidyuq._core.attempts import attempt
 from tidyuq._core.checks import show, text_table
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints
-from tidyuq._frames import AnyFrame
+from tidyuq._frames import AnyFrame, Name, Names, Table, as_names
+from tidyuq.predictions import Classes, Weights
 from tidyuq.predictions.columns import CONFIG
+from tidyuq.predictions.source import PredictionTable, prediction_table
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.columns import ListColumn
 from tidyuq.resampling.table.resamples import Resamples, check_resamples, splits_of, with_columns
@@ -181,3 +183,32 @@ def _users_fits(column: ListColumn, splits: Splits) -> Fits:
 
 def _users_fits_on(column: ListColumn, splits: Splits) -> Fits:
     return _users_fits(column.on(splits, FIT), splits)
+
+
+@prediction_table.register(Resamples)
+def _held_out_table(
+    data: Resamples,
+    truth: Name | None,
+    by: Names | None,
+    weights: Weights | Name | None,
+    argument: str = "data",
+) -> PredictionTable:
+    results = results_of(data, PREDICTIONS, argument)
+    read = results.held_out.predictions
+    check_truth(truth, outcome := read.outcome.column)
+    weighting = Weights.of(weights, results.splits.table) or read.weighting
+    weights = None if weighting is None else weighting.column
+    table = Table.of(results.prediction_frame([*as_names(by), *as_names(weights)], with_ids=False))
+    if isinstance(read.outcome, Classes) and (read.truth < 0).any():
+        # A class that only left-out rows have has no probability, and counts as missing.
+        known = read.outcome.labels(np.tile(read.truth, len(results.candidates)))
+        table = Table.of(table.assign({outcome: known}))
+    return PredictionTable(table, outcome, weighting)
+
+
+def check_truth(truth: Name | None, outcome: Name) -> None:
+    """Raise if `truth` is given and is not the outcome that a result already knows."""
+    if truth is not None and truth != outcome:
+        raise TidyuqError(
+            f"`truth` is {show(truth)}, but the predictions are of {show(outcome)}. Leave it out."
+        )
