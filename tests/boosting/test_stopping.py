@@ -7,9 +7,14 @@ import xgboost
 from boosting_support import LIBRARIES, booster, table
 from imblearn.over_sampling import RandomOverSampler
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
-from sklearn.neural_network import MLPRegressor
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+)
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -19,6 +24,12 @@ every_library = pytest.mark.parametrize("library", LIBRARIES)
 RANDOM = np.random.default_rng(0)
 NOISE = pd.DataFrame(RANDOM.normal(size=(400, 5)), columns=list("abcdy"))
 ROWS = table(200).assign(row=np.arange(200.0), shop=np.arange(200) % 20, day=np.arange(200) // 4)
+NETWORK = {
+    "hidden_layer_sizes": (200, 200),
+    "early_stopping": True,
+    "learning_rate_init": 0.01,
+    "n_iter_no_change": 5,
+}
 
 
 def rounds(model):
@@ -84,12 +95,7 @@ def test_a_booster_stops_at_once_on_bootstrapped_noise(library):
     [
         HistGradientBoostingRegressor(early_stopping=True, min_samples_leaf=2, n_iter_no_change=5),
         GradientBoostingRegressor(max_depth=6, n_iter_no_change=5),
-        MLPRegressor(
-            hidden_layer_sizes=(200, 200),
-            early_stopping=True,
-            learning_rate_init=0.01,
-            n_iter_no_change=5,
-        ),
+        MLPRegressor(**NETWORK),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -101,6 +107,43 @@ def test_scikit_learn_does_not_validate_on_copies(model):
     thrice = NOISE.loc[np.repeat(np.arange(300), 3)]
     misled = type(model)(**model.get_params() | {"random_state": 1})
     assert rounds(fit.model[-1]) < 15 < 30 < rounds(misled.fit(thrice[list("abcd")], thrice["y"]))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "model"),
+    [
+        ("y", GradientBoostingRegressor(max_depth=6, n_iter_no_change=5)),
+        ("y", GradientBoostingRegressor(max_depth=6, n_iter_no_change=5, loss="quantile")),
+        ("sign", GradientBoostingClassifier(max_depth=6, n_iter_no_change=5)),
+        ("y", MLPRegressor(**NETWORK)),
+        ("sign", MLPClassifier(**NETWORK)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_scikit_learn_does_not_validate_on_the_groups_that_it_trains_on(outcome, model):
+    # The three rows of a group are alike, and have nothing to teach about other groups.
+    data = NOISE.assign(group=range(400), sign=np.where(NOISE.y > 0, "up", "down"))
+    data = pd.concat([data] * 3, ignore_index=True)
+    splits = tq.group_mc_cv(data, "group", times=1, seed=1)
+    (fit,) = tq.fit_resamples(splits, tq.workflow(f"{outcome} ~ a + b + c + d", model))[".fit"]
+    misled = clone(model).set_params(random_state=2).fit(data[list("abcd")], data[outcome])
+    assert rounds(fit.model) < 0.7 * rounds(misled)
+    assert fit.model.get_params() | {"random_state": None} == model.get_params()
+
+
+@pytest.mark.parametrize(
+    "model", [GradientBoostingRegressor(n_iter_no_change=5), MLPRegressor(**NETWORK)], ids=str
+)
+def test_scikit_learn_stops_by_the_latest_rows(model):
+    data = NOISE.assign(y=3 * NOISE.a + NOISE.y)
+    flow, found = tq.workflow("y ~ a + b", model), []
+    for sign in (1, -1):  # only the latest tenth of the window differs
+        changed = data.assign(y=data.y * np.where(data.index >= 351, sign, 1))
+        window = tq.sliding_window(changed, lookback=389, assess_stop=10)
+        found += tq.fit_resamples(window, flow)[".fit"]
+    steady, turned = found
+    assert rounds(turned.model) < 10 < rounds(steady.model) + 3
+    assert tq.rmse(steady.augment(data), "y")[".estimate"].item() < 1.15
 
 
 @every_library

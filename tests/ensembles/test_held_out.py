@@ -12,6 +12,7 @@ from tidyuq.models.neural.losses import MeanAndVariance
 from tidyuq.models.neural.training import LearningCurves
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.predictions import Numeric
+from tidyuq.resampling.inner import InnerUnits
 
 RANDOM = np.random.default_rng(0)
 DATA = pd.DataFrame({"y": RANDOM.normal(size=40), "w": RANDOM.uniform(0.1, 5, 40)})
@@ -96,3 +97,34 @@ def test_members_with_harder_rows_of_a_tiny_table_have_not_diverged(n, seed, fra
     data = frame({"x": x, "y": y})
     fit = tq.workflow("y ~ x", tq.deep_ensemble(bootstrap=True)).fit(data, seed=seed)
     assert len(fit.predict(data, type="members")) == 10 * n
+
+
+@pytest.mark.parametrize("sizes", [[5] * 20, [1, 2, 3, 30, 4, 5, 25, 30], [97, 2, 1]])
+def test_networks_hold_out_whole_groups(sizes):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    data = StandardisedData(
+        np.zeros((100, 1)), np.zeros(100), np.ones(100), None, None, None, InnerUnits(groups)
+    )
+    plans = plan_members(data, 20, 0.1, False, 1)
+    assert len({(len(plan.training), len(plan.held_out)) for plan in plans}) == 1
+    for plan in plans:
+        assert set(groups[plan.training]) == set(groups) - set(groups[plan.held_out])
+    assert len(np.unique([plan.training for plan in plans])) == 100
+
+
+def test_networks_hold_out_the_latest_times():
+    days = InnerUnits(np.arange(100) // 5, in_time=True)
+    data = StandardisedData(np.zeros((100, 1)), np.zeros(100), np.ones(100), None, None, None, days)
+    for plan in plan_members(data, 4, 0.1, False, 1):
+        assert [*plan.training, *plan.held_out] == list(range(100))
+        assert len(plan.held_out) == 10
+
+
+def test_the_noise_of_networks_is_that_of_new_groups():
+    # Each group's rows are alike, so that its noise could be memorised.
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(150, 6)), columns=list("abcdey"))
+    data = pd.concat([data.assign(group=range(150))] * 4, ignore_index=True)
+    networks = tq.deep_ensemble(members=2, epochs=40, lr=0.02, loss="mse", validation=0.3)
+    splits = tq.group_mc_cv(data, "group", times=1, seed=1)
+    (fit,) = tq.fit_resamples(splits, tq.workflow("y ~ . - group", networks))[".fit"]
+    assert fit.predict(data, type="variance")[".var_noise"].mean() > 0.8

@@ -1,9 +1,13 @@
 """Steps in a workflow: what each gives, and what is refused."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+import statsmodels.api as sm
+from lightgbm import LGBMRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, TweedieRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 from support import make_frame
@@ -143,6 +147,33 @@ def test_steps_keep_to_the_range_that_the_model_declares():
     assert model.fit(counts, seed=1).predict(counts)[".pred_lower"].min() == 0
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMRegressor(n_estimators=5, objective="tweedie"),
+        TweedieRegressor(power=1.5),
+        sm.NegativeBinomial,
+        partial(sm.GLM, family=sm.families.Tweedie(var_power=1.5)),
+        tq.ensemble(TweedieRegressor(power=1), members=2, bootstrap=True),
+    ],
+)
+def test_other_models_of_counts_and_amounts_declare_a_range_too(model):
+    counts = pd.DataFrame({"x": np.linspace(-3, 2, 200)})
+    counts["y"] = np.random.default_rng(1).negative_binomial(2, 2 / (2 + np.exp(counts.x)))
+    train, others = halves(counts)
+    bounded = tq.workflow("y ~ x", model).pipe(tq.add_intervals, score="absolute")
+    assert bounded.fit(train, calibration=others, seed=1).predict(counts)[".pred_lower"].min() == 0
+
+
+def test_intervals_around_steps_keep_to_the_range_of_a_transform():
+    capped = tq.add_range(tq.workflow("log(y) ~ .", tq.linear_reg()), upper_limit=80)
+    train, others = halves(CONCRETE)
+    fits = tq.fit_resamples(tq.vfold_cv(train, 3, seed=1), capped)
+    for intervals in (tq.int_conformal_cv(fits), tq.int_conformal_split(others, capped.fit(train))):
+        assert intervals.predict(CONCRETE)[".pred_lower"].min() == 0
+    assert tq.dist_conformal(fits).quantile(CONCRETE, 0.02)[".pred_quantile"].min() == 0
+
+
 def test_resampling_scores_the_whole_workflow(frame):
     whole = tq.add_calibration(BAYES, "beta").pipe(tq.add_threshold, costs=COSTS)
     fits = tq.fit_resamples(tq.vfold_cv(frame(CELLS), 3, seed=1), tq.add_sets(whole, level=0.9))
@@ -170,7 +201,7 @@ def test_other_routes_run_the_steps_or_refuse():
     fits = tq.vfold_cv(CONCRETE, 3, seed=1).pipe(tq.fit_resamples, capped)
     assert tq.int_conformal_cv(fits).predict(CONCRETE)[".pred"].max() == 30
     with pytest.raises(tq.TidyuqError, match="would skip its step"):
-        tq.int_analytic(capped.fit(CONCRETE)).predict(CONCRETE)
+        tq.int_analytic(capped.fit(CONCRETE))
     with pytest.raises(tq.TidyuqError, match="would skip its step"):
         tq.int_conformal_full(CONCRETE, capped)
 

@@ -11,6 +11,7 @@ from tidyuq._frames import Table
 from tidyuq.intervals.base import require_numeric, side_phrase
 from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
 from tidyuq.predictions import Numeric
+from tidyuq.workflows.chain import skips_steps
 from tidyuq.workflows.fit import Fit, FittedWorkflow, check_fit
 
 
@@ -85,6 +86,8 @@ def int_analytic(
     0   53.5         36.2         70.7     0.9
     """
     workflow = check_fit(fit)
+    if workflow.steps:
+        raise skips_steps("`int_analytic`", workflow.steps)
     if workflow.weighting is not None:
         workflow.weighting.require_kind("analytic intervals")
     if workflow.copies_per_row > 1:

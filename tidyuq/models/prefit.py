@@ -125,7 +125,8 @@ def adapt_fitted(
         encoder = _statsmodels_inputs(model, outcome, predictors)
         fitted = replace(fitted, model=_copy_of_results(model, encoder))
         encoder = _with_own_offset(model.model, encoder, offset)
-        return replace(fitted, has_offset=encoder.has_offset), predicted, encoder, False
+        fitted = replace(fitted, has_offset=encoder.has_offset, has_errors=_has_errors(model))
+        return fitted, predicted, encoder, False
     encoder = _sklearn_inputs(model, outcome, predictors)
     if offset is not None:
         if not isinstance(fitted, FittedBooster):
@@ -213,12 +214,25 @@ def _statsmodels_inputs(results: Any, outcome: Name, predictors: list[Name] | No
     model = results.model
     if hasattr(model, "formula"):
         return _formula_columns(model, outcome, predictors)
-    names = [name for name in _design_names(model) if name not in CONSTANTS]
+    names = [name for name in _design_names(results) if name not in CONSTANTS]
     # The columns of an array are called x1, x2 and so on, whatever they held.
-    if not hasattr(model.data.orig_exog, "index"):
+    source = (
+        model.data.orig_exog if model.endog is not None else model.exog_names and results.params
+    )
+    if not hasattr(source, "index"):
         return _by_position(len(names), outcome, predictors)
     _check_known(names, predictors)
     return RawColumns(tuple(names), tuple(map(str, names)), None)
+
+
+def _has_errors(results: Any) -> bool:
+    """After `remove_data`, results have only the standard errors that had been computed."""
+    if results.model.endog is not None:
+        return True
+    try:
+        return results.bse is not None
+    except TypeError, AttributeError:
+        return False
 
 
 def _with_own_offset(model: Any, inputs: Encoder, text: str | None) -> Encoder:
@@ -254,8 +268,16 @@ def _with_own_offset(model: Any, inputs: Encoder, text: str | None) -> Encoder:
     return encoder
 
 
-def _design_names(model: Any) -> list[Name]:
+def _design_names(results: Any) -> list[Name]:
     """The columns of a statsmodels model's matrix. Its own list has other parameters among them."""
+    model = results.model
+    if model.endog is None:  # after `remove_data`, which keeps the names only if they were read
+        count, constant_at = (
+            len(results.params) - getattr(model, "k_extra", 0),
+            model.data.const_idx,
+        )
+        unnamed = ["const" if at == constant_at else f"x{at}" for at in range(count)]
+        return list(model.exog_names or unnamed)[:count]
     given = model.data.orig_exog
     if is_frame(given):
         return list(given.columns)
@@ -341,7 +363,14 @@ def _wrap_statsmodels(results: Any, event: object) -> FittedStatsmodels:
             f"This {type(results).__name__} is not fitted. Pass what `.fit()` returns."
         )
     model = results.model
-    names = [] if hasattr(model, "formula") else _design_names(model)
+    if model.endog is None and (
+        hasattr(model, "k_inflate") or derives_from(type(model), "MNLogit")
+    ):
+        raise TidyuqError(
+            f"After `remove_data()`, {type(model).__name__} no longer knows all that predictions "
+            "need. Wrap the whole results: `tq.save` leaves out their rows."
+        )
+    names = [] if hasattr(model, "formula") else _design_names(results)
     constant_at = next((at for at, name in enumerate(names) if name in CONSTANTS), None)
     if not predicts_classes(type(model), getattr(model, "family", None)):
         return FittedStatsmodels(results, None, constant_at)

@@ -154,6 +154,11 @@ class FittedModel(ABC):
         return "normal"
 
     @property
+    def is_never_negative(self) -> bool:
+        """Whether it declares that outcomes are 0 or more, as a model of counts does."""
+        return self.family in ("poisson", "gamma")
+
+    @property
     def detail_types(self) -> tuple[str, ...]:
         """Further values of `type` that `Fit.predict` takes for this model."""
         return ()

@@ -202,8 +202,8 @@ class Reader:
         else:
             self._trust.check(names, calls)
         root = self._value({"node": 0})
-        for place, built in self._built.items():
-            self._check_formulas(built, self._nodes[place].get("name", ""))
+        for built in self._built.values():
+            self._check_formulas(built)
         return root
 
     def _names(self, *types: str) -> set[str]:
@@ -259,8 +259,10 @@ class Reader:
         if (state := self._value(node["state"])) is None:
             return made
         if hasattr(type(made), "__setstate__"):
-            if node["name"].startswith("statsmodels.") and "formula" in state:
-                self._trust.check_formula(state["formula"])  # which it is about to evaluate
+            if node["name"].startswith("statsmodels."):
+                state = dict(state)  # so that the text that is checked is the text that it gets
+                if "formula" in state:
+                    self._trust.check_formula(state["formula"])  # which it is about to evaluate
             made.__setstate__(state)
             return made
         attributes, slots = state if isinstance(state, tuple) else (state, {})
@@ -270,11 +272,12 @@ class Reader:
             object.__setattr__(made, name, value)
         return made
 
-    def _check_formulas(self, built: Any, name: str) -> None:
+    def _check_formulas(self, built: Any) -> None:
         """To predict, statsmodels evaluates any formula that a model has, or will be given."""
         if isinstance(built, partial) and "formula" in built.keywords:
             self._trust.check_formula(built.keywords["formula"])
-        if name.startswith("statsmodels.") and hasattr(getattr(built, "model", None), "formula"):
+        is_theirs = name_of(type(built)).startswith("statsmodels.")
+        if is_theirs and hasattr(getattr(built, "model", None), "formula"):
             self._trust.check_formula(built.model.formula)
 
 

@@ -21,6 +21,7 @@ CLASSES = (
     *_within("numpy", "bool number integer floating object_ str_ datetime64 timedelta64"),
     *_within("numpy", "int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"),
     *_within("scipy", "interpolate sparse"),
+    "scipy.stats._stats_py.NormaltestResult",  # which the `summary()` of statsmodels' OLS keeps
     *_within(
         "sklearn",
         """_loss calibration cluster compose covariance cross_decomposition decomposition
@@ -45,6 +46,7 @@ FUNCTIONS = (
     *_within(
         "statsmodels.discrete.count_model.GenericZeroInflated", "_hessian_logit _hessian_probit"
     ),
+    "statsmodels.base.l1_slsqp.fit_l1_slsqp",
     "torch.nn.functional",
 )
 

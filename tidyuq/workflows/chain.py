@@ -47,6 +47,10 @@ class FittedChain(FittedWorkflow):
             own = (*(kind for kind in own if kind != "score"), self.outcome.main_type)
         return tuple(dict.fromkeys(own))
 
+    @property
+    def least(self) -> float:
+        return float(self.alone.outcome.to_own_units(np.array(self.alone.least)))
+
     def predictions(
         self, table: Table, types: Collection[PredictionType] | None = None
     ) -> Predictions:
@@ -64,10 +68,7 @@ class FittedChain(FittedWorkflow):
 
     def encode(self, table: Table) -> Encoded:
         # Whatever goes from the model's input straight to the model would skip the steps.
-        raise TidyuqError(
-            f"This reads the model itself, and would skip its step ({self.steps[0].summary}). Use "
-            "a fit of the workflow without steps."
-        )
+        raise skips_steps("This", self.steps)
 
     def _model_types(self, asked: Collection[PredictionType] | None) -> list[PredictionType]:
         wanted = {*self.alone.usual_types, *(asked or ())}
@@ -79,9 +80,17 @@ class FittedChain(FittedWorkflow):
         estimates = predictions.estimates
         estimates = {kind: estimates[kind] for kind in _COLUMN_ORDER if kind in estimates}
         if self.outcome.mode == "regression":
-            least = self.alone.outcome.to_own_units(np.array(self.alone.least))
+            least = self.least
             estimates = {kind: np.maximum(values, least) for kind, values in estimates.items()}
         return replace(predictions, estimates=estimates)
+
+
+def skips_steps(subject: str, steps: Sequence[Stage]) -> TidyuqError:
+    """The error of a function that works on the model itself."""
+    return TidyuqError(
+        f"{subject} works on the model itself, and would skip its step ({steps[0].summary}). Use "
+        "the workflow without steps, or a fit of that."
+    )
 
 
 def _fields_of(fit: FittedWorkflow) -> dict[str, Any]:

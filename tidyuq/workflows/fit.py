@@ -77,7 +77,7 @@ class FittedWorkflow:
     @property
     def least(self) -> float:
         """Where the range that the model declares begins, on the model's scale."""
-        return 0.0 if self.fitted.family in ("poisson", "gamma") else -np.inf
+        return 0.0 if self.fitted.is_never_negative else -np.inf
 
     @property
     def usual_types(self) -> list[PredictionType]:

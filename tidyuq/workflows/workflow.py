@@ -19,6 +19,7 @@ from tidyuq.models.protocol import Model
 from tidyuq.predictions import Weights
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
+from tidyuq.workflows.chain import skips_steps
 from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.learn_steps import AnyStep, PreparedChain, learns
 from tidyuq.workflows.prepared import Frames, PreparedWorkflow
@@ -182,10 +183,7 @@ def _calibration_of(
 def refuse_steps(workflow: Workflow, function: str) -> None:
     """For a function that works on the model itself."""
     if workflow._steps:
-        raise TidyuqError(
-            f"`{function}` works on the model itself, and would skip its step "
-            f"({workflow._steps[0].summary}). Give it the workflow without steps."
-        )
+        raise skips_steps(f"`{function}`", workflow._steps)
 
 
 def for_parts(workflow: Workflow, whole: ModelFrame) -> Workflow:

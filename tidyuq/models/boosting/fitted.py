@@ -76,6 +76,11 @@ class FittedBooster(FittedSklearn):
         _, booster, library = self._stages
         return _FAMILIES.get(library.objective(booster), "normal")
 
+    @property
+    def is_never_negative(self) -> bool:
+        _, booster, library = self._stages
+        return _LINKS.get(library.objective(booster)) is POISSON
+
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
             return ("numeric",)

@@ -41,6 +41,10 @@ class FittedEstimators(FittedEnsemble):
     members: tuple[FittedModel, ...]
     noise: float = np.nan
 
+    @property
+    def is_never_negative(self) -> bool:
+        return self.members[0].is_never_negative
+
     def outputs(self, x: Any) -> Iterator[Floats]:
         for member in self.members:
             values = member.predict(_copy(x))

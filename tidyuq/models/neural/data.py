@@ -11,6 +11,7 @@ from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator, model_seed
 from tidyuq.models.ensembles.holdout import distinct_rows, held_out_sets, held_out_size
 from tidyuq.models.protocol import TrainingSet, with_a_column
+from tidyuq.resampling.inner import InnerUnits
 
 # The noise variance is estimated from held-out errors. This many give it to within about a tenth.
 _ENOUGH_HELD_OUT = 200
@@ -56,6 +57,8 @@ class StandardisedData:
     y_scaling: Scaling | None
     present: Ints | None
     """The codes of the classes that occur in these rows; None for a numeric outcome."""
+    units: InnerUnits | None = None
+    """The groups or times of these rows, if they have several."""
 
     @classmethod
     def of(cls, training: TrainingSet) -> Self:
@@ -63,12 +66,16 @@ class StandardisedData:
         weights = np.bincount(owner, training.weights).astype(float)
         weights /= weights.mean()
         x, y = with_a_column(training.x)[first], training.y[first]
-        x_scaling = Scaling.of(x, weights)
+        x_scaling, y_scaling, present = Scaling.of(x, weights), None, None
         if training.classes is None:
             y_scaling = Scaling.of(y, weights)
-            return cls(x_scaling.apply(x), y_scaling.apply(y), weights, x_scaling, y_scaling, None)
-        present, positions = np.unique(y, return_inverse=True)
-        return cls(x_scaling.apply(x), positions, weights, x_scaling, None, present)
+            y = y_scaling.apply(y)
+        else:
+            present, y = np.unique(y, return_inverse=True)
+        units = training.units.take(first)
+        are_bound = len(units) > 1 and (units.in_time or len(units) < len(first))
+        x = x_scaling.apply(x)
+        return cls(x, y, weights, x_scaling, y_scaling, present, units if are_bound else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +99,11 @@ def networks_needed(data: StandardisedData, members: int, validation: float) -> 
     A small held-out set would both choose the epoch that suits it and understate the noise. The
     extra networks hold out other rows, so that both are estimated from more.
     """
+    if data.y_scaling is None or (data.units is not None and data.units.in_time):
+        return members
     n = len(data.y)
     sets = min(ceil(min(n, _ENOUGH_HELD_OUT) / held_out_size(n, validation)), _MOST_HELD_OUT_SETS)
-    return members if data.y_scaling is None else max(members, sets * min(members, 2))
+    return max(members, sets * min(members, 2))
 
 
 def plan_members(
@@ -110,12 +119,38 @@ def plan_members(
     Each `group_size` consecutive networks hold out the same rows. Their disagreement on those rows
     separates the variance between networks from the noise in the outcome.
     """
-    n, random = len(data.y), generator(seed, Purpose.METHOD)
-    strata = None if data.present is None else data.y
-    held_out = held_out_sets(n, validation, ceil(count / group_size), random, strata)
+    random = generator(seed, Purpose.METHOD)
+    parts = _divisions(data, validation, ceil(count / group_size), random)
+    most = max(len(rows) for rows, _ in parts)
     members = []
     for at in range(count):
-        rows = np.delete(np.arange(n), held_out[at // group_size])
-        rows = random.choice(rows, len(rows)) if bootstrap else rows
-        members.append(MemberPlan(model_seed(seed, at), rows, held_out[at // group_size]))
+        rows, held_out = parts[at // group_size]
+        if bootstrap:
+            rows = random.choice(rows, most)
+        elif len(rows) < most:
+            rows = np.append(rows, random.choice(rows, most - len(rows)))
+        members.append(MemberPlan(model_seed(seed, at), rows, held_out))
     return members
+
+
+def _divisions(
+    data: StandardisedData, share: float, count: int, random: np.random.Generator
+) -> list[tuple[Ints, Ints]]:
+    """`count` pairs of training rows and held-out rows. The latter are all of one size."""
+    n, units = len(data.y), data.units
+    if units is None:
+        sets = held_out_sets(n, share, count, random, None if data.present is None else data.y)
+        return [(np.delete(np.arange(n), rows), rows) for rows in sets]
+    if units.in_time:
+        earlier, latest = units.parts([1 - share, share], 0)
+        return [(earlier, latest)] * count
+    # Each set is a run of shuffled groups. What is left of its last group is not trained on.
+    places = random.permutation(len(units))[units.codes]
+    size, first, pairs = min(held_out_size(n, share), n - np.bincount(places).max()), 0, []
+    for _ in range(count):
+        turned = (places - first) % len(units)
+        held_out = np.argsort(turned, kind="stable")[:size]
+        last = turned[held_out].max()
+        pairs.append((np.flatnonzero(turned > last), np.sort(held_out)))
+        first += last + 1
+    return pairs

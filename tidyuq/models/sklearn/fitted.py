@@ -62,6 +62,12 @@ class FittedSklearn(FittedModel):
             return None
         return _FAMILY_OF_LOSS.get(loss, "normal")
 
+    @property
+    def is_never_negative(self) -> bool:
+        final = unwrap(self.model)[1]
+        is_tweedie = isinstance(final, loaded("sklearn.linear_model", "TweedieRegressor"))
+        return final.power >= 1 if is_tweedie else super().is_never_negative
+
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
             return ("numeric",)

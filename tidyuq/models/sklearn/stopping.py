@@ -3,7 +3,11 @@
 If a row is validated on while its copy is trained on, the loss never seems to rise.
 """
 
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -90,9 +94,9 @@ def reaching_the_end(
 
 
 def needs_validation_rows(estimator: Any, training: TrainingSet) -> bool:
-    """Whether it ends in histogram boosting, whose own random split is wrong for these rows."""
+    """Whether its last stage stops early by a random split, which is wrong for these rows."""
     final = unwrap(estimator)[1]
-    if not isinstance(final, _histogram_boosters()) or not _stops_early(final, training):
+    if _fitter(final) is None or not _stops_early(final, training):
         return False
     return training.units.in_time or len(training.units) < len(training.rows)
 
@@ -100,13 +104,12 @@ def needs_validation_rows(estimator: Any, training: TrainingSet) -> bool:
 def fit_with_validation_rows(estimator: Any, rows: Rows, training: TrainingSet) -> None:
     """Fit a model that `needs_validation_rows`."""
     final = unwrap(estimator)[1]
-    share = final.validation_fraction
+    share, fit = final.validation_fraction, _fitter(final)
     parts = divided(training, share if share < 1 else share / len(rows.y))
     rows, held_out = reaching_the_end(estimator, rows, parts)
+    assert fit is not None
     assert held_out is not None
-    weights = held_out.weights_with(getattr(final, "class_weight", None))
-    options = {"X_val": held_out.x, "y_val": held_out.y, "sample_weight_val": weights}
-    call_weighted(final, "fit", rows.x, rows.y, rows.weights, **options)
+    fit(final, rows, held_out)
 
 
 def with_copies_as_weights(estimator: Any, training: TrainingSet) -> TrainingSet:
@@ -128,6 +131,77 @@ def _stops_early(part: Any, training: TrainingSet) -> bool:
     return len(training.rows) >= _ROWS_FOR_AUTO if stops == "auto" else bool(stops)
 
 
-def _histogram_boosters() -> tuple[type[Any], ...]:
-    names = ("HistGradientBoostingRegressor", "HistGradientBoostingClassifier")
-    return loaded("sklearn.ensemble", *names)
+def _fitter(final: Any) -> Callable[[Any, Rows, Rows], None] | None:
+    """What fits one of scikit-learn's models on some rows, and stops it by others."""
+    for kind in ("Regressor", "Classifier"):
+        if isinstance(final, loaded("sklearn.ensemble", f"HistGradientBoosting{kind}")):
+            return _fit_histograms
+        if isinstance(final, loaded("sklearn.ensemble", f"GradientBoosting{kind}")):
+            return _fit_stages
+        if isinstance(final, loaded("sklearn.neural_network", f"MLP{kind}")):
+            return None if final.solver == "lbfgs" else _fit_epochs
+    return None
+
+
+def _fit_histograms(model: Any, rows: Rows, held_out: Rows) -> None:
+    weights = held_out.weights_with(getattr(model, "class_weight", None))
+    options = {"X_val": held_out.x, "y_val": held_out.y, "sample_weight_val": weights}
+    call_weighted(model, "fit", rows.x, rows.y, rows.weights, **options)
+
+
+def _fit_stages(model: Any, rows: Rows, held_out: Rows) -> None:
+    """By its own rule: until a loss beats none of the last few."""
+    from sklearn import metrics
+
+    # The stages are predicted lazily, each just after it has been grown.
+    if hasattr(model, "predict_proba"):
+        stages = model.staged_predict_proba(held_out.x)
+        loss = partial(metrics.log_loss, labels=np.unique(rows.y))
+    else:
+        stages = model.staged_predict(held_out.x)
+        of_median = partial(metrics.mean_absolute_error)
+        loss = {
+            "squared_error": partial(metrics.mean_squared_error),
+            "quantile": partial(metrics.mean_pinball_loss, alpha=model.alpha),
+        }.get(model.loss, of_median)
+    patience = model.n_iter_no_change
+    losses = [np.inf] * patience
+
+    def has_stalled(*_: object) -> bool:
+        losses.append(loss(held_out.y, next(stages), sample_weight=held_out.weights))
+        return bool(losses[-1] + model.tol >= max(losses[-1 - patience : -1]))
+
+    with _settings(model, n_iter_no_change=None):
+        call_weighted(model, "fit", rows.x, rows.y, rows.weights, monitor=has_stalled)
+
+
+def _fit_epochs(model: Any, rows: Rows, held_out: Rows) -> None:
+    """By its own rule: until the best score has long stood, and then back to that epoch."""
+    from sklearn.utils import check_random_state
+
+    options = {"classes": np.unique(rows.y)} if hasattr(model, "predict_proba") else {}
+    best, stalled, scores = -np.inf, 0, list[float]()
+    # With a number for a seed, each epoch would be shuffled alike.
+    with _settings(
+        model, early_stopping=False, random_state=check_random_state(model.random_state)
+    ):
+        while len(scores) < model.max_iter and stalled <= model.n_iter_no_change:
+            model.partial_fit(rows.x, rows.y, sample_weight=rows.weights, **options)
+            scores.append(score := model.score(held_out.x, held_out.y, held_out.weights))
+            stalled = 0 if score >= best + model.tol else stalled + 1
+            if score > best or len(scores) == 1:
+                best, kept = score, copy.deepcopy((model.coefs_, model.intercepts_))
+    model.coefs_, model.intercepts_ = kept
+    model.n_iter_, model.validation_scores_, model.best_validation_score_ = (
+        len(scores),
+        scores,
+        best,
+    )
+
+
+@contextmanager
+def _settings(model: Any, **values: Any) -> Iterator[None]:
+    own = model.get_params(deep=False)
+    model.set_params(**values)
+    yield
+    model.set_params(**{name: own[name] for name in values})

@@ -39,7 +39,7 @@ _MODULE_OF = {
     "OrderedModel": "miscmodels.ordinal_model",
     "GLM": "genmod.generalized_linear_model",
     **dict.fromkeys(["OLS", "WLS"], "regression.linear_model"),
-    **dict.fromkeys(["BinaryModel", "MNLogit", "Poisson"], "discrete.discrete_model"),
+    **dict.fromkeys(["BinaryModel", "CountModel", "MNLogit", "Poisson"], "discrete.discrete_model"),
 }
 # Arguments that hold a value for each row. Only `from_formula` reads a name there as a column.
 _FOR_EACH_ROW = (

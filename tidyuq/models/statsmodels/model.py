@@ -1,12 +1,11 @@
 """statsmodels model classes and their results."""
 
-import copy
 import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from tidyuq._frames import Name, Table, backend_named
 from tidyuq._linear.basis import Coordinates, orthogonalise
 from tidyuq.models.coefficients import INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
-from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import (
     FittedModel,
     Model,
@@ -34,7 +32,11 @@ from tidyuq.models.statsmodels.classes import (
     split_arguments,
 )
 from tidyuq.models.statsmodels.parameters import as_named
+from tidyuq.models.statsmodels.rows import can_lose_rows, without_rows
 from tidyuq.predictions import Classes, Mode, Weights
+
+type Inflation = Literal["constant", "same", "own"]
+"""What a zero-inflated model's zeros depend on: nothing, its counts' predictors, or others."""
 
 _MEASURES = {
     "r.squared": "rsquared",
@@ -159,6 +161,7 @@ class RowFacts:
     coordinates: Coordinates | None
     noise: float | None
     measures: dict[str, float]
+    inflation: Inflation | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +177,7 @@ class FittedStatsmodels(FittedModel):
     weighting: Weights | None = None
     """Set if its weights are a workflow's. To statsmodels, those of a WLS are precisions."""
     has_errors: bool = True
-    """False where its own standard errors take weights for what they are not."""
+    """False where its own standard errors are lost, or take weights for what they are not."""
     has_offset: bool = False
     facts: RowFacts | None = None
     """Set once the results have lost their training rows."""
@@ -182,14 +185,16 @@ class FittedStatsmodels(FittedModel):
     def for_saving(self) -> Self:
         """Without the training rows, where statsmodels can predict without them."""
         results = self.model
-        if not hasattr(results, "remove_data") or not _can_lose_rows(results.model):
+        if self.facts is not None or not can_lose_rows(results.model):
             return self
         try:
             coefficients = self.coefficients()
         except TidyuqError:  # it has none
             coefficients = None
-        facts = RowFacts(coefficients, self.coordinates, self.noise, self.measures())
-        return replace(self, model=_without_rows(results), facts=facts)
+        getattr(results, "scale", None)  # which is cached, since `get_prediction` reads it
+        inflation = _inflation_of(results.model)
+        facts = RowFacts(coefficients, self.coordinates, self.noise, self.measures(), inflation)
+        return replace(self, model=without_rows(results), facts=facts)
 
     @property
     def native(self) -> Any:
@@ -207,6 +212,13 @@ class FittedStatsmodels(FittedModel):
             (one for name, one in _FAMILIES.items() if isinstance(own, families(name))), None
         )
 
+    @property
+    def is_never_negative(self) -> bool:
+        model, names = self.model.model, ("NegativeBinomial", "InverseGaussian", "Tweedie")
+        if isinstance(own := getattr(model, "family", None), tuple(map(families, names))):
+            return getattr(own, "var_power", 1) >= 1
+        return derives_from(type(model), "CountModel") or super().is_never_negative
+
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
         from tidyuq.models.statsmodels.distribution import statsmodels_distributions
 
@@ -219,7 +231,8 @@ class FittedStatsmodels(FittedModel):
             x = with_constant(x, self.constant_at)
         else:
             x = x.reset_index(drop=True)  # statsmodels aligns on the index
-        further = inflation_inputs(self.model.model, x)
+        inflation = self.facts.inflation if self.facts else _inflation_of(self.model.model)
+        further = _inflation_inputs(inflation, x)
         return x, further if offset is None else further | {"offset": offset}
 
     def predict(self, x: Any) -> Floats:
@@ -243,7 +256,8 @@ class FittedStatsmodels(FittedModel):
             return self.facts.measures
         found = {}
         for ours, theirs in _MEASURES.items():
-            with suppress(AttributeError, NotImplementedError):  # each kind of model has some
+            # Each kind of model has some, and fewer after `remove_data`.
+            with suppress(AttributeError, NotImplementedError, TypeError):
                 found[ours] = float(getattr(self.model, theirs))
         return found
 
@@ -255,9 +269,14 @@ class FittedStatsmodels(FittedModel):
             return super().coefficients()
         estimates, errors = as_named(results, self._std_errors())
         names = getattr(results.params, "index", results.model.exog_names)
+        if results.model.exog_names is None:  # after `remove_data`
+            names = [
+                "const" if at == self.constant_at else f"x{at}" for at in range(len(estimates))
+            ]
         terms = [INTERCEPT if name in ("Intercept", "const") else str(name) for name in names]
         estimable = np.ones(len(terms), bool)
-        coordinates = self.coordinates if hasattr(results, "bse") else None  # else it is penalised
+        is_penalised = errors is None and self.has_errors
+        coordinates = None if is_penalised else self.coordinates
         if coordinates is not None:
             of_design = estimable[getattr(results.model, "k_inflate", 0) :]  # those come first
             of_design[: len(coordinates.estimable)] = coordinates.estimable[: len(of_design)]
@@ -284,8 +303,8 @@ class FittedStatsmodels(FittedModel):
         ).only(np.tile(estimable, len(owners)))
 
     def _std_errors(self) -> Floats | None:
-        errors = getattr(self.model, "bse", None)  # a penalised fit has none
-        return None if errors is None or not self.has_errors else np.asarray(errors, float)
+        errors = getattr(self.model, "bse", None) if self.has_errors else None
+        return None if errors is None else np.asarray(errors, float)  # a penalised fit has none
 
     @property
     def residual_df(self) -> float:
@@ -330,38 +349,22 @@ class FittedStatsmodels(FittedModel):
         return self.classes is None or self.modelled in (None, self.classes.event)
 
 
-def _can_lose_rows(model: Any) -> bool:
-    """Others read their rows to predict, or to parse their formula when they are loaded."""
-    kinds = (
-        *loaded("statsmodels.regression.linear_model", "OLS", "WLS", "GLS"),
-        *loaded("statsmodels.regression.quantile_regression", "QuantReg"),
-        *loaded("statsmodels.robust.robust_linear_model", "RLM"),
-        *loaded("statsmodels.genmod.generalized_linear_model", "GLM"),
-        *loaded("statsmodels.discrete.discrete_model", "Logit", "Probit", "MNLogit"),
-        *loaded("statsmodels.discrete.discrete_model", "Poisson", "NegativeBinomial"),
-    )
-    return type(model) in kinds and not hasattr(model, "formula") and model.endog is not None
-
-
-def _without_rows(results: Any) -> Any:
-    copied = copy.deepcopy(results)
-    getattr(copied, "scale", None)  # which is cached, since `get_prediction` reads it
-    copied.remove_data()
-    for name in vars(copied.model).keys() & {"offset", "wendog"}:  # which it overlooks
-        setattr(copied.model, name, None)
-    # Discrete models count their parameters by its columns.
-    copied.model.exog = results.model.exog[:0].copy()
-    return copied
-
-
-def inflation_inputs(model: Any, x: Any) -> dict[str, Floats]:
-    """The inputs of a zero-inflated model's zeros, for which it would take the training rows'."""
+def _inflation_of(model: Any) -> Inflation | None:
     inputs = getattr(model, "exog_infl", None)
     if inputs is None:
-        return {}
+        return None
     if inputs.shape[1] == 1 and (inputs == 1).all():
+        return "constant"
+    return "same" if np.array_equal(inputs, model.exog) else "own"
+
+
+def _inflation_inputs(inflation: Inflation | None, x: Any) -> dict[str, Floats]:
+    """The inputs of a zero-inflated model's zeros, for which it would take the training rows'."""
+    if inflation is None:
+        return {}
+    if inflation == "constant":
         return {"exog_infl": np.ones((len(x), 1))}
-    if isinstance(x, np.ndarray) and np.array_equal(inputs, model.exog):
+    if inflation == "same" and isinstance(x, np.ndarray):
         return {"exog_infl": x}
     raise TidyuqError(
         "The model's zeros have predictors of their own (`exog_infl`), which new rows would lose. "
