@@ -107,12 +107,16 @@ def test_weights_give_what_each_resamples_frame_gives(intervals, scheme, functio
     boots, given = scheme(visits(), times=30, seed=1), {**columns, **ARMS, "weights": "w"}
     fast = intervals(boots, function, level=0.8, **given)
     slow = intervals(boots, lambda rows: function(rows, **given), level=0.8)
-    if intervals is tq.int_t and scheme is not tq.bootstraps:
-        # With clusters, the interval is symmetric and at least Student's.
-        whole = function(visits().rename(columns={"user": ".cluster"}), **given)
+    has_clusters = scheme is not tq.bootstraps
+    if intervals is tq.int_t and (has_clusters or function is tq.stat_quantile):
+        # These intervals are symmetric, and at least Student's.
+        whole = function(
+            visits().rename(columns={"user": ".cluster"} if has_clusters else {}), **given
+        )
+        least = stats.t.ppf(0.9, 29 if has_clusters else 299)
         parts = [function(tq.analysis(split), **given) for split in boots["splits"]]
         t = np.abs([(one["estimate"] - whole["estimate"]) / one["std.error"] for one in parts])
-        reach = np.maximum(np.quantile(t, 0.8, axis=0), stats.t.ppf(0.9, 29)) * whole["std.error"]
+        reach = np.maximum(np.quantile(t, 0.8, axis=0), least) * whole["std.error"]
         slow[".lower"], slow[".upper"] = whole["estimate"] - reach, whole["estimate"] + reach
     pd.testing.assert_frame_equal(fast, slow)
 
@@ -218,3 +222,12 @@ def test_the_bootstrap_t_of_a_tied_median_reaches_the_way_that_its_replicates_go
     with pytest.warns(tq.TidyuqWarning, match="most resamples give the same value"):
         found = tq.int_t(boots, tq.stat_quantile, column="rating")
     assert found[".upper"].item() == 4
+
+
+def test_the_bootstrap_t_is_symmetric_for_a_quantile_and_not_for_a_mean_beside_it():
+    rows = pd.DataFrame({"y": np.random.default_rng(1).lognormal(size=60)})
+    boots = tq.bootstraps(rows, 200, seed=1)
+    mean, median = tq.int_t(boots, [tq.stat_mean, tq.stat_quantile], column="y")[BOUNDS].to_numpy()
+    np.testing.assert_allclose(mean, tq.int_t(boots, tq.stat_mean, column="y")[BOUNDS].iloc[0])
+    assert np.diff(mean, 2) > 0
+    assert np.diff(median, 2) == pytest.approx(0, abs=1e-12)

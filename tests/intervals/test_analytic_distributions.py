@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
-from sklearn.linear_model import PoissonRegressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor
 from sklearn.tree import ExtraTreeRegressor
 from support import linear_columns, values
 
@@ -103,3 +103,13 @@ def test_bad_requests_name_their_argument():
     classifier = tq.workflow("event ~ x1", tq.logistic_reg()).fit(TRAIN)
     with pytest.raises(tq.TidyuqError, match="numeric outcome"):
         tq.int_analytic(classifier, type="conf_int").quantile(NEW, 0.5)
+
+
+def test_a_gamma_regressor_has_the_dispersion_of_statsmodels(frame, tmp_path):
+    rows = TRAIN.assign(amount=np.random.default_rng(1).gamma(4, np.exp(TRAIN["x1"])))
+    peer = GAMMA(rows["amount"], sm.add_constant(rows["x1"])).fit()
+    law = stats.gamma(1 / peer.scale, scale=peer.scale * peer.fittedvalues)
+    fit = tq.workflow("amount ~ x1", GammaRegressor(alpha=0, tol=1e-9)).fit(frame(rows))
+    tq.save(fit, tmp_path / "fit.tq")
+    found = tq.int_analytic(tq.load(tmp_path / "fit.tq")).quantile(frame(rows), 0.9)
+    np.testing.assert_allclose(values(found, ".pred_quantile"), law.ppf(0.9), rtol=1e-4)

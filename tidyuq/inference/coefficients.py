@@ -44,8 +44,7 @@ class OfCoefficients(Statistic):
     with_p_values: bool = False
     """Whether direct bounds come with them, which costs half as much again."""
 
-    @property
-    def is_symmetric(self) -> bool:
+    def is_symmetric(self, key: Key) -> bool:
         return self.splits.scheme.unit in ("rows", "clusters")
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:

@@ -68,8 +68,7 @@ class OfEffects(Statistic):
     by: list[Name]
     contrast: Contrast
 
-    @property
-    def is_symmetric(self) -> bool:
+    def is_symmetric(self, key: Key) -> bool:
         return self.fits.splits.scheme.unit in ("rows", "clusters")
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:

@@ -50,22 +50,21 @@ def _bounds(found: Bootstrapped, levels: Floats) -> Bounds:
         pivots = np.where(found.deviations == 0, 0, found.deviations / errors)
         observed = np.where(estimates[0] == 0, 0, estimates[0] / error)
         student = _least_p_values(found.splits.scheme, observed)
-        if found.statistic.is_symmetric:
-            low = column_quantiles(np.abs(pivots), levels[:, None])
-            low = np.maximum(low, _least_multiples(found.splits.scheme, levels))
-            high = -low
-            p_values = np.maximum(shares_up_to(-np.abs(pivots), -np.abs(observed)), student)
-        else:
-            high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
-            p_values = percentile_p_values(pivots - observed)
+        high, low = np.split(column_quantiles(pivots, tails_of(levels)), 2)
+        p_values = percentile_p_values(pivots - observed)
+        if even := [at for at, key in enumerate(found.keys) if found.statistic.is_symmetric(key)]:
+            sizes, least = np.abs(pivots[:, even]), _least_multiples(found.splits.scheme, levels)
+            low[:, even] = np.maximum(column_quantiles(sizes, levels[:, None]), least)
+            high[:, even] = -low[:, even]
+            shares = shares_up_to(-sizes, -np.abs(observed[even]))
+            p_values[even] = np.maximum(shares, student[even])
         lower, upper = (estimates - one * error for one in (low, high))
     counts = (~np.isnan(pivots)).sum(axis=0)
 
     values = found.replicates.estimates
     unusable = ~np.isfinite(np.stack([lower, upper])).all(axis=(0, 1)) | (error == 0)
-    if not found.statistic.is_symmetric:
-        # A quantile of tied values mostly stays put, and equal tails would mirror its rare steps.
-        unusable |= (found.deviations == 0).mean(axis=0) > _MOSTLY
+    # A quantile of tied values mostly stays put, and its t says little of its rare steps.
+    unusable |= ((found.deviations == 0).mean(axis=0) > _MOSTLY) & found.varies
     if (unusable & found.varies).any():
         warn(
             f"The standard error of {found.terms(unusable & found.varies)} is zero or missing, "
@@ -162,9 +161,9 @@ def int_t(
     - those of a jackknife inside each resample, over rows, clusters or stretches of time. It
       computes the statistic up to 25 more times for each, and is refused for parametric draws.
 
-    After `fit_resamples` on rows or clusters, the interval is symmetric about the estimate, which
-    holds better than equal tails where a few rows decide a coefficient. Without strata it is
-    never shorter than Student's t interval with the same standard error.
+    After `fit_resamples` on rows or clusters, and for `stat_quantile`, the interval is symmetric
+    about the estimate, which holds better than equal tails where a few rows decide it. Without
+    strata it is never shorter than Student's t interval with the same standard error.
 
     Resamples of a logistic model often separate the classes, and their t then means nothing. So
     unpenalised log odds get Firth's profile likelihood, widened where robust errors exceed the

@@ -67,9 +67,10 @@ class OfSummaries(Statistic):
             weighting.refuse_counts()
         return cls(splits, partial(Summaries.of, summaries=chosen, **shared), n_jobs)
 
-    @property
-    def is_symmetric(self) -> bool:
-        return self.splits.scheme.unit == "clusters"
+    def is_symmetric(self, key: Key) -> bool:
+        # A quantile's replicates are lumpy, and equal tails would mirror the lumps.
+        quantiles = [one.name for one in self._data.summaries if one.probability is not None]
+        return self.splits.scheme.unit == "clusters" or dict(key)[".summary"] in quantiles
 
     def replicates(self, *, with_std_errors: bool = False) -> Values:
         return self.on(self.splits, with_std_errors=with_std_errors)

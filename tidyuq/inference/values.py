@@ -146,9 +146,8 @@ class Pivots:
 class Statistic(ABC):
     """Something that gives one row of values for each split."""
 
-    @property
-    def is_symmetric(self) -> bool:
-        """Whether its bootstrap-t reaches equally far on both sides, in place of equal tails."""
+    def is_symmetric(self, key: Key) -> bool:
+        """Whether a key's bootstrap-t reaches equally far on both sides, not by equal tails."""
         return False
 
     @abstractmethod

@@ -7,6 +7,7 @@ import numpy as np
 
 from tidyuq._core.checks import Side, check_choice, check_side
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.habits import explains_habits
 from tidyuq._frames import Table
 from tidyuq.intervals.base import require_numeric, side_phrase
 from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
@@ -38,6 +39,7 @@ class Analytic(DistributionPredictor):
         return RowDistributions(fit.outcome, len(table), parts, fit.least)
 
 
+@explains_habits
 def int_analytic(
     fit: Fit, *, type: Literal["pred_int", "conf_int"] = "pred_int", side: Side = "both"
 ) -> Distributions:
@@ -51,8 +53,8 @@ def int_analytic(
     - Generalised linear models give Wald intervals for the mean or the class probability, made on
       the scale of the link. They hold in large samples.
     - Poisson models give intervals of whole counts, which cover at least as often as asked, and
-      statsmodels' gamma GLM intervals of amounts. Both add the variance of the estimated mean,
-      but for ``PoissonRegressor``, which does not know it. Real counts often scatter more than a
+      gamma models intervals of amounts. Both add the variance of the estimated mean, but for
+      those of scikit-learn, which do not know it. Real counts often scatter more than a
       Poisson model allows: check with `plot_pit`.
     - Models with ``return_std`` (``BayesianRidge``, Gaussian processes; also at the end of a
       pipeline) and ensembles give normal intervals, and NGBoost the quantiles of its own

@@ -14,6 +14,7 @@ import numpy as np
 from tidyuq._core.arrays import CACHE_CELLS, blocks, run_starts, run_sums
 from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import exact
 from tidyuq._core.seeds import resolve_seed
@@ -227,6 +228,7 @@ def _row_distributions(
     return RowDistributions(new.outcome, len(table), parts, least, may_tie=quantiles.has_ties)
 
 
+@explains_habits
 def dist_conformal(
     cal_data: Resamples | Frame,
     fit: Fit | None = None,

@@ -173,7 +173,7 @@ def poisson(mean: Floats, variance_of_mean: Floats | float, dispersion: float = 
     return Counts(mean, np.sqrt(dispersion * mean + variance_of_mean))
 
 
-def gamma(mean: Floats, variance_of_mean: Floats, dispersion: float) -> Continuous:
+def gamma(mean: Floats, variance_of_mean: Floats | float, dispersion: float) -> Continuous:
     """Amounts around an estimated mean: the gamma distribution with their total variance."""
     from scipy.special import gammainc, gammaincinv
 

@@ -15,6 +15,7 @@ from tidyuq.models.distribution import (
     Continuous,
     Distribution,
     DistributionOfRows,
+    gamma,
     linear_distributions,
     poisson,
     symmetric,
@@ -23,13 +24,19 @@ from tidyuq.models.libraries import loaded
 
 
 def sklearn_distributions(
-    final: Any, least_squares: Solution | AbsorbedSolution | None, of_mean: bool, n_rows: int | None
+    final: Any,
+    least_squares: Solution | AbsorbedSolution | None,
+    of_mean: bool,
+    n_rows: int | None,
+    dispersion: float | None,
 ) -> DistributionOfRows | None:
     """Those of a pipeline's last step, for input that has passed the earlier ones."""
     if least_squares is not None:
         return linear_distributions(least_squares, GAUSSIAN, of_mean=of_mean)
     if isinstance(final, loaded("sklearn.linear_model", "PoissonRegressor")):
         return None if of_mean else lambda x: poisson(final.predict(x), 0.0)
+    if dispersion is not None:
+        return None if of_mean else lambda x: gamma(final.predict(x), 0.0, dispersion)
     if hasattr(final, "pred_dist"):
         return None if of_mean else partial(_from_ngboost, final)
     if "return_std" not in inspect.signature(final.predict).parameters:

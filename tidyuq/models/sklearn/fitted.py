@@ -47,6 +47,8 @@ class FittedSklearn(FittedModel):
     """How many independent rows it was fitted on, where that is known."""
     codes: Ints | None = None
     """The position in `classes` of each of the model's own, where their names do not tell."""
+    dispersion: float | None = None
+    """Where the model ends in GammaRegressor, the outcome's variance over its squared mean."""
 
     @property
     def native(self) -> Any:
@@ -128,7 +130,9 @@ class FittedSklearn(FittedModel):
         if self.classes is not None:
             return None
         final = unwrap(self.model)[1]
-        read = sklearn_distributions(final, self.least_squares, of_mean, self.n_rows)
+        read = sklearn_distributions(
+            final, self.least_squares, of_mean, self.n_rows, self.dispersion
+        )
         return None if read is None else lambda x: read(self.preprocess(x))
 
     @property

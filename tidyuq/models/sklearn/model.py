@@ -14,6 +14,7 @@ from tidyuq._frames import Name, Table
 from tidyuq._linear.regression import Regression
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import Model, TrainingSet, check_parameters
 from tidyuq.models.sklearn.columns import raw_columns
 from tidyuq.models.sklearn.failures import explain
@@ -144,6 +145,8 @@ class SklearnModel(Model):
                 fit_with_validation_rows(estimator, Rows(x, y, training.weights), training)
             else:
                 call_weighted(estimator, "fit", x, y, training.weights)
+        if isinstance(unwrap(estimator)[1], loaded("sklearn.linear_model", "GammaRegressor")):
+            return replace(fitted, dispersion=_gamma_dispersion(fitted, training))
         return fitted if solution is None else replace(fitted, least_squares=solution)
 
     def _seeded_copy(self, training: TrainingSet) -> Any:
@@ -258,6 +261,15 @@ def _independent_rows(training: TrainingSet) -> int | None:
     if training.weights is not None:
         return int(training.weights.sum())
     return int(np.count_nonzero(np.bincount(training.rows)))
+
+
+def _gamma_dispersion(fitted: FittedSklearn, training: TrainingSet) -> float | None:
+    """Pearson's estimate; None if the coefficients leave no rows for it."""
+    final, n = unwrap(fitted.model)[1], fitted.n_rows or len(training.y)
+    if (freedom := n - final.coef_.size - final.fit_intercept) <= 0:
+        return None
+    squares = np.square(training.y / fitted.predict(training.x) - 1)
+    return float(np.average(squares, weights=training.weights) * n / freedom)
 
 
 def _keeps_every_direction(regression: Regression) -> bool:
