@@ -144,6 +144,7 @@ RESULTS = {
     "net": lambda: sm.OLS(DATA.y, X).fit_regularized(alpha=0.1),
     "lasso": lambda: sm.Poisson(DATA["count"], X).fit_regularized(alpha=0.1, disp=False),
     "formula": lambda: smf.ols("y ~ np.exp(x1) * g + I(x2 > 0)", DATA).fit(),
+    "coded": lambda: smf.ols("y ~ x1 + C(Q('count'), Treatment(0))", DATA).fit(),
     "mixed formula": lambda: smf.mixedlm("y ~ x1 + g", DATA, groups=GROUPS).fit(),
     "centred": lambda: smf.ols("y ~ center(x1)", DATA).fit(),
 }

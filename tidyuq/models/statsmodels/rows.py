@@ -78,7 +78,7 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 def _made_up_rows(table: Table, formula: str) -> Any:
     """Enough for the formula to be parsed again on loading: each level, and each number's mean."""
-    coded = re.findall(r"\bC\(\s*(\w+)", formula)
+    coded = re.findall(r"""\bC\(\s*(?:Q\(['"])?([^'",()]+?)['"]?\s*[,)]""", formula)
     firsts = {
         name: np.unique(table.labels(name).codes, return_index=True)[1]
         for name in table.names
