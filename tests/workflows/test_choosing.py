@@ -137,6 +137,19 @@ def test_a_ranking_that_abstention_can_win_says_so():
     assert first == pytest.approx(second)
 
 
+@pytest.mark.parametrize("kind", [tq.sampling_weights, tq.importance_weights])
+def test_the_winner_keeps_the_weights_that_it_won_with(kind, frame):
+    data = frame(DATA[["y", "x1"]].assign(w=np.exp(DATA["y"] / 4)))
+    split, ridge = tq.initial_split(data, seed=1), tq.workflow("y ~ .", Ridge(3))
+    tuned = tq.tune_grid(tq.vfold_cv(data, 2, seed=1), ridge, {"alpha": [3]}, weights=kind("w"))
+    winner, new = tq.select_best(tuned), [{"x1": 1.0}]
+    found, expected = tq.last_fit(split, winner), tq.last_fit(split, ridge, weights=kind("w"))
+    assert as_pandas(tq.collect_metrics(found)).equals(as_pandas(tq.collect_metrics(expected)))
+    assert winner.fit(data).predict(new).equals(ridge.fit(data, weights=kind("w")).predict(new))
+    with pytest.raises(tq.TidyuqError, match="takes no weights"):
+        tq.int_conformal_full(data, winner)
+
+
 def test_a_clear_winner_keeps_its_score(frame):
     models = {"none": tq.workflow("y ~ count", Ridge(1e9)), "line": LINE}
     fits = tq.fit_resamples(tq.vfold_cv(frame(linear_columns(900)), 3, seed=1), models)

@@ -165,6 +165,8 @@ def select_best(
 ) -> Workflow:
     """The workflow that wins, with its parameters set and ready to fit.
 
+    It keeps any `weights` that it was tuned with, and uses them unless a call names others.
+
     Parameters
     ----------
     result : Resamples

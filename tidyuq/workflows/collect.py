@@ -29,7 +29,7 @@ def collect_metrics(
     summarize : bool
         Whether to average over the splits.
     by : str or list of str, optional
-        Columns of the data to score apart.
+        Columns of the data to score apart; after time splits, also ``.horizon`` or ``.origin``.
     conf_level : float, optional
         Adds ``.lower`` and ``.upper``: an interval for the score on new rows, of the workflow
         fitted on all of these rows; after `last_fit`, of that fit. It comes from the held-out rows,

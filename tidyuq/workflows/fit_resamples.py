@@ -1,6 +1,7 @@
 """`fit_resamples` and `tune_grid`: one workflow or several, fitted on every split."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tidyuq._core.attempts import raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import counted, listing, show
@@ -137,12 +138,17 @@ def _fitted(
     save_fits: bool,
 ) -> Resamples:
     splits, chosen = splits_of(resamples), None if metrics is None else metrics_of(metrics)
-    if weighting := Weights.of(weights, splits.table):
+    # All are scored alike, so the weights that one was chosen with serve the others too.
+    kept = (one.workflow._weights for one in candidates)
+    if weighting := Weights.of(weights, splits.table) or next(filter(None, kept), None):
         weighting.refuse_counts()
     prepared = _prepared(candidates, splits, weighting)
     check_metrics(chosen or (), prepared[0].frame.outcome.types)
     seed = resolve_seed(splits.scheme.seed if seed is None else seed)
     fits = fit_several(prepared, seed, n_jobs, splits, save_fits=save_fits)
+    candidates = [
+        replace(one, workflow=replace(one.workflow, _weights=weighting)) for one in candidates
+    ]
     results = Results.of_workflows(candidates, fits, chosen)
     raise_if_all_failed(results.attempts)
     if len(fits) == 1:

@@ -36,6 +36,8 @@ class Workflow(Pipeable):
     """For fits on parts of one table, the encoder of the whole."""
     _steps: tuple[AnyStep, ...] = ()
     _averages_unseen: bool = False
+    _weights: Weights | None = None
+    """Those that it was chosen with, which serve where a call names none."""
 
     def fit(
         self,
@@ -133,7 +135,7 @@ def prepare(
     frames: Frames | None = None,
 ) -> PreparedWorkflow:
     """A workflow joined to a table. `structure` names the table's group and index columns."""
-    encoder, weighting = workflow._encoder, Weights.of(weights, table)
+    encoder, weighting = workflow._encoder, Weights.of(weights, table) or workflow._weights
     prepared = PreparedWorkflow.of(
         workflow._formula,
         workflow._model,
@@ -181,7 +183,12 @@ def _calibration_of(
 
 
 def refuse_steps(workflow: Workflow, function: str) -> None:
-    """For a function that works on the model itself."""
+    """For a function that works on the model itself, with no weights."""
+    if workflow._weights is not None:
+        raise TidyuqError(
+            f"`{function}` takes no weights, and this workflow was chosen with those of "
+            f"{show(workflow._weights.column)}. Make it anew with `tq.workflow`."
+        )
     if workflow._steps:
         raise skips_steps(f"`{function}`", workflow._steps)
 
