@@ -33,7 +33,7 @@ learning_forms = forms(lambda family, task: family != "none")
 def test_every_method_has_both_functions_with_the_same_options():
     for prefix in ("cal_estimate_", "cal_validate_"):
         exported = {name.removeprefix(prefix) for name in tq.__all__ if name.startswith(prefix)}
-        assert exported == set(SERVES)
+        assert exported - {"prior"} == set(SERVES)  # it is for other rows than the held-out ones
     for family in SERVES:
         estimate, validate = (
             {one.name: one.default for one in list(inspect.signature(f).parameters.values())[1:]}
@@ -139,6 +139,7 @@ def test_a_group_without_a_class_is_named(family, task, options, frame):
     data = predictions(task)
     absent = pred_columns(task)[0].removeprefix(".pred_")
     data = data[(data["site"] == "north") | (data["y"] != absent)]
+    options = options | ({"penalty": 0} if family == "multinomial" else {})
     with pytest.raises(tq.TidyuqError, match=f'class "{absent}" where site = "south"'):
         estimator(family)(frame(data), "y", by="site", **options)
 
