@@ -23,7 +23,7 @@ def group_means(marked):
     ("change", "message"),
     [
         ({"date": DATA["date"].astype("int64")}, '"date" held dates.*convert it to what it was'),
-        ({"date": DATA["date"].astype(str)}, '"date" held dates.*2007-12-20'),
+        ({"date": DATA["date"].dt.strftime("%d/%m/%Y")}, '"date" held dates.*2008'),
         ({"x1": DATA["date"]}, '"x1" held no dates'),
     ],
 )

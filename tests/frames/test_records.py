@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from lightgbm import LGBMRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -84,3 +85,16 @@ def test_intervals_and_calibrators_take_dicts_too():
     for made in (tq.int_conformal_split(scored, truth="y"), tq.cal_estimate_isotonic(scored, "y")):
         expected = made.augment(pd.DataFrame({".pred": [1.2]}))
         pd.testing.assert_frame_equal(made.augment([{".pred": 1.2}]), expected)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("inputs", ["y ~ x + day", tq.variables("y", ["x", "day"])])
+def test_dates_may_come_as_iso_text(frame, inputs, zone):
+    data = DATA.assign(day=DATA.day.dt.tz_localize(zone))
+    fit = tq.workflow(inputs, LGBMRegressor(min_child_samples=2, verbose=-1)).fit(frame(data))
+    rows = [{"x": x, "day": day.isoformat()} for x, day in zip(data.x, data.day, strict=True)]
+    expected = fit.predict(frame(data))[".pred"]
+    for new in (rows, frame(pd.DataFrame(rows))):
+        np.testing.assert_array_equal(fit.predict(new)[".pred"], expected)
+    with pytest.raises(tq.TidyuqError, match="held dates.*01/02/2024"):
+        fit.predict([{"x": 1, "day": "01/02/2024"}])

@@ -252,3 +252,9 @@ CUT, BOUNDED = tq.add_threshold(BAYES, 0.3), tq.add_intervals(LINE)
 def test_refusals(call, message):
     with pytest.raises(tq.TidyuqError, match=message):
         call()
+
+
+def test_a_range_holds_the_bounds_of_later_steps_too():
+    stepped = tq.add_range(LINE, lower_limit=20, upper_limit=60).pipe(tq.add_intervals)
+    found = stepped.fit(CONCRETE, seed=1).predict(CONCRETE)
+    assert (found[".pred_lower"].min(), found[".pred_upper"].max()) == (20, 60)

@@ -51,6 +51,7 @@ class Range(FittedStep):
     upper_limit: float
 
     mode = "regression"
+    is_constraint = True
 
     @property
     def summary(self) -> str:
@@ -119,7 +120,7 @@ def add_threshold[W: (Workflow, Fit)](
 def add_range[W: (Workflow, Fit)](
     workflow: W, *, lower_limit: float | None = None, upper_limit: float | None = None
 ) -> W:
-    """Keep numeric predictions, and the bounds of earlier steps, within limits.
+    """Keep numeric predictions, and the bounds of other steps, within limits.
 
     Parameters
     ----------

@@ -16,7 +16,7 @@ from tidyuq._core.memory import beyond_memory
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Table, in_formula, label_text
 from tidyuq.formula.comparisons import check_comparisons
-from tidyuq.formula.encoding import Encoded, Encoder, kinds_of_time, refuse_other_times
+from tidyuq.formula.encoding import Encoded, Encoder, kinds_of_time, with_fitted_times
 from tidyuq.formula.evaluate import States, as_category, evaluate, is_logical, learns
 from tidyuq.formula.parse import Factor, Terms
 
@@ -252,7 +252,7 @@ class Design(Encoder):
         return replace(self, stand_ins=stand_ins, mean_levels=mean_levels)
 
     def encode(self, table: Table) -> Encoded:
-        refuse_other_times(self.units, table)
+        table = with_fitted_times(self.units, table)
         found = Encoded(*table.matrix_in_place(list(self._plain_columns.values())))
         if len(self._plain_columns) == len(self.layout) and not self.offsets:
             return found

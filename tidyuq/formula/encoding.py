@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import compress
 from typing import Any, Self
@@ -204,8 +205,20 @@ def kinds_of_time(table: Table, names: Sequence[Name]) -> dict[Name, str | None]
     return found
 
 
-def refuse_other_times(fitted: Mapping[Name, str | None], table: Table) -> None:
-    """Times are read as days, so another kind, or a number in their place, would pass unnoticed."""
+def with_fitted_times(fitted: Mapping[Name, str | None], table: Table) -> Table:
+    """The table with its times as the model had them. Dates may come as ISO text, as in JSON.
+
+    Times are read as days, so another kind, or a number in their place, would pass unnoticed.
+    """
+    for name, kind in fitted.items():
+        if kind and kind.startswith("dates") and table.kind(name) == "text":
+            with suppress(ValueError):  # other text is refused below
+                labels = table.labels(name)
+                dates = map(datetime.fromisoformat, labels.names)
+                levels = tuple(one.astimezone(UTC) if one.tzinfo else one for one in dates)
+                if len({one.tzinfo for one in levels}) == 1:
+                    parsed = table.assign({name: replace(labels, levels=levels)})
+                    table = Table.of(parsed, table.argument)
     for name, kind in kinds_of_time(table, list(fitted)).items():
         # A column with no values has whatever dtype its library guesses.
         if kind != fitted[name] and (found := table.labels(name).present()):
@@ -214,3 +227,4 @@ def refuse_other_times(fitted: Mapping[Name, str | None], table: Table) -> None:
                 f"model was fitted, but in `{table.argument}` it holds {kind or show(found[0])}; "
                 "convert it to what it was."
             )
+    return table

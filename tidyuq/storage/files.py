@@ -83,7 +83,9 @@ def load(
     trusted: Code | Iterable[Code] | None = None,
     allow_pickle: bool = False,
 ) -> Any:
-    """Read what `save` wrote, in this or any earlier version. No code from the file is run.
+    """Read what `save` wrote, in this or any earlier version.
+
+    The file holds no code, and can name only what the manual lists or `trusted` adds.
 
     Parameters
     ----------

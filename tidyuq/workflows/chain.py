@@ -76,7 +76,8 @@ class FittedChain(FittedWorkflow):
         return [kind for kind in self.alone.types if kind in wanted]
 
     def _finished(self, predictions: Predictions) -> Predictions:
-        predictions = through(self.steps, predictions.expressed_as(self.outcome))
+        again = [step for step in self.steps[:-1] if step.is_constraint]
+        predictions = through([*self.steps, *again], predictions.expressed_as(self.outcome))
         estimates = predictions.estimates
         estimates = {kind: estimates[kind] for kind in _COLUMN_ORDER if kind in estimates}
         if self.outcome.mode == "regression":

@@ -52,6 +52,9 @@ class Stage:
 class FittedStep(Stage, ABC):
     """What `Step.fit` returns. A subclass needs only `apply`."""
 
+    is_constraint: ClassVar[bool] = False
+    """Whether it must hold for what later steps give too, and so runs again after them."""
+
     @abstractmethod
     def apply(self, predictions: Predictions) -> Predictions:
         """New predictions for the same rows. It must not read `truth`, or change its input."""

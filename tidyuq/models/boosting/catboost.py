@@ -11,7 +11,7 @@ from tidyuq._core.checks import listing
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
-from tidyuq.formula.encoding import Encoded, refuse_other_times
+from tidyuq.formula.encoding import Encoded, with_fitted_times
 from tidyuq.models.boosting.columns import BoosterColumns, readable
 from tidyuq.models.boosting.library import Library, Objective, given
 from tidyuq.models.libraries import loaded
@@ -43,7 +43,7 @@ class CatBoostColumns(BoosterColumns):
     embeddings: tuple[Name, ...] = ()
 
     def encode(self, table: Table) -> Encoded:
-        refuse_other_times(self.units, table)
+        table = with_fitted_times(self.units, table)
         pandas, unseen = backend_named("pandas"), {}
         columns: dict[str, Any] = {}
         for name, spelt in zip(self.columns, self.names, strict=True):

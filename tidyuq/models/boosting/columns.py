@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.objects import Floats
 from tidyuq._frames import AnyFrame, Labels, Name, Table, backend_named, is_frame
-from tidyuq.formula.encoding import Encoded, RawColumns, kinds_of_time, refuse_other_times
+from tidyuq.formula.encoding import Encoded, RawColumns, kinds_of_time, with_fitted_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class BoosterColumns(RawColumns):
         return replace(self, backend=backend_named("pandas"))
 
     def encode(self, table: Table) -> Encoded:
-        refuse_other_times(self.units, table)
+        table = with_fitted_times(self.units, table)
         x, unseen = np.empty((len(table), len(self.columns)), order="F"), {}
         x[:, list(self._numbers)] = table.matrix_in_place(list(self._numbers.values()))[0]
         for at, name in enumerate(self.columns):
