@@ -24,7 +24,10 @@ def contest(n: int = 2000) -> Contest:
 
     def check(found, expected):
         bounds = np.column_stack([found[".pred_lower"], found[".pred_upper"]])
-        np.testing.assert_allclose(bounds, expected, atol=1e-3)
+        # Where its fitted score is below 0, MAPIE's bounds cross. Ours stop at the least score.
+        kept = expected[:, 0] <= expected[:, 1]
+        assert kept.mean() > 0.99
+        np.testing.assert_allclose(bounds[kept], expected[kept], atol=1e-3)
 
     return Contest([columns(cal, y=y_cal), columns(new)], ours, peer, check)
 

@@ -64,7 +64,7 @@ class _Binned:
             levels = table.labels(name)
             codes = np.where(levels.codes < 0, len(levels.names), levels.codes)
             return cls(name, codes, list(map(show, levels.names)), False)
-        values = table.numbers(name, allow_infinite=True)
+        values = table.numbers(name)
         known = np.flatnonzero(np.isfinite(values))
         order = known[np.argsort(values[known])]
         examples = order[(_SHARES * len(order)).astype(np.intp)] if len(order) else order
