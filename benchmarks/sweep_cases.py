@@ -91,6 +91,7 @@ TERMS = "x0 + x1 + x2 + x3 + x4 + site + arm + plan"
 LINE = tq.workflow(f"y ~ {TERMS}", tq.linear_reg())
 WIDE_LINE = tq.workflow("y ~ . - left - grade - claims", tq.linear_reg())
 SHORT_LINE = tq.workflow("y ~ x0 + x1", tq.linear_reg())
+LOG_LINE = tq.workflow("log(years) ~ x0", tq.linear_reg())
 LOGISTIC = tq.workflow(f"left ~ {TERMS}", tq.logistic_reg())
 GRADES = tq.workflow(f"grade ~ {TERMS}", LogisticRegression())
 DECIDING = tq.add_threshold(tq.add_calibration(LOGISTIC), costs={"fn": 5, "fp": 1})
@@ -109,8 +110,8 @@ def bootstrapped(flow: tq.Workflow) -> Callable[[Any], Any]:
     return lambda data: tq.fit_resamples(tq.bootstraps(data, 200, seed=1), flow)
 
 
-def tuned(data: Any, n_candidates: int = 10) -> Any:
-    grid = {"alpha": np.geomspace(0.1, 1e4, n_candidates).tolist()}
+def tuned(data: Any) -> Any:
+    grid = {"alpha": np.geomspace(0.1, 1e4, 10).tolist()}
     return tq.tune_grid(tq.vfold_cv(data, 5, seed=1), tq.workflow(f"y ~ {TERMS}", Ridge()), grid)
 
 
@@ -141,34 +142,33 @@ CASES = [
     # Models and steps
     Case(
         "LightGBM on text",
-        200_000,
+        100_000,
         customers,
         fitted(tq.workflow(f"left ~ {TERMS}", LGBMClassifier(n_estimators=5, verbose=-1))),
     ),
     Case(
         "XGBoost, by levels",
         4000,
-        by_sites(customers),
+        by_sites(customers, 25),
         fitted(tq.workflow(f"y ~ {TERMS}", XGBRegressor(n_estimators=5))),
     ),
     Case(
         "Poisson with an offset, by levels",
         4000,
-        by_sites(customers),
+        by_sites(customers, 25),
         fitted(tq.workflow("claims ~ x0 + site + offset(log(years))", tq.poisson_reg())),
     ),
     Case(
         "Two large categories",
-        50_000,
+        40_000,
         ratings,
         fitted(tq.workflow("y ~ x0 + site + item", tq.linear_reg())),
     ),
-    Case("`add_calibration`", 100_000, customers, fitted(tq.add_calibration(LOGISTIC))),
-    Case("`add_calibration`, then `add_threshold`", 100_000, customers, fitted(DECIDING)),
-    Case("The same in `fit_resamples`", 5000, customers, folded(DECIDING)),
+    Case("`add_calibration`, then `add_threshold`", 50_000, customers, fitted(DECIDING)),
+    Case("A step in `fit_resamples`", 5000, customers, folded(tq.add_calibration(LOGISTIC))),
     Case(
         "`add_calibration`, then `add_sets`, of four classes",
-        5000,
+        2000,
         customers,
         fitted(tq.add_sets(tq.add_calibration(GRADES))),
     ),
@@ -178,38 +178,25 @@ CASES = [
         customers,
         fitted(tq.add_risk_control(LOGISTIC, metric=tq.sens, at_least=0.8)),
     ),
-    Case("`add_intervals`", 50_000, customers, fitted(tq.add_intervals(LINE))),
-    Case("`add_intervals`, by columns", 300, wide, fitted(tq.add_intervals(WIDE_LINE))),
-    Case(
-        "`add_intervals(by=)`, by groups",
-        1000,
-        by_sites(customers),
-        fitted(tq.add_intervals(SHORT_LINE, by="site")),
-    ),
+    Case("`add_intervals`", 10_000, customers, fitted(tq.add_intervals(LINE))),
+    Case("`add_intervals`, by columns", 50, wide, fitted(tq.add_intervals(WIDE_LINE))),
     Case(
         "`save` and `load` with intervals",
-        50_000,
+        5000,
         customers,
         saved_and_loaded,
         partial(tq.add_intervals(LINE).fit, seed=1),
     ),
     Case(
         "`predict` on dicts",
-        100_000,
+        20_000,
         customers,
         lambda both: both[0].predict(both[1]),
         with_records,
     ),
     # Choosing a model
     Case("`tune_grid` and `show_best`", 50_000, customers, lambda data: tq.show_best(tuned(data))),
-    Case("`selection_bias`", 50_000, customers, partial(tq.selection_bias, seed=1), tuned),
-    Case(
-        "`compare_metrics`, by candidates",
-        100,
-        lambda n: customers(2000) | {"n": np.full(2000, n)},
-        tq.compare_metrics,
-        lambda data: tuned(data, int(data["n"][0])),
-    ),
+    Case("`selection_bias`", 10_000, customers, partial(tq.selection_bias, seed=1), tuned),
     Case(
         "`collect_metrics(conf_level=)`",
         100_000,
@@ -219,14 +206,14 @@ CASES = [
     ),
     Case(
         "`collect_metrics(conf_level=)` after bootstraps",
-        50_000,
+        30_000,
         customers,
         partial(tq.collect_metrics, conf_level=0.95),
         bootstrapped(SHORT_LINE),
     ),
     Case(
         "`collect_metrics(conf_level=, by=)`, by groups",
-        1000,
+        300,
         by_sites(customers),
         partial(tq.collect_metrics, conf_level=0.95, by="site"),
         folded(SHORT_LINE),
@@ -234,7 +221,7 @@ CASES = [
     # Calibration and decisions
     Case(
         "Isotonic calibration, by groups",
-        10_000,
+        2000,
         by_sites(risks),
         lambda data: tq.cal_estimate_isotonic(data, "left", by="site").predict(data),
     ),
@@ -242,28 +229,28 @@ CASES = [
         "Multinomial calibration", 50_000, labels, partial(tq.cal_estimate_multinomial, truth="y")
     ),
     Case(
-        "Multinomial calibration, by classes",
-        50,
+        "Multinomial calibration, by classes, which is not linear",
+        30,
         partial(labels, 5000),
         partial(tq.cal_estimate_multinomial, truth="y"),
     ),
     Case(
         "`cal_estimate_prior`",
-        200_000,
+        100_000,
         labels,
         lambda data: tq.cal_estimate_prior(data, "y", new_data=data),
     ),
     Case("`cal_decompose`", 100_000, risks, partial(tq.cal_decompose, truth="left", seed=1)),
     Case(
         "`cal_decompose`, by groups",
-        300,
+        100,
         by_sites(risks),
         partial(tq.cal_decompose, truth="left", by="site", seed=1),
     ),
     Case("`threshold_perf`", 500_000, risks, partial(tq.threshold_perf, truth="left")),
     Case(
         "`threshold_perf`, by groups",
-        2000,
+        500,
         by_sites(risks),
         partial(tq.threshold_perf, truth="left", by="site"),
     ),
@@ -276,15 +263,15 @@ CASES = [
     Case("`drift_test`", 500_000, forecasts, partial(tq.drift_test, truth="y", seed=1)),
     Case(
         "`drift_test`, by groups",
-        5000,
+        1000,
         by_sites(forecasts),
         partial(tq.drift_test, truth="y", by="site", seed=1),
     ),
     # Intervals, sets and distributions
     Case("Conditional bounds", 20_000, forecasts, bounded(conditional="~ x2 + plan")),
     Case(
-        "Conditional bounds, by levels",
-        100,
+        "Conditional bounds, by levels, which is not linear",
+        50,
         by_sites(forecasts),
         bounded(conditional="~ x2 + site"),
     ),
@@ -303,21 +290,27 @@ CASES = [
     ),
     Case(
         "`dist_metrics`, by groups",
-        2000,
+        500,
         by_sites(forecasts),
         lambda data: tq.dist_metrics(
             data, tq.dist_conformal(data, truth="y", by="site"), by="site"
         ),
     ),
     Case(
-        "`dist_metrics` across folds",
+        "`dist_metrics` of a logarithm",
         20_000,
+        customers,
+        lambda data: tq.dist_metrics(data, tq.dist_conformal(data[50:], LOG_LINE.fit(data[:50]))),
+    ),
+    Case(
+        "`dist_metrics` across folds",
+        10_000,
         customers,
         lambda data: tq.dist_metrics(data, tq.dist_conformal(folded(LINE)(data))),
     ),
     Case(
         "`dist_metrics` of a Poisson fit",
-        100_000,
+        20_000,
         customers,
         lambda data: tq.dist_metrics(
             data, tq.int_analytic(tq.workflow("claims ~ x0", tq.poisson_reg()).fit(data))
@@ -344,13 +337,7 @@ CASES = [
         intervals_of(tq.stat_ratio, numerator="claims", denominator="years", by="site"),
     ),
     Case(
-        "`p_value` of `stat_mean`", 200_000, customers, permuted(tq.stat_mean, column="y", **ARMS)
-    ),
-    Case(
-        "`p_value` of `stat_quantile`",
-        200_000,
-        customers,
-        permuted(tq.stat_quantile, column="y", **ARMS),
+        "`p_value` of `stat_mean`", 100_000, customers, permuted(tq.stat_mean, column="y", **ARMS)
     ),
     Case(
         "Wild bootstrap, by clusters",
@@ -373,5 +360,5 @@ CASES = [
             seed=1,
         ),
     ),
-    Case("`avg_effects`", 10_000, customers, tq.avg_effects, bootstrapped(LOGISTIC)),
+    Case("`avg_effects`", 5000, customers, tq.avg_effects, bootstrapped(LOGISTIC)),
 ]
