@@ -252,9 +252,33 @@ def test_a_fit_with_two_large_categories_is_the_dense_fit(both, formula, model, 
 
 
 def test_a_second_large_category_is_not_expanded():
-    data = with_items(100_000, 1100, 200)
+    data = with_items(100_000, 1100, 300)
     tracemalloc.start()
-    tq.workflow("y ~ x + zip + item", tq.linear_reg()).fit(data)
+    tq.int_analytic(tq.workflow("y ~ x + zip + item", tq.linear_reg()).fit(data)).predict(data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 80e6  # half of the items' dense dummies
+    assert peak < 180e6  # three quarters of the items' dense dummies
+
+
+def test_resamples_that_lack_levels_of_a_second_category_agree_with_the_dense_ones(both):
+    boots = tq.bootstraps(with_items(150, 35, 30), 12, seed=1)
+
+    def resampled():
+        fits = tq.fit_resamples(boots, tq.workflow("y ~ x + zip + item", tq.linear_reg()))
+        return tq.int_pctl(fits)[[".n", ".upper"]].to_numpy()
+
+    np.testing.assert_allclose(*both(resampled), atol=1e-6)
+
+
+@pytest.mark.parametrize("item", ["i0", "i7"], ids=["reference", "other"])
+def test_a_level_of_a_second_category_with_no_counts_leaves_the_slopes_right(both, item):
+    data = with_items(1500, 30, 20)
+    data.loc[data["item"] == item, "count"] = 0
+
+    def fitted():
+        with pytest.warns(tq.TidyuqWarning, match="no maximum"):
+            fit = tq.workflow("count ~ x + zip + item", tq.poisson_reg()).fit(data)
+        slope = tq.tidy(fit).set_index("term").loc["x", ["estimate", "std.error"]]
+        return np.r_[slope.to_numpy(float), fit.predict(data)[".pred"]]
+
+    np.testing.assert_allclose(*both(fitted), atol=1e-5)

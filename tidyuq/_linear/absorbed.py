@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tidyuq._core.arrays import blocks
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._linear.basis import Coordinates, linear_predictor
 from tidyuq._linear.families import Family, Gaussian
@@ -50,7 +51,10 @@ class LevelCoordinates:
 
     def determines(self, x: csr_array) -> Bools:
         """The rows whose prediction does not depend on how collinear columns share an effect."""
-        return self._determines(*self.of_rows(x))
+        found = np.empty(x.shape[0], bool)
+        for rows in blocks(len(found), self.centres.shape[1]):
+            found[rows] = self._determines(*self.of_rows(x[rows]))
+        return found
 
     def of_rows(self, x: csr_array) -> tuple[csr_array, Floats]:
         """Predictions as multiples of the levels' values and of the slopes."""
