@@ -215,9 +215,9 @@ add(
     "resampled",
 )
 add("add_intervals", REGRESSION, lambda f, d, n: f(_line(n)).fit(d, seed=1), "resampled")
-add("add_range", REGRESSION, lambda f, d, n: f(_line(n), upper_limit=1).fit(d))
+add("add_range", REGRESSION, lambda f, d, n: f(_line(n), lower_limit=0).fit(d))
 add(
-    "add_step",
+    "add_step:intervals",
     REGRESSION,
     lambda f, d, n: f(_other_fit(n), tq.int_conformal_split(d, _other_fit(n))),
 )
@@ -289,7 +289,8 @@ for names, columns, call in [
         "collect_metrics:bounds",
         CLASSIFICATION,
         lambda f, d, n: f(
-            tq.fit_resamples(_folds(d), _logistic(n)), **{"conf_level": 0.9} | f.keywords
+            tq.fit_resamples(_folds(d), _logistic(n)),
+            **{"conf_level": 0.9} | getattr(f, "keywords", {}),
         ),
     ),
     ("plot_replicates", REGRESSION, lambda f, d, n: f(_boot_fits(d, _line(n)))),
@@ -461,7 +462,7 @@ TRAITS = {
     # Its first argument is no table.
     "model predicts": """workflow variables linear_reg logistic_reg poisson_reg ensemble
         deep_ensemble mc_dropout load sampling_weights importance_weights frequency_weights
-        add_calibration add_threshold add_intervals add_sets add_range add_step""",
+        add_calibration add_threshold add_intervals add_sets add_range add_step:intervals""",
     "model": "prefit map metric_set new_metric tidy glance",
     # It reads no column by name.
     "any_frame": """loo_cv nested_cv manual_rset analysis assessment training testing validation

@@ -88,7 +88,8 @@ def test_resamples_that_leave_nothing_out_are_kept_for_intervals_but_not_out_of_
     assessed = sum(len(split.out_id) > 0 for split in boots["splits"])
     with pytest.warns(tq.TidyuqWarning, match=f"{200 - assessed} of 200 resamples give no"):
         assert tq.optimism(fits)["n"][0] == assessed
-    assert list(tq.int_pctl(fits)[".n"]) == [200, 200]
+    with pytest.warns(tq.TidyuqWarning, match="only 3 clusters"):
+        assert list(tq.int_pctl(fits)[".n"]) == [200, 200]
 
 
 def test_small_out_of_bag_sets_are_pooled(frame):

@@ -162,6 +162,7 @@ def test_too_few_rows_or_groups_are_announced(frame):
     assert np.isfinite(bounds(tq.int_conformal_cv(grouped), frame(NEW), 12 / 13)).all()
 
 
+@pytest.mark.filterwarnings("ignore:`level=0.1` asks")
 def test_bounds_never_cross_at_a_low_level(frame):
     intervals = tq.int_conformal_cv(tq.fit_resamples(tq.vfold_cv(frame(TRAIN), seed=1), LINE))
     lower, upper = bounds(intervals, frame(NEW.assign(x1=1000.0)), 0.1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import GammaRegressor, PoissonRegressor, TweedieRegressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor
 from support import values
 
 import tidyuq as tq
@@ -55,6 +55,15 @@ def test_the_range_is_on_the_models_scale():
 
 
 def test_a_search_that_the_model_refuses_names_the_remedy():
-    intervals = tq.int_conformal_full(DATA, tq.workflow("y ~ x", TweedieRegressor(power=1.5)))
+    class OnlyPositive(tq.Model, tq.FittedModel):
+        def fit(self, training):
+            if (training.y < 0).any():
+                raise ValueError("negative outcome")
+            return self
+
+        def predict(self, x):
+            return np.zeros(len(x))
+
+    intervals = tq.int_conformal_full(DATA, tq.workflow("y ~ x", OnlyPositive()))
     with pytest.raises(tq.TidyuqError, match="outcome of -.*int_conformal_cv"):
         intervals.predict(NEW)

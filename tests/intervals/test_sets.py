@@ -209,6 +209,7 @@ def test_a_calibration_row_with_no_class_is_left_out(frame):
     assert sets_of(sets.predict(cal, level=0.7)) == sets_of(whole.predict(cal, level=0.7))
 
 
+@pytest.mark.filterwarnings("ignore:`level=0.1` asks")
 def test_sets_of_many_classes_hold_those_above_the_threshold(frame):
     random = np.random.default_rng(1)
     chances, y = random.dirichlet(np.full(40, 0.1), 199), random.integers(40, size=199)

@@ -56,9 +56,9 @@ def test_sets_and_each_level_are_searched_apart(frame):
     assert max(found["coverage"]) < 0.1
 
 
-def test_too_few_rows_are_refused():
-    with pytest.raises(tq.TidyuqError, match="at least 60"):
-        tq.worst_coverage(rows(50, 1), "y")
+def test_predictors_that_do_not_vary_give_all_rows():
+    found = tq.worst_coverage(rows(50, 1).assign(a=1), "y", "a", seed=1)
+    assert found[["region", "n"]].to_numpy().tolist() == [["all rows", 25]]
 
 
 def test_a_result_is_searched_by_the_columns_of_its_data(frame):

@@ -22,3 +22,12 @@ DATA = tq.datasets.concrete()
 def test_too_many_splits(call):
     with pytest.raises(tq.TidyuqError, match="limit is 10,000,000"):
         call()
+
+
+def test_more_predictions_than_memory_holds_are_refused(monkeypatch):
+    fits = tq.fit_resamples(
+        tq.bootstraps(DATA, 100, seed=1), tq.workflow("age ~ 1", tq.linear_reg())
+    )
+    monkeypatch.setattr("tidyuq.workflows.fits.memory_limit", lambda: 10**6)
+    with pytest.raises(tq.TidyuqError, match="held-out predictions at once"):
+        tq.collect_metrics(fits, conf_level=0.95)

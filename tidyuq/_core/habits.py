@@ -37,7 +37,7 @@ def explains_habits[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """The function, with our spelling in its error for an argument such as `alpha=`."""
     known = inspect.signature(function).parameters
     level = "conf_level" if "conf_level" in known else "level"
-    where = "" if level in known else ", to the call that gives the bounds, such as `predict`"
+    where = "" if level in known else ", to `add_intervals` or to the `predict` of intervals"
 
     @wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tidyuq._core.checks import counted, show
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.checks import show
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import (
@@ -88,9 +87,10 @@ class _Binned:
             np.bincount(self.codes[rows], None if one is None else one[rows], size)
             for one in (None, surplus, variances)
         )
+        least = min(_LEAST_ROWS, max(searched.sum() // 4, 1))
         found: list[tuple[str, Ints, float]] = [("", np.arange(0), -np.inf)]
         for text, bins in self._conditions(total / np.sqrt(variance + variances.mean())):
-            if _LEAST_ROWS <= counts[bins].sum() < len(rows):
+            if least <= counts[bins].sum() < len(rows):
                 found.append((text, bins, total[bins].sum() / np.sqrt(variance[bins].sum())))
         text, bins, excess = max(found, key=lambda one: one[2])
         return _Region(text, within & np.isin(self.codes, bins), excess)
@@ -123,7 +123,8 @@ def _regions(
         found = _Region(f"{first.text} and {found.text}", found.rows, found.excess)
         found = found if found.excess > first.excess + _LEAST_GAIN else first
         regions.setdefault(found.rows.tobytes(), found)
-    return sorted(regions.values(), key=lambda one: -one.excess)
+    measurable = [one for one in regions.values() if (one.rows & ~searched).any()]
+    return sorted(measurable, key=lambda one: -one.excess) or [_Region("all rows", among, 0)]
 
 
 def worst_coverage(
@@ -188,27 +189,16 @@ def worst_coverage(
     covered, blocks = figures["coverage"], []
     groups = group_rows(table, None, with_result_keys=True)
     for rows in groups.rows:
-        if len(rows := rows[usable[rows]]) < 4 * _LEAST_ROWS:
-            raise TidyuqError(
-                f"There are {counted(len(rows), 'row')} with outcomes and bounds, and a search "
-                f"needs at least {4 * _LEAST_ROWS}. Add rows, or use `int_metrics` with `by=`."
-            )
+        rows = rows[usable[rows]]
         among, searched = np.zeros((2, len(table)), bool)
         among[rows] = searched[rows[InnerUnits.of(table, rows).parts([1, 1], seed)[0]]] = True
         for region in _regions(binned, among, searched, ~covered, masses):
-            if len(measured := np.flatnonzero(region.rows & ~searched)):
-                tally = Tally(table.take(measured), None, {}, weighting)
-                block = Table.of(
-                    tally.frame(conf_level, {"coverage": tally.mean(covered[measured])})
-                )
-                shown = {name: block.series(name) for name in block.names if name != "n_missing"}
-                keys = {name: shown.pop(name) for name in groups.names}
-                blocks.append({**keys, "region": Labels.constant(region.text, 1), **shown})
-    if not blocks:
-        raise TidyuqError(
-            f"No predictor sets {_LEAST_ROWS} or more of the searched rows apart from the others. "
-            "Add rows, or name `predictors` that vary."
-        )
+            measured = np.flatnonzero(region.rows & ~searched)
+            tally = Tally(table.take(measured), None, {}, weighting)
+            block = Table.of(tally.frame(conf_level, {"coverage": tally.mean(covered[measured])}))
+            shown = {name: block.series(name) for name in block.names if name != "n_missing"}
+            keys = {name: shown.pop(name) for name in groups.names}
+            blocks.append({**keys, "region": Labels.constant(region.text, 1), **shown})
     return table.backend.stack([table.backend.build(block) for block in blocks])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tidyuq._core.arrays import padded
 from tidyuq._core.checks import check_instance, listing, show
 from tidyuq._core.errors import TidyuqError, warn
+from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats, Ints, Pipeable
 from tidyuq._frames import AnyFrame, Backend, NewData, Table
 from tidyuq.formula.encoding import Encoded, Encoder, warn_of_unseen
@@ -229,6 +230,7 @@ class Fit(Pipeable):
         """The fitted steps, in order. A threshold has ``threshold``; a calibrator, ``method``."""
         return self._workflow.steps
 
+    @explains_habits
     def predict(self, new_data: NewData, *, type: str | None = None) -> AnyFrame:
         """The predictions alone, one row for each row of `new_data`: a frame, or a list of dicts.
 
@@ -257,6 +259,7 @@ class Fit(Pipeable):
             prediction_columns(found if is_at_level else replace(found, level=None))
         )
 
+    @explains_habits
     def augment(self, new_data: NewData) -> AnyFrame:
         """`new_data` with the predictions added: for a classifier, class and probabilities both.
 

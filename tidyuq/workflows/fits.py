@@ -11,6 +11,7 @@ import numpy as np
 from tidyuq._core.attempts import Attempt
 from tidyuq._core.checks import counted
 from tidyuq._core.errors import TidyuqError
+from tidyuq._core.memory import memory_limit
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Labels, Table
 from tidyuq.formula.model_frame import ModelFrame
@@ -21,6 +22,9 @@ from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType
 from tidyuq.resampling.absent_levels import absent_levels
 from tidyuq.resampling.split import Splits
 from tidyuq.workflows.fit import FittedWorkflow
+
+# What bounding a score holds at its peak, for each held-out prediction.
+_BYTES_PER_ENTRY = 160
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +69,14 @@ class HeldOut:
 
 def assessment_rows(splits: Splits, failed: Bools) -> tuple[Ints, Ints]:
     """The assessment rows end to end, and how many each split has. One that failed has none."""
+    if splits.scheme.kind == "bootstrap" and len(splits):
+        count = len(splits[0].assessment_rows) * len(splits)
+        if count > (most := memory_limit() // _BYTES_PER_ENTRY):
+            raise TidyuqError(
+                f"This needs about {count:,} held-out predictions at once, and the limit for this "
+                f"memory is {most:,}. Use fewer resamples, or `vfold_cv`; plain `collect_metrics` "
+                "has no such limit."
+            )
     sizes = np.zeros(len(splits), np.intp)
     rows, sizes[~failed] = splits.scheme.assessments(splits.numbers[~failed])
     return rows, sizes
