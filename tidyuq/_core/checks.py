@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -100,9 +100,9 @@ def check_levels(level: Levels) -> list[float]:
     return list(dict.fromkeys(levels))
 
 
-def check_side(side: Side) -> Side:
+def check_side(side: str) -> Side:
     """`side`, if it is one."""
-    return check_choice(side, "side", ("both", "lower", "upper"))
+    return cast(Side, check_choice(side, "side", ("both", "lower", "upper")))
 
 
 def check_instance[T](value: object, kind: type[T], argument: str, expected: str) -> T:

@@ -87,7 +87,7 @@ class _Binned:
             np.bincount(self.codes[rows], None if one is None else one[rows], size)
             for one in (None, surplus, variances)
         )
-        least = min(_LEAST_ROWS, max(searched.sum() // 4, 1))
+        least = min(_LEAST_ROWS, max(int(searched.sum()) // 4, 1))
         found: list[tuple[str, Ints, float]] = [("", np.arange(0), -np.inf)]
         for text, bins in self._conditions(total / np.sqrt(variance + variances.mean())):
             if least <= counts[bins].sum() < len(rows):

@@ -61,7 +61,7 @@ def add_step[W: (Workflow, Fit)](
         )
     _check_order(step, fit.steps)
     check_mode([step], fit.outcome)
-    return replace(workflow, _workflow=FittedChain.of(fit, [step]))
+    return type(workflow)(FittedChain.of(fit, [step]))
 
 
 def _check_order(step: Step | FittedStep, earlier: tuple[Step | FittedStep, ...]) -> None:

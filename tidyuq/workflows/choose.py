@@ -277,9 +277,8 @@ def _corrected(ranking: Ranking, times: int, seed: int) -> float:
     # its reported mean. A winner that always wins then keeps its score exactly. They are also
     # stretched, since rows that train each other's fits share luck that no bootstrap of them sees.
     means, stretch = ranking.means[ranking.eligible, None], ranking.scores.stretch
-    inside, outside = (
-        means + stretch * (one - mean_of_defined(one, axis=1)[:, None]) for one in (inside, outside)
-    )
+    for one in (inside, outside):
+        one[:] = means + stretch * (one - mean_of_defined(one, axis=1)[:, None])
     losses = metric.as_loss(inside)
     chosen = outside[losses.argmin(axis=0), np.arange(times)]
     mean = mean_of_defined(chosen[np.isfinite(losses).any(axis=0)], axis=0)

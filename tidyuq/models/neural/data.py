@@ -146,11 +146,12 @@ def _divisions(
         return [(earlier, latest)] * count
     # Each set is a run of shuffled groups. What is left of its last group is not trained on.
     places = random.permutation(len(units))[units.codes]
-    size, first, pairs = min(held_out_size(n, share), n - np.bincount(places).max()), 0, []
+    size, first = min(held_out_size(n, share), n - int(np.bincount(places).max())), 0
+    pairs: list[tuple[Ints, Ints]] = []
     for _ in range(count):
         turned = (places - first) % len(units)
         held_out = np.argsort(turned, kind="stable")[:size]
-        last = turned[held_out].max()
+        last = int(turned[held_out].max())
         pairs.append((np.flatnonzero(turned > last), np.sort(held_out)))
         first += last + 1
     return pairs

@@ -220,7 +220,9 @@ class SklearnModel(Model):
                 and 0 < estimator.alpha < np.inf
             ):
                 return None
-            return Regression(training.x, training.y, intercept=intercept, ridge=estimator.alpha)
+            return Regression(
+                training.x, training.y, intercept=intercept, ridge=float(estimator.alpha)
+            )
         regression = Regression(training.x, training.y, intercept=intercept)
         has_default_cut = getattr(estimator, "tol", 0) <= 1e-6
         return regression if has_default_cut and _keeps_every_direction(regression) else None
