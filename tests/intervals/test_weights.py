@@ -1,6 +1,5 @@
 """Weights and repeated rows, in conformal ranks and in the bounds on coverage."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -13,7 +13,13 @@ def test_each_resample_gets_its_own_maximum_or_says_that_it_has_none(family, sca
     random, n = np.random.default_rng(1), 400
     # A level of two rows is lost in some resamples, and has one outcome in others.
     x = np.c_[random.normal(size=(n, 2)) * [1, 1e6], np.arange(n) < 2, random.normal(size=n)]
-    y = np.r_[0, 1, random.poisson(np.exp(0.5 * x[2:, 0])) if family is POISSON else x[2:, 0] > random.logistic(size=n - 2)]
+    y = np.r_[
+        0,
+        1,
+        random.poisson(np.exp(0.5 * x[2:, 0]))
+        if family is POISSON
+        else x[2:, 0] > random.logistic(size=n - 2),
+    ]
     regression = Regression(x, y.astype(float), family, has_offset=True)
     weights = random.multinomial(n, np.full(n, 1 / n), 60) * random.uniform(0.5, 2, n) * scale
     together = regression.solve_each(weights)

@@ -1,6 +1,7 @@
 """`add_step`, on which every `add_*` function rests."""
 
 from dataclasses import replace
+from typing import cast
 
 from tidyuq._core.checks import check_proportion, show
 from tidyuq._core.errors import TidyuqError
@@ -61,7 +62,7 @@ def add_step[W: (Workflow, Fit)](
         )
     _check_order(step, fit.steps)
     check_mode([step], fit.outcome)
-    return type(workflow)(FittedChain.of(fit, [step]))
+    return cast(W, Fit(FittedChain.of(fit, [step])))  # type: ignore[redundant-cast]
 
 
 def _check_order(step: Step | FittedStep, earlier: tuple[Step | FittedStep, ...]) -> None:
