@@ -5,6 +5,7 @@ Usage: python benchmarks/growth.py
 
 import subprocess
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
@@ -104,6 +105,7 @@ CHECKS = [
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", tq.TidyuqWarning)  # of levels with few rows
     print(table_head("Job", "Size", "Time", "Against a tenth", "Peak memory", "At a tenth"))
     for title, prepare, size in CHECKS:
         works = [prepare(size), prepare(size // 10)]

@@ -32,7 +32,7 @@ def contest(n: int) -> Contest:
         logits = logit(p)[:, None]
         scores = []
         for inside, outside in pairs:
-            platt = LogisticRegression(C=np.inf).fit(logits[inside], y[inside])
+            platt = LogisticRegression(alpha=0).fit(logits[inside], y[inside])
             isotonic = IsotonicRegression(out_of_bounds="clip").fit(p[inside], y[inside])
             beta = BetaCalibration().fit(p[inside, None], y[inside])
             calibrated = [
