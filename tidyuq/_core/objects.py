@@ -1,6 +1,7 @@
 """What tidyuq's objects share: `.pipe`, pickling, and the names of array types."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, Concatenate, Self
 
 import numpy as np
@@ -35,3 +36,8 @@ class HoldsUserCode:
         import cloudpickle
 
         vars(self).update(cloudpickle.loads(state))
+
+
+def field_values(value: Any, kind: Any) -> dict[str, Any]:
+    """The fields that `value` has as a dataclass of this `kind`, from which to make a relative."""
+    return {field.name: getattr(value, field.name) for field in fields(kind)}

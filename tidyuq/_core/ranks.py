@@ -35,12 +35,6 @@ def conformal_rows_needed(level: float) -> int:
     return math.ceil(exact(level) / (1 - exact(level)))
 
 
-def conformal_quantile(ascending: Floats, level: float | Fraction) -> float:
-    """The sorted score at the conformal rank, or infinity if there are too few."""
-    rank = conformal_rank(len(ascending), level)
-    return float(ascending[rank - 1]) if rank <= len(ascending) else np.inf
-
-
 def resamples_needed(level: float) -> int:
     """The fewest resamples that put one in each tail: (times + 1)(1 - level) / 2 >= 1."""
     return math.ceil(2 / (1 - exact(level))) - 1

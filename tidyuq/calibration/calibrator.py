@@ -221,11 +221,6 @@ class Calibrator(Pipeable, HoldsStep):
         return table.assign(new) if keeps_table else table.beside(new)
 
 
-def step_of(calibrator: Calibrator) -> FittedCalibration:
-    """The step behind a user's calibrator."""
-    return calibrator._step
-
-
 def estimate_calibrator(
     method: Method, data: Frame | Resamples, arguments: CalibrationArguments
 ) -> Calibrator:

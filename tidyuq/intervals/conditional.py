@@ -1,15 +1,14 @@
 """`conditional=`: calibration scores that bound each new row through the terms of a formula."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from tidyuq._core.checks import counted, show
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Bools, Floats, Ints, field_values
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import Name, Table
 from tidyuq._linear.basis import Coordinates, orthogonalise
@@ -74,7 +73,9 @@ class Conditioning(Grouping):
         kept = table.take(np.flatnonzero(rows.usable))
         design = design.learn(kept) if design.learns else design
         x = np.array(design.encode(kept).x)
-        return _ConditionedRows(**_fields_of(rows), text=self.conditional, design=design, x=x)
+        return _ConditionedRows(
+            **field_values(rows, GroupedRows), text=self.conditional, design=design, x=x
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ class _ConditionedRows(GroupedRows):
         x, kept = self.x[masses > 0], masses > 0
         coordinates = orthogonalise(x, intercept=True).coordinates
         return ConditionalQuantiles(
-            **_fields_of(super().quantiles(scores, signed=signed)),
+            **field_values(super().quantiles(scores, signed=signed), ScoreQuantiles),
             text=self.text,
             design=self.design,
             coordinates=coordinates,
@@ -158,7 +159,3 @@ class ConditionalQuantiles(ScoreQuantiles):
         )
         ratios = likelihood_ratios(table, self.likelihood_ratio)
         return masses if ratios is None else masses * ratios
-
-
-def _fields_of(value: GroupedRows | ScoreQuantiles) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}

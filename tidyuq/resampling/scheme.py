@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from tidyuq._core.arrays import combine_codes, stable_order, starts_of
-from tidyuq._core.objects import Array, Bools, Floats, Ints
+from tidyuq._core.objects import Array, Bools, Floats, Ints, field_values
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import AnyFrame, Labels, Name, Table
 
@@ -138,7 +138,7 @@ class Scheme(ABC):
 
     def facts(self, **changes: Any) -> dict[str, Any]:
         """The fields that all schemes have, from which to make one that stands in for this."""
-        return {field.name: getattr(self, field.name) for field in fields(Scheme)} | changes
+        return field_values(self, Scheme) | changes
 
     def repeat_of(self, numbers: Ints) -> Ints:
         """Which repeat each split belongs to."""

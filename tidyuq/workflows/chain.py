@@ -1,7 +1,7 @@
 """A fitted model with steps after it, which stands wherever the model alone would."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, get_args
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.checks import counted, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Ints
+from tidyuq._core.objects import Ints, field_values
 from tidyuq._frames import Table
 from tidyuq.formula.encoding import Encoded
 from tidyuq.formula.model_frame import ModelFrame
@@ -32,13 +32,13 @@ class FittedChain(FittedWorkflow):
         """These steps after all that `fit` does."""
         scale = fit.scale if isinstance(fit, FittedChain) else fit.outcome
         own: dict[str, Any] = {"outcome": fit.outcome.untransformed, "steps": (*fit.steps, *steps)}
-        return cls(**_fields_of(fit) | own, scale=scale)
+        return cls(**field_values(fit, FittedWorkflow) | own, scale=scale)
 
     @cached_property
     def alone(self) -> FittedWorkflow:
         """The model without the steps."""
         own: dict[str, Any] = {"outcome": self.scale, "steps": ()}
-        return FittedWorkflow(**_fields_of(self) | own)
+        return FittedWorkflow(**field_values(self, FittedWorkflow) | own)
 
     @property
     def types(self) -> tuple[PredictionType, ...]:
@@ -92,10 +92,6 @@ def skips_steps(subject: str, steps: Sequence[Stage]) -> TidyuqError:
         f"{subject} works on the model itself, and would skip its step ({steps[0].summary}). Use "
         "the workflow without steps, or a fit of that."
     )
-
-
-def _fields_of(fit: FittedWorkflow) -> dict[str, Any]:
-    return {field.name: getattr(fit, field.name) for field in fields(FittedWorkflow)}
 
 
 def through(steps: Sequence[FittedStep], predictions: Predictions) -> Predictions:

@@ -33,6 +33,10 @@ class Shuffles(Altering):
     copies: Units | None
     """Rows that share their values in the altered columns, and get their new ones together."""
 
+    @property
+    def n_units(self) -> int:
+        return self.n_rows if self.copies is None else len(self.copies)
+
     @abstractmethod
     def unit_sources(self, number: int) -> Ints:
         """For each row, or each of `copies`, the one whose values it gets."""
@@ -68,10 +72,7 @@ class TwoArms(Shuffles):
     n_rarer: int
 
     def unit_sources(self, number: int) -> Ints:
-        random, n = (
-            generator(self.seed, Purpose.RESAMPLES, number),
-            len(self.copies or range(self.n_rows)),
-        )
+        random, n = generator(self.seed, Purpose.RESAMPLES, number), self.n_units
         # A coin for each unit costs a tenth of a shuffle. Any excess is then undone at random, so
         # that all sets of the right size are equally likely.
         coins = random.bit_generator.random_raw(-(-n // 4)).view(np.uint16)[:n]
@@ -90,7 +91,7 @@ class Arrangements(Shuffles):
     """For each stratum that has several, the units of each class, with the largest class last."""
 
     def unit_sources(self, number: int) -> Ints:
-        sources, rest = np.arange(len(self.copies or range(self.n_rows))), int(number)
+        sources, rest = np.arange(self.n_units), int(number)
         for classes in self.classes:
             free = np.sort(np.concatenate(classes))
             for units in classes[:-1]:
