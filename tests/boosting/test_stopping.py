@@ -136,7 +136,7 @@ def test_scikit_learn_does_not_validate_on_the_groups_that_it_trains_on(outcome,
 )
 def test_scikit_learn_stops_by_the_latest_rows(model):
     data = NOISE.assign(y=3 * NOISE.a + NOISE.y)
-    flow, found = tq.workflow("y ~ a + b", model), []
+    flow, found = tq.workflow("y ~ a + b", clone(model).set_params(random_state=0)), []
     for sign in (1, -1):  # only the latest tenth of the window differs
         changed = data.assign(y=data.y * np.where(data.index >= 351, sign, 1))
         window = tq.sliding_window(changed, lookback=389, assess_stop=10)
