@@ -14,6 +14,9 @@ from sklearn.tree import DecisionTreeRegressor
 from support import as_pandas, linear_columns, values
 
 import tidyuq as tq
+from tidyuq.inference.summary_statistic import OfSummaries
+from tidyuq.resampling.schemes.permutations import lowest
+from tidyuq.resampling.table.resamples import splits_of
 from tidyuq.workflows.result_columns import fitted_results
 
 COLUMNS = linear_columns(40)
@@ -256,3 +259,28 @@ def test_two_arms_of_many_rows_are_dealt_evenly(frame, treated):
     sd = np.sqrt(treated * (5000 - treated) * 5001 / 12)
     z = (arms @ np.arange(5000) - treated * 4999 / 2) / sd
     assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.15)
+
+
+@pytest.mark.parametrize("group", [None, "pair"])
+@pytest.mark.parametrize("arms", [("a", "b"), ("b", "a")])
+def test_any_choice_of_two_arm_shuffles_is_tested_as_its_frames_are(frame, group, arms):
+    pair = np.arange(10_001) // 2
+    y = np.random.default_rng(1).normal(size=len(pair))
+    data = frame({"pair": pair, "arm": np.where(pair % 3, *arms), "y": y})
+    shuffles = tq.permutations(data, "arm", 90, group=group, seed=1)
+    some = shuffles.filter(np.arange(90) % 4 != 1)
+    difference = {"column": "y", "by": "arm", "reference": "a"}
+    one_by_one = [
+        tq.stat_mean(tq.analysis(split), **difference)["estimate"].item()
+        for split in some["splits"]
+    ]
+    assert len(set(one_by_one)) == len(some)
+    found = OfSummaries.of(splits_of(some), tq.stat_mean, difference, None).replicates()
+    np.testing.assert_allclose(found.estimates[:, 0], one_by_one)
+
+
+def test_equal_lots_still_give_arms_of_the_right_size():
+    lots = np.random.default_rng(1).integers(30, size=(200, 25))
+    ranks = lots.argsort(axis=1, kind="stable").argsort(axis=1)
+    for count in (1, 7, 12):
+        np.testing.assert_array_equal(lowest(lots, count), ranks < count)

@@ -142,11 +142,11 @@ class OfSummaries(Statistic):
         """The values stay where they are, and each group has other rows."""
         data = self._data
         codes = data.groups.codes.astype(np.min_scalar_type(len(data.groups)))
-        moved = np.empty((len(numbers), len(codes)), codes.dtype)
-        for own, number in zip(moved, numbers.tolist(), strict=True):
-            if data.groups.names[0] in scheme.altered:
-                own[:] = codes.take(scheme.sources(number))
-            else:
+        if data.groups.names[0] in scheme.altered:
+            moved = scheme.moved_codes(codes, numbers)
+        else:
+            moved = np.empty((len(numbers), len(codes)), codes.dtype)
+            for own, number in zip(moved, numbers.tolist(), strict=True):
                 own[scheme.sources(number)] = codes
 
         @lru_cache(1)

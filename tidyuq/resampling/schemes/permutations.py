@@ -12,7 +12,7 @@ from tidyuq._core.arrays import combine_codes
 from tidyuq._core.checks import check_count, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.habits import explains_habits
-from tidyuq._core.objects import Ints
+from tidyuq._core.objects import Bools, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Frame, Name, Names, Table, as_names
 from tidyuq.resampling.scheme import Altering, scheme_seed
@@ -47,6 +47,10 @@ class Shuffles(Altering):
             return sources
         return np.take(self.copies.listed[self.copies.starts[sources]], self.copies.codes)
 
+    def moved_codes(self, codes: Ints, numbers: Ints) -> Ints:
+        """The new codes (splits × rows), where `codes` stand for the altered columns' values."""
+        return np.array([codes.take(self.sources(number)) for number in numbers.tolist()])
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Permutations(Shuffles):
@@ -72,15 +76,36 @@ class TwoArms(Shuffles):
     n_rarer: int
 
     def unit_sources(self, number: int) -> Ints:
-        random, n = generator(self.seed, Purpose.RESAMPLES, number), self.n_units
-        # A coin for each unit costs a tenth of a shuffle. Any excess is then undone at random, so
-        # that all sets of the right size are equally likely.
-        coins = random.bit_generator.random_raw(-(-n // 4)).view(np.uint16)[:n]
-        is_rarer = coins < self.n_rarer * 2**16 // n
-        excess = np.count_nonzero(is_rarer) - self.n_rarer
-        too_many = np.flatnonzero(is_rarer == (excess > 0))
-        is_rarer[random.choice(too_many, abs(excess), replace=False, shuffle=False)] = excess < 0
-        return self.examples.take(is_rarer.view(np.uint8))
+        return self.examples.take(self._gets_rarer(np.array([number]))[0])
+
+    def moved_codes(self, codes: Ints, numbers: Ints) -> Ints:
+        if self.copies is not None:
+            return super().moved_codes(codes, numbers)
+        # Arithmetic on small codes is many times quicker than looking each one up.
+        common, rarer = codes[self.examples]
+        gets_rarer = self._gets_rarer(numbers)
+        return gets_rarer * rarer + ~gets_rarer * common
+
+    def _gets_rarer(self, numbers: Ints) -> Bools:
+        """Splits × units. Each unit draws a lot, and the lowest lots get the rarer value."""
+        # The splits share one stream, so that a run of them is one draw. A word holds two lots.
+        words = -(-self.n_units // 2)
+        drawn = [
+            generator(
+                self.seed, Purpose.RESAMPLES, skip=int(run[0]) * words
+            ).bit_generator.random_raw((len(run), words))
+            for run in np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+        ]
+        return lowest(np.concatenate(drawn).view(np.uint32)[:, : self.n_units], self.n_rarer)
+
+
+def lowest(lots: Ints, count: int) -> Bools:
+    """Marks the `count` lowest of each row. Of equal lots, the first are taken."""
+    ranked = np.partition(lots, count, axis=1)
+    chosen = lots < ranked[:, count, None]
+    for row in np.flatnonzero(ranked[:, :count].max(axis=1) == ranked[:, count]):
+        chosen[row, np.argsort(lots[row], kind="stable")[:count]] = True
+    return chosen
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
