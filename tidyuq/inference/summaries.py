@@ -154,7 +154,8 @@ class Summaries:
 
         def members(summary: int, group: int) -> tuple[Estimator, Floats]:
             estimator = self.estimators[summary][group]
-            return estimator, copies.take(estimator.rows, axis=1).astype(float, copy=False)
+            own = copies.take(estimator.rows, axis=1, mode="wrap")  # spares the check of each row
+            return estimator, own.astype(float, copy=False)
 
         return members
 

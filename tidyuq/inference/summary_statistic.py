@@ -42,7 +42,7 @@ _SUMMARIES_OF: dict[Any, Callable[..., list[Summary]]] = {
 }
 _SHARED = ("by", "reference", "contrast", "weights")
 # Each group's weights in a block are read only once or twice, so they may exceed the cache.
-_CELLS = 4 * CACHE_CELLS
+_CELLS = 8 * CACHE_CELLS
 
 
 @dataclass(frozen=True, eq=False)
