@@ -18,7 +18,7 @@ from tidyuq._linear.regression import Regression
 from tidyuq._linear.sandwich import Sandwich, dummies_of_one_unit
 from tidyuq._linear.solutions import Solutions
 from tidyuq.formula.model_frame import ModelFrame
-from tidyuq.inference.values import DirectBounds, Key, Pivots, Statistic, Values
+from tidyuq.inference.values import DirectBounds, Key, Pivots, Statistic, Values, term_of
 from tidyuq.models.coefficients import INTERCEPT
 from tidyuq.predictions import Classes
 from tidyuq.predictions.weights import effective_counts
@@ -95,7 +95,7 @@ class OfCoefficients(Statistic):
             return []
         if self.fits.frame.encoder.is_sparse:
             terms = self._dummies_of_one_unit()
-            return [key for key in original.keys if dict(key)["term"] in terms]
+            return [key for key in original.keys if term_of(key) in terms]
         if self.plain is None:
             return []
         return list(compress(original.keys, self.plain.terms_of_one_unit()))
@@ -118,7 +118,7 @@ class OfCoefficients(Statistic):
         if frame.outcome.column not in scheme.altered:
             pairs = zip(encoder.terms, encoder.columns_of_terms, strict=False)
             untouched |= {term for term, columns in pairs if columns.isdisjoint(scheme.altered)}
-        if not (keys := [key for key in original.keys if key[0][1] not in untouched]):
+        if not (keys := [key for key in original.keys if term_of(key) not in untouched]):
             raise TidyuqError(
                 f"No term of the model is cut off from the outcome by permuting "
                 f"{listing(scheme.altered)}. Permute the outcome, or the predictor to be tested."

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tidyuq._core.checks import listing, show
+from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats
 from tidyuq._core.ranks import resamples_needed
@@ -15,7 +15,7 @@ from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame, Backend, Labels
 from tidyuq.inference.options import IntervalOptions
 from tidyuq.inference.statistics import statistic_of
-from tidyuq.inference.values import Key, Statistic, Values, key_columns, ties
+from tidyuq.inference.values import Key, Statistic, Values, key_columns, listed_terms, ties
 from tidyuq.resampling.scheme import Scheme
 from tidyuq.resampling.schemes.units import draws_of
 from tidyuq.resampling.split import Splits
@@ -84,7 +84,7 @@ class Bootstrapped:
 
     def terms(self, chosen: Bools) -> str:
         """Some of the terms, for a message."""
-        return listing(dict.fromkeys(self.keys[at][0][1] for at in np.flatnonzero(chosen)))
+        return listed_terms(self.keys, chosen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,12 +132,12 @@ class Findings:
 
     def open_up(self, unbounded: Collection[Key]) -> None:
         """Give infinite bounds, and a warning, to those of these keys that are here."""
-        if places := [at for at, key in enumerate(self.keys) if key in unbounded]:
+        if any(places := [key in unbounded for key in self.keys]):
             bounds = self.bounds
             bounds.lower[:, places], bounds.upper[:, places] = -np.inf, np.inf
             bounds.p_values[places] = 1
             warn(
-                f"The bounds of {listing(self.keys[at][0][1] for at in places)} are infinite: each "
+                f"The bounds of {listed_terms(self.keys, places)} are infinite: each "
                 "rests on a single row or cluster, as a level that has only one does, and no "
                 "resample shows that one's noise. A treatment must be given to more of them. Merge "
                 "other such levels, or use `parametric_bootstraps`."

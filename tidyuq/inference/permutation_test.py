@@ -1,16 +1,17 @@
 """P-values from permutations."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._core.checks import check_choice, listing
+from tidyuq._core.checks import check_choice
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import ratio
 from tidyuq._frames import AnyFrame
 from tidyuq.inference.statistics import Statistics, statistic_of
-from tidyuq.inference.values import Pivots, key_columns
+from tidyuq.inference.values import Pivots, key_columns, listed_terms
 from tidyuq.resampling.schemes.permutations import Arrangements, Shuffles
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
@@ -131,11 +132,7 @@ def _step_down(t: Floats, observed: Floats) -> Floats:
 
 
 def _report(pivots: Pivots, counts: Ints, total: int) -> None:
-    def terms(chosen: Bools) -> str:
-        return listing(
-            dict.fromkeys(pivots.original.keys[at][0][1] for at in np.flatnonzero(chosen))
-        )
-
+    terms = partial(listed_terms, pivots.original.keys)
     is_missing = np.isnan(pivots.t[0])
     if is_missing.any():
         warn(

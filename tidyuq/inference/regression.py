@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._core.checks import Levels, Side, check_choice, listing, show, suggest
+from tidyuq._core.checks import Levels, Side, check_choice, show, suggest
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.habits import explains_habits
 from tidyuq._core.seeds import Purpose, generator
@@ -21,7 +20,7 @@ from tidyuq.inference.confidence import Bounds, Findings, check_strata, find_bou
 from tidyuq.inference.options import IntervalOptions, Transform
 from tidyuq.inference.percentile import PERCENTILE
 from tidyuq.inference.student import STUDENT_T
-from tidyuq.inference.values import Key, Values
+from tidyuq.inference.values import Key, Values, listed_terms, term_of
 from tidyuq.models.glm import linear_reg
 from tidyuq.predictions import Weights
 from tidyuq.resampling.schemes.bootstraps import bootstraps
@@ -135,13 +134,13 @@ def _named(names: list[Name], encoder: Encoder, keys: list[Key]) -> list[Key]:
     if not names:
         raise TidyuqError("`terms` is empty. Name a coefficient, or leave it out for all of them.")
     columns = dict(zip(encoder.terms, encoder.columns_of_terms, strict=False))
-    known, wanted = [key[0][1] for key in keys], set()
+    known, wanted = [term_of(key) for key in keys], set()
     for name in names:
         own = [name] if name in known else [one for one in known if name in columns.get(one, ())]
         if not own:
             raise TidyuqError(f"The model has no term {show(name)}. {suggest(name, known)}")
         wanted.update(own)
-    return [key for key in keys if key[0][1] in wanted]
+    return [key for key in keys if term_of(key) in wanted]
 
 
 def _wild(
@@ -162,7 +161,7 @@ def _wild(
     findings = Findings.blank(original.aligned(chosen(original.keys)), len(options.levels), "wild")
     unbounded, is_lost = statistic.unbounded(original), np.isnan(findings.estimates)
     if is_lost.any():
-        lost = listing(key[0][1] for key in compress(findings.keys, is_lost))
+        lost = listed_terms(findings.keys, is_lost)
         warn(f"The data cannot determine {lost}, so there is no interval. Remove a collinear term.")
     findings.open_up(unbounded)
     places = [

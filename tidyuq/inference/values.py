@@ -2,8 +2,9 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from numbers import Number
 from typing import Any, Self
 
@@ -209,6 +210,15 @@ def ties(first: Floats, second: Floats | float) -> Bools:
     return np.isclose(first, second, rtol=1e-13, atol=0)
 
 
+def term_of(key: Key) -> Any:
+    return key[0][1]
+
+
+def listed_terms(keys: Sequence[Key], chosen: Iterable[Any]) -> str:
+    """The terms of the chosen keys, for a message."""
+    return listing(dict.fromkeys(map(term_of, compress(keys, chosen))))
+
+
 def key_columns(keys: Sequence[Key], results: Collection[str]) -> dict[Name, Any]:
     """The columns of these keys. A key such as ".level" is renamed, if one of `results` has it."""
     named = [dict(key) for key in keys]
@@ -332,7 +342,7 @@ def stacked_contrasts(rows: Sequence[Values | None], splits: Splits) -> Values:
     categorical, it keeps the empty level, and the model makes up a value for it.
     """
     stacked = Values.stacked(rows)
-    terms = [str(key[0][1]) for key in stacked.keys]
+    terms = [str(term_of(key)) for key in stacked.keys]
     contrasts: dict[str, dict[str, Key]] = {}
     for key, match in zip(stacked.keys, map(_CONTRAST.fullmatch, terms), strict=True):
         if match:
