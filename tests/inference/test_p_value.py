@@ -189,6 +189,13 @@ def test_equal_values_are_no_evidence():
         assert tq.p_value(shuffles, tq.stat_mean, **MEANS)["p.value"].item() == 1
 
 
+@pytest.mark.parametrize("by", ["arm", ["site", "arm"]])
+def test_a_contrast_that_the_shuffles_leave_alone_is_refused(frame, by):
+    rows = frame(arms((30, 30)).assign(site=np.arange(60) % 2))
+    with pytest.raises(tq.TidyuqError, match='permuting "site" does not test that'):
+        tq.p_value(tq.permutations(rows, "site", seed=1), tq.stat_mean, **MEANS | {"by": by})
+
+
 def test_other_splits_are_refused():
     with pytest.raises(tq.TidyuqError, match="needs permutations"):
         tq.p_value(tq.bootstraps(arms()), tq.stat_mean, **MEANS)

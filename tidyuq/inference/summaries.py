@@ -83,7 +83,8 @@ class Summaries:
     pairs: list[tuple[int, int | None]]
     """Each group that is reported, and its reference group."""
     contrast: Contrast
-    reference: object
+    compared: Name | None
+    """The column whose values are set against a reference, if there is one."""
     value_columns: list[Name]
     """The columns that it reads, other than those of the groups."""
 
@@ -119,9 +120,8 @@ class Summaries:
         columns = [read[one.columns][0] for one in summaries]
         usable = [read[one.columns][1] for one in summaries]
         used = [*absent, *(name for names in read for name in names)]
-        return cls(
-            groups, summaries, columns, usable, own, counts, pairs, contrast, reference, used
-        )
+        compared = None if reference is None else as_names(by)[-1]
+        return cls(groups, summaries, columns, usable, own, counts, pairs, contrast, compared, used)
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -224,8 +224,8 @@ class Summaries:
         return [value, np.where(np.isnan(value), np.nan, np.linalg.norm(terms, axis=1))]
 
     def _label(self, group: int, base: int) -> str:
-        pairs = zip(self.groups.keys[group], self.groups.keys[base], strict=True)
-        own, other = next(pair for pair in pairs if pair[0] != pair[1])
+        at = self.groups.names.index(self.compared)
+        own, other = (self.groups.keys[one][at] for one in (group, base))
         return f"{'missing' if own is None else own} {SIGNS[self.contrast]} {other}"
 
 

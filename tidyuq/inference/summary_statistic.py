@@ -11,7 +11,7 @@ import numpy as np
 
 from tidyuq._core.arrays import CACHE_CELLS
 from tidyuq._core.attempts import quietly
-from tidyuq._core.checks import listing, suggest
+from tidyuq._core.checks import listing, show, suggest
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.habits import refuse_habits
 from tidyuq._core.objects import Floats, Ints
@@ -81,8 +81,15 @@ class OfSummaries(Statistic):
 
     def pivots(self, splits: Splits) -> Pivots:
         data, whole = self._data, splits.apparent()
-        if data.reference is None:
+        if data.compared is None:
             return super().pivots(splits)
+        assert isinstance(splits.scheme, Altering)
+        if {data.compared, *data.value_columns}.isdisjoint(altered := splits.scheme.altered):
+            raise TidyuqError(
+                f"The groups are compared in {show(data.compared)}, the last column of `by`, and "
+                f"permuting {listing(altered)} does not test that. Permute {show(data.compared)}, "
+                "or end `by` with the permuted column."
+            )
         # A ratio of 1 is a difference of 0, whose t is nearer to normal and always exists.
         differences = replace(data, contrast="difference")
         observed, shuffled = (self._on(one, differences, True) for one in (whole, splits))
