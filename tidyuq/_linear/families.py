@@ -58,7 +58,7 @@ class Binomial:
     def mean(self, eta: Floats) -> Floats:
         # Several times faster than scipy.special.expit, which is not vectorised.
         values: Floats = np.negative(eta)
-        np.minimum(values, _LARGEST_EXPONENT, out=values)
+        values.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT, out=values)  # quicker than `minimum`
         np.exp(values, out=values)
         values += 1
         np.divide(1, values, out=values)
