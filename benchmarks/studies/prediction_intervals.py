@@ -301,14 +301,14 @@ def other_studies():
     for n in SIZES:
         large = WITHIN_TWO_POINTS if n == 200 else None
         for noise in NOISE:
-            promise = {"Gaussian": EXACT, "heteroscedastic": None}.get(noise, large)
+            promise = AT_LEAST if noise == "Gaussian" else NEARLY
             yield study(
                 "least squares", noise, n, partial(mean_trial, LINE, noise, n), 300, promise
             )
         trial = partial(mean_trial, BAYESIAN, "Gaussian", n)
         yield study("BayesianRidge", "Gaussian", n, trial, 300, large, 60 * (n == 200))
         for kind in ("logistic", "Poisson"):
-            yield study(kind, kind, n, partial(glm_trial, kind, n), 300, large)
+            yield study(kind, kind, n, partial(glm_trial, kind, n), 300, NEARLY)
 
 
 def set_studies(n):

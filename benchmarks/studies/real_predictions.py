@@ -180,13 +180,14 @@ def mean_studies(name, n):
     promise = at_95(0.88 if name == "lending_club" else 0.92)
     methods = {
         "int_boot_conf": (boot_conf, LINE, promise),
-        "analytic mean": (analytic_conf, LINE, None),
+        "analytic mean": (analytic_conf, LINE, promise),
     }
     if name == "CPS1988":
         methods["int_boot_conf, Poisson"] = boot_conf, COUNTS, promise
+        methods["analytic mean, Poisson"] = analytic_conf, COUNTS, promise
     for label, (method, workflow, kept) in methods.items():
         trial, trials = partial(mean_trial, method, workflow, name, n), 100 if n < 500 else 50
-        quick = 30 * (name == "ames" and n == 30 and kept is not None)
+        quick = 30 * (name == "ames" and n == 30)
         yield study(label, trial=trial, trials=trials, promise=kept, quick_trials=quick)
 
 

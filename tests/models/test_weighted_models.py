@@ -170,7 +170,9 @@ def test_statsmodels_has_the_errors_of_our_own_models(frame, outcome, theirs, ou
             values(tq.tidy(found), column), tq.tidy(expected)[column], rtol=1e-4, atol=1e-12
         )
     if theirs is sm.WLS or outcome != "y":
-        np.testing.assert_allclose(bounds(found, "conf_int"), bounds(expected, "conf_int"), 1e-4)
+        # Ours are the same, but where the jackknife's variance is the larger.
+        widths = [np.diff(bounds(one, "conf_int")[:, -2:]) for one in (expected, found)]
+        assert 1 - 1e-4 < np.min(np.divide(*widths)) < 1.03
 
 
 @pytest.mark.parametrize("model", [sm.WLS, LinearRegression()])
@@ -178,8 +180,9 @@ def test_least_squares_has_sandwich_intervals_whatever_the_weights_scale(frame, 
     fit = tq.workflow("y ~ x1 + x2", model).fit(frame(DATA.assign(w=W * 1e3)), weights="w")
     peer = sm.WLS(DATA["y"], sm.add_constant(X), W / W.mean()).fit(cov_type="HC1", use_t=True)
     expected = peer.get_prediction(sm.add_constant(X))
-    np.testing.assert_allclose(bounds(fit, "conf_int"), expected.conf_int())
     np.testing.assert_allclose(bounds(fit, "pred_int"), expected.conf_int(obs=True))
+    if model is sm.WLS:
+        np.testing.assert_allclose(bounds(fit, "conf_int"), expected.conf_int())
 
 
 def test_the_users_own_covariance_wins(frame):

@@ -15,6 +15,7 @@ from tidyuq._core.arrays import blocks
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._linear.basis import Coordinates, linear_predictor
 from tidyuq._linear.families import Family, Gaussian
+from tidyuq._linear.solutions import left_out_residuals
 from tidyuq._linear.within import Levels, Within, within_basis
 
 if TYPE_CHECKING:
@@ -93,6 +94,8 @@ class AbsorbedSolution:
     dispersion: float
     residual_df: float
     converged: bool
+    jackknife: AbsorbedSolution | None = None
+    """The same fit with the HC3 covariance."""
 
     @property
     def std_errors(self) -> Floats:
@@ -101,6 +104,10 @@ class AbsorbedSolution:
     def variances(self, x: csr_array) -> Floats:
         """The variance of the linear predictor at each row of `x`."""
         return self._variances(*self.coordinates.of_rows(x))
+
+    def jackknife_variances(self, x: csr_array) -> Floats:
+        """As `variances`, by the HC3 covariance; 0 if there is none."""
+        return np.zeros(x.shape[0]) if self.jackknife is None else self.jackknife.variances(x)
 
     def _variances(self, levels: csr_array, slopes: Floats) -> Floats:
         point = self.coordinates.within.project(slopes)
@@ -157,11 +164,28 @@ class AbsorbedRegression:
         if solution.residual_df < 0.5:
             return solution
         residuals = self.residuals(solution.coefficients)
+        squares = np.square(weights * residuals) * len(weights) / solution.residual_df
+        return self._robust(solution, self._curvatures(self.y - residuals, weights), squares)
+
+    def with_jackknife(
+        self, solution: AbsorbedSolution, weights: Floats, copies: Floats
+    ) -> AbsorbedSolution:
+        """As `Regression.with_jackknife`, for a solution that has the model's own covariance."""
+        residuals = self.residuals(solution.coefficients)
         curvatures = self._curvatures(self.y - residuals, weights)
+        leverages = curvatures / solution.dispersion
+        for rows in blocks(len(leverages), len(solution.slope_covariance)):
+            leverages[rows] *= solution.variances(self.x[rows])
+        squares = copies * np.square(left_out_residuals(weights * residuals, leverages))
+        return replace(solution, jackknife=self._robust(solution, copies * curvatures, squares))
+
+    def _robust(
+        self, solution: AbsorbedSolution, curvatures: Floats, squares: Floats
+    ) -> AbsorbedSolution:
+        """With the sandwich covariance, from each row's squared score."""
         shares = self._levels.reciprocal_sums(curvatures)
         within = self._basis[0].weighted(curvatures)
         bread = _covariance(within)
-        squares = np.square(weights * residuals) * len(weights) / solution.residual_df
         # A level with no maximum keeps its huge error, since its residuals are all but 0.
         robust = self._levels.sums(squares) * shares**2
         return replace(

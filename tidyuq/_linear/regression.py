@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from tidyuq._core.arrays import blocks, take_rows
+from tidyuq._core.arrays import CACHE_CELLS, blocks, take_rows
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.basis import Basis, is_clearly_definite, linear_predictor, orthogonalise
 from tidyuq._linear.families import GAUSSIAN, Binomial, Family, Gaussian
 from tidyuq._linear.grams import solve_each, well_conditioned
 from tidyuq._linear.newton import Likelihood
-from tidyuq._linear.solutions import Solution, Solutions, std_errors_of
+from tidyuq._linear.solutions import Solution, Solutions, left_out_residuals, std_errors_of
 from tidyuq._linear.wide import IndependentRows
 
 # With more rows than this, Newton's method starts from a fit to a sample of them.
@@ -210,6 +210,18 @@ class Regression:
         scores = solution.coordinates.project(self.x) * (weights * residuals)[:, None]
         root = solution.covariance @ np.transpose(np.linalg.qr(scores, mode="r"))
         return replace(solution, sandwich=root * np.sqrt(len(weights) / solution.residual_df))
+
+    def with_jackknife(self, solution: Solution, weights: Floats, copies: Floats) -> Solution:
+        """With the HC3 covariance, for rows that each stand for `copies` units of this weight."""
+        residuals, rank = self.residuals(solution.coefficients), solution.coordinates.rank
+        curvatures = weights * self.family.variance(self.y - residuals)
+        scores, covariance = weights * np.sqrt(copies) * residuals, np.zeros((rank, rank))
+        for rows in blocks(len(scores), rank, max(2 * CACHE_CELLS, rank**2)):
+            influences = solution.to_standard.project(self.x[rows]).T
+            leverages = curvatures[rows] * np.einsum("ij,ij->j", influences, influences)
+            influences *= left_out_residuals(scores[rows], leverages)
+            covariance += influences @ influences.T
+        return replace(solution, jackknife=covariance)
 
     def solve_each(self, weights: Floats) -> Solutions:
         """A fit for each weight vector. Those that are hard to do together go to `solve`."""

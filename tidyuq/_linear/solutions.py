@@ -10,6 +10,8 @@ import numpy as np
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.basis import Coordinates, inverse_root, is_clearly_definite
 
+_WHOLE_LEVERAGE = 1 - 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -24,6 +26,8 @@ class Solution:
     converged: bool
     sandwich: Floats | None = None
     """A square root of a robust covariance, which then stands in for the model's own."""
+    jackknife: Floats | None = None
+    """The HC3 covariance, in the coordinates of `to_standard`."""
 
     @cached_property
     def covariance(self) -> Floats:
@@ -57,6 +61,13 @@ class Solution:
             return np.asarray(np.square(self.coordinates.project(x) @ self.sandwich).sum(axis=1))
         projected = self.to_standard.project(x).T
         return np.asarray(self.dispersion * np.einsum("ij,ij->j", projected, projected))
+
+    def jackknife_variances(self, x: Floats) -> Floats:
+        """As `variances`, by the HC3 covariance; 0 if there is none."""
+        if self.jackknife is None:
+            return np.zeros(len(x))
+        projected = self.to_standard.project(x)
+        return np.asarray(np.einsum("ij,ij->i", projected @ self.jackknife, projected))
 
     @cached_property
     def _root(self) -> Floats:
@@ -102,6 +113,11 @@ class Solutions:
     def put(self, fit: int, one: Solution) -> None:
         self.coefficients[fit], self.converged[fit] = one.coefficients, one.converged
         self.estimable[fit] = one.coordinates.estimable
+
+
+def left_out_residuals(residuals: Floats, leverages: Floats) -> Floats:
+    """Each row's residual in a fit without it; 0 for a row that alone decides its prediction."""
+    return np.asarray(residuals / np.where(leverages < _WHOLE_LEVERAGE, 1 - leverages, np.inf))
 
 
 def std_errors_of(

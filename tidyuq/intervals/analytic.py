@@ -49,9 +49,12 @@ def int_analytic(
       n - rank degrees of freedom. They are exact if the mean is linear in the terms and the errors
       are independent, normal and of one variance. A new row that is not collinear in the way
       that the training rows are gets missing bounds. Pipeline steps count as fixed.
-      Where the noise differs between rows, `int_boot_conf` covers the mean better.
     - Generalised linear models give Wald intervals for the mean or the class probability, made on
       the scale of the link. They hold in large samples.
+    - For the mean, the built-in models and ``LinearRegression`` take the jackknife's variance (HC3)
+      wherever it exceeds their own. That allows for uneven noise and for counts that scatter too
+      much. If the model's form is wrong, what is covered is its fit to the whole population.
+      Models of statsmodels keep their own variance, which ``cov_type`` sets.
     - Poisson models give intervals of whole counts, which cover at least as often as asked, and
       gamma models intervals of amounts. Both add the variance of the estimated mean, but for
       those of scikit-learn, which do not know it. Real counts often scatter more than a

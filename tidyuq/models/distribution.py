@@ -225,6 +225,9 @@ def _from_solution(
     for rows in blocks(len(eta), rank, max(2 * CACHE_CELLS, rank**2)):
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
         variances[rows] = solution.variances(x[rows])
+        if of_mean:
+            # HC3 allows for uneven noise, but can be far too small where few rows decide a mean.
+            variances[rows] = np.maximum(variances[rows], solution.jackknife_variances(x[rows]))
     variances[undetermined(solution.coordinates, x)] = np.nan
     if isinstance(family, Gaussian):
         return symmetric(eta, variances + solution.dispersion * (not of_mean), solution.residual_df)

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks, take_rows
+from tidyuq._core.arrays import BLOCK_CELLS, CACHE_CELLS, blocks
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._linear.absorbed import AbsorbedSolution
@@ -17,7 +17,6 @@ from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution, Solutions
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.protocol import FittedModel, TrainingSet
-from tidyuq.predictions import Weights
 from tidyuq.resampling.batches import SplitBatches
 from tidyuq.resampling.scheme import Altering
 from tidyuq.resampling.schemes.folds import LeaveOneOut
@@ -102,17 +101,12 @@ class LinearSolver:
         weights = np.ones(len(rows)) if self._weights is None else self._weights[rows]
         weights /= weights.mean()
         solution = self.regression.solution_at(coefficients, rows, weights)
-        if solution is not None and self._weights is not None:
-            solution = _as_weighted(
-                solution, self.regression.on(rows), weights, self.frame.weighting
-            )
         if solution is None:
             return None
-        frame, drawn = self.frame, np.flatnonzero(self.frame.usable)[rows]
-        training = TrainingSet.of(frame, drawn, take_rows(self.regression.x, rows))
-        return self.as_model(
-            solution, replace(training, weights=weights, weighting=frame.weighting)
-        )
+        frame, own = self.frame, self.regression.on(rows)
+        training = TrainingSet.of(frame, np.flatnonzero(frame.usable)[rows], own.x)
+        training = replace(training, weights=weights, weighting=frame.weighting)
+        return self.as_model(_with_variances(solution, own, weights, training), training)
 
     @property
     def is_least_squares(self) -> bool:
@@ -240,6 +234,8 @@ class _Solvable[S](Protocol):
 
     def with_sandwich(self, solution: S, weights: Floats) -> S: ...
 
+    def with_jackknife(self, solution: S, weights: Floats, copies: Floats) -> S: ...
+
     def residuals(self, coefficients: Floats) -> Floats: ...
 
 
@@ -247,15 +243,22 @@ def solve_weighted[S: (Solution, AbsorbedSolution)](
     regression: _Solvable[S], training: TrainingSet
 ) -> S:
     """One fit, with the standard errors and the noise that suit its kind of weights."""
-    if training.weights is None or not training.needs_sandwich:
-        return regression.solve(training.weights)
-    weights = training.weights / training.weights.mean()
-    return _as_weighted(regression.solve(weights), regression, weights, training.weighting)
+    weights = np.ones(len(training.y)) if training.weights is None else training.weights
+    if training.needs_sandwich:
+        weights = weights / weights.mean()
+    return _with_variances(regression.solve(weights), regression, weights, training)
 
 
-def _as_weighted[S: (Solution, AbsorbedSolution)](
-    solution: S, regression: _Solvable[S], weights: Floats, weighting: Weights | None
+def _with_variances[S: (Solution, AbsorbedSolution)](
+    solution: S, regression: _Solvable[S], weights: Floats, training: TrainingSet
 ) -> S:
+    """With what the likelihood does not give, worked out now since a fit keeps no rows."""
+    ones, weighting = np.ones(len(weights)), training.weighting
+    if solution.residual_df >= 0.5 and solution.dispersion > 0:
+        each, copies = (weights, ones) if training.needs_sandwich else (ones, weights)
+        solution = regression.with_jackknife(solution, each, copies)
+    if not training.needs_sandwich:
+        return solution
     solution = regression.with_sandwich(solution, weights)
     steers_only = weighting is not None and weighting.kind == "importance"
     if not steers_only or not isinstance(regression.family, Gaussian) or solution.residual_df < 0.5:
