@@ -42,6 +42,45 @@ def test_a_mean_loss_has_the_standard_error_of_its_rows(frame, level):
         )
 
 
+@pytest.mark.parametrize(("metric", "perfect"), [(tq.rmse, 0), (tq.rsq_trad, 1)])
+def test_squared_errors_allow_for_more_rows_like_the_worst(metric, perfect):
+    tested = tq.last_fit(tq.initial_split(DATA, prop=0.9, seed=1), LINE, metrics=metric)
+    rows, t = errors(tested), stats.t.ppf(0.975, 29)
+    loss = abs(metric(rows, "y")[".estimate"].item() - perfect)
+    without = np.abs([metric(rows.drop(at), "y")[".estimate"].item() - perfect for at in range(30)])
+    variance, effect = 29 * without.var(), loss - without.min()
+    better, worse = np.sort(np.abs(bounds(tested)[0] - perfect))
+    assert better == pytest.approx(loss * np.exp(-t * np.sqrt(variance) / loss))
+    assert (worse - loss) / np.sqrt(variance + effect * (worse - loss)) == pytest.approx(t)
+
+
+def test_rmse_is_covered_where_errors_are_skewed():
+    random, covered = np.random.default_rng(1), []
+    mean_only = tq.workflow("y ~ 1", tq.linear_reg())
+    for seed in range(200):
+        folds = tq.vfold_cv(pd.DataFrame({"y": random.exponential(size=60)}), 3, seed=seed)
+        ((lower, upper),) = bounds(tq.fit_resamples(folds, mean_only, metrics=tq.rmse))
+        # The errors have variance 1, and the fitted mean adds about 1 / 60.
+        covered.append(lower < np.sqrt(1 + 1 / 60) < upper)
+    assert np.mean(covered) > 0.94
+
+
+def test_rsq_is_bounded_on_fishers_scale():
+    heavy_tailed = DATA[["y", "x1", "x2"]].mul(np.where(np.arange(300) % 5, 1, 4), axis=0)
+    tested = tq.last_fit(tq.initial_split(heavy_tailed, seed=1), LINE)
+    rows = errors(tested)[["y", ".pred"]]
+    z, *without = np.arctanh([one.corr().iloc[0, 1] for one in [rows, *map(rows.drop, range(75))]])
+    reach = stats.t.ppf(0.975, 74) * np.sqrt(74 * np.var(without))
+    np.testing.assert_allclose(bounds(tested)[1], np.tanh([z - reach, z + reach]) ** 2)
+
+
+def test_a_negative_correlation_leaves_the_doubt_of_normal_rows():
+    turned = DATA.assign(y=np.where(np.arange(300) < 50, -DATA["y"], DATA["y"]))
+    split = tq.manual_rset(turned, [(np.arange(50, 300), np.arange(50))])
+    reach = stats.t.ppf(0.975, 49) / np.sqrt(50 - 3)
+    np.testing.assert_allclose(bounds(tq.fit_resamples(split, LINE))[1], [0, np.tanh(reach) ** 2])
+
+
 def test_repeats_add_no_rows():
     fits = tq.fit_resamples(tq.vfold_cv(DATA, repeats=5, seed=1), LINE, metrics=tq.mae)
     by_row = errors(fits).groupby(".row")["loss"].mean()

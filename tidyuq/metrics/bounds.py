@@ -6,8 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._core.summaries import mean_and_std_err, ratio, weighted_counts
+from tidyuq._core.summaries import ratio, weighted_counts
 from tidyuq.metrics.engine import Metric
+from tidyuq.metrics.jackknife import Jackknife
 from tidyuq.metrics.shares import Shares
 from tidyuq.predictions import Predictions
 
@@ -32,13 +33,12 @@ class Estimate:
     """Each row's cluster; None if the rows are independent."""
 
     @cached_property
-    def std_error(self) -> float:
-        """By the jackknife."""
+    def jackknife(self) -> Jackknife:
         rows = np.flatnonzero(self.predictions.row_weights)
         units = rows if self.units is None else self.units[rows]
         left_out = self.metric.without_each(self.predictions.take(rows), units)
-        _, count, spread = mean_and_std_err(left_out, axis=0)
-        return float(spread * (count - 1))
+        n_rows = self._effective_size(self.predictions.positions).item()
+        return Jackknife(self.value, left_out, self.metric.perfect, n_rows)
 
     @cached_property
     def shares(self) -> Shares | None:
@@ -62,16 +62,12 @@ class Estimate:
         if self.shares is not None:
             lower, upper = self.shares.bounds(stretch * z, self._inflation((t / z) ** 2))
         else:
-            lower, upper = self._around(stretch * t.item() * self.std_error, z)
+            lower, upper = self._around(stretch * t.item(), z)
         return (lower, upper) if lower < upper else (np.nan, np.nan)
 
-    def _around(self, half_width: float, z: float) -> tuple[float, float]:
-        """Even on the log scale of the distance from a perfect score, since losses are skewed."""
+    def _around(self, t: float, z: float) -> tuple[float, float]:
         value, (low, high) = self.value, self.metric.limits
-        perfect = {"lower": low, "higher": high}.get(str(self.metric.better), np.inf)
-        ends = value + np.array([-half_width, half_width])
-        if np.isfinite(perfect) and value != perfect:
-            ends = perfect + (value - perfect) * np.exp((ends - value) / (value - perfect))
+        ends = self.metric.interval(self.jackknife, t)
         if np.isfinite([low, high]).all():
             # Wilson's bound on the share of a kind of row that the sample happens to lack.
             unseen = z**2 / (self._unit_sizes.item() + z**2)
@@ -82,12 +78,15 @@ class Estimate:
         sizes = partial(_effective_sizes, self.predictions.row_weights, units)
         return self.metric.shares_of(self.predictions, self.value, sizes)
 
+    def _effective_size(self, units: Ints | None) -> Floats:
+        weights = self.predictions.row_weights
+        return _effective_sizes(weights, units, np.zeros(len(weights), np.intp), 1)
+
     @cached_property
     def _unit_sizes(self) -> Floats:
         """The effective number of units behind each share, or else behind the value."""
         if self.shares is None:
-            weights = self.predictions.row_weights
-            return _effective_sizes(weights, self.units, np.zeros(len(weights), np.intp), 1)
+            return self._effective_size(self.units)
         by_unit = None if self.units is None else self._shares_among(self.units)
         return (by_unit or self.shares).sizes
 
@@ -98,8 +97,8 @@ class Estimate:
         weights = self.predictions.row_weights
         if self.units is None and not np.ptp(weights[weights > 0]) and self.shares.is_binomial:
             return 1.0
-        has_spread = self.std_error > 1e-12 and self.shares.variance
-        return self.std_error**2 / self.shares.variance if has_spread else 0.0
+        error, variance = self.jackknife.std_error, self.shares.variance
+        return error**2 / variance if error > 1e-12 and variance else 0.0
 
     def _inflation(self, widening: Floats | float) -> Floats:
         """What each share's variance is multiplied by."""

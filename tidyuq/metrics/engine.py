@@ -13,6 +13,7 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Ints, Pipeable
 from tidyuq._core.summaries import Partition, Scorer, ScoresParts, jackknife, random_groups
 from tidyuq._frames import AnyFrame, Name, Names, Table, complete_rows, group_rows
+from tidyuq.metrics.jackknife import JackknifeInterval, on_log_scale
 from tidyuq.metrics.shares import Shares, Sizes
 from tidyuq.predictions import Classes, Predictions, PredictionType, Weights, read_predictions
 from tidyuq.predictions.columns import ClassColumns
@@ -70,6 +71,14 @@ class Metric:
     """The least and the greatest value that it can have."""
     needs_order_only: bool = False
     """For a metric of probabilities, whether any score that rises with them will do."""
+    interval: JackknifeInterval = on_log_scale
+    """How it is bounded where it has no `shares`."""
+
+    @property
+    def perfect(self) -> float:
+        """The limit on its better side; infinite if there is none."""
+        low, high = self.limits
+        return {"lower": low, "higher": high}.get(str(self.better), np.inf)
 
     def given(self, available: Collection[PredictionType]) -> Metric:
         """Its form for these types of prediction."""

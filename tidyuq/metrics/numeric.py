@@ -8,6 +8,7 @@ from tidyuq._core.objects import Floats
 from tidyuq._core.summaries import Scorer, ratio
 from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.metrics.engine import Metric, evaluate
+from tidyuq.metrics.jackknife import for_squared_errors, on_fishers_scale
 from tidyuq.metrics.means import Centre, Means
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.source import Predicted
@@ -79,6 +80,7 @@ RMSE = Metric(
     scores_parts=True,
     better="lower",
     limits=(0, np.inf),
+    interval=for_squared_errors,
 )
 MAE = Metric(
     "mae", "numeric", _mean_absolute, scores_parts=True, better="lower", limits=(0, np.inf)
@@ -94,6 +96,7 @@ RSQ = Metric(
     scores_parts=True,
     better="higher",
     limits=(0, 1),
+    interval=on_fishers_scale,
 )
 RSQ_TRAD = Metric(
     "rsq_trad",
@@ -104,6 +107,7 @@ RSQ_TRAD = Metric(
     scores_parts=True,
     better="higher",
     limits=(-np.inf, 1),
+    interval=for_squared_errors,
 )
 
 

@@ -74,7 +74,7 @@ class Ranking:
         error = self.std_errors[self.best]
         if np.isnan(error):  # there is one assessment set, so its rows must tell
             estimate = self.scores.estimates(0)[self.best]
-            error = 0.0 if estimate is None else np.nan_to_num(estimate.std_error)
+            error = 0.0 if estimate is None else np.nan_to_num(estimate.jackknife.std_error)
         return int((self.eligible & (self.losses <= self.losses[self.best] + error)).argmax())
 
 

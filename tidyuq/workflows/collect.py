@@ -35,7 +35,7 @@ def collect_metrics(
         fitted on all of these rows; after `last_fit`, of that fit. It comes from the held-out rows,
         with groups, repeats and runs of time kept together, and needs no refits. It does not allow
         for choosing the best of several (see `selection_bias`), and runs short for `rmse` and `rsq`
-        where a few huge errors decide them.
+        where errors far beyond any in the sample decide them.
 
     Returns
     -------

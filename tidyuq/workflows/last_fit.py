@@ -68,7 +68,7 @@ def last_fit(
     >>> tested = tq.last_fit(split, tq.workflow("compressive_strength ~ .", tq.linear_reg()))
     >>> tq.collect_metrics(tested, conf_level=0.95)[[".metric", ".lower", ".upper"]].round(1)
       .metric  .lower  .upper
-    0    rmse     9.8    11.6
+    0    rmse     9.8    11.9
     1     rsq     0.5     0.6
     """
     one = check_split(split)
