@@ -61,7 +61,8 @@ class Likelihood:
         for iteration in range(_BLOCK_ITERATIONS):
             if not len(active):
                 break
-            scores, information = self.derivatives(points[active], _some(weights, active))
+            at = start[None] if (points[active] == start).all() else points[active]
+            scores, information = self.derivatives(at, _some(weights, active))
             solvable = well_conditioned(information)
             active, information = active[solvable], information[solvable]
             steps = solve_each(information, scores[solvable])
