@@ -7,6 +7,7 @@ scores, whose rows are blanked afterwards.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import ClassVar, Literal, Protocol, Self, TypeGuard
 
 import numpy as np
@@ -106,7 +107,7 @@ GuardedLearner = Callable[[Weightings], list[Attempt[Map]]]
 class Method:
     """A calibration method prepares once for a sample, and then fits blocks of weights.
 
-    List a new one in `METHODS`. A new kind of map also needs a codec in `storage/calibrators.py`.
+    List a new one in `METHODS`, and a new kind of map in `storage/records.py`.
     """
 
     family: ClassVar[str]
@@ -122,6 +123,7 @@ class Method:
     """Whether a vector of scores must be ascending, as it must for two classes."""
     needs_probabilities: ClassVar[bool] = True
     """Whether its maps are undefined for unbounded scores."""
+    most_classes: ClassVar[float] = inf
 
     @classmethod
     def presets(cls, seed: int) -> Sequence[Self]:
@@ -231,11 +233,13 @@ def _or_softened(plain: GuardedLearner, method: Method, sample: CalibrationSet) 
 
     def learn(weightings: Weightings) -> list[Attempt[Map]]:
         attempts = plain(weightings)
-        for at in np.flatnonzero(weightings.weights[:, sample.extreme_rows].any(axis=1)).tolist():
-            weights = weightings.weights[at]
-            (rival,) = softly(Weightings.of(soft, weights[None, order]))
+        affected = np.flatnonzero(weightings.weights[:, sample.extreme_rows].any(axis=1))
+        if not len(affected):
+            return attempts
+        rivals = softly(Weightings.of(soft, weightings.weights[np.ix_(affected, order)]))
+        for at, rival in zip(affected.tolist(), rivals, strict=True):
             assert rival.value is not None
-            rival = replace(rival, value=Softened(rival.value))
+            weights, rival = weightings.weights[at], replace(rival, value=Softened(rival.value))
             gain = height(rival.value, weights) - height(attempts[at].value, weights)
             if gain > 0:
                 sample.require_size("the maps of probabilities within 1e-15 of 0 or 1")
