@@ -104,3 +104,9 @@ def test_the_fits_of_the_folds_predict_the_new_rows(frame):
         assert found.prevalence["1"] == pytest.approx(0.1, abs=0.02)
     with pytest.raises(tq.TidyuqError, match="several fits"):
         tq.cal_estimate_prior(tq.collect_predictions(fits), "y", new_data=served)
+
+
+def test_a_subgroup_by_a_predictor_is_not_taken_for_another_prevalence():
+    old, new = two_classes(3000, 0.5), two_classes(3000, 0.5, 1)
+    with pytest.warns(tq.TidyuqWarning, match="other shares of the classes do not explain"):
+        tq.cal_estimate_prior(old, "y", new_data=new[new[".pred_1"].between(0.2, 0.95)])

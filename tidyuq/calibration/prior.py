@@ -30,6 +30,10 @@ _ROUNDS = 8
 # The prior standard deviation of a share's change in log-odds: a twentyfold change is rare.
 _USUAL_SHIFT = 1.5
 _MOST_FITS = 20
+# Kolmogorov's critical value at 10%. Fitting the shares first makes false warnings far rarer.
+_CRITICAL_GAP = 1.22
+# With many rows, a gap in cumulative shares that is too small to matter would be significant.
+_HARMLESS_GAP = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +114,16 @@ class LabelledRows:
         errors = np.maximum(np.sqrt(variances), 0.5 / n_new)
         return _shrunk(solver @ new.mean(axis=1), errors, before), errors
 
+    def can_mix_into(self, new_logits: Floats, shares: Floats) -> bool:
+        """Whether the new probabilities are distributed as these classes' are, in those shares."""
+        weights = self.weights * ((shares / self.counts) @ self.members)
+        noise = np.sqrt(1 / new_logits.shape[2] + (shares**2 / self.counts).sum())
+        gaps = []
+        for old, new in zip(softmax(self.logits), softmax(new_logits), strict=True):
+            cuts = np.quantile(new, np.arange(1, 20) / 20)
+            gaps += [abs((old <= cut) @ weights - (new <= cut).mean()) for cut in cuts]
+        return bool(max(gaps) <= max(_CRITICAL_GAP * noise, _HARMLESS_GAP))
+
 
 def _shrunk(estimates: Floats, errors: Floats, before: Floats) -> Floats:
     """Each share's posterior mean, so that noise cannot take one to 0."""
@@ -178,7 +192,8 @@ def cal_estimate_prior(
         In place of `prevalence`: rows of the new population, from which to estimate it. They need
         no outcomes. If `data` has one fit's predictions, give that fit's. If it is a result with
         several fits, give the predictors, which those fits then predict. A rough estimate stays
-        near the old prevalence, and gets a warning.
+        near the old prevalence, and gets a warning. So do rows that are clearly no mixture of the
+        old classes, but a subgroup chosen by its predictors can pass, with a wrong estimate.
     data, truth, estimate, weights, event
         As in `cal_estimate_logistic`.
 
@@ -220,7 +235,7 @@ def cal_estimate_prior(
         chances = _known_rows(_new_chances(data, Table.of(new_data, "new_data"), columns))
         logits = np.stack([_logits(one[:, order], floor) for one in chances], axis=1)
         shares, errors = rows.prevalence_among(logits)
-        _warn_if_rough(sample.classes, shares, errors)
+        _warn_if_doubtful(sample.classes, shares, errors, rows.can_mix_into(logits, shares))
     by_name = dict(zip(sample.classes, shares.tolist(), strict=True))
     step = FittedPriorShift(
         "prior",
@@ -280,11 +295,19 @@ def _known_rows(chances: Floats) -> Floats:
     return chances[:, known]
 
 
-def _warn_if_rough(names: tuple[str, ...], shares: Floats, errors: Floats) -> None:
+def _warn_if_doubtful(
+    names: tuple[str, ...], shares: Floats, errors: Floats, is_mixture: bool
+) -> None:
     at = int(np.argmax(errors / shares))
     if 4 * errors[at] > shares[at]:  # two errors would halve it
         warn(
             f"The share of {show(names[at])} is estimated as {shares[at]:.2g}, with a standard "
             f"error of {errors[at]:.2g}, so the probabilities may be far off. Give `prevalence`, "
             "or use more rows or a model that tells the classes apart better."
+        )
+    elif not is_mixture:
+        warn(
+            "The probabilities in `new_data` differ from the old in a way that other shares of "
+            "the classes do not explain, so the estimate may be far off. If the predictors have "
+            "shifted, as in a subgroup, the model may need no adjustment. Else give `prevalence`."
         )
