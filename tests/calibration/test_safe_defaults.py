@@ -107,3 +107,24 @@ def test_many_groups_get_their_own_maps_and_one_warning(family, options):
         for _, own in rows.groupby("g"):
             alone = estimate(own, "y", **options).predict(own)[".pred_1"]
             assert_allclose(found[own.index], alone, atol=1e-6)
+
+
+def overconfident(n_classes):
+    """Naive Bayes counts each of the four copies of a predictor as new evidence."""
+    random = np.random.default_rng(0)
+    y = np.arange(1200) % n_classes
+    x = random.normal(y)
+    return pd.DataFrame({"y": [f"c{one}" for one in y], **dict.fromkeys("abcd", x)})
+
+
+@pytest.mark.parametrize(("n_classes", "absent"), [(4, ["c3"]), (41, [])])
+def test_auto_chooses_among_the_methods_that_can_be_fitted(n_classes, absent):
+    rows = overconfident(n_classes)
+    model, held_out = tq.workflow("y ~ .", GaussianNB()), rows[600:].query("y not in @absent")
+    with warnings.catch_warnings(action="ignore", category=tq.TidyuqWarning):
+        fit = tq.add_calibration(model).fit(rows[:600], calibration=held_out, seed=1)
+    before, after = (
+        tq.brier_class(one.augment(held_out), "y")[".estimate"].item()
+        for one in (model.fit(rows[:600]), fit)
+    )
+    assert after < 0.95 * before

@@ -54,7 +54,9 @@ def named_methods(seed: int = 0) -> dict[str, Method]:
 def usual_methods(inputs: CalibrationInputs) -> list[Method]:
     """Those that are tried on such predictions when none is named. None draws at random."""
     by_target = _USUAL_FOR_SCORES if inputs.columns.type == "score" else _USUAL
-    return [named_methods()[name] for name in by_target[inputs.target]]
+    n_classes = 0 if inputs.target == "numbers" else len(inputs.predictions.classes)
+    methods = (named_methods()[name] for name in by_target[inputs.target])
+    return [one for one in methods if n_classes <= one.most_classes]
 
 
 def cal_validate(
@@ -78,7 +80,8 @@ def cal_validate(
         ``"linear_smooth"`` for their smooth forms. By default: logistic, isotonic and beta for two
         classes; multinomial, temperature, isotonic and beta for more; and linear, linear_smooth
         and isotonic for numbers. A model that gives only scores gets logistic, logistic_smooth and
-        isotonic or, for more classes, multinomial and isotonic.
+        isotonic or, for more classes, multinomial and isotonic. Above 40 classes, multinomial is
+        left out.
     seed : int, optional
         For methods that draw at random. By default, the table's seed.
     resamples, truth, estimate, metrics, by, weights, event

@@ -15,7 +15,7 @@ from tidyuq.calibration.methods.none import NoCalibration
 from tidyuq.calibration.validate import learn_maps
 from tidyuq.metrics.numeric import RMSE
 from tidyuq.metrics.probability import BRIER_CLASS
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Predictions, is_missing
 from tidyuq.resampling.inner import InnerUnits
 from tidyuq.workflows.add_step import add_step
 from tidyuq.workflows.step import Origin, Step
@@ -67,10 +67,15 @@ def _best_method(inputs: CalibrationInputs, units: InnerUnits, seed: int) -> Met
         for own, one in zip(values, attempts, strict=True):
             if one.value is not None:
                 own[outside] = mapped(one.value, *given, of_classes=of_classes)[0]
-    scored = np.flatnonzero(~np.isnan(values.reshape(len(methods), len(read), -1)).any(axis=(0, 2)))
-    candidates = list(zip(methods, values, strict=True))
+    # A method can fail in every fold, as some do if a class has no rows. The others still compete.
+    candidates = [
+        pair for pair in zip(methods, values, strict=True) if not is_missing(pair[1]).all()
+    ]
+    if not candidates:
+        return methods[0] if kind == "score" else NoCalibration()
     if kind != "score":
         candidates.insert(0, (NoCalibration(), inputs.scores))
+    scored = np.flatnonzero(~np.any([is_missing(own) for _, own in candidates], axis=0))
     metric, rows = BRIER_CLASS if of_classes else RMSE, read.take(scored)
     errors = [
         metric.score(replace(rows, estimates=read.outcome.estimates(own[scored])))

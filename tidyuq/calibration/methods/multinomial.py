@@ -26,8 +26,6 @@ from tidyuq.resampling.table.resamples import Resamples
 
 type Penalty = float | Literal["auto"]
 
-# The coefficients grow with the square of the classes, and each step's work with the sixth power.
-_MOST_CLASSES = 40
 # This part of a row is spread over all rows and classes, or a sample with few errors would
 # sharpen the probabilities too far.
 _DOUBTFUL_ROWS = 1 / 3
@@ -57,6 +55,8 @@ class Multinomial(Method):
     family = "multinomial"
     serves = ("two classes", "several classes")
     is_joint = True
+    # The coefficients grow with the square of the classes, and a step's work with the sixth power.
+    most_classes = 40
 
     def __post_init__(self) -> None:
         check_choice(self.scale, "scale", get_args(Scale))
@@ -81,9 +81,9 @@ class Multinomial(Method):
     def prepare(self, sample: CalibrationSet) -> Learner:
         if not sample.is_multiclass:
             return Platt(self.scale).prepare(sample)
-        if len(sample.classes) > _MOST_CLASSES:
+        if len(sample.classes) > self.most_classes:
             raise TidyuqError(
-                f"Multinomial calibration takes at most {_MOST_CLASSES} classes, not "
+                f"Multinomial calibration takes at most {self.most_classes} classes, not "
                 f'{len(sample.classes)}. Use "temperature", which has one parameter.'
             )
         if self.penalty == 0:
