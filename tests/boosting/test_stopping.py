@@ -14,6 +14,8 @@ from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingRegressor,
 )
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -184,3 +186,30 @@ def test_a_wrapper_that_would_hide_the_rows_is_refused(library):
     model = CalibratedClassifierCV(booster(library, "Classifier", early_stopping_rounds=2))
     with pytest.raises(tq.TidyuqError, match="stops early.*CalibratedClassifierCV"):
         tq.workflow("event ~ x1", model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingRegressor(early_stopping=True, min_samples_leaf=2, max_iter=30),
+        MLPRegressor(**NETWORK | {"hidden_layer_sizes": 20}),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_the_winner_of_a_search_stops_as_it_would_alone(model):
+    data = pd.concat([NOISE.assign(a=5 + NOISE.a, group=range(400))] * 3, ignore_index=True)
+    splits = tq.group_mc_cv(data, "group", times=1, seed=1)
+    alone = make_pipeline(StandardScaler(copy=False), clone(model).set_params(random_state=0))
+    found = []
+    for one in (alone, GridSearchCV(alone, {}, cv=2)):
+        fits = tq.fit_resamples(splits, tq.workflow("y ~ a + b + c + d", one))
+        found.append(tq.collect_predictions(fits)[".pred"])
+    np.testing.assert_allclose(*found)
+
+
+def test_a_frozen_model_is_not_fitted_again_to_stop_it():
+    x = NOISE[["a"]].to_numpy()
+    model = HistGradientBoostingRegressor(early_stopping=True, max_iter=5).fit(x, 9 + NOISE.b)
+    repeats = NOISE.assign(**{".row": np.arange(400) // 2})
+    fit = tq.workflow("y ~ a", FrozenEstimator(model)).fit(repeats)
+    np.testing.assert_array_equal(fit.predict(NOISE)[".pred"], model.predict(x))

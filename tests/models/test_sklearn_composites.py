@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier, StackingRegressor, VotingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneGroupOut
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from support import linear_columns, values
 
 import tidyuq as tq
@@ -79,3 +81,23 @@ def test_a_group_splitter_without_groups_names_the_remedy(frame):
     workflow = tq.workflow("y ~ x1", GridSearchCV(Ridge(), GRID, cv=GroupKFold(3)))
     with pytest.raises(tq.TidyuqError, match="GroupKFold needs groups.*group_vfold_cv"):
         workflow.fit(frame(DATA))
+
+
+def test_a_search_keeps_together_the_rows_that_share_their_row_number(frame):
+    thrice = pd.concat([DATA.assign(**{".row": np.arange(60)})] * 3, ignore_index=True)
+    search = GridSearchCV(KNeighborsRegressor(1), {}, cv=3)
+    fit = tq.workflow("y ~ x1 + x2", search).fit(frame(thrice))
+    assert fit.model.best_score_ == pytest.approx(search.fit(X, DATA["y"]).best_score_)
+
+
+def test_an_encoder_inside_a_search_finds_the_copies_among_text(frame):
+    # Each text has one row, so only that row's copies could tell the encoder about it.
+    data = DATA.assign(name=[f"n{at}" for at in range(60)])
+    steps = make_pipeline(SimpleImputer(strategy="most_frequent"), TargetEncoder(), Ridge())
+    flow = tq.workflow(tq.variables("y", ["name"]), GridSearchCV(steps, {}, cv=2))
+    copies = tq.manual_rset(frame(data), [(np.repeat(np.arange(50), 3), None)], seed=1)
+    (fit,) = tq.fit_resamples(copies, flow)[".fit"]
+    encoder = fit.model.best_estimator_[1]
+    x = np.repeat(data[["name"]].to_numpy(object)[:40], 3, axis=0)
+    for inside, outside in encoder.cv.split(x):
+        assert set(x[inside, 0]).isdisjoint(x[outside, 0])

@@ -18,6 +18,7 @@ from tidyuq._frames import Table, is_frame
 from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import TrainingSet
 from tidyuq.models.sklearn.inspection import nested
+from tidyuq.resampling.inner import InnerUnits
 
 # RidgeCV's shortcut for leaving one out knows nothing of copies, so folds take its place.
 _FOLDS_FOR_RIDGE = 10
@@ -75,16 +76,11 @@ def tunes_itself(part: Any) -> bool:
     is_general = (
         hasattr(cv, "get_n_splits") and not hasattr(cv, "test_fold") and not hasattr(cv, "columns")
     )
-    if isinstance(part, loaded("sklearn.preprocessing", "TargetEncoder")):
-        from sklearn import __version__
-
-        if __version__.startswith("1.8."):  # it takes a splitter from 1.9
-            return False
     return cv is None or isinstance(cv, Integral) or is_general
 
 
 def seed_target_encoders(estimator: Any, training: TrainingSet) -> None:
-    """From scikit-learn 1.9, a TargetEncoder's shuffle can be seeded only through a splitter."""
+    """A TargetEncoder's shuffle can be seeded only through a splitter."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
     kind = KFold if training.classes is None else StratifiedKFold
@@ -99,7 +95,8 @@ def keep_copies_together(estimator: Any, training: TrainingSet, y: Any) -> None:
     """Replace each `cv` inside the estimator, if any of the rows are copies or it needs groups."""
     from sklearn.model_selection import check_cv
 
-    rows, is_classifier = training.rows, training.classes is not None
+    rows = InnerUnits.of(training.table, training.rows).codes
+    is_classifier = training.classes is not None
     has_copies = np.bincount(rows).max() > 1
     for part in [part for part in nested(estimator) if tunes_itself(part)]:
         cv = part.cv
@@ -141,8 +138,9 @@ def _by_content(x: Any, y: Any) -> Ints:
         table = Table.of(x)
         keys = table.fingerprints(table.names)
     else:
-        dense = np.asarray(as_dense(x), float)
-        keys = np.unique(np.nan_to_num(dense), axis=0, return_inverse=True)[1].ravel()
+        cells = np.asarray(as_dense(x))
+        cells = cells.astype(str) if cells.dtype == object else np.nan_to_num(cells)
+        keys = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
     if y is None:
         return keys
     outcomes = np.unique(np.asarray(y), return_inverse=True)[1].ravel()

@@ -36,6 +36,7 @@ from tidyuq.models.sklearn.least_squares import (
 from tidyuq.models.sklearn.missing import accepts_missing
 from tidyuq.models.sklearn.stopping import (
     Rows,
+    fit_search,
     fit_with_validation_rows,
     needs_validation_rows,
     with_copies_as_weights,
@@ -143,6 +144,8 @@ class SklearnModel(Model):
                 solution = fit_least_squares(estimator, x, training)
             elif is_validated:
                 fit_with_validation_rows(estimator, Rows(x, y, training.weights), training)
+            elif self._may_stop_early and self._tunes_itself:
+                fit_search(estimator, Rows(x, y, training.weights), training)
             else:
                 call_weighted(estimator, "fit", x, y, training.weights)
         if isinstance(unwrap(estimator)[1], loaded("sklearn.linear_model", "GammaRegressor")):
@@ -237,7 +240,8 @@ class SklearnModel(Model):
 
     @cached_property
     def _may_stop_early(self) -> bool:
-        return any(hasattr(part, "validation_fraction") for part in self._parts)
+        may_stop = any(hasattr(part, "validation_fraction") for part in self._parts)
+        return may_stop and not any(map(is_frozen, self._parts))
 
     @cached_property
     def _tunes_itself(self) -> bool:

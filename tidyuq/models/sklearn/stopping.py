@@ -102,14 +102,24 @@ def needs_validation_rows(estimator: Any, training: TrainingSet) -> bool:
 
 
 def fit_with_validation_rows(estimator: Any, rows: Rows, training: TrainingSet) -> None:
-    """Fit a model that `needs_validation_rows`."""
+    """Fit a model that `needs_validation_rows`, from scratch."""
+    from sklearn.base import clone
+
     final = unwrap(estimator)[1]
+    final.__dict__ = vars(clone(final))  # in place, since a pipeline or a search may hold it
     share, fit = final.validation_fraction, _fitter(final)
     parts = divided(training, share if share < 1 else share / len(rows.y))
     rows, held_out = reaching_the_end(estimator, rows, parts)
     assert fit is not None
     assert held_out is not None
     fit(final, rows, held_out)
+
+
+def fit_search(search: Any, rows: Rows, training: TrainingSet) -> None:
+    """Its candidates stop by random rows, so its winner may have to be fitted again."""
+    call_weighted(search, "fit", copy.deepcopy(rows.x), rows.y, rows.weights)
+    if needs_validation_rows(search, training):
+        fit_with_validation_rows(search, rows, training)
 
 
 def with_copies_as_weights(estimator: Any, training: TrainingSet) -> TrainingSet:
