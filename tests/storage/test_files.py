@@ -4,12 +4,17 @@ import datetime
 import json
 import os
 import pickle
+import pkgutil
+import re
 import stat
+import sys
+from types import ModuleType
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from pandas.testing import assert_frame_equal
 from sklearn.linear_model import Ridge
 from storage_support import rows
@@ -207,3 +212,57 @@ def test_wrong_arguments_are_explained(calibrator, path):
         with pytest.raises(tq.TidyuqError, match=message):
             tq.save(x, where)
     assert not list(path.parent.iterdir())
+
+
+FORMULA = "y ~ np.exp(w)"
+
+
+@pytest.fixture
+def with_formula(path):
+    """A file that holds a model with a statsmodels formula."""
+    tq.save(tq.prefit(smf.ols(FORMULA, rows("numbers")).fit(), "y"), path)
+    return path
+
+
+def assert_needs_trust(path):
+    with pytest.raises(tq.TidyuqError, match=re.escape(f'trusted=["{FORMULA}"]')):
+        tq.load(path)
+
+
+def test_a_formula_is_checked_before_it_is_read_even_in_a_state_of_pairs(with_formula, monkeypatch):
+    def as_pairs(document):
+        nodes = document["nodes"]
+        data = next(one for one in nodes if one.get("name", "").endswith("PandasData"))
+        data["state"] = nodes[data["state"]["node"]]["parts"][0]
+        assert ["formula", FORMULA] in data["state"]
+
+    rewrite(with_formula, as_pairs)
+    assert len(tq.load(with_formula, trusted=FORMULA).predict([{"w": 1}])) == 1
+    states = []
+    monkeypatch.setattr("statsmodels.base.data.ModelData.__setstate__", states.append)
+    assert_needs_trust(with_formula)
+    assert not states
+
+
+def test_a_models_formula_is_checked_whatever_the_file_calls_its_results(with_formula, monkeypatch):
+    monkeypatch.setitem(sys.modules, "aliases", aliases := ModuleType("aliases"))
+    trusted = []
+
+    def under_aliases(document):
+        nodes = document["nodes"]
+        for node in nodes:
+            kind = node.get("name", "").rpartition(".")[2]
+            if "Results" in kind:
+                setattr(aliases, kind, pkgutil.resolve_name(node["name"]))
+                node["name"] = f"aliases.{kind}"
+                trusted.append(node["name"])
+            elif kind == "OLS":  # its data keeps the formula that is trusted
+                pairs = nodes[node["state"]["node"]]["parts"][0]
+                pairs.append(["formula", "y ~ w"])
+
+    rewrite(with_formula, under_aliases)
+    with pytest.raises(tq.TidyuqError, match=re.escape('trusted=["y ~ w"]')):
+        tq.load(with_formula, trusted=[FORMULA, *trusted])
+    assert (
+        tq.load(with_formula, trusted=[FORMULA, "y ~ w", *trusted]).model.model.formula == "y ~ w"
+    )
