@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 from boosting_support import LIBRARIES, PREDICTORS, bare, booster, categories, table
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import VotingRegressor
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from support import as_pandas, values
@@ -241,3 +241,46 @@ def test_an_unseen_level_can_be_the_mean_of_the_known_ones(library):
     fit = tq.workflow(RAW, booster(library), unseen="typical").fit(DATA)
     found = fit.predict([{"x1": 0, "x2": 0, "g": level} for level in "zabc"])[".pred"]
     assert found[0] == pytest.approx(found[1:].mean())
+
+
+@pytest.mark.parametrize(
+    ("library", "objective"), [("lightgbm", "multiclassova"), ("catboost", "MultiClassOneVsAll")]
+)
+def test_probabilities_of_one_class_against_the_rest_add_up_to_one(library, objective):
+    model = booster(library, "Classifier", objective=objective)
+    fit = tq.workflow("grade ~ x1", model).fit(DATA, seed=1)
+    own = fit.model.predict_proba(DATA[["x1"]])
+    assert np.ptp(own.sum(axis=1)) > 0.01
+    np.testing.assert_allclose(fit.predict(DATA, type="prob"), own / own.sum(axis=1)[:, None])
+
+
+@pytest.mark.parametrize("labels", [["low", "mid", "top"], [1, 2, 3]])
+def test_class_weights_beside_xgboost_name_the_users_classes(labels):
+    data = DATA.assign(k=DATA["grade"].map(dict(zip(["low", "mid", "top"], labels, strict=True))))
+    line = LogisticRegression(class_weight={labels[0]: 9})
+    members = [("trees", booster("xgboost", "Classifier")), ("line", line)]
+    fit = tq.workflow("k ~ x1", VotingClassifier(members, voting="soft")).fit(data)
+    expected = line.fit(data[["x1"]], data["k"]).intercept_
+    np.testing.assert_allclose(fit.model.estimators_[1].intercept_, expected)
+
+
+@pytest.mark.parametrize("label", ["no", "yes"])
+def test_a_threshold_around_xgboost_names_the_users_class(label):
+    trees = booster("xgboost", "Classifier")
+    model = FixedThresholdClassifier(trees, threshold=0.3, pos_label=label)
+    found = tq.workflow("event ~ x1", model).fit(DATA).augment(DATA)
+    assert (found[".pred_class"] == label).tolist() == (found[f".pred_{label}"] >= 0.3).tolist()
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_text_that_a_pipeline_passes_on_may_be_missing_or_new(frame, library):
+    # Each late row has a level of its own, so some are among the validation rows alone.
+    data = DATA.assign(g=[g if at < 200 else f"g{at}" for at, g in enumerate(DATA["g"])])
+    steps = make_column_transformer((StandardScaler(), ["x1"]), remainder="passthrough")
+    trees = booster(library, early_stopping_rounds=3)
+    model = make_pipeline(steps.set_output(transform="pandas"), trees)
+    fit = tq.workflow(RAW, model).fit(frame(data), seed=1)
+    rows = [{"x1": 1, "x2": 0, "g": g} for g in (None, "new", "a")]
+    together = values(fit.predict(rows), ".pred").tolist()
+    assert [values(fit.predict([row]), ".pred").item() for row in rows] == together
+    assert together[0] == together[1]

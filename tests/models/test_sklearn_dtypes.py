@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline, make_union
@@ -138,3 +139,28 @@ def test_a_branch_that_absorbs_missing_values_beside_an_imputer_keeps_the_rows(f
     fitted = clone(model).fit(own, Y)
     for fit in (_fit(model, frame(own.assign(y=Y))), tq.prefit(fitted, "y")):
         _assert_predicts(fit, frame(own), fitted.predict(own))
+
+
+@pytest.mark.parametrize("levels", [TEXT, pd.array([3, 4, None] * 20)])
+def test_a_prefitted_model_of_categories_takes_a_row_that_lacks_one(levels):
+    x = pd.DataFrame({"g": pd.Categorical(levels), "x": X})
+    model = HistGradientBoostingRegressor(max_iter=5, min_samples_leaf=2).fit(x, Y)
+    found = tq.prefit(model, "y").predict([{"g": None, "x": X[2]}])
+    assert values(found, ".pred") == model.predict(x)[2]
+
+
+def test_own_code_gets_dates_that_come_as_text(frame):
+    days = pd.date_range("2020-01-01", periods=60, freq="5D")
+    start, day = np.datetime64("2020-01-01"), np.timedelta64(1, "D")
+    elapsed = FunctionTransformer(lambda x: np.c_[(np.asarray(x["day"]) - start) / day])
+    data = frame(pd.DataFrame({"day": days, "y": days.month + Y}))
+    fit = tq.workflow(tq.variables("y"), make_pipeline(elapsed, Ridge())).fit(data)
+    found = values(fit.predict([{"day": days[30].isoformat()}]), ".pred")
+    np.testing.assert_allclose(found, values(fit.predict(data), ".pred")[30])
+
+
+def test_own_code_gets_text_from_a_row_that_lacks_it():
+    lower = FunctionTransformer(lambda x: x.assign(g=x["g"].str.lower()))
+    model = make_pipeline(lower, SimpleImputer(strategy="constant"), OneHotEncoder(), Ridge(1e-9))
+    fit = tq.workflow(tq.variables("y"), model).fit(pd.DataFrame({"g": TEXT, "y": Y}))
+    np.testing.assert_allclose(fit.predict([{"g": None}])[".pred"], 10, rtol=1e-4)

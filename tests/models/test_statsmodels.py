@@ -185,3 +185,12 @@ def test_a_design_of_clearly_full_rank_is_not_decomposed_again(monkeypatch):
     results = sm.OLS(DATA["y"], X).fit()
     monkeypatch.setattr("tidyuq.models.statsmodels.model.orthogonalise", None)
     np.testing.assert_allclose(tq.tidy(results)["estimate"], results.params)
+
+
+def test_a_prefitted_formula_reads_numbers_that_come_as_text():
+    results = smf.ols("y ~ x1 + g", DATA).fit()
+    fit = tq.prefit(results, "y")
+    expected = results.predict(pd.DataFrame({"x1": [0.5], "g": ["a"]}))
+    np.testing.assert_allclose(fit.predict([{"x1": "0.5", "g": "a"}])[".pred"], expected)
+    with pytest.raises(tq.TidyuqError, match='"x1"'):
+        fit.predict([{"x1": "high", "g": "a"}])

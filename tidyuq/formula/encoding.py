@@ -205,20 +205,26 @@ def kinds_of_time(table: Table, names: Sequence[Name]) -> dict[Name, str | None]
     return found
 
 
-def with_fitted_times(fitted: Mapping[Name, str | None], table: Table) -> Table:
-    """The table with its times as the model had them. Dates may come as ISO text, as in JSON.
-
-    Times are read as days, so another kind, or a number in their place, would pass unnoticed.
-    """
+def with_parsed_dates(fitted: Mapping[Name, str | None], table: Table) -> Table:
+    """The table with dates in place of ISO text, as JSON has, where the model had dates."""
     for name, kind in fitted.items():
         if kind and kind.startswith("dates") and table.kind(name) == "text":
-            with suppress(ValueError):  # other text is refused below
+            with suppress(ValueError):  # other text stays as it is
                 labels = table.labels(name)
                 dates = map(datetime.fromisoformat, labels.names)
                 levels = tuple(one.astimezone(UTC) if one.tzinfo else one for one in dates)
                 if len({one.tzinfo for one in levels}) == 1:
                     parsed = table.assign({name: replace(labels, levels=levels)})
                     table = Table.of(parsed, table.argument)
+    return table
+
+
+def with_fitted_times(fitted: Mapping[Name, str | None], table: Table) -> Table:
+    """The table with its times as the model had them.
+
+    Times are read as days, so another kind, or a number in their place, would pass unnoticed.
+    """
+    table = with_parsed_dates(fitted, table)
     for name, kind in kinds_of_time(table, list(fitted)).items():
         # A column with no values has whatever dtype its library guesses.
         if kind != fitted[name] and (found := table.labels(name).present()):

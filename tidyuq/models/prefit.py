@@ -12,7 +12,7 @@ from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
 from tidyuq.formula.design import columns_of, with_offset
-from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
+from tidyuq.formula.encoding import Encoded, Encoder, RawColumns, kinds_of_time, with_fitted_times
 from tidyuq.formula.evaluate import evaluate, learns
 from tidyuq.formula.parse import Factor, offset_factor
 from tidyuq.models.boosting.fitted import FittedBooster, direct_boosters, library_of
@@ -63,9 +63,15 @@ class _FormulaColumns(RawColumns):
     """The columns of a statsmodels formula, which cannot predict a level that it has not seen."""
 
     levels: dict[Name, list[str]] = field(default_factory=dict)
+    units: dict[Name, str | None] = field(default_factory=dict)
+    """For each column of numbers or times, its kind of time, if it is one."""
 
     def encode(self, table: Table) -> Encoded:
-        unseen = {}
+        table, unseen = with_fitted_times(self.units, table), {}
+        # statsmodels would take numbers that come as text for a category.
+        if spelt := [name for name in self.units if table.kind(name) in ("text", "category")]:
+            numbers = {name: table.numbers(name) for name in spelt}
+            table = Table.of(table.assign(numbers), table.argument)
         for name, levels in self.levels.items():
             labels = table.labels(name)
             rows = (labels.recode(levels) < 0) & (labels.codes >= 0)
@@ -325,7 +331,9 @@ def _formula_columns(model: Any, outcome: Name, predictors: list[Name] | None) -
         for name in used
         if table.kind(name) in ("text", "category") or _mentions(right, name, r"\bC\(\s*{}\s*[,)]")
     }
-    return _FormulaColumns(tuple(used), tuple(map(str, used)), pandas, levels=levels)
+    measured = [one for one in used if one not in levels and table.kind(one) in ("number", "time")]
+    units = kinds_of_time(table, measured)
+    return _FormulaColumns(tuple(used), tuple(map(str, used)), pandas, levels=levels, units=units)
 
 
 def _mentions(formula: str, name: Name, pattern: str = r"(?<!\w){}(?![\w(])") -> bool:

@@ -28,7 +28,8 @@ _OBJECTIVES: dict[str, Objective] = {
     "Poisson": "poisson",
     "Tweedie": "tweedie",
     **dict.fromkeys(["Logloss", "CrossEntropy"], "binary"),
-    **dict.fromkeys(["MultiClass", "MultiClassOneVsAll"], "multiclass"),
+    "MultiClass": "multiclass",
+    "MultiClassOneVsAll": "one_against_rest",
 }
 # CatBoost refuses a missing category, so that becomes a level of its own.
 _MISSING = "nan"
@@ -65,6 +66,7 @@ class CatBoostColumns(BoosterColumns):
 class CatBoost(Library):
     module = "catboost"
     base_classes = ("CatBoost",)
+    reads_text = True
 
     def parameter_names(self, booster: Any) -> list[str]:
         return list(inspect.signature(type(booster)).parameters)

@@ -110,6 +110,26 @@ def readable(x: Any) -> Any:
     return backend_named("pandas").adopt(x) if is_frame(x) else x
 
 
+def text_levels(x: Any) -> dict[Name, Labels]:
+    """The levels of any columns of text that a pipeline's steps have passed on."""
+    if not is_frame(x):
+        return {}
+    table = Table.of(x)
+    return {
+        name: known_levels(table.labels(name)) for name in table.names if table.kind(name) == "text"
+    }
+
+
+def with_levels(x: Any, levels: Mapping[Name, Labels]) -> Any:
+    """With these columns as categories, in which any other level is missing."""
+    if not levels:
+        return x
+    table = Table.of(readable(x))
+    return table.assign(
+        {name: one.with_codes(table.labels(name).recode(one.names)) for name, one in levels.items()}
+    )
+
+
 def with_categories(x: Any) -> Any:
     """`readable`, with any text that a pipeline's steps have passed on as categories."""
     if not is_frame(x := readable(x)):

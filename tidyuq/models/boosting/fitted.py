@@ -1,6 +1,7 @@
 """Fitted boosters, alone or at the end of a pipeline or a search."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +10,10 @@ import numpy as np
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.memory import as_dense
 from tidyuq._core.objects import Floats
-from tidyuq._frames import Table, is_frame
+from tidyuq._frames import Labels, Name, Table, is_frame
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from tidyuq.models.boosting.catboost import CatBoost
-from tidyuq.models.boosting.columns import BoosterColumns
+from tidyuq.models.boosting.columns import BoosterColumns, with_levels
 from tidyuq.models.boosting.library import Library, Objective
 from tidyuq.models.boosting.lightgbm import LightGBM
 from tidyuq.models.boosting.xgboost import XGBoost
@@ -70,16 +71,16 @@ class FittedBooster(FittedSklearn):
     has_offset: bool = False
     start: float = 0.0
     """With an offset, the constant that is added to it before the first tree."""
+    levels: Mapping[Name, Labels] = field(default_factory=dict)
+    """Those of the text that a pipeline's steps pass on to the booster."""
 
     @property
     def family(self) -> OutcomeFamily | None:
-        _, booster, library = self._stages
-        return _FAMILIES.get(library.objective(booster), "normal")
+        return _FAMILIES.get(self._objective, "normal")
 
     @property
     def is_never_negative(self) -> bool:
-        _, booster, library = self._stages
-        return _LINKS.get(library.objective(booster)) is POISSON
+        return _LINKS.get(self._objective) is POISSON
 
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
@@ -110,6 +111,8 @@ class FittedBooster(FittedSklearn):
         made = np.asarray(one_for_each_row(made, x), float)
         if self.classes is None:
             return self._one_outcome(made)
+        if self._objective == "one_against_rest":  # each class has a sigmoid of its own
+            made = made / made.sum(axis=1, keepdims=True)
         probabilities = np.zeros((len(made), len(self.classes)), order="F")
         if len(self._codes) == 1:  # it is still fitted as if there were a second class
             made = np.ones((len(made), 1))
@@ -132,7 +135,7 @@ class FittedBooster(FittedSklearn):
     def _input(self, x: Any) -> Any:
         steps, booster, library = self._stages
         if self.inputs is None:
-            return transformed(steps, self.as_input(x))
+            return with_levels(transformed(steps, self.as_input(x)), self.levels)
         if self.inputs.columns and isinstance(x, np.ndarray) and not library.is_plain(booster):
             return self.inputs.frame(x)
         return self.as_input(x)
@@ -143,6 +146,11 @@ class FittedBooster(FittedSklearn):
         library = library_of(booster)
         assert library is not None
         return steps, booster, library
+
+    @cached_property
+    def _objective(self) -> Objective:
+        _, booster, library = self._stages
+        return library.objective(booster)
 
     @cached_property
     def _link(self) -> Family:

@@ -18,6 +18,7 @@ type Objective = Literal[
     "tweedie",
     "binary",
     "multiclass",
+    "one_against_rest",
     "ranking",
     "other",
 ]
@@ -34,6 +35,8 @@ class Library(ABC):
     """These take a matrix with codes for categories."""
     numbers_classes: ClassVar[bool] = False
     """Whether the classes must be 0, 1 and so on."""
+    reads_text: ClassVar[bool] = False
+    """Whether it takes a column of text as it is, and not only as a category."""
 
     def owns(self, model: Any) -> bool:
         return isinstance(model, loaded(self.module, *self.base_classes))

@@ -30,7 +30,8 @@ _SPELLINGS: dict[Objective, str] = {
     "gamma": "gamma",
     "tweedie": "tweedie",
     "binary": "binary",
-    "multiclass": "multiclass softmax multiclassova multiclass_ova ova ovr",
+    "multiclass": "multiclass softmax",
+    "one_against_rest": "multiclassova multiclass_ova ova ovr",
     "ranking": "lambdarank rank_xendcg xendcg xe_ndcg xe_ndcg_mart xendcg_mart",
 }
 _OBJECTIVES = {name: kind for kind, names in _SPELLINGS.items() for name in names.split()}
@@ -105,7 +106,11 @@ class LightGBM(Library):
         return _OBJECTIVES.get(name.lower(), "other") if isinstance(name, str) else "other"
 
     def native_classes(self, booster: Any) -> list[Any]:
-        if _is_native(booster) and self.objective(booster) in ("binary", "multiclass"):
+        if _is_native(booster) and self.objective(booster) in (
+            "binary",
+            "multiclass",
+            "one_against_rest",
+        ):
             return list(range(max(2, booster.num_model_per_iteration())))
         return super().native_classes(booster)
 

@@ -12,7 +12,7 @@ from tidyuq._core.objects import Array, Ints
 from tidyuq._frames import Name, Table, backend_named
 from tidyuq._linear.families import BINOMIAL, POISSON, Family
 from tidyuq.formula.encoding import RawColumns
-from tidyuq.models.boosting.columns import BoosterColumns
+from tidyuq.models.boosting.columns import BoosterColumns, text_levels, with_levels
 from tidyuq.models.boosting.fitted import FittedBooster, direct_boosters, library_of, link_of
 from tidyuq.models.boosting.library import Library
 from tidyuq.models.protocol import TrainingSet, split_offset
@@ -91,9 +91,12 @@ class BoostedModel(SklearnModel):
             if inputs is not None:
                 library.meet_input(booster, training.terms, x)
 
-        rows, start = Rows(x, training.y, training.weights, offset), 0.0
+        rows, start, levels = Rows(x, training.y, training.weights, offset), 0.0, {}
         parts = self._parts_for_stopping(estimator, training)
         y, codes = self._labels(training, training.y if parts is None else training.y[parts[0]])
+        own = codes if self._numbers_classes else None
+        if training.classes is not None and own is not None:
+            _number_named_classes(estimator, training.classes, own)
         with self._fitting(estimator, training, y):
             if self._library is None:
                 call_weighted(estimator, "fit", x, y, training.weights)
@@ -101,9 +104,14 @@ class BoostedModel(SklearnModel):
                 booster = unwrap(estimator)[1]
                 if offset is not None:
                     rows, start = self._started(rows, training.classes, codes)
-                self._library.fit(booster, *reaching_the_end(estimator, replace(rows, y=y), parts))
+                rows, held_out = reaching_the_end(estimator, replace(rows, y=y), parts)
+                levels = {} if self._library.reads_text else text_levels(rows.x)
+                self._library.fit(
+                    booster,
+                    replace(rows, x=with_levels(rows.x, levels)),
+                    held_out and replace(held_out, x=with_levels(held_out.x, levels)),
+                )
 
-        own = codes if self._numbers_classes else None
         if library_of(unwrap(estimator)[1]) is None:
             if inputs is not None and is_named:
                 fitted = replace(fitted, terms=inputs.names, by_name=True)
@@ -118,6 +126,7 @@ class BoostedModel(SklearnModel):
             inputs=inputs,
             has_offset=training.has_offset,
             start=start,
+            levels=levels,
         )
 
     def _aim(self, final: Any, quantile: float) -> bool:
@@ -195,6 +204,18 @@ def holds_booster(estimator: Any) -> bool:
 
 def _boosters(estimator: Any) -> list[tuple[Any, Library]]:
     return [(part, library) for part in nested(estimator) if (library := library_of(part))]
+
+
+def _number_named_classes(estimator: Any, classes: Classes, codes: Ints) -> None:
+    """Where these classes reach a model as 0, 1 and so on, make its settings call them that too."""
+    labels = class_values(classes)
+    numbers = {label: number for number, label in enumerate(labels[codes].tolist())}
+    for part in nested(estimator):
+        if (label := getattr(part, "pos_label", None)) in numbers:
+            part.pos_label = numbers[label]
+        weights = getattr(part, "class_weight", None)
+        if isinstance(weights, dict) and weights.keys() <= set(labels.tolist()):
+            part.class_weight = {numbers[one]: weights[one] for one in weights if one in numbers}
 
 
 def _intercept(link: Family, y: Array, offset: Array, weights: Array | None) -> float:

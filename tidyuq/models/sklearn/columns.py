@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from tidyuq._frames import Labels, Name, Table, backend_named, label_text
-from tidyuq.formula.encoding import Encoded, RawColumns
+from tidyuq.formula.encoding import Encoded, RawColumns, kinds_of_time, with_parsed_dates
 from tidyuq.models.libraries import loaded
 from tidyuq.models.sklearn.inspection import (
     column_choices,
@@ -17,6 +18,7 @@ from tidyuq.models.sklearn.inspection import (
     nested,
     routes,
     selected,
+    unwrap,
 )
 from tidyuq.models.sklearn.missing import (
     columns_taking_missing,
@@ -29,13 +31,21 @@ from tidyuq.models.sklearn.missing import (
 
 @dataclass(frozen=True, eq=False)
 class _TrainingColumns(RawColumns):
-    """Columns whose categories come back as they were in training, even from JSON or a CSV file."""
+    """Columns that come back as they were in training, even from JSON or a CSV file."""
 
     known: Mapping[Name, Labels] = field(default_factory=dict)
     """For each categorical column, its levels. These have no rows."""
+    texts: tuple[Name, ...] = ()
+    """The columns of text, which would pass for numbers where all their values are missing."""
+    units: Mapping[Name, str | None] = field(default_factory=dict)
+    """For each column of times, their kind."""
 
     def encode(self, table: Table) -> Encoded:
+        table = with_parsed_dates(self.units, table)
         encoded, restored = super().encode(table), {}
+        for name in self.texts:
+            if table.kind(name) == "number" and table.missing(name).all():
+                restored[name] = Labels(np.full(len(table), -1), ("",))
         for name, known in self.known.items():
             labels = table.labels(name)
             is_same = not known.declared or labels.levels == known.levels
@@ -95,17 +105,13 @@ def raw_columns(model: Any, table: Table, columns: Sequence[Name]) -> RawColumns
         isinstance(one, loaded("sklearn.compose", "make_column_selector")) for one in selectors
     )
     is_free = table.backend.name == "pandas" or not (selectors or has_own_code)
-    known = {
-        name: table.labels(name).with_codes(np.empty(0, np.intp))
-        for name, kind in zip(names, table.kinds(names), strict=True)
-        if kind == "category"
-    }
+    learnt = _learnt_from(table)
     # imbalanced-learn's samplers fail on polars.
     backend = backend_named("pandas") if any(map(is_sampler, nested(model))) else table.backend
-    raw = _TrainingColumns(names, terms, backend, known=known)
+    raw = _TrainingColumns(names, terms, backend, **learnt)
     unreadable: set[Name] = set()
     if selects_by_pandas or (needs_nan and is_free):
-        raw = _PandasColumns(names, terms, backend_named("pandas"), known=known)
+        raw = _PandasColumns(names, terms, backend_named("pandas"), **learnt)
         if needs_nan:
             raw, unreadable = _with_nan(raw, table, selectors, has_own_code)
     # Selectors go by dtype, so they must see what the model will.
@@ -137,9 +143,32 @@ def fitted_columns(model: Any, columns: Sequence[Name]) -> RawColumns:
         tuple(map(str, columns)),
         backend_named("pandas"),
         takes_missing=columns_taking_missing(model, columns, x),
+        texts=_declared_categories(model),
         markers=markers,
         null=null,
     )
+
+
+def _learnt_from(table: Table) -> dict[str, Any]:
+    """The fields of `_TrainingColumns`."""
+
+    def of_kind(kind: str) -> tuple[Name, ...]:
+        return tuple(name for name in table.names if table.kind(name) == kind)
+
+    no_rows = np.empty(0, np.intp)
+    return {
+        "known": {name: table.labels(name).with_codes(no_rows) for name in of_kind("category")},
+        "texts": of_kind("text"),
+        "units": kinds_of_time(table, of_kind("time")),
+    }
+
+
+def _declared_categories(model: Any) -> tuple[Name, ...]:
+    """The columns that a fitted model, such as HistGradientBoosting, reads as categories."""
+    final = unwrap(model)[1]
+    marks = getattr(final, "is_categorical_", None)
+    names = () if marks is None else compress(getattr(final, "feature_names_in_", ()), marks)
+    return tuple(name for name in names if name in getattr(model, "feature_names_in_", ()))
 
 
 def _with_nan(
