@@ -1,25 +1,17 @@
-"""Metrics for predicted classes, and the counts of the confusion matrix that they are made from."""
+"""Metrics for predicted classes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Self
+from functools import partial
 
 import numpy as np
 
-from tidyuq._core.arrays import combine_codes
-from tidyuq._core.checks import listing
-from tidyuq._core.objects import Bools, Floats, Ints
+from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import (
-    Partition,
     Scorer,
-    mean_of_defined,
     ratio,
-    sums_by_code,
-    sums_of_others,
-    weighted_counts,
 )
 from tidyuq._frames import AnyFrame, Name, Names
+from tidyuq.metrics.confusion import ClassRate, Confusion, OfCounts, shares_of_table
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
 from tidyuq.metrics.means import Means
 from tidyuq.metrics.shares import Shares, Sizes
@@ -27,153 +19,7 @@ from tidyuq.predictions import Predictions, Weights
 from tidyuq.predictions.source import Predicted
 
 
-@dataclass(frozen=True, eq=False)
-class Confusion:
-    """By weight vector or part, and class: the weight that is right, observed and predicted."""
-
-    right: Floats
-    observed: Floats
-    predicted: Floats
-
-    @classmethod
-    def in_parts(cls, predictions: Predictions, parts: Partition, weights: Floats | None) -> Self:
-        truth, estimate = predictions.truth, predictions.estimates["class"]
-        n_classes = len(predictions.classes)
-        offsets = parts.codes * n_classes
-
-        def count(codes: Ints, weights: Floats | None) -> Floats:
-            sums = weighted_counts(offsets + codes, weights, len(parts) * n_classes)
-            return sums.reshape(-1, n_classes)
-
-        right = count(truth, (truth == estimate) * (1.0 if weights is None else weights))
-        return cls(right, count(truth, weights), count(estimate, weights))
-
-    @property
-    def total(self) -> Floats:
-        return np.asarray(self.observed.sum(axis=1, keepdims=True))
-
-    @property
-    def in_use(self) -> Bools:
-        return np.asarray(self.observed + self.predicted > 0)
-
-
-@dataclass(frozen=True, eq=False)
-class OfCounts:
-    """A scorer that is a formula of the counts."""
-
-    predictions: Predictions
-    formula: Callable[[Confusion], Floats]
-
-    def __call__(self, weights: Floats) -> Floats:
-        cells, observed, predicted = self._cells
-        sums = sums_by_code(cells, len(observed), weights)
-        count = partial(sums_by_code, count=len(self.predictions.classes))
-        right = count(observed, weights=sums * (observed == predicted))
-        return self.formula(
-            Confusion(right, count(observed, weights=sums), count(predicted, weights=sums))
-        )
-
-    def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
-        """The score of each part."""
-        return self.formula(Confusion.in_parts(self.predictions, parts, weights))
-
-    def without_parts(self, parts: Partition, weights: Floats) -> Floats:
-        """The score without each part."""
-        own = Confusion.in_parts(self.predictions, parts, weights)
-        return self.formula(
-            Confusion(*map(sums_of_others, (own.right, own.observed, own.predicted)))
-        )
-
-    @cached_property
-    def _cells(self) -> tuple[Ints, Ints, Ints]:
-        """Each row's cell, and each cell's classes. 1,000 classes have a million, mostly empty."""
-        truth, estimate = self.predictions.truth, self.predictions.estimates["class"]
-        cells, examples = combine_codes([truth, estimate])
-        return cells, truth[examples], estimate[examples]
-
-
-def _shares_of_table(
-    predictions: Predictions, sizes: Sizes, value: float, formula: Callable[[Confusion], Floats]
-) -> Shares:
-    """A confusion matrix as each class's sensitivity, and the prevalence of all but the largest."""
-    truth, estimate = predictions.truth, predictions.estimates["class"]
-    count = len(predictions.classes)
-    cells = weighted_counts(truth * count + estimate, predictions.weights, count**2)
-    table = cells.reshape(count, count)
-    totals, others = table.sum(axis=1), 1 - np.eye(count)
-    present = np.flatnonzero(totals)
-    smaller = present[present != totals.argmax()]
-    prevalences = totals[smaller] / totals.sum()
-    # A class's errors go where they went; or, if it has none, where the other rows are.
-    errors = table * others
-    for fallback in (others * totals, others):
-        errors = np.where(errors.any(axis=1, keepdims=True), errors, fallback)
-    errors /= errors.sum(axis=1, keepdims=True)
-
-    def combine(shares: Floats) -> Floats:
-        found, moved = np.split(shares, [len(present)], axis=1)
-        observed, right = np.tile(totals, (len(shares), 1)), np.zeros((len(shares), count))
-        observed[:, smaller] *= moved / (1 - moved) * (1 - prevalences) / prevalences
-        right[:, present] = observed[:, present] * found
-        return formula(Confusion(right, observed, right + (observed - right) @ errors))
-
-    estimates = np.r_[table.diagonal()[present] / totals[present], prevalences]
-    of_all = sizes(np.zeros_like(truth), 1).repeat(len(smaller))
-    return Shares("Newcombe", estimates, np.r_[sizes(truth, count)[present], of_all], combine)
-
-
-@dataclass(frozen=True)
-class _ClassRate:
-    """The event's rate; or, for more than two classes, the mean of those that have one."""
-
-    rate: Callable[[Confusion], Floats]
-    among: Callable[[Bools, Bools], Bools] | None = None
-    """If the event's rate comes from the share that is right among some rows: those rows, given
-    where the event occurs and where it is predicted."""
-    of_share: Callable[[Floats], Floats] = np.asarray
-    otherwise: float = np.nan
-    """What a class that has no rate counts as in the mean."""
-
-    def __call__(self, predictions: Predictions) -> Scorer:
-        return OfCounts(predictions, partial(self._formula, predictions.classes.event))
-
-    def shares(self, predictions: Predictions, sizes: Sizes, value: float) -> Shares:
-        classes, estimate = predictions.classes, predictions.estimates["class"]
-        if self.among is None:
-            return _shares_of_table(
-                predictions, sizes, value, partial(self._formula, classes.event)
-            )
-        truth, weights = predictions.truth, predictions.row_weights
-        counts = Confusion.in_parts(predictions, Partition.whole(len(truth)), weights)
-        in_mean = ~np.isnan(self._rates(counts)[0])
-        events = [classes.event] if len(classes) == 2 else np.flatnonzero(in_mean).tolist()
-        pairs = [(truth == event, estimate == event) for event in events]
-        are_right = [occurs == predicted for occurs, predicted in pairs]
-        subsets = [self.among(*pair) for pair in pairs]
-        return Shares.of_rows(are_right, subsets, weights, sizes, self.of_share)
-
-    def _formula(self, event: int, counts: Confusion) -> Floats:
-        if counts.right.shape[1] == 2:
-            return self.rate(counts)[:, event]
-        return mean_of_defined(self._rates(counts), axis=1)
-
-    def _rates(self, counts: Confusion) -> Floats:
-        """What each class counts as in the mean; NaN if it is left out."""
-        rates = self.rate(counts)
-        return np.where(counts.in_use, np.where(np.isnan(rates), self.otherwise, rates), np.nan)
-
-    def left_out(self, predictions: Predictions, parts: Partition) -> str | None:
-        names = predictions.classes.names
-        if len(names) == 2 or predictions.asks_for_event or not np.isnan(self.otherwise):
-            return None
-        counts = Confusion.in_parts(predictions, parts, predictions.weights)
-        is_undefined = np.isnan(self.rate(counts))
-        has_a_mean = (counts.in_use & ~is_undefined).any(axis=1, keepdims=True)
-        is_left_out = (counts.in_use & is_undefined & has_a_mean).any(axis=0)
-        return listing(np.array(names)[is_left_out]) or None
-
-
-def _class_rate(name: str, own: _ClassRate, undefined_when: str, least: float = 0) -> Metric:
+def _class_rate(name: str, own: ClassRate, undefined_when: str, least: float = 0) -> Metric:
     """The metric of a rate that each class has against the rest."""
     return Metric(
         name,
@@ -264,7 +110,7 @@ def _kappa(counts: Confusion) -> Floats:
 
 def _agreement(name: str, formula: Callable[[Confusion], Floats], undefined_when: str) -> Metric:
     """The metric of a formula that treats all classes alike."""
-    prepare, shares = partial(OfCounts, formula=formula), partial(_shares_of_table, formula=formula)
+    prepare, shares = partial(OfCounts, formula=formula), partial(shares_of_table, formula=formula)
     return Metric(
         name,
         "class",
@@ -295,20 +141,20 @@ REPORTABLE_RATE = Metric(
     better="higher",
     limits=(0, 1),
 )
-SENS = _class_rate("sens", _ClassRate(_sensitivity, _events), "the event never occurs")
-SPEC = _class_rate("spec", _ClassRate(_specificity, _non_events), "only the event occurs")
+SENS = _class_rate("sens", ClassRate(_sensitivity, _events), "the event never occurs")
+SPEC = _class_rate("spec", ClassRate(_specificity, _non_events), "only the event occurs")
 PRECISION = _class_rate(
     "precision",
     # A model must not raise its mean by never predicting a hard class.
-    _ClassRate(_precision, _flagged, otherwise=0),
+    ClassRate(_precision, _flagged, otherwise=0),
     "the event is never predicted",
 )
 F_MEAS = _class_rate(
     "f_meas",
-    _ClassRate(_f_measure, np.logical_or, _f_of_jaccard),
+    ClassRate(_f_measure, np.logical_or, _f_of_jaccard),
     "the event neither occurs nor is predicted",
 )
-J_INDEX = _class_rate("j_index", _ClassRate(_youden), "the event never or always occurs", least=-1)
+J_INDEX = _class_rate("j_index", ClassRate(_youden), "the event never or always occurs", least=-1)
 MCC = _agreement("mcc", _matthews, "only one class occurs or is predicted")
 KAP = _agreement("kap", _kappa, "all outcomes and predictions are one class")
 
