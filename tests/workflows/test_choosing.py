@@ -231,3 +231,34 @@ def test_four_kinds_of_model_on_churn():
     assert len(tq.show_best(tuned, n=99)) == 8
     assert scores[".lower"]["roc_auc"] > 0.7
     assert scores[".upper"]["brier_class"] < 0.127 * 0.873  # that of the churn rate alone
+
+
+def test_rounding_breaks_no_tie():
+    """The folds' errors are the same, in two orders whose sums differ in the last digit."""
+    data = pd.DataFrame(
+        {"y": 0.0, "a": np.repeat([0.1, 0.2, 0.3], 2), "b": np.repeat([0.3, 0.2, 0.1], 2)}
+    )
+    rows = np.arange(6)
+    folds = tq.manual_rset(data, [(rows[rows // 2 != k], rows[rows // 2 == k]) for k in range(3)])
+    for names in ("ab", "ba"):
+        fits = tq.fit_resamples(folds, echoes(names), metrics=tq.mae)
+        assert tq.collect_metrics(fits)["mean"].nunique() == 2
+        assert list(tq.show_best(fits)[".config"]) == list(names)
+
+
+def test_ranking_intervals_of_different_levels_gets_a_warning():
+    models = {str(one): tq.add_intervals(LINE, level=one, score="absolute") for one in (0.9, 0.5)}
+    fits = tq.fit_resamples(tq.vfold_cv(DATA, 2, seed=1), models)
+    tq.show_best(fits, "rmse")
+    with pytest.warns(tq.TidyuqWarning, match="levels 0.5, 0.9"):
+        tq.show_best(fits, "interval_score")
+
+
+def test_ranking_holds_few_predictions_at_once(monkeypatch):
+    def tuned():
+        return tq.tune_grid(tq.bootstraps(DATA, 100, seed=1), RIDGE, {"alpha": ALPHAS})
+
+    expected = tq.show_best(tuned())
+    monkeypatch.setattr("tidyuq.workflows.results._ENTRIES_AT_ONCE", 1000)
+    monkeypatch.setattr("tidyuq.workflows.fits.memory_limit", lambda: 400_000)
+    pd.testing.assert_frame_equal(tq.show_best(tuned()), expected)

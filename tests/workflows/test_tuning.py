@@ -80,7 +80,10 @@ def test_each_splits_scores_are_those_of_grid_search(frame, outcome, model, grid
     found = values(tq.collect_metrics(tuned, summarize=False), ".estimate")
     np.testing.assert_allclose(found, np.ravel(expected), rtol=1e-9)
     chosen = tq.select_best(tuned).fit(frame(DATA)).model.get_params()
-    assert {name: chosen[name] for name in search.best_params_} == search.best_params_
+    # The search lets rounding break a tie, which here goes to the first.
+    is_best = search.cv_results_["mean_test_score"] > search.best_score_ - 1e-12
+    first = search.cv_results_["params"][is_best.argmax()]
+    assert {name: chosen[name] for name in first} == first
 
 
 @pytest.mark.parametrize(
@@ -118,9 +121,8 @@ def test_several_workflows_give_what_each_gives_alone(frame):
         for name, alone in apart.items():
             own = found[found[".config"] == name].drop(columns=".config").reset_index(drop=True)
             pd.testing.assert_frame_equal(own, as_pandas(collect(alone)))
-    pd.testing.assert_frame_equal(
-        *(as_pandas(tq.compare_metrics(one, reference="tree")) for one in (together, apart))
-    )
+    joint, by_name = (as_pandas(tq.compare_metrics(x, reference="tree")) for x in (together, apart))
+    pd.testing.assert_frame_equal(joint, by_name.rename(columns={".method": ".config"}))
     assert list(together[".fit"][0]) == list(models)
     assert together[".fit"][1]["log"].predict(data).equals(apart["log"][".fit"][1].predict(data))
     scored = tq.mae(tq.collect_predictions(together), "y")
@@ -263,11 +265,29 @@ def test_candidates_may_predict_different_types(frame):
     }
     fits = tq.fit_resamples(tq.vfold_cv(frame(DATA), 3, seed=1), models)
     found = as_pandas(tq.collect_metrics(fits, conf_level=0.9)).set_index([".metric", ".config"])
-    assert found["n"]["roc_auc"].to_dict() == {"svm": 0, "glm": 3, "unsure": 3}
+    assert found["n"]["brier_class"].to_dict() == {"svm": 0, "glm": 3, "unsure": 3}
+    alone = tq.fit_resamples(tq.vfold_cv(DATA, 3, seed=1), models["svm"], metrics=tq.roc_auc)
+    figures = ["mean", ".lower", ".upper"]
+    expected = tq.collect_metrics(alone, conf_level=0.9).loc[0, figures]
+    assert list(found.loc[("roc_auc", "svm"), figures]) == pytest.approx(list(expected))
     assert found["mean"]["reportable_rate"]["glm"] == 1 > found["mean"]["reportable_rate"]["unsure"]
     pooled = by_key(tq.accuracy(tq.collect_predictions(fits), "event"), ".config", ".estimate")
     assert pooled["svm"] == pytest.approx(found["mean"]["accuracy"]["svm"])
-    assert set(tq.compare_metrics(fits)[".metric"]) == {"accuracy", "reportable_rate"}
+    assert set(tq.compare_metrics(fits)[".metric"]) == {"accuracy", "roc_auc", "reportable_rate"}
+
+
+def test_each_workflows_costs_are_reported_once():
+    glm = tq.workflow("event ~ x1 + x2", tq.logistic_reg())
+    costs = {"wary": {"fn": 5, "fp": 1}, "bold": {"fn": 1, "fp": 5}, "same": {"fp": 1, "fn": 5.0}}
+    models = {name: tq.add_threshold(glm, costs=own) for name, own in costs.items()}
+    apart = {name: tq.fit_resamples(FOLDS, one) for name, one in models.items()}
+    found = tq.collect_metrics(tq.fit_resamples(FOLDS, models)).set_index([".metric", ".config"])
+    names = ["expected_cost (wary)", "expected_cost (bold)"]
+    assert list(found.index.unique(".metric"))[3:] == names
+    assert list(tq.compare_metrics(apart)[".metric"].unique())[3:] == names
+    for name in ("wary", "bold"):
+        alone = by_key(tq.collect_metrics(apart[name]), ".metric", "mean")["expected_cost"]
+        assert found["mean"][f"expected_cost ({name})"][name] == pytest.approx(alone)
 
 
 def test_a_workflow_with_intervals_is_compared_with_one_without():

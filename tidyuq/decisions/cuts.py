@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -107,10 +106,17 @@ def cost_metric(costs: object) -> Metric:
             '`costs` must give numbers for "fn" (a missed event) and "fp" (a false alarm), and '
             f'may add "tp" and "tn", but is {show(costs)}. For example: {{"fn": 5, "fp": 1}}.'
         )
-    prices = np.array([given.get(cell, 0) for cell in _CELLS], float)
-    return Metric(EXPECTED_COST, "class", partial(_mean_cost, prices), better="lower")
+    prices = tuple(float(given.get(cell, 0)) for cell in _CELLS)
+    return Metric(EXPECTED_COST, "class", _MeanCost(prices), better="lower")
 
 
-def _mean_cost(prices: Floats, rows: Predictions) -> Means:
-    paid = prices[2 * ~rows.is_event + (rows.estimates["class"] != rows.classes.event)]
-    return Means(len(paid), lambda entries: [paid[entries]])
+@dataclass(frozen=True)
+class _MeanCost:
+    """Equal prices make equal metrics, which several workflows then report once."""
+
+    prices: tuple[float, ...]
+
+    def __call__(self, rows: Predictions) -> Means:
+        cells = 2 * ~rows.is_event + (rows.estimates["class"] != rows.classes.event)
+        paid = np.take(self.prices, cells)
+        return Means(len(paid), lambda entries: [paid[entries]])

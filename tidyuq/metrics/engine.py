@@ -85,6 +85,9 @@ class Metric:
         takes_scores = self.needs_order_only and "score" in available and "prob" not in available
         return replace(self, reads="score") if takes_scores else self
 
+    def can_score(self, available: Collection[PredictionType]) -> bool:
+        return self.given(available).reads in available
+
     def as_loss(self, values: Floats) -> Floats:
         """Its values on a scale where less is better, and a missing one is the worst."""
         match self.better:

@@ -93,7 +93,7 @@ def plot_intervals(
     if ".estimate" not in table and "estimate" in table:  # as `tidy` spells it
         table = Table.of(table.assign({".estimate": table.series("estimate")}), "intervals")
     is_comparison = ".reference" in table and "term" not in table
-    term = ".method" if is_comparison else "term"
+    term = (".config" if ".config" in table else ".method") if is_comparison else "term"
     require_result(table, [term, *_FIGURES], "`int_pctl`, `int_t`, `int_bca` or `compare_metrics`")
     values = table.matrix(_FIGURES, allow_infinite=True)
     values = _logarithms(values) if log else values

@@ -49,16 +49,14 @@ class Ranking:
                 f"In some splits or all, there is no {name} for {listing(others)}, which therefore "
                 "cannot win. `collect_notes` lists any fits that failed."
             )
-        if scores.metric.reads == "class" and (wary := _abstaining(scores.results)):
-            warn(
-                f"The {name} of {listing(wary)} is for the rows that it decides, so abstaining "
-                "more can win. Read it with `reportable_rate`, or rank by a metric of all rows."
-            )
+        _warn_of_unequal_tasks(scores.metric, scores.results)
         return cls(scores, means, std_errors, eligible)
 
     @property
     def losses(self) -> Floats:
-        return self.scores.metric.as_loss(self.means)
+        """To 12 digits, since equal scores that are added in another order round differently."""
+        digits, powers = np.frexp(self.scores.metric.as_loss(self.means))
+        return np.ldexp(digits.round(12), powers)
 
     @property
     def order(self) -> Ints:
@@ -78,9 +76,21 @@ class Ranking:
         return int((self.eligible & (self.losses <= self.losses[self.best] + error)).argmax())
 
 
-def _abstaining(results: Results) -> list[str]:
-    marks = {one.name: one.predictions.abstentions for one in results.candidates}
-    return [name for name, own in marks.items() if len(marks) > 1 and own is not None and own.any()]
+def _warn_of_unequal_tasks(metric: Metric, results: Results) -> None:
+    """A candidate can improve some metrics just by deciding or promising less than its rivals."""
+    rivals = dict(zip((one.name for one in results.candidates), results.specimen, strict=True))
+    wary = [name for name, rows in rivals.items() if np.any(rows.abstentions)]
+    if metric.reads == "class" and wary and len(rivals) > 1:
+        warn(
+            f"The {metric.name} of {listing(wary)} is for the rows that it decides, so abstaining "
+            "more can win. Read it with `reportable_rate`, or rank by a metric of all rows."
+        )
+    levels = sorted({rows.level for rows in rivals.values() if rows.level is not None})
+    if metric.reads in ("lower", "set") and len(levels) > 1:
+        warn(
+            f"The candidates have the levels {listing(levels)}, and a lower level alone gives a "
+            f"better {metric.name}. Give them one `level`, or rank by another metric."
+        )
 
 
 def comparable(
@@ -97,7 +107,8 @@ def comparable(
     if len(chosen) > 1 and not several and metric is not None:
         raise TidyuqError(f"`metric` must be one metric, not {listing(m.name for m in chosen)}.")
     chosen = chosen if several else chosen[:1]
-    if count := len(np.unique(results.held_out.rows[results.unshared])):
+    if results.has_unshared:
+        count = len(np.unique(results.held_out.rows[results.unshared]))
         warn(
             f"Only some candidates predict {counted(count, 'row')}, so all are compared on the "
             "other rows, and scores differ from those of `collect_metrics`. To compare them on "

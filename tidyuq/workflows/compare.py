@@ -14,7 +14,7 @@ from tidyuq._frames import AnyFrame, Names
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.models.coefficients import event_of
 from tidyuq.predictions import is_missing
-from tidyuq.predictions.columns import LEVEL
+from tidyuq.predictions.columns import CONFIG, LEVEL
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.metric_table import (
@@ -24,7 +24,7 @@ from tidyuq.workflows.metric_table import (
     report_unpredicted,
 )
 from tidyuq.workflows.result_columns import METRICS, results_of
-from tidyuq.workflows.results import Candidate, Results
+from tidyuq.workflows.results import Candidate, Results, all_metrics
 
 
 def compare_metrics(
@@ -62,7 +62,8 @@ def compare_metrics(
     -------
     DataFrame
         ``.metric``, ``.method``, ``.reference``, and ``.lower``, ``.estimate`` and ``.upper`` for
-        the method's metric minus the reference's, with ``.level``. After `int_validate`,
+        the method's metric minus the reference's, with ``.level``. Candidates that have a
+        ``.config`` keep that column, in place of ``.method``. After `int_validate`,
         ``.interval_level`` is the level of the prediction intervals.
 
     Examples
@@ -93,7 +94,7 @@ def _frame(
     from scipy.special import stdtrit
 
     metrics = [one.name for one in scores.results.metrics]
-    names = list(map(str, scores.results.keys[".method"]))
+    (key,), names = scores.results.keys, [one.name for one in scores.results.candidates]
     base = 0 if reference is None else names.index(check_choice(reference, "reference", names))
     groups = scores.assessed_groups
     estimate, error, df = differences(scores, groups, base)
@@ -110,7 +111,7 @@ def _frame(
         {
             **keys,
             ".metric": np.array(metrics)[metric],
-            ".method": np.array(names)[method],
+            key: np.array(names)[method],
             ".reference": np.full(len(method), names[base]),
             ".lower": estimate[cell] - half_width,
             ".estimate": estimate[cell],
@@ -167,6 +168,7 @@ def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None
     alike = [one for one in parts.values() if len(one.splits) == len(first.splits)]
     skipped = np.any([one.held_out.sizes == 0 for one in alike], axis=0)
     first = first.emptied(skipped)
+    key = CONFIG if any(CONFIG in part.keys for part in parts.values()) else ".method"
     labelled: dict[str, Candidate] = {}
     for name, part in parts.items():
         if part not in alike or not _same_rows(
@@ -179,17 +181,12 @@ def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None
         for one in part.candidates:
             label = ": ".join(filter(None, [name, one.name]))
             # The calibrator "none" repeats the uncalibrated predictions.
-            labelled.setdefault(label, replace(one, keys={".method": label}))
+            labelled.setdefault(label, replace(one, keys={key: label}))
     joint = replace(first, candidates=list(labelled.values())).on_shared_rows()
     shown = [set(one.estimates) for one in joint.specimen if one.complete().any()]
-    own = (
-        metric for part in parts.values() for metric in part.metrics if not metric.counts_missing
-    )
-    return replace(
-        joint,
-        chosen_metrics=metrics
-        or [one for one in dict.fromkeys(own) if all(one.reads in types for types in shown)],
-    )
+    usual = all_metrics({name: part.metrics for name, part in parts.items()})
+    shared = [one for one in usual if not one.counts_missing and all(map(one.can_score, shown))]
+    return replace(joint, chosen_metrics=metrics or shared)
 
 
 def _same_rows(first: HeldOut, second: HeldOut) -> bool:

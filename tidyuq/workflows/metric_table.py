@@ -75,7 +75,7 @@ class Cells:
         """Candidates × cells. A candidate that does not predict what the metric reads has none."""
         values = np.full((len(self.results.candidates), len(self.splits)), np.nan)
         for own, candidate in zip(values, self.results.candidates, strict=True):
-            if metric.reads in (rows := candidate.predictions).estimates:
+            if metric.can_score((rows := candidate.predictions).estimates):
                 kept = rows.complete() | metric.counts_missing
                 own[:] = metric.score_each(*rows.among(kept, self.parts))
         return values
@@ -160,7 +160,7 @@ class Scores:
         for own, candidate in zip(values, self.results.candidates, strict=True):
             rows = candidate.predictions.take(entries)
             kept = np.flatnonzero(rows.complete() | self.metric.counts_missing)
-            if len(rows := rows.take(kept)) and self.metric.reads in rows.estimates:
+            if len(rows := rows.take(kept)) and self.metric.can_score(rows.estimates):
                 own[:] = jackknife(self.metric.scorer(rows), rows.row_weights, groups[kept], count)
         return values
 
@@ -323,10 +323,8 @@ class _Sets:
             cells = Cells.of(results, groups, apart)
             return cls(cells, cells.sizes, len(results.held_out.rows), _unpredicted(results))
         found, values, n_entries, unpredicted = [], [], 0, np.empty(0, np.intp)
-        for span in results.pieces:
-            if not len(positions := span.start + np.flatnonzero(~results.failed[span])):
-                continue
-            cells = Cells.of(piece := results.take(positions), groups, apart)
+        for positions, piece in results.in_pieces():
+            cells = Cells.of(piece, groups, apart)
             found.append([positions[cells.splits], cells.groups, cells.sizes.astype(np.intp)])
             values.append([cells.values(metric) for metric in metrics])
             n_entries += len(piece.held_out.rows)
@@ -373,8 +371,8 @@ def _report_rows(unpredicted: Ints) -> None:
 def _report_missing(scores: Sequence[Scores]) -> None:
     reasons: dict[str, list[str]] = {}
     for one in scores:
-        applies = np.array([[one.metric.reads in rows.estimates] for rows in one.results.specimen])
-        expected = applies & ~one.results.lost[:, one.cells.splits]
+        applies = [one.metric.can_score(rows.estimates) for rows in one.results.specimen]
+        expected = np.array(applies)[:, None] & ~one.results.lost[:, one.cells.splits]
         if count := (np.isnan(one.values) & expected).any(axis=0).sum():
             noun = "pooled set" if one.cells.pooled.all() else "assessment set"
             cause = f"no rows were assessed, or {one.metric.undefined_when}"

@@ -1,7 +1,8 @@
 """`Results`: candidates × splits. Fitting and every kind of validation give one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -171,6 +172,12 @@ class Results:
         size = 1 if is_made else len(self.splits[len(self.splits) // 2].assessment_rows)
         return list(blocks(len(self.splits), size, _ENTRIES_AT_ONCE))
 
+    def in_pieces(self) -> Iterator[tuple[Ints, Self]]:
+        """The positions and results of each piece's splits, less those that failed."""
+        for span in self.pieces:
+            if len(positions := span.start + np.flatnonzero(~self.failed[span])):
+                yield positions, self.take(positions)
+
     @cached_property
     def specimen(self) -> Sequence[Predictions]:
         """Some of each candidate's predictions, which show what it predicts."""
@@ -194,10 +201,12 @@ class Results:
         return chosen
 
     def _usual_metrics(self) -> list[Metric]:
-        sources = [one.source for one in self.candidates if isinstance(one.source, Fits)]
-        usual = [*_USUAL_METRICS, *(one for fits in sources for one in fits.usual_metrics())]
-        types = self.types
-        return list({one.name: one for one in usual if one.reads in types}.values())
+        by_workflow, types = {}, self.types
+        for one in self.candidates:
+            of_steps = one.source.usual_metrics() if isinstance(one.source, Fits) else ()
+            by_name = {metric.name: metric for metric in (*_USUAL_METRICS, *of_steps)}
+            by_workflow[one.configuration.family if one.configuration else ""] = by_name.values()
+        return [one for one in all_metrics(by_workflow) if one.reads in types]
 
     @cached_property
     def unshared(self) -> Bools:
@@ -209,9 +218,16 @@ class Results:
                 not_by_all |= ~complete & ~one.excused
         return np.asarray(by_some & not_by_all)
 
+    @cached_property
+    def has_unshared(self) -> bool:
+        """`unshared.any()`, with no more predictions in memory than one piece has."""
+        if len(self.pieces) == 1:
+            return bool(self.unshared.any())
+        return any(piece.unshared.any() for _, piece in self.in_pieces())
+
     def on_shared_rows(self) -> Self:
         """So that no candidate gains by skipping hard rows."""
-        if not self.unshared.any():
+        if not self.has_unshared:
             return self
         candidates = [one.with_rows(~self.unshared) for one in self.candidates]
         return replace(self, candidates=candidates, chosen_metrics=self.metrics)
@@ -300,6 +316,19 @@ class Results:
                 "note": Labels.of([text for *_, text in notes]),
             }
         )
+
+
+def all_metrics(by_owner: Mapping[str, Iterable[Metric]]) -> list[Metric]:
+    """Each metric once. Different ones of one name, such as two costs, gain their owner's name."""
+    owners: dict[Metric, str] = {}
+    for owner, metrics in by_owner.items():
+        for metric in metrics:
+            owners.setdefault(metric, owner)
+    uses = Counter(metric.name for metric in owners)
+    return [
+        replace(metric, name=f"{metric.name} ({owner})") if uses[metric.name] > 1 else metric
+        for metric, owner in owners.items()
+    ]
 
 
 def _with_missing(fits: Fits, lost: Bools) -> HeldOut:
