@@ -1,7 +1,8 @@
 """Calibration as a step, and `Calibrator`, which applies that step to frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from tidyuq.predictions.reading import with_bounds, with_decisions
 from tidyuq.predictions.writing import with_event, without_last_bounds
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.result_columns import PREDICTIONS, results_of
-from tidyuq.workflows.step import FittedStep, HoldsStep, Step
+from tidyuq.workflows.step import Aspect, FittedStep, HoldsStep, Step
 
 GroupKey = tuple[str | None, ...]
 
@@ -86,7 +87,7 @@ class FittedCalibration(FittedStep):
     """Each group's map. With none, predictions stay as they are."""
     n_rows: int
 
-    recalibrates = True
+    changes: ClassVar[Collection[Aspect]] = ("predictions",)
 
     @property
     def summary(self) -> str:

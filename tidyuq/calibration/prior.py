@@ -139,7 +139,7 @@ def _shrunk(estimates: Floats, errors: Floats, before: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class FittedPriorShift(FittedCalibration):
     prevalence: Mapping[str, float]
-    changes_prevalence = True
+    changes = ("predictions", "prevalence")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

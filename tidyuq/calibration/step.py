@@ -1,5 +1,6 @@
 """`add_calibration`: a calibrator in a workflow, named or chosen by cross-validation."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from tidyuq.metrics.probability import BRIER_CLASS
 from tidyuq.predictions import Predictions, is_missing
 from tidyuq.resampling.inner import InnerUnits
 from tidyuq.workflows.add_step import add_step
-from tidyuq.workflows.step import Origin, Step
+from tidyuq.workflows.step import Aspect, Origin, Step
 from tidyuq.workflows.workflow import Workflow
 
 _AUTO = "auto"
@@ -30,11 +31,11 @@ class NamedCalibration(Step):
 
     method: str
 
-    recalibrates = True
+    changes = ("predictions",)
 
     @property
-    def needs_same_prevalence(self) -> bool:
-        return True
+    def assumes(self) -> Collection[Aspect]:
+        return ("prevalence",)
 
     @property
     def summary(self) -> str:

@@ -39,7 +39,8 @@ class Threshold(FittedStep):
     min_prob: float | None = None
 
     mode = "classification"
-    relies_on_predictions = decides = True
+    changes = ("classes",)
+    protects = ("predictions",)
 
     @property
     def summary(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -35,7 +35,7 @@ from tidyuq.predictions.source import prediction_table
 from tidyuq.resampling.inner import InnerUnits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.add_step import add_step
-from tidyuq.workflows.step import FittedStep, HoldsStep, Origin, Step
+from tidyuq.workflows.step import Aspect, FittedStep, HoldsStep, Origin, Step
 from tidyuq.workflows.workflow import Workflow
 
 # Twice the most that a threshold forgives a probability for rounding.
@@ -121,11 +121,13 @@ class ControlRisk(Step):
     conf_level: float
 
     mode = "classification"
-    relies_on_predictions = decides = has_guarantee = needs_unseen_rows = True
+    changes = ("classes",)
+    protects = ("predictions", "classes")
+    needs_unseen_rows = True
 
     @property
-    def needs_same_prevalence(self) -> bool:
-        return self.metric not in ("sens", "spec")
+    def assumes(self) -> Collection[Aspect]:
+        return () if self.metric in ("sens", "spec") else ("prevalence",)
 
     @property
     def summary(self) -> str:
@@ -218,11 +220,12 @@ class FittedRiskControl(FittedStep):
     n_rows: int
 
     mode = "classification"
-    relies_on_predictions = decides = has_guarantee = True
+    changes = ("classes",)
+    protects = ("predictions", "classes")
 
     @property
-    def needs_same_prevalence(self) -> bool:
-        return self.control.needs_same_prevalence
+    def assumes(self) -> Collection[Aspect]:
+        return self.control.assumes
 
     @property
     def summary(self) -> str:

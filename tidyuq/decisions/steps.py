@@ -1,6 +1,6 @@
 """`add_threshold` and `add_range`: decisions as steps of a workflow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.add_step import add_step
 from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.step import FittedStep, Step
+from tidyuq.workflows.step import Aspect, FittedStep, Step
 from tidyuq.workflows.workflow import Workflow
 
 
@@ -26,11 +26,12 @@ class BestThreshold(Step):
     buffer: tuple[float, float] | None
 
     mode = "classification"
-    relies_on_predictions = decides = True
+    changes = ("classes",)
+    protects = ("predictions",)
 
     @property
-    def needs_same_prevalence(self) -> bool:
-        return True
+    def assumes(self) -> Collection[Aspect]:
+        return ("prevalence",)
 
     @property
     def summary(self) -> str:

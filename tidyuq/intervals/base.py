@@ -61,7 +61,7 @@ LevelPredictor = LevelMethod[Table]
 class ConformalStep(LevelMethod[Predictions], FittedStep):
     """One that adds bounds or sets to given predictions."""
 
-    relies_on_predictions = True
+    protects = ("predictions",)
 
     def apply(self, predictions: Predictions) -> Predictions:
         return self.at_levels(predictions, check_levels(self.default_level))[0]
@@ -77,7 +77,7 @@ class AtLevel(FittedStep):
     method: ConformalStep | LevelPredictor
     level: float
 
-    relies_on_predictions = True
+    protects = ("predictions",)
 
     @property
     def summary(self) -> str:

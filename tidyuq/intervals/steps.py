@@ -32,7 +32,7 @@ class IntervalStep(Step):
     level: float
 
     mode = "regression"
-    relies_on_predictions = True
+    protects = ("predictions",)
 
     @property
     def summary(self) -> str:
@@ -70,7 +70,7 @@ class SetStep(Step):
     level: float
 
     mode = "classification"
-    relies_on_predictions = True
+    protects = ("predictions",)
 
     @property
     def summary(self) -> str:

@@ -5,9 +5,9 @@ from typing import cast
 
 from tidyuq._core.checks import check_proportion, show
 from tidyuq._core.errors import TidyuqError
-from tidyuq.workflows.chain import FittedChain, check_mode, refuse_to_follow
+from tidyuq.workflows.chain import FittedChain, check_mode
 from tidyuq.workflows.fit import Fit, check_fit
-from tidyuq.workflows.step import FittedStep, HoldsStep, Step
+from tidyuq.workflows.step import FittedStep, HoldsStep, Step, check_order
 from tidyuq.workflows.workflow import Workflow, check_workflow
 
 
@@ -52,7 +52,7 @@ def add_step[W: (Workflow, Fit)](
     elif level is not None:
         raise TidyuqError(f"`level` is for fitted intervals or sets, not for {step.summary}.")
     if not isinstance(workflow, Fit):
-        _check_order(step, check_workflow(workflow)._steps)
+        check_order(check_workflow(workflow)._steps, step, step.changes)
         return replace(workflow, _steps=(*workflow._steps, step))
     fit = check_fit(workflow)
     if not isinstance(step, FittedStep):
@@ -60,24 +60,6 @@ def add_step[W: (Workflow, Fit)](
             f"This step ({step.summary}) has yet to learn, and a fit keeps no rows to learn from. "
             "Add it to the workflow before fitting, or fit it on held-out rows and use `add_step`."
         )
-    _check_order(step, fit.steps)
+    check_order(fit.steps, step, step.changes)
     check_mode([step], fit.outcome)
     return cast(W, Fit(FittedChain.of(fit, [step])))  # type: ignore[redundant-cast]
-
-
-def _check_order(step: Step | FittedStep, earlier: tuple[Step | FittedStep, ...]) -> None:
-    if step.recalibrates:
-        refuse_to_follow(step, earlier)
-    for one in earlier:
-        if one.changes_prevalence and step.needs_same_prevalence:
-            raise TidyuqError(
-                f"A step that holds for the data's own prevalence ({step.summary}) cannot follow a "
-                "change of prevalence. Calibrate before the change. After it, set a fixed "
-                "threshold, or control the risk of `sens` or `spec`."
-            )
-        if one.has_guarantee and step.decides:
-            raise TidyuqError(
-                f"A later rule ({step.summary}) would replace the classes of {one.summary}, and "
-                "void its guarantee. Keep one of the two."
-            )
-    step.check_after(earlier)

@@ -15,7 +15,7 @@ from tidyuq.formula.encoding import Encoded
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType
 from tidyuq.workflows.fit import FittedWorkflow
-from tidyuq.workflows.step import FittedStep, Stage
+from tidyuq.workflows.step import FittedStep, Stage, check_order
 
 _COLUMN_ORDER: tuple[PredictionType, ...] = get_args(PredictionType.__value__)
 
@@ -43,7 +43,7 @@ class FittedChain(FittedWorkflow):
     @property
     def types(self) -> tuple[PredictionType, ...]:
         own = self.alone.types
-        if any(step.recalibrates for step in self.steps):
+        if any("predictions" in step.changes for step in self.steps):
             own = (*(kind for kind in own if kind != "score"), self.outcome.main_type)
         return tuple(dict.fromkeys(own))
 
@@ -106,22 +106,13 @@ def through(steps: Sequence[FittedStep], predictions: Predictions) -> Prediction
                 f"{counted(len(old), 'row')}, as `with_estimates` does, not {show(predictions)}."
             )
         if at and not _same_probabilities(old, predictions):
-            refuse_to_follow(step, steps[:at])
+            check_order(steps[:at], step, ["predictions"])  # a user's step may not have said so
     return predictions
 
 
 def _same_probabilities(old: Predictions, new: Predictions) -> bool:
     before, after = old.estimates.get("prob"), new.expressed_as(old.outcome).estimates.get("prob")
     return before is None or after is None or np.array_equal(before, after, equal_nan=True)
-
-
-def refuse_to_follow(step: Stage, earlier: Sequence[Stage]) -> None:
-    """For a step that replaces the predictions: raise if an earlier one relies on them."""
-    if relying := [one for one in earlier if one.relies_on_predictions]:
-        raise TidyuqError(
-            f"A step that changes the predictions ({step.summary}) cannot follow one that relies "
-            f"on them ({relying[0].summary}). Add the two the other way round."
-        )
 
 
 def check_mode(steps: Sequence[Stage], outcome: Outcome) -> None:

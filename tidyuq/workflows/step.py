@@ -1,10 +1,11 @@
 """`Step` and `FittedStep`: what happens to predictions after the model has made them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
+from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name
 from tidyuq.metrics.engine import Metric
 from tidyuq.predictions import Mode, Outcome, Predictions, PredictionType
@@ -14,27 +15,39 @@ if TYPE_CHECKING:
     from tidyuq.workflows.fits import Fits
 
 
+type Aspect = Literal["predictions", "classes", "prevalence"]
+"""The probabilities or numbers; the rule that picks a class; the shares of the classes."""
+
+_CONFLICTS: dict[Aspect, str] = {
+    "predictions": (
+        "A step that changes the predictions ({later}) cannot follow one that relies on them "
+        "({earlier}). Add the two the other way round."
+    ),
+    "classes": (
+        "A later rule ({later}) would replace the classes of {earlier}, and void its guarantee. "
+        "Keep one of the two."
+    ),
+    "prevalence": (
+        "A step that holds for the data's own prevalence ({later}) cannot follow a change of "
+        "prevalence. Calibrate before the change. After it, set a fixed threshold, or control the "
+        "risk of `sens` or `spec`."
+    ),
+}
+
+
 class Stage:
     """What a step says of itself, fitted or not."""
 
     mode: ClassVar[Mode | None] = None
     """What the model must predict; None for either."""
-    recalibrates: ClassVar[bool] = False
-    """Whether it replaces the probabilities or numbers."""
-    relies_on_predictions: ClassVar[bool] = False
-    """Whether its classes, sets or bounds would be wrong if a later step replaced those."""
-
-    changes_prevalence: ClassVar[bool] = False
-    """Whether it makes probabilities for other shares of the classes than the data has."""
-    has_guarantee: ClassVar[bool] = False
-    """Whether its classes come with a guarantee, which a later threshold would void."""
-    decides: ClassVar[bool] = False
-    """Whether it replaces the predicted classes by a rule of its own."""
+    changes: ClassVar[Collection[Aspect]] = ()
+    protects: ClassVar[Collection[Aspect]] = ()
+    """What no later step may change."""
 
     @property
-    def needs_same_prevalence(self) -> bool:
-        """Whether what it learns holds only for the data's own shares of the classes."""
-        return False
+    def assumes(self) -> Collection[Aspect]:
+        """What no earlier step may have changed."""
+        return ()
 
     @property
     def summary(self) -> str:
@@ -45,8 +58,14 @@ class Stage:
         """What resampling reports of it, beside the model's usual metrics."""
         return ()
 
-    def check_after(self, earlier: Sequence[Stage]) -> None:
-        """Raise if it cannot follow these steps."""
+
+def check_order(earlier: Sequence[Stage], step: Stage, changes: Collection[Aspect]) -> None:
+    """Raise if a step that makes these changes cannot follow the earlier ones."""
+    for aspect, message in _CONFLICTS.items():
+        for one in earlier:
+            is_undone = aspect in one.protects and aspect in changes
+            if is_undone or (aspect in one.changes and aspect in step.assumes):
+                raise TidyuqError(message.format(earlier=one.summary, later=step.summary))
 
 
 class FittedStep(Stage, ABC):
