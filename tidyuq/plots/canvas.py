@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +15,13 @@ from plotnine import (
     element_text,
     facet_wrap,
     geom_abline,
+    geom_line,
     geom_point,
     geom_segment,
     labs,
     scale_colour_cmap_d,
     scale_colour_manual,
+    scale_x_continuous,
     scale_y_continuous,
     theme,
     theme_light,
@@ -41,6 +43,7 @@ MOST_PANELS = 64
 _TITLE_LETTERS = 32
 _MOST_COLUMNS = 4
 INFINITE_NOTE = "Arrowheads mark infinite bounds."
+METHOD_KEYS = (".config", ".type", ".method")
 Key = tuple[str | None, ...]
 
 
@@ -191,8 +194,7 @@ class Panels:
 
 def in_order(texts: Sequence[object]) -> Labels:
     """Text whose order of appearance is its order in panels, axes and legends."""
-    found = Labels.of([as_text(text) for text in texts])
-    return Labels(found.codes, found.levels, declared=True)
+    return replace(Labels.of([as_text(text) for text in texts]), declared=True)
 
 
 def require_result(table: Table, columns: Sequence[str], source: str) -> None:
@@ -201,6 +203,15 @@ def require_result(table: Table, columns: Sequence[str], source: str) -> None:
     if absent:
         raise TidyuqError(
             f"`{table.argument}` has no column {listing(absent)}. Give the result of {source}."
+        )
+
+
+def refuse_repeats(table: Table, n_distinct: int, subject: str) -> None:
+    """Raise if the table has more rows than the plot has places for."""
+    if n_distinct < len(table):
+        raise TidyuqError(
+            f"`{table.argument}` has several rows for one {subject}. Name the column that tells "
+            "them apart with `by=`."
         )
 
 
@@ -219,6 +230,14 @@ def lone_rows(frame: AnyFrame) -> AnyFrame:
     return frame[~frame[".group"].duplicated(keep=False)]
 
 
+def curves() -> list[Any]:
+    """Layers that draw each group as a line or, if it has one row, as a point."""
+    return [
+        geom_line(data=joined_rows, size=0.8, na_rm=True),
+        geom_point(data=lone_rows, show_legend=False, na_rm=True),
+    ]
+
+
 def _or_missing(text: str | None) -> str:
     return "missing" if text is None else text
 
@@ -234,7 +253,7 @@ def _describe(row: dict[Name, str | None]) -> list[str]:
 def _phrase(name: Name, text: str | None) -> str:
     if name == ".level" and text and text.removeprefix("0.").isdigit():
         return f"{percent(float(text))} level"
-    if name in (".config", ".type", ".method", ".metric", ".summary", ".contrast", "term"):
+    if name in (*METHOD_KEYS, ".metric", ".summary", ".contrast", "term"):
         return _or_missing(text)
     label = "class" if name == ".event" else str(name).removeprefix(".")
     return f"{label}: {_or_missing(text)}"
@@ -275,6 +294,12 @@ def probability_scale(axis: ProbabilityAxis, count: int = 5) -> dict[str, Any]:
     breaks = [0, *10.0 ** -np.arange(decades + 1)[:: -(-decades // (count - 1))][::-1]]
     trans = pseudo_log_trans(sigma=axis.knee / 2)
     return {"breaks": breaks, "labels": ["0", *percents(breaks[1:])], "trans": trans}
+
+
+def threshold_axis(axis: ProbabilityAxis, event: str) -> list[Any]:
+    """The title of an x axis of thresholds and, for a rare event, its scale."""
+    title = labs(x=f"Threshold on the probability of {as_text(event)}")
+    return [title] if axis.knee is None else [title, scale_x_continuous(**probability_scale(axis))]
 
 
 def axis_note(axis: ProbabilityAxis) -> str:

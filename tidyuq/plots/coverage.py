@@ -21,6 +21,7 @@ from tidyuq._core.objects import Bools, Floats
 from tidyuq._frames import Frame, Labels, Name, Names, Table, as_names
 from tidyuq.plots.canvas import (
     GREY,
+    METHOD_KEYS,
     Canvas,
     colours,
     diagonal,
@@ -30,6 +31,7 @@ from tidyuq.plots.canvas import (
     joined_rows,
     percents,
     range_layers,
+    refuse_repeats,
     require_result,
 )
 from tidyuq.resampling.table.resamples import Resamples
@@ -38,7 +40,6 @@ from tidyuq.workflows.result_columns import METRICS, results_of
 
 _SOURCES = "`int_metrics`, `set_metrics`, or `int_validate`"
 _MOST_LEVELS_ON_LINES = 3
-_METHOD_KEYS = (".config", ".type", ".method")
 _BOUNDS = ("finite", "infinite")
 
 
@@ -72,15 +73,11 @@ def _coverage_plot(table: Table, by: list[Name]) -> ggplot:
     """The plot of a table that has one row, or one for each metric, per level and group."""
     table, keys, values, has_infinite = _read(table)
     canvas, groups = Canvas.of(table, [*by, *keys, ".level"])
-    if len(canvas.keys) < len(table):
-        raise TidyuqError(
-            "`metrics` has several rows for one level and group. Name the column that tells them "
-            "apart with `by=`."
-        )
+    refuse_repeats(table, len(canvas.keys), "level and group")
     levels = table.numbers(".level")
     is_curve = len(np.unique(levels)) > _MOST_LEVELS_ON_LINES
     named = [name for name in canvas.names if name not in (*by, ".level")]
-    named, methods = canvas.varying(named) or named, canvas.varying(_METHOD_KEYS)
+    named, methods = canvas.varying(named) or named, canvas.varying(METHOD_KEYS)
     coloured: list[Name] = [".level"]
     if not is_curve and set() < set(methods) < set(named):
         # Each group keeps one line, on which the methods stand side by side.
@@ -138,7 +135,7 @@ def _read(table: Table) -> tuple[Table, list[Name], Floats, Bools]:
     figure = "coverage" if not is_long else "mean" if "mean" in table else ".estimate"
     require_result(table, [".level", figure], _SOURCES)
     first = ".metric" if is_long else "n" if "n" in table else figure
-    trailing = [name for name in _METHOD_KEYS if name in table]
+    trailing = [name for name in METHOD_KEYS if name in table]
     keys = [
         name for name in [*table.names[: table.names.index(first)], *trailing] if name != ".level"
     ]

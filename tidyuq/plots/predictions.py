@@ -1,6 +1,6 @@
 """The plot of predictions with their intervals, as error bars or as a band."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Self
 
@@ -264,8 +264,7 @@ class PredictedRows:
                 parts.append(f"covers {share:.1%} of {counted(len(judged), 'row')}")
             lines = [heads.levels[heads.codes[at]], ": ".join(filter(None, parts))]
             titles.append("\n".join(filter(None, lines)))
-        found = Labels.of(titles)
-        return Panels(Labels(found.codes, found.levels, declared=True), canvas.panels().per_row)
+        return Panels(replace(Labels.of(titles), declared=True), canvas.panels().per_row)
 
     def _missed(self, rows: Ints) -> Bools:
         lower, upper, observed = (self.values[rows, at] for at in (1, 2, 3))

@@ -7,30 +7,27 @@ from plotnine import (
     aes,
     facet_grid,
     geom_label,
-    geom_line,
     geom_point,
     ggplot,
     labs,
-    scale_x_continuous,
 )
 
-from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import AnyFrame, Frame, Names, Table, as_names
 from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.decisions.cuts import EXPECTED_COST
 from tidyuq.plots.canvas import (
     INK,
+    METHOD_KEYS,
     Canvas,
-    as_text,
     axis_note,
     colours,
+    curves,
     finish,
     in_order,
-    joined_rows,
-    lone_rows,
-    probability_scale,
+    refuse_repeats,
     require_result,
+    threshold_axis,
 )
 
 
@@ -54,15 +51,11 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     table = Table.of(performance, "performance")
     require_result(table, [".threshold", ".metric", ".event", ".estimate"], "`threshold_perf`")
     leading = table.names[: table.names.index(".threshold")]
-    trailing = [name for name in (".config", ".type", ".method", ".event") if name in table]
+    trailing = [name for name in (*METHOD_KEYS, ".event") if name in table]
     keys = [name for name in [*as_names(by), *leading, *trailing] if name != ".metric"]
     canvas, groups = Canvas.of(table, [*keys, ".metric"])
     x, y = table.matrix([".threshold", ".estimate"]).T
-    if len(set(zip(groups, x, strict=True))) < len(table):
-        raise TidyuqError(
-            "`performance` has several rows for one threshold and metric. Name the column that "
-            "tells them apart with `by=`."
-        )
+    refuse_repeats(table, len(set(zip(groups, x, strict=True))), "threshold and metric")
     panels, series = canvas.panels([*keys, *as_names(by)]), canvas.titles([".metric"])
     is_cost = np.array([key[-1] == EXPECTED_COST for key in canvas.keys])
     axes = in_order(["mean cost per row" if one else "metrics" for one in is_cost])
@@ -73,23 +66,17 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
         known = known[~_dwarf_the_rest(y[known], groups[known], is_cost)]
     frame = canvas.frame(groups[known], {".threshold": x[known], ".estimate": y[known]}, labels)
     events = table.labels(".event").present()
-    subject = as_text(events[0]) if len(events) == 1 else "the event"
     facets, size = panels.facets(), panels.size(5.7, 3.8)
     if len(axes.levels) > 1:
         facets = [facet_grid(".axis", ".panel" if facets else None, scales="free_y")]
         size = max(6.4, 0.9 + 2.8 * len(panels.titles.levels)), 5.8
     layers = [
-        geom_line(data=joined_rows, size=0.8),
-        geom_point(data=lone_rows, show_legend=False),
+        *curves(),
         *_least_cost(frame[is_cost[groups[known]]], axis),
         colours(len(series.levels)),
         *facets,
-        *([] if axis.knee is None else [scale_x_continuous(**probability_scale(axis))]),
-        labs(
-            x=f"Threshold on the probability of {subject}",
-            y=series.levels[0] if len(series.levels) == 1 else "Value",
-            colour="",
-        ),
+        *threshold_axis(axis, events[0] if len(events) == 1 else "the event"),
+        labs(y=series.levels[0] if len(series.levels) == 1 else "Value", colour=""),
         *finish(size, [axis_note(axis)]),
     ]
     return ggplot(frame, aes(".threshold", ".estimate", colour=".series", group=".group")) + layers
