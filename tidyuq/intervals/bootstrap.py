@@ -78,7 +78,8 @@ class Refits:
 
     def centre(self, table: Table) -> Predictions:
         """The original fit's numbers or probabilities, on the model's scale."""
-        return self.original.predictions(table, [self.original.outcome.main_type])
+        kind = self.original.outcome.main_type
+        return self.original.predictions(table, [kind]).only(kind)  # steps add other types
 
 
 def replicate_predictions(

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tidyuq._core.attempts import quietly
 from tidyuq._core.checks import Levels, Side, check_choice, check_levels, check_side, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.habits import explains_habits
@@ -27,7 +26,6 @@ from tidyuq.intervals.folds import FoldModels, FoldPredictions
 from tidyuq.intervals.quantile import (
     FittedQuantileConformal,
     QuantileConformal,
-    by_level,
     uncrossed,
 )
 from tidyuq.intervals.quantile_models import QuantileModels
@@ -127,7 +125,7 @@ class CrossQuantiles(LevelPredictor):
         centre = np.empty(len(table))
         for block, _, middle in self.folds.blocks(table, 2 * len(step.levels)):
             centre[block], rows = middle, table.take(np.arange(block.start, block.stop))
-            found = [by_level(quietly(one.predictions, rows)) for one in self.learners]
+            found = [one.quantiles(rows) for one in self.learners]
             for at, groups in served.items():
                 ends = uncrossed(np.stack([one[at] for one in found], axis=1), step.side)
                 for end, sign in enumerate((-1, 1)):
@@ -177,7 +175,7 @@ class CrossMethod:
         if made.models.out_of_bag is not None:
             raise TidyuqError('`score="quantile"` needs folds, not bootstraps. Use `vfold_cv`.')
         table, central = fits.frame.table, [central_level(one, self.side) for one in self.levels]
-        learners, quantiles = [], np.empty((len(held_out), len(central), 2))
+        learners, quantiles = [], np.empty((len(central), 2, len(held_out)))
         for position in range(len(fits)):
             fit, rows = fits.fit(position), fits.splits[position].analysis_rows
             assert fit is not None
@@ -186,11 +184,10 @@ class CrossMethod:
                 QuantileModels.of(fit, train, self.model, central, held_out.weighting, own_seed)
             )
             own = np.flatnonzero(made.folds.codes == position)
-            assessed = table.take(held_out.positions[own])
-            quantiles[own] = quietly(learners[-1].predictions, assessed).estimates["quantiles"]
+            quantiles[..., own] = learners[-1].quantiles(table.take(held_out.positions[own]))
+        held_out = replace(held_out, estimates={"quantiles": np.moveaxis(quantiles, -1, 0)})
         step = QuantileConformal(self.levels, self.grouping, self.side)
-        fitted = step.fit(replace(held_out, estimates={"quantiles": quantiles}), made.folds)
-        return CrossQuantiles(made.models, tuple(learners), fitted)
+        return CrossQuantiles(made.models, tuple(learners), step.fit(held_out, made.folds))
 
 
 @explains_habits
@@ -230,7 +227,7 @@ def int_conformal_cv(
     After `group_vfold_cv` or `group_bootstraps`, the residuals are those of unseen groups, so the
     intervals are meant for rows of new groups. Such rows are not exchangeable, and these bounds on
     coverage hold only approximately, given many groups of similar size. With too few groups for the
-    level (19 are needed for 0.95), the bounds are infinite.
+    level (19 are needed for 0.95, and as many within each group of `by`), the bounds are infinite.
 
     After a fit with `sampling_weights`, the residuals are weighted as in `int_conformal_split`, so
     that the intervals are for a random member of the population (Prinster, Liu and Saria 2022).

@@ -20,7 +20,6 @@ from tidyuq.intervals.sets import (
     ConformalSets,
     FittedConformalSets,
     checked_score,
-    refuse_class_named_set,
 )
 from tidyuq.predictions import Classes, Predictions
 from tidyuq.resampling.table.resamples import Resamples
@@ -114,7 +113,6 @@ def set_conformal_cv(
             f"Cross-conformal sets need folds, not these splits ({scheme.title}). Use `vfold_cv`, "
             "`group_vfold_cv` or `loo_cv`."
         )
-    refuse_class_named_set(outcome.column, outcome.names)
     seed = made.seed if seed is None else resolve_seed(seed)
     method = checked_score(score, randomize, penalty, unpenalized, seed)
     step, folds = (

@@ -107,12 +107,14 @@ class FoldPredictions:
         rows, predicted = held_out.positions, held_out.estimates[kind]
         if not np.isfinite(predicted).all():
             raise TidyuqError("Some held-out predictions are missing or infinite. Check the model.")
-        n_clusters = None if scheme.clusters is None else len(np.unique(scheme.clusters[rows]))
         if scheme.kind == "folds":
-            out_of_bag, folds = None, ScoreFolds(owners, _repeats(fits), n_clusters)
+            out_of_bag, repeats = None, _repeats(fits)
         else:
             rows, predicted, out_of_bag = _out_of_bag(fits, rows, owners, predicted, center)
-            folds = ScoreFolds(np.arange(len(rows)), 1, n_clusters)
+            owners, repeats = np.arange(len(rows)), 1
+        folds = ScoreFolds(
+            owners, repeats, None if scheme.clusters is None else scheme.clusters[rows]
+        )
         held_out = fits.frame.predictions(rows, {kind: predicted})
         return cls(fits, FoldModels(models, out_of_bag, method, center), held_out, folds)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tidyuq._core.objects import Floats
 from tidyuq._frames import Table, complete_rows
 from tidyuq.intervals.row_weights import RowWeights
 from tidyuq.models.protocol import TrainingSet
@@ -36,7 +37,7 @@ class QuantileModels:
         seed: int,
     ) -> Self:
         learner = QuantileLearner.of(model, _quantiles(levels))
-        y, encoded = fit.outcome.read(train), fit.encode(train)
+        y, encoded = fit.outcome.read(train), fit.encoder.encode_new(train)
         if not learner.accepts_missing and not _imputes(fit):
             fit = replace(fit, accepts_missing=False)
         missing = {name: mask for name, (mask, _) in encoded.unseen.items()}
@@ -56,14 +57,15 @@ class QuantileModels:
         return cls(fit, tuple(levels), learner.fit(training))
 
     def predictions(self, table: Table) -> Predictions:
-        """The fit's predictions, and the quantiles (rows × levels × 2), on the model's scale."""
-        fit, encoded, count = self.fit, self.fit.encode(table), len(self.levels)
-        quantiles = fit.where_predictable(encoded, 2 * count, self._predict).reshape(
-            count, 2, len(table)
-        )
-        estimates = fit.estimates(encoded, ["numeric"])
-        estimates["quantiles"] = np.moveaxis(quantiles, -1, 0)
-        return Predictions.of_new_rows(fit.outcome, estimates, table)
+        """The fit's predictions, and the quantiles (rows × levels × 2), on the fit's scale."""
+        own = self.fit.predictions(table, ["numeric"]).only("numeric")
+        return own.with_estimates({"quantiles": np.moveaxis(self.quantiles(table), -1, 0)})
+
+    def quantiles(self, table: Table) -> Floats:
+        """Levels × 2 × rows."""
+        fit, count = self.fit, len(self.levels)
+        found = fit.where_predictable(fit.encoder.encode_new(table), 2 * count, self._predict)
+        return found.reshape(count, 2, len(table))
 
     def _predict(self, x: Any) -> Any:
         return self.models.predict(self.fit.fitted.preprocess(x))

@@ -1,6 +1,6 @@
-"""What held-out rows count for: their case weights, and less where a ``.row`` comes repeatedly."""
+"""What held-out rows count for: their case weights, and less where a row comes repeatedly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,7 +37,14 @@ class RowWeights:
 
     @classmethod
     def to_calibrate(cls, held_out: Predictions) -> Self:
-        return cls.of(held_out.own_table, held_out.weighting, "conformal ranks")
+        found, rows = (
+            cls.of(held_out.own_table, held_out.weighting, "conformal ranks"),
+            held_out.rows,
+        )
+        # Repeated folds and bootstraps predict a row several times, and it is still one row.
+        if found.copies is None and rows is not None and np.bincount(rows).max(initial=0) > 1:
+            return replace(found, copies=rows)
+        return found
 
     @property
     def values(self) -> Floats | None:

@@ -1,6 +1,6 @@
 """What conformal methods share: calibration scores by group, and their quantiles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -13,9 +13,18 @@ from tidyuq._core.checks import check_choice, counted, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Array, Bools, Floats, Ints
 from tidyuq._core.ranks import conformal_rank, conformal_rows_needed, exact
-from tidyuq._frames import Groups, Name, Names, Table, complete_rows, group_rows, refuse_mixture
+from tidyuq._frames import (
+    Groups,
+    Name,
+    Names,
+    Table,
+    as_names,
+    complete_rows,
+    group_rows,
+    refuse_mixture,
+)
 from tidyuq.intervals.row_weights import RowWeights, new_weights
-from tidyuq.predictions import Predictions
+from tidyuq.predictions import Outcome, Predictions
 
 type SmallGroups = Literal["infinite", "pool"]
 
@@ -30,11 +39,22 @@ class ScoreFolds:
     """Each score's fold, whose model made it."""
     repeats: int
     """How many scores each row has."""
-    n_clusters: int | None
-    """Where the folds keep groups of rows together, how many there are."""
+    clusters: Ints | None
+    """Where the folds keep clusters of rows together, each score's."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[ScoreFolds]) -> Self:
+        clusters = [part.clusters for part in parts if part.clusters is not None]
+        codes = np.concatenate([part.codes for part in parts])
+        return cls(codes, parts[0].repeats, np.concatenate(clusters) if clusters else None)
+
+    @cached_property
+    def n_clusters(self) -> int | None:
+        return None if self.clusters is None else len(np.unique(self.clusters))
 
     def take(self, entries: Ints | slice) -> Self:
-        return replace(self, codes=self.codes[entries])
+        clusters = None if self.clusters is None else self.clusters[entries]
+        return replace(self, codes=self.codes[entries], clusters=clusters)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +92,7 @@ class ConformalScores:
     def pooled(cls, parts: Sequence[ConformalScores]) -> ConformalScores:
         scores = np.concatenate([part.ascending for part in parts])
         masses = [part.masses for part in parts if part.masses is not None]
-        codes, folds = [part.folds.codes for part in parts if part.folds], parts[0].folds
-        folds = folds and replace(folds, codes=np.concatenate(codes))
+        folds = parts[0].folds and ScoreFolds.joined([part.folds for part in parts if part.folds])
         if not masses:
             return cls.of(scores, folds=folds)
         totals = np.array([one.sum() for one in masses])
@@ -170,6 +189,7 @@ class Grouping:
         self, held_out: Predictions, missing: Mapping[Name, Bools], folds: ScoreFolds | None = None
     ) -> GroupedRows:
         """The rows of `held_out`, less the `missing` ones and those of weight 0."""
+        refuse_outcome(held_out.outcome, as_names(self.by), "by")
         table, weights = held_out.own_table, RowWeights.to_calibrate(held_out)
         if folds is None:
             refuse_mixture(table, self.by)
@@ -331,9 +351,11 @@ class ScoreQuantiles:
                 "the level."
             )
         elif self.by and not self.pool_small_groups:
+            has_clusters = pooled.folds is not None and pooled.folds.clusters is not None
+            units = "of the resampled groups" if has_clusters else "calibration rows"
             warn(
                 f"{result} in {named_groups(group_rows(table, self.by), unbounded)}: {asked} needs "
-                f"{needed} calibration rows in each. To give such groups the scores of all rows "
+                f"{needed} {units} in each. To give such groups the scores of all rows "
                 'together, use `small_groups="pool"`.'
             )
         else:
@@ -345,6 +367,16 @@ class ScoreQuantiles:
     @property
     def _weighted_by(self) -> list[Name]:
         return [one for one in (self.sampling_column, self.likelihood_ratio) if one is not None]
+
+
+def refuse_outcome(outcome: Outcome, columns: Collection[object], argument: str) -> None:
+    """Raise if the columns that decide a new row's bounds or set hold its outcome."""
+    if outcome.column is not None and outcome.column in columns:
+        remedy = "`by_class=True`" if outcome.mode == "classification" else "a predictor"
+        raise TidyuqError(
+            f"`{argument}` takes in the outcome {show(outcome.column)}, which is not known of a "
+            f"new row. Use {remedy} in its place."
+        )
 
 
 def named_groups(groups: Groups, rows: Bools) -> str:

@@ -10,7 +10,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._frames import Name, Table
 from tidyuq.intervals.base import require_numeric
-from tidyuq.intervals.score_quantiles import Grouping, ScoreFolds, ScoreQuantiles
+from tidyuq.intervals.score_quantiles import Grouping, ScoreFolds, ScoreQuantiles, refuse_outcome
 from tidyuq.intervals.spread_model import LearntSpread, SpreadLearner
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.calibration_rows import refuse_training_rows
@@ -88,6 +88,7 @@ class ErrorScores:
         folds: ScoreFolds | None = None,
     ) -> Self:
         require_numeric(held_out.outcome)
+        refuse_outcome(held_out.outcome, [spread], "spread")
         centre, least = held_out.estimates["numeric"], 0.0
         missing: dict[Name, Bools] = held_out.only("numeric").missing()
         above = held_out.truth - centre

@@ -122,6 +122,7 @@ class ConformalSets(Step):
 
     def fit(self, held_out: Predictions, folds: ScoreFolds | None = None) -> FittedConformalSets:
         held_out = held_out.only("prob")
+        refuse_class_named_set(held_out.outcome.column, held_out.classes.names)
         rows = self.grouping.rows_of(held_out, held_out.missing(), folds)
         truth = np.maximum(held_out.truth, 0)
         own = self.score(held_out.estimates["prob"])[np.arange(len(held_out)), truth]

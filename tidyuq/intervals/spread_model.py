@@ -7,7 +7,7 @@ score is as large as a new row's would be.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from tidyuq._core.arrays import CACHE_CELLS, blocks, starts_of
 from tidyuq._core.objects import Array, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator
 from tidyuq._frames import Name, Table
+from tidyuq.formula.encoding import kinds_of_time, with_fitted_times
 from tidyuq.models.distribution import pinball_loss
 from tidyuq.predictions import Predictions
 from tidyuq.resampling.inner import InnerUnits
@@ -48,6 +49,8 @@ class Features:
     categories: dict[Name, tuple[list[str], Floats]]
     """For a column of categories, its common levels and the mean prediction in each."""
     knots: tuple[Floats, ...] = ()
+    times: dict[Name, str | None] = field(default_factory=dict)
+    """What each column of times holds, so that dates may come as text."""
 
     @classmethod
     def of(cls, table: Table, columns: Sequence[Name], centre: Floats) -> Self:
@@ -59,13 +62,15 @@ class Features:
             sums = np.bincount(labels.codes + 1, centre, len(labels.levels) + 1)[1:]
             means = sums[common] / labels.counts()[common]
             categories[name] = [labels.names[at] for at in common], means
-        found = cls(tuple(name for name, kind in kinds.items() if kind != "other"), categories)
+        used = tuple(name for name, kind in kinds.items() if kind != "other")
+        times = kinds_of_time(table, [name for name in used if kinds[name] == "time"])
+        found = cls(used, categories, times=times)
         return replace(found, knots=tuple(map(_knots, found._values(table, centre))))
 
     def matrix(self, table: Table, centre: Floats) -> Array:
         """A missing value, or a rare or unseen level, ranks below all others."""
         x = np.empty((len(centre), len(self.knots)), np.float32)
-        for at, values in enumerate(self._values(table, centre)):
+        for at, values in enumerate(self._values(with_fitted_times(self.times, table), centre)):
             ranks = np.interp(values, self.knots[at], np.arange(len(self.knots[at])))
             x[:, at] = np.where(np.isnan(values), -1, ranks)
         return x

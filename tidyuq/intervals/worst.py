@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from tidyuq._core.checks import show
+from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import (
@@ -188,8 +189,13 @@ def worst_coverage(
 
     covered, blocks = figures["coverage"], []
     groups = group_rows(table, None, with_result_keys=True)
-    for rows in groups.rows:
-        rows = rows[usable[rows]]
+    for group, rows in enumerate(groups.rows):
+        if len(rows := rows[usable[rows]]) < 2:
+            raise TidyuqError(
+                f"Regions are found on some rows and measured on others, but there is "
+                f"{'only one' if len(rows) else 'none'} to score with {groups.describe(group)}. "
+                "Give more rows that have an outcome and a prediction."
+            )
         among, searched = np.zeros((2, len(table)), bool)
         among[rows] = searched[rows[InnerUnits.of(table, rows).parts([1, 1], seed)[0]]] = True
         for region in _regions(binned, among, searched, ~covered, masses):

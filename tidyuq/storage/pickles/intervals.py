@@ -90,8 +90,9 @@ def _quantile(old: Any) -> Intervals:
 @upgrades("intervals.cv.CrossConformal")
 def _cross(old: Any) -> Intervals:
     clusters = old.fits.splits.scheme.clusters
-    n_groups = None if clusters is None else len(np.unique(clusters[old.fits.frame.usable]))
-    folds = ScoreFolds(codes=old.residuals.folds, repeats=old.repeats, n_clusters=n_groups)
+    if clusters is not None:  # with no `by`, only their number matters
+        clusters = np.resize(np.unique(clusters[old.fits.frame.usable]), len(old.residuals.folds))
+    folds = ScoreFolds(codes=old.residuals.folds, repeats=old.repeats, clusters=clusters)
     quantiles = ScoreQuantiles.ungrouped(ConformalScores.of(old.residuals.ascending, folds=folds))
     models = rebuilt(FoldModels, old, models=old.fits.models())
     return Intervals(CrossConformal(folds=models, errors=ErrorScores(ABSOLUTE, None, quantiles)))
