@@ -47,6 +47,19 @@ def test_each_group_needs_enough_clusters_of_its_own(frame):
     np.testing.assert_allclose(values(pooled, ".pred_upper"), expected)
 
 
+@pytest.mark.parametrize("n_sites", [8, 9])
+def test_steps_need_as_many_clusters_as_cv_plus_does(n_sites, recwarn):
+    data = TRAIN.assign(site=np.arange(60) % n_sites)
+    sites = tq.group_vfold_cv(data, "site", seed=1)
+    limited = tq.add_intervals(tq.add_range(LINE, lower_limit=-99), level=0.9)
+    bounds = limited.fit(data, calibration=sites).predict(NEW)
+    sets = tq.add_sets(ODDS, level=0.9).fit(data, calibration=sites).predict([{"x1": 50}])
+    is_short = n_sites < 9
+    assert set(np.isinf(bounds[".pred_upper"])) == {is_short}
+    assert sets[".set_size"].item() == 1 + is_short
+    assert sum("needs 9 groups" in str(one.message) for one in recwarn) == 2 * is_short
+
+
 def quantile_bounds(workflow, is_cross):
     options = {"model": QuantileRegressor(alpha=0), "level": 0.8}
     if is_cross:

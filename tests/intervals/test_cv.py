@@ -128,7 +128,7 @@ def test_kernel_selects_the_order_statistic(sizes, disagreement, grain):
     predictions = disagreement * random.standard_t(2, (len(sizes), 30)) + np.arange(30)
     predictions = np.round(predictions / grain) * grain
     ranks = [1, len(folds) // 3, len(folds) * 9 // 10, len(folds)]
-    scores = ConformalScores.of(residuals, folds=ScoreFolds(folds, 1, None))
+    scores = ConformalScores.of(residuals, folds=ScoreFolds(folds, 1))
     found = [cv_plus.plus_bounds(scores, predictions, np.array(rank), [-1, 1]) for rank in ranks]
     expected = [plus_bounds(predictions[folds], residuals, rank) for rank in ranks]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)

@@ -296,7 +296,9 @@ def dist_conformal(
     made, spreads = FoldPredictions.of(fits), checked_spread(spread, score, fits.frame.table)
     if method.scaled and spread is None:
         spreads = _symmetric(made.spread_learner(fits.seed if seed is None else resolve_seed(seed)))
-    errors = ErrorScores.of(made.held_out, method, spreads, grouping, folds=made.folds)
+    errors = ErrorScores.of(
+        made.held_out, method, spreads, made.with_clusters(grouping), folds=made.folds
+    )
     first = fits.fit(0)
     return Distributions(CrossDistributions(made.models, errors, first.least if first else -np.inf))
 

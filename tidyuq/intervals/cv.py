@@ -167,7 +167,8 @@ class CrossMethod:
             return self._of_quantiles(made, seed)
         score = SPLIT_SCORES[self.score]
         spread = made.spread_learner(seed) if score.scaled and self.spread is None else self.spread
-        errors = ErrorScores.of(made.held_out, score, spread, self.grouping, self.side, made.folds)
+        grouping = made.with_clusters(self.grouping)
+        errors = ErrorScores.of(made.held_out, score, spread, grouping, self.side, made.folds)
         return CrossConformal(made.models, errors, self.side, self.levels)
 
     def _of_quantiles(self, made: FoldPredictions, seed: int) -> CrossQuantiles:
@@ -186,7 +187,7 @@ class CrossMethod:
             own = np.flatnonzero(made.folds.codes == position)
             quantiles[..., own] = learners[-1].quantiles(table.take(held_out.positions[own]))
         held_out = replace(held_out, estimates={"quantiles": np.moveaxis(quantiles, -1, 0)})
-        step = QuantileConformal(self.levels, self.grouping, self.side)
+        step = QuantileConformal(self.levels, made.with_clusters(self.grouping), self.side)
         return CrossQuantiles(made.models, tuple(learners), step.fit(held_out, made.folds))
 
 

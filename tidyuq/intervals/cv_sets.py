@@ -115,8 +115,6 @@ def set_conformal_cv(
         )
     seed = made.seed if seed is None else resolve_seed(seed)
     method = checked_score(score, randomize, penalty, unpenalized, seed)
-    step, folds = (
-        ConformalSets(method, by_class, Grouping(by, small_groups)),
-        FoldPredictions.of(made),
-    )
+    folds = FoldPredictions.of(made)
+    step = ConformalSets(method, by_class, folds.with_clusters(Grouping(by, small_groups)))
     return PredictionSets(CrossSets(folds.models.models, step.fit(folds.held_out, folds.folds)))

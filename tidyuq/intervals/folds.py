@@ -1,7 +1,7 @@
 """What cross-conformal methods share: the folds' models, and their held-out predictions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._frames import Table
 from tidyuq.intervals.cv_plus import OutOfBag, minmax_bounds, plus_bounds
-from tidyuq.intervals.score_quantiles import ScoreFolds, ScoreQuantiles, Served, for_rows
+from tidyuq.intervals.score_quantiles import Grouping, ScoreFolds, ScoreQuantiles, Served, for_rows
 from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.predictions import Predictions
 from tidyuq.resampling.inner import InnerUnits
@@ -112,11 +112,14 @@ class FoldPredictions:
         else:
             rows, predicted, out_of_bag = _out_of_bag(fits, rows, owners, predicted, center)
             owners, repeats = np.arange(len(rows)), 1
-        folds = ScoreFolds(
-            owners, repeats, None if scheme.clusters is None else scheme.clusters[rows]
-        )
         held_out = fits.frame.predictions(rows, {kind: predicted})
-        return cls(fits, FoldModels(models, out_of_bag, method, center), held_out, folds)
+        fold_models = FoldModels(models, out_of_bag, method, center)
+        return cls(fits, fold_models, held_out, ScoreFolds(owners, repeats))
+
+    def with_clusters(self, grouping: Grouping) -> Grouping:
+        """The grouping, told of any clusters that the splits keep whole."""
+        clusters, rows = self.fits.splits.scheme.clusters, self.held_out.positions
+        return replace(grouping, clusters=None if clusters is None else clusters[rows])
 
     def spread_learner(self, seed: int) -> SpreadLearner:
         frame, scheme = self.fits.frame, self.fits.splits.scheme

@@ -1,7 +1,7 @@
 """What conformal methods share: calibration scores by group, and their quantiles."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
@@ -39,22 +39,9 @@ class ScoreFolds:
     """Each score's fold, whose model made it."""
     repeats: int
     """How many scores each row has."""
-    clusters: Ints | None
-    """Where the folds keep clusters of rows together, each score's."""
-
-    @classmethod
-    def joined(cls, parts: Sequence[ScoreFolds]) -> Self:
-        clusters = [part.clusters for part in parts if part.clusters is not None]
-        codes = np.concatenate([part.codes for part in parts])
-        return cls(codes, parts[0].repeats, np.concatenate(clusters) if clusters else None)
-
-    @cached_property
-    def n_clusters(self) -> int | None:
-        return None if self.clusters is None else len(np.unique(self.clusters))
 
     def take(self, entries: Ints | slice) -> Self:
-        clusters = None if self.clusters is None else self.clusters[entries]
-        return replace(self, codes=self.codes[entries], clusters=clusters)
+        return replace(self, codes=self.codes[entries])
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +56,8 @@ class ConformalScores:
     usual_weight: float = 1.0
     """The mean sampling weight of the population's members, for a new row that has none."""
     folds: ScoreFolds | None = None
+    clusters: Ints | None = None
+    """Where whole clusters of rows were held out, the distinct ones that the scores come from."""
 
     @classmethod
     def of(
@@ -78,26 +67,31 @@ class ConformalScores:
         sampling: Floats | None = None,
         ratios: Floats | None = None,
         folds: ScoreFolds | None = None,
+        clusters: Ints | None = None,
     ) -> Self:
         factors = [one for one in (counts, sampling, ratios) if one is not None]
+        clusters = None if clusters is None else np.unique(clusters)
         if not factors and folds is None:
-            return cls(np.sort(scores), len(scores))
+            return cls(np.sort(scores), len(scores), clusters=clusters)
         order, masses = np.argsort(scores), np.prod(factors, axis=0) if factors else None
         n_rows = len(scores) if counts is None else round(counts.sum())
         usual = 1.0 if sampling is None or masses is None else _mean_weight(sampling, masses)
         n_rows //= folds.repeats if folds else 1
-        return cls(scores[order], n_rows, _some(masses, order), usual, folds and folds.take(order))
+        folds = folds and folds.take(order)
+        return cls(scores[order], n_rows, _some(masses, order), usual, folds, clusters)
 
     @classmethod
     def pooled(cls, parts: Sequence[ConformalScores]) -> ConformalScores:
         scores = np.concatenate([part.ascending for part in parts])
         masses = [part.masses for part in parts if part.masses is not None]
-        folds = parts[0].folds and ScoreFolds.joined([part.folds for part in parts if part.folds])
+        codes, folds = [part.folds.codes for part in parts if part.folds], parts[0].folds
+        folds = folds and replace(folds, codes=np.concatenate(codes))
+        clusters = _joined([part.clusters for part in parts])
         if not masses:
-            return cls.of(scores, folds=folds)
+            return cls.of(scores, folds=folds, clusters=clusters)
         totals = np.array([one.sum() for one in masses])
         return replace(
-            cls.of(scores, ratios=np.concatenate(masses), folds=folds),
+            cls.of(scores, ratios=np.concatenate(masses), folds=folds, clusters=clusters),
             n_rows=sum(part.n_rows for part in parts),
             usual_weight=_mean_weight(np.array([part.usual_weight for part in parts]), totals),
         )
@@ -153,9 +147,10 @@ class ConformalScores:
         return np.asarray(float(level) * (1 - 1e-12) * whole)
 
     def lacks_clusters(self, level: float | Fraction) -> bool:
-        """Whether the rows suffice for the level, but their groups are too few for a new one."""
-        count = self.folds.n_clusters if self.folds else None
-        return count is not None and count < conformal_rows_needed(float(level)) <= self.n_rows
+        """Whether the rows suffice for the level, but their clusters are too few for a new one."""
+        if self.clusters is None:
+            return False
+        return len(self.clusters) < conformal_rows_needed(float(level)) <= self.n_rows
 
     def reaching(self, needed: Floats) -> Floats:
         """The least scores with this much of `shares` at or below them; infinite if none has."""
@@ -174,13 +169,15 @@ class ConformalScores:
 NO_SCORES = ConformalScores(np.empty(0), 0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grouping:
     """Which calibration rows apply to a new row, and with what weight."""
 
     by: Names | None = None
     small_groups: SmallGroups = "infinite"
     likelihood_ratio: Name | None = None
+    clusters: Ints | None = field(default=None, kw_only=True)
+    """Each calibration row's, if whole clusters were held out and new rows are of new ones."""
 
     def __post_init__(self) -> None:
         check_choice(self.small_groups, "small_groups", ("infinite", "pool"))
@@ -234,8 +231,9 @@ class GroupedRows:
 
     def _scores(self, scores: Floats, rows: Ints) -> ConformalScores:
         counts, sampling = self.weights.counts(rows), _some(self.weights.sampling, rows)
+        ratios, clusters = _some(self.ratios, rows), _some(self.grouping.clusters, rows)
         folds = self.folds and self.folds.take(rows)
-        return ConformalScores.of(scores[rows], counts, sampling, _some(self.ratios, rows), folds)
+        return ConformalScores.of(scores[rows], counts, sampling, ratios, folds, clusters)
 
 
 class Served(NamedTuple):
@@ -337,10 +335,10 @@ class ScoreQuantiles:
             return
         needed, asked = conformal_rows_needed(self._side_level(level)), f"`level={level:g}`"
         pooled = ConformalScores.pooled(self.scores)
-        if pooled.folds and pooled.lacks_clusters(self._side_level(level)):
+        if pooled.clusters is not None and pooled.lacks_clusters(self._side_level(level)):
             warn(
                 f"{result}: {asked} needs {needed} groups to speak for a new one, and there are "
-                f"only {pooled.folds.n_clusters}. Add groups or lower the level; for new rows of "
+                f"only {len(pooled.clusters)}. Add groups or lower the level; for new rows of "
                 "these same groups, use `vfold_cv`."
             )
         elif self._weighted_by:
@@ -351,8 +349,7 @@ class ScoreQuantiles:
                 "the level."
             )
         elif self.by and not self.pool_small_groups:
-            has_clusters = pooled.folds is not None and pooled.folds.clusters is not None
-            units = "of the resampled groups" if has_clusters else "calibration rows"
+            units = "calibration rows" if pooled.clusters is None else "of the resampled groups"
             warn(
                 f"{result} in {named_groups(group_rows(table, self.by), unbounded)}: {asked} needs "
                 f"{needed} {units} in each. To give such groups the scores of all rows "
@@ -401,8 +398,13 @@ def _mean_weight(weights: Floats, masses: Floats) -> float:
     return float((masses / masses.sum()) @ weights) if masses.any() else 1.0
 
 
-def _some(values: Floats | None, rows: Ints | Bools) -> Floats | None:
+def _some(values: Array | None, rows: Ints | Bools) -> Array | None:
     return None if values is None else values[rows]
+
+
+def _joined(parts: Sequence[Array | None]) -> Array | None:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if known else None
 
 
 def likelihood_ratios(table: Table, name: Name | None) -> Floats | None:

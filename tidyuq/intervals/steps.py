@@ -56,9 +56,8 @@ class IntervalStep(Step):
             )
         score = SPLIT_SCORES[method.score]
         learner = SpreadLearner(origin.predictors, origin.units, origin.seed)
-        split = SplitConformal(
-            score, learner if score.scaled else None, method.grouping, method.side
-        )
+        grouping = _with_clusters(method.grouping, origin)
+        split = SplitConformal(score, learner if score.scaled else None, grouping, method.side)
         return AtLevel(split.fit(held_out.expressed_as(origin.scale)), self.level)
 
 
@@ -80,8 +79,16 @@ class SetStep(Step):
         return SET_METRICS
 
     def fit(self, held_out: Predictions) -> AtLevel:
+        return self.fit_from(held_out, Origin.of(held_out))
+
+    def fit_from(self, held_out: Predictions, origin: Origin) -> AtLevel:
+        sets = replace(self.sets, grouping=_with_clusters(self.sets.grouping, origin))
         given = replace(held_out, estimates={"prob": held_out.probabilities})
-        return AtLevel(self.sets.fit(given), self.level)
+        return AtLevel(sets.fit(given), self.level)
+
+
+def _with_clusters(grouping: Grouping, origin: Origin) -> Grouping:
+    return replace(grouping, clusters=origin.units.codes if origin.units.are_groups else None)
 
 
 @explains_habits
@@ -142,8 +149,8 @@ def add_sets(
     """Add conformal sets of classes, at a level that the fit then keeps.
 
     With a frame in `calibration`, the guarantee of `set_conformal` holds. From the default folds it
-    is approximate, since the final model has seen more rows than theirs. Resampling reports the
-    sets' coverage and size.
+    is approximate, since the final model has seen more rows than theirs. With grouped splits, the
+    level needs enough groups, as in `int_conformal_cv`. Resampling reports coverage and size.
 
     Parameters
     ----------

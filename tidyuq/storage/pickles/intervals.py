@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tidyuq.intervals.analytic import Analytic
 from tidyuq.intervals.base import (
     Conformalised,
@@ -90,10 +88,10 @@ def _quantile(old: Any) -> Intervals:
 @upgrades("intervals.cv.CrossConformal")
 def _cross(old: Any) -> Intervals:
     clusters = old.fits.splits.scheme.clusters
-    if clusters is not None:  # with no `by`, only their number matters
-        clusters = np.resize(np.unique(clusters[old.fits.frame.usable]), len(old.residuals.folds))
-    folds = ScoreFolds(codes=old.residuals.folds, repeats=old.repeats, clusters=clusters)
-    quantiles = ScoreQuantiles.ungrouped(ConformalScores.of(old.residuals.ascending, folds=folds))
+    clusters = None if clusters is None else clusters[old.fits.frame.usable]
+    folds = ScoreFolds(codes=old.residuals.folds, repeats=old.repeats)
+    scores = ConformalScores.of(old.residuals.ascending, folds=folds, clusters=clusters)
+    quantiles = ScoreQuantiles.ungrouped(scores)
     models = rebuilt(FoldModels, old, models=old.fits.models())
     return Intervals(CrossConformal(folds=models, errors=ErrorScores(ABSOLUTE, None, quantiles)))
 
