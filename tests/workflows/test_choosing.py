@@ -150,6 +150,22 @@ def test_the_winner_keeps_the_weights_that_it_won_with(kind, frame):
         tq.int_conformal_full(data, winner)
 
 
+def test_no_workflow_is_fitted_with_anothers_weights():
+    folds = tq.vfold_cv(DATA.assign(w=np.exp(DATA["y"] / 4)), 2, seed=1)
+    winner = tq.select_best(tq.fit_resamples(folds, LINE, weights=tq.importance_weights("w")))
+    assert "weighted by w" in repr(winner)
+    for models in ({"a": winner, "b": LINE}, {"a": LINE, "b": winner}):
+        with pytest.raises(tq.TidyuqError, match="not chosen with the same weights"):
+            tq.fit_resamples(folds, models)
+        assert tq.show_best(tq.fit_resamples(folds, models, weights="w"))["mean"].nunique() == 1
+
+
+def test_the_fit_of_one_named_workflow_can_be_extracted():
+    split = tq.initial_validation_split(DATA, seed=1)
+    fit = tq.extract_fit(tq.fit_resamples(tq.validation_set(split), {"line": LINE}))
+    pd.testing.assert_frame_equal(fit.predict(DATA), LINE.fit(tq.training(split)).predict(DATA))
+
+
 def test_a_clear_winner_keeps_its_score(frame):
     models = {"none": tq.workflow("y ~ count", Ridge(1e9)), "line": LINE}
     fits = tq.fit_resamples(tq.vfold_cv(frame(linear_columns(900)), 3, seed=1), models)

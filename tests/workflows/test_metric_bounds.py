@@ -13,6 +13,18 @@ LINE = tq.workflow("y ~ x1 + x2", tq.linear_reg())
 LOGISTIC = tq.workflow("event ~ x1 + x2", tq.logistic_reg())
 
 
+class Given(tq.Model, tq.FittedModel):
+    """Its input is the event's probability."""
+
+    mode = "classification"
+
+    def fit(self, training):
+        return self
+
+    def predict(self, x):
+        return np.column_stack([1 - x[:, 0], x[:, 0]])
+
+
 def bounds(result, conf_level=0.95, **options):
     found = tq.collect_metrics(result, conf_level=conf_level, **options)
     return np.transpose([values(found, ".lower"), values(found, ".upper")])
@@ -79,6 +91,20 @@ def test_a_negative_correlation_leaves_the_doubt_of_normal_rows():
     split = tq.manual_rset(turned, [(np.arange(50, 300), np.arange(50))])
     reach = stats.t.ppf(0.975, 49) / np.sqrt(50 - 3)
     np.testing.assert_allclose(bounds(tq.fit_resamples(split, LINE))[1], [0, np.tanh(reach) ** 2])
+
+
+@pytest.mark.parametrize("power", [1, 4])
+def test_the_interval_for_ece_allows_for_noise(power):
+    """Probabilities are uniform, and the event's chance is their power."""
+    random, truth, covered = np.random.default_rng(1), 1 / 2 - 1 / (power + 1), []
+    for _ in range(20):
+        data = pd.DataFrame({"p": (p := random.random(400)), "y": random.random(400) < p**power})
+        tested = tq.last_fit(
+            tq.initial_split(data, prop=0.1, seed=1), tq.workflow("y ~ p", Given()), metrics=tq.ece
+        )
+        ((lower, upper),) = bounds(tested)
+        covered.append(truth / 3 <= lower <= truth <= upper)
+    assert np.mean(covered) >= 0.9
 
 
 def test_repeats_add_no_rows():

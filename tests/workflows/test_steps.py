@@ -244,6 +244,7 @@ CUT, BOUNDED = tq.add_threshold(BAYES, 0.3), tq.add_intervals(LINE)
         (lambda: tq.add_step(BAYES, LogisticRegression()), "tq.Step"),
         (lambda: tq.add_step(LINE, tq.int_analytic(LINE.fit(CONCRETE))), "models of its own"),
         (lambda: LINE.fit(CONCRETE, calibration=CONCRETE), "has none"),
+        (lambda: BOUNDED.fit(CONCRETE, calibration=0.2), "Set rows aside"),
         (lambda: BOUNDED.fit(CONCRETE, calibration=CONCRETE[:300]), "training data"),
         (lambda: BOUNDED.fit(CONCRETE, calibration=tq.vfold_cv(CONCRETE[::-1])), "`data` itself"),
         (lambda: BOUNDED.fit(CONCRETE, weights=tq.frequency_weights("age")), "uncount"),

@@ -8,6 +8,7 @@ from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.summaries import Scorer, mean_of_defined, mean_score
 from tidyuq._frames import AnyFrame, Name, Names
 from tidyuq.metrics.engine import ByClass, Metric, evaluate
+from tidyuq.metrics.jackknife import Jackknife, on_log_scale
 from tidyuq.metrics.probability import share_of_errors
 from tidyuq.metrics.reliability import binned_error, calibration_intercept, calibration_slope, slack
 from tidyuq.predictions import Predictions, Weights
@@ -23,6 +24,15 @@ def _expected_error(predictions: Predictions) -> Scorer:
         return binned_error(probabilities[:, classes.event], predictions.is_event, edges)
     is_right = probabilities.argmax(axis=1) == predictions.truth
     return binned_error(probabilities.max(axis=1), is_right, edges)
+
+
+def _allowing_for_noise(found: Jackknife, t: float) -> Floats:
+    """Noise in the bins' event rates raises the error on average, so the lower end goes lower.
+
+    An outcome's variance is at most 1/4, so by Cauchy and Schwarz the rise is at most √(bins / 4n).
+    """
+    ends = on_log_scale(found, t)
+    return np.append(ends, ends - np.sqrt((len(_TENTHS) + 1) / (4 * found.n_rows)))
 
 
 def _slope(predictions: Predictions) -> Scorer:
@@ -52,6 +62,7 @@ ECE = Metric(
     shares=share_of_errors,
     better="lower",
     limits=(0, 1),
+    interval=_allowing_for_noise,
 )
 CAL_SLOPE = Metric(
     "cal_slope",

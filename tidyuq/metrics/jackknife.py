@@ -34,7 +34,8 @@ def on_log_scale(found: Jackknife, t: float) -> Floats:
     reach, loss = np.array([-t, t]) * found.std_error, found.value - found.perfect
     if not np.isfinite(loss) or not loss:
         return found.value + reach
-    return found.perfect + loss * np.exp(reach / loss)
+    with np.errstate(over="ignore"):
+        return found.perfect + loss * np.exp(reach / loss)
 
 
 def for_squared_errors(found: Jackknife, t: float) -> Floats:

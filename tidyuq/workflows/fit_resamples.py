@@ -138,9 +138,7 @@ def _fitted(
     save_fits: bool,
 ) -> Resamples:
     splits, chosen = splits_of(resamples), None if metrics is None else metrics_of(metrics)
-    # All are scored alike, so the weights that one was chosen with serve the others too.
-    kept = (one.workflow._weights for one in candidates)
-    if weighting := Weights.of(weights, splits.table) or next(filter(None, kept), None):
+    if weighting := Weights.of(weights, splits.table) or _kept_weights(candidates):
         weighting.refuse_counts()
     prepared = _prepared(candidates, splits, weighting)
     check_metrics(chosen or (), prepared[0].frame.outcome.types)
@@ -156,6 +154,19 @@ def _fitted(
     else:
         _report_several(results, fits)
     return attach(resamples, results, with_fits=True)
+
+
+def _kept_weights(candidates: Sequence[Configuration]) -> Weights | None:
+    """Those that the workflows were chosen with, which must be the same for all."""
+    first, *others = candidates
+    for one in others:
+        if one.workflow._weights != first.workflow._weights:
+            raise TidyuqError(
+                f"The workflows {listing([first.family, one.family])} were not chosen with the "
+                "same weights, and those that are fitted together share theirs. Name the "
+                "`weights` for all; or fit each apart, and use `compare_metrics`."
+            )
+    return first.workflow._weights
 
 
 def _prepared(

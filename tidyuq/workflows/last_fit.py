@@ -110,4 +110,5 @@ def extract_fit(result: Resamples) -> Fit:
         )
     if (fit := result[FIT][0]) is None:
         raise TidyuqError("The fit of this split failed. See `collect_notes` for the cause.")
+    (fit,) = fit.values() if isinstance(fit, dict) else [fit]  # a named workflow's cell is a dict
     return cast(Fit, fit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -70,7 +71,8 @@ class Workflow(Pipeable):
 
     def __repr__(self) -> str:
         steps = "".join(f", then {step.summary}" for step in self._steps)
-        return f"<workflow: {self._formula} with {self._model.name}{steps}>"
+        weights = f", weighted by {self._weights.column}" if self._weights else ""
+        return f"<workflow: {self._formula} with {self._model.name}{weights}{steps}>"
 
 
 def workflow(
@@ -163,6 +165,11 @@ def _calibration_of(
         raise TidyuqError(
             "`calibration` is for steps that learn, and this workflow has none. Add one, such as "
             "`tq.add_calibration`, or leave it out."
+        )
+    if isinstance(value, Real):
+        raise TidyuqError(
+            f"`calibration` takes a frame of held-out rows or a split table, not {show(value)}. "
+            "Set rows aside with `initial_split`, or leave it out to use ten folds."
         )
     if not isinstance(value, Resamples):
         return Table.of(value, "calibration")
