@@ -16,7 +16,7 @@ from tidyuq._core.memory import beyond_memory
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import Name, Table, in_formula, label_text
 from tidyuq.formula.comparisons import check_comparisons
-from tidyuq.formula.encoding import Encoded, Encoder, kinds_of_time, with_fitted_times
+from tidyuq.formula.encoding import Encoded, Encoder, codes_among, kinds_of_time, with_fitted_times
 from tidyuq.formula.evaluate import States, as_category, evaluate, is_logical, learns
 from tidyuq.formula.parse import Factor, Terms
 
@@ -343,13 +343,9 @@ class Design(Encoder):
 def _codes(part: _Part, table: Table, found: Encoded) -> Ints:
     """Each row's level, or -1 for one that is missing or unseen, which is recorded in `found`."""
     labels = table.labels(part.column)
-    codes = labels.recode(part.levels or ())
-    if codes.min(initial=0) < 0:
-        if (is_missing := labels.codes < 0).any():
-            found.missing[part.column] = is_missing
-        if (unseen := (codes < 0) & ~is_missing).any():
-            found.unseen[part.column] = unseen, labels[unseen].present()
-    return codes
+    if labels.codes.min(initial=0) < 0:
+        found.missing[part.column] = labels.codes < 0
+    return codes_among(part.levels or (), labels, part.column, found.unseen)
 
 
 def _with_combinations(term: _Term, table: Table, usable: Bools) -> _Term:

@@ -15,7 +15,10 @@ from tidyuq._core.arrays import take_rows
 from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._frames import Backend, Name, Table, screened_labels
+from tidyuq._frames import Backend, Labels, Name, Table, is_frame, screened_labels
+
+type Unseen = dict[Name, tuple[Bools, list[Any]]]
+"""For each column that has levels that a model has not seen, where and which."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +34,7 @@ class Encoded:
 
     If a model takes missing values in some columns only, those are left out.
     """
-    unseen: dict[Name, tuple[Bools, list[Any]]] = field(default_factory=dict)
-    """For each column that has unseen levels, where and which."""
+    unseen: Unseen = field(default_factory=dict)
     incomplete: Bools | None = None
     """Any rows that lack a value which even a model that accepts missing ones needs: an offset."""
     source: tuple[Encoder, Table] | None = None
@@ -168,14 +170,23 @@ class RawColumns(Encoder):
 
 
 def rows_of(x: Any, rows: Ints | None) -> Any:
-    """A fresh copy of some rows, or of all, of a dense or sparse matrix; of a table, as a frame."""
+    """A fresh copy of some rows, or of all, of a matrix or a frame; of a table, as a frame."""
     if isinstance(x, np.ndarray):
         return x.copy(order="K") if rows is None else take_rows(x, rows)
+    x = Table.of(x) if is_frame(x) else x
     if not isinstance(x, Table):
         return x.copy() if rows is None else x[rows]
     taken = x.frame if rows is None else x.take(rows).frame
     # pandas answers a take of every row in order with the same memory.
     return x.backend.snapshot(taken) if len(taken) == len(x) else taken
+
+
+def codes_among(known: Sequence[str], labels: Labels, name: Name, unseen: Unseen) -> Ints:
+    """Each row's position among the known levels, or -1. Other levels are recorded in `unseen`."""
+    codes = labels.recode(known)
+    if codes.min(initial=0) < 0 and (rows := (codes < 0) & (labels.codes >= 0)).any():
+        unseen[name] = rows, labels[rows].present()
+    return codes
 
 
 def warn_of_unseen(encoded: Encoded) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
+from tidyuq.models.boosting.fitted import library_of
 from tidyuq.models.boosting.model import BoostedModel, holds_booster
-from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import Model
 from tidyuq.models.sklearn.inspection import is_frozen, nested
 from tidyuq.models.sklearn.model import SklearnModel
@@ -32,7 +32,7 @@ def adapt(model: Any) -> Model:
         )
     if hasattr(model, "__name__") and callable(model):
         raise TidyuqError(f"`model` is {model.__name__} itself. Call it: `{model.__name__}()`.")
-    if type(model) in _native_boosters():
+    if (library := library_of(model)) and library.is_native(model):
         raise TidyuqError(
             f"`model` is a native {type(model).__name__}, which cannot be refitted. Give its "
             "library's regressor or classifier or, if it is fitted, wrap it with `tq.prefit`."
@@ -78,11 +78,3 @@ def _unfitted(value: Any) -> Any:
 def _is_foreign(part: Any) -> bool:
     """Whether it is a model that does not say how it is cloned."""
     return hasattr(part, "fit") and not hasattr(part, "__sklearn_clone__")
-
-
-def _native_boosters() -> tuple[type[Any], ...]:
-    return (
-        *loaded("xgboost", "Booster"),
-        *loaded("lightgbm", "Booster"),
-        *loaded("catboost", "CatBoost"),
-    )

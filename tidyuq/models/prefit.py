@@ -12,7 +12,14 @@ from tidyuq._core.checks import counted, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
 from tidyuq.formula.design import columns_of, with_offset
-from tidyuq.formula.encoding import Encoded, Encoder, RawColumns, kinds_of_time, with_fitted_times
+from tidyuq.formula.encoding import (
+    Encoded,
+    Encoder,
+    RawColumns,
+    codes_among,
+    kinds_of_time,
+    with_fitted_times,
+)
 from tidyuq.formula.evaluate import evaluate, learns
 from tidyuq.formula.parse import Factor, offset_factor
 from tidyuq.models.boosting.fitted import FittedBooster, direct_boosters, library_of
@@ -67,17 +74,15 @@ class _FormulaColumns(RawColumns):
     """For each column of numbers or times, its kind of time, if it is one."""
 
     def encode(self, table: Table) -> Encoded:
-        table, unseen = with_fitted_times(self.units, table), {}
+        table = with_fitted_times(self.units, table)
         # statsmodels would take numbers that come as text for a category.
         if spelt := [name for name in self.units if table.kind(name) in ("text", "category")]:
             numbers = {name: table.numbers(name) for name in spelt}
             table = Table.of(table.assign(numbers), table.argument)
+        encoded = super().encode(table)
         for name, levels in self.levels.items():
-            labels = table.labels(name)
-            rows = (labels.recode(levels) < 0) & (labels.codes >= 0)
-            if rows.any():
-                unseen[name] = rows, labels[rows].present()
-        return replace(super().encode(table), unseen=unseen)
+            codes_among(levels, table.labels(name), name, encoded.unseen)
+        return encoded
 
 
 @dataclass(frozen=True, eq=False)

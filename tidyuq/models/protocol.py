@@ -91,7 +91,7 @@ class TrainingSet:
         """Some of its rows, by their positions in it."""
         return replace(
             self,
-            x=rows_of(Table.of(self.x) if is_frame(self.x) else self.x, entries),
+            x=rows_of(self.x, entries),
             y=self.y[entries],
             weights=None if self.weights is None else self.weights[entries],
             rows=self.rows[entries],

@@ -15,9 +15,10 @@ from tidyuq._frames import Table, is_frame
 from tidyuq.formula.encoding import Encoder, rows_of
 from tidyuq.models.adapt import adapt
 from tidyuq.models.protocol import TrainingSet, with_a_column
-from tidyuq.models.sklearn.fitted import FittedSklearn, predicts_quantiles
+from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inspection import unwrap
 from tidyuq.models.sklearn.model import SklearnModel
+from tidyuq.models.sklearn.objective import predicts_quantiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +100,7 @@ class QuantileLearner:
 def _input(x: Any, columns: Encoder | None, takes_sparse: bool) -> Any:
     if columns is not None:
         return columns.encode(Table.of(x)).x
-    if is_frame(x):
-        return Table.of(x)
-    return with_a_column(x if takes_sparse else as_dense(x))
+    return x if is_frame(x) else with_a_column(x if takes_sparse else as_dense(x))
 
 
 def _not_a_quantile_learner(given: str) -> TidyuqError:

@@ -11,10 +11,11 @@ from tidyuq._core.checks import listing
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Labels, Name, Table, backend_named, is_frame
-from tidyuq.formula.encoding import Encoded, with_fitted_times
+from tidyuq.formula.encoding import Encoded, Unseen, codes_among, with_fitted_times
 from tidyuq.models.boosting.columns import BoosterColumns, readable
-from tidyuq.models.boosting.library import Library, Objective, given
+from tidyuq.models.boosting.library import Library, given
 from tidyuq.models.libraries import loaded
+from tidyuq.models.sklearn.objective import Objective
 from tidyuq.models.sklearn.stopping import Rows
 from tidyuq.models.sklearn.weights import call_weighted
 
@@ -45,7 +46,8 @@ class CatBoostColumns(BoosterColumns):
 
     def encode(self, table: Table) -> Encoded:
         table = with_fitted_times(self.units, table)
-        pandas, unseen = backend_named("pandas"), {}
+        pandas = backend_named("pandas")
+        unseen: Unseen = {}
         columns: dict[str, Any] = {}
         for name, spelt in zip(self.columns, self.names, strict=True):
             if name in self.embeddings:
@@ -55,9 +57,8 @@ class CatBoostColumns(BoosterColumns):
             elif name in self.known:
                 labels = table.labels(name)
                 columns[spelt] = _as_text(labels, _MISSING)
-                rows = (labels.recode(self.known[name].names) < 0) & (labels.codes >= 0)
-                if rows.any() and not self.predicts_unseen:
-                    unseen[name] = rows, labels[rows].present()
+                if not self.predicts_unseen:
+                    codes_among(self.known[name].names, labels, name, unseen)
             else:
                 columns[spelt] = table.numbers(name)
         return Encoded(Table(pandas.build(columns), pandas), {}, unseen)
@@ -66,7 +67,13 @@ class CatBoostColumns(BoosterColumns):
 class CatBoost(Library):
     module = "catboost"
     base_classes = ("CatBoost",)
+    native_class = "CatBoost"
+    seed_names = ("random_seed", "random_state")
     reads_text = True
+
+    def is_native(self, booster: Any) -> bool:
+        """The type is exact, because the estimators derive from it."""
+        return type(booster) in loaded(self.module, self.native_class)
 
     def parameter_names(self, booster: Any) -> list[str]:
         return list(inspect.signature(type(booster)).parameters)
@@ -113,13 +120,11 @@ class CatBoost(Library):
     def predicts_the_likeliest(self, booster: Any) -> bool:
         if type(booster) in loaded("catboost", "CatBoostClassifier"):
             return len(booster.classes_) > 2 or booster.get_probability_threshold() == 0.5
-        return type(booster) in loaded("catboost", "CatBoost")
+        return self.is_native(booster)
 
     def settle(self, booster: Any, seed: int, *, reseed: bool) -> None:
+        super().settle(booster, seed, reseed=reseed)
         settings = booster.get_params()
-        own = settings.keys() & ("random_seed", "random_state")
-        if reseed or not own:
-            booster.set_params(**dict.fromkeys(own or ["random_seed"], seed))
         if not settings.keys() & _LOGGING:
             booster.set_params(silent=True)
         if not settings.keys() & _FILES:
@@ -175,7 +180,7 @@ class CatBoost(Library):
 
     def predict(self, booster: Any, x: Any, *, classifies: bool) -> Floats:
         x = readable(x)
-        if type(booster) not in loaded("catboost", "CatBoost"):
+        if not self.is_native(booster):
             return np.asarray(booster.predict_proba(x) if classifies else booster.predict(x))
         # The native model predicts on the scale of the link unless it is told otherwise.
         has_log_link = self.objective(booster) in ("poisson", "tweedie")

@@ -9,7 +9,14 @@ import numpy as np
 
 from tidyuq._core.objects import Floats
 from tidyuq._frames import AnyFrame, Labels, Name, Table, backend_named, is_frame
-from tidyuq.formula.encoding import Encoded, RawColumns, kinds_of_time, with_fitted_times
+from tidyuq.formula.encoding import (
+    Encoded,
+    RawColumns,
+    Unseen,
+    codes_among,
+    kinds_of_time,
+    with_fitted_times,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +68,15 @@ class BoosterColumns(RawColumns):
 
     def encode(self, table: Table) -> Encoded:
         table = with_fitted_times(self.units, table)
-        x, unseen = np.empty((len(table), len(self.columns)), order="F"), {}
+        x = np.empty((len(table), len(self.columns)), order="F")
+        unseen: Unseen = {}
         x[:, list(self._numbers)] = table.matrix_in_place(list(self._numbers.values()))[0]
         for at, name in enumerate(self.columns):
             if name in self.known:
-                labels = table.labels(name)
-                codes = labels.recode(self.known[name].names)
+                codes = codes_among(self.known[name].names, table.labels(name), name, unseen)
                 x[:, at] = np.where(codes < 0, np.nan, codes)
-                if not self.predicts_unseen and (rows := (codes < 0) & (labels.codes >= 0)).any():
-                    unseen[name] = rows, labels[rows].present()
-        return Encoded(
-            x if self.backend is None else Table(self.frame(x), self.backend), {}, unseen
-        )
+        made = x if self.backend is None else Table(self.frame(x), self.backend)
+        return Encoded(made, {}, {} if self.predicts_unseen else unseen)
 
     def frame(self, x: Floats) -> AnyFrame:
         """A matrix of these columns as a pandas frame, from which a library learns the levels."""
@@ -82,6 +86,10 @@ class BoosterColumns(RawColumns):
                 codes = np.nan_to_num(columns[name], nan=-1).astype(np.intp)
                 columns[name] = self.known[column].with_codes(codes)
         return backend_named("pandas").build(columns)
+
+    def is_matrix(self, x: Any) -> bool:
+        """Whether `x` is a matrix of these columns, of which `frame` can make a frame."""
+        return bool(self.columns) and isinstance(x, np.ndarray)
 
     @cached_property
     def _numbers(self) -> dict[int, Name]:
@@ -93,11 +101,11 @@ def known_levels(labels: Labels) -> Labels:
     are_integers = all(type(level) is int for level in labels.levels)
     # It also needs one level at least, even in a column that has only missing values.
     levels = (labels.levels if are_integers else tuple(labels.names)) or ("",)
-    return Labels(np.empty(0, np.intp), levels, declared=True, ordered=labels.ordered)
+    return replace(levels_of(levels), ordered=labels.ordered)
 
 
 def levels_of(values: Sequence[Any]) -> Labels:
-    """The levels that a fitted booster lists."""
+    """A category with these levels, and no rows."""
     return Labels(np.empty(0, np.intp), tuple(values), declared=True)
 
 

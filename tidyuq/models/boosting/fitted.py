@@ -14,21 +14,16 @@ from tidyuq._frames import Labels, Name, Table, is_frame
 from tidyuq._linear.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from tidyuq.models.boosting.catboost import CatBoost
 from tidyuq.models.boosting.columns import BoosterColumns, with_levels
-from tidyuq.models.boosting.library import Library, Objective
+from tidyuq.models.boosting.library import Library
 from tidyuq.models.boosting.lightgbm import LightGBM
 from tidyuq.models.boosting.xgboost import XGBoost
-from tidyuq.models.protocol import OutcomeFamily, one_for_each_row, split_offset
+from tidyuq.models.protocol import one_for_each_row, split_offset
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inspection import routes, transformed, unwrap
+from tidyuq.models.sklearn.objective import Objective
 from tidyuq.predictions import Outcome, PredictionType
 
 LIBRARIES = (XGBoost(), LightGBM(), CatBoost())
-_FAMILIES: dict[Objective, OutcomeFamily | None] = {
-    "poisson": "poisson",
-    "gamma": "gamma",
-    "tweedie": None,
-    "quantile": None,
-}
 # For each objective that can have an offset, a family with its link.
 _LINKS: dict[Objective, Family] = {
     "location": GAUSSIAN,
@@ -74,14 +69,6 @@ class FittedBooster(FittedSklearn):
     levels: Mapping[Name, Labels] = field(default_factory=dict)
     """Those of the text that a pipeline's steps pass on to the booster."""
 
-    @property
-    def family(self) -> OutcomeFamily | None:
-        return _FAMILIES.get(self._objective, "normal")
-
-    @property
-    def is_never_negative(self) -> bool:
-        return _LINKS.get(self._objective) is POISSON
-
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
             return ("numeric",)
@@ -100,7 +87,7 @@ class FittedBooster(FittedSklearn):
         )
 
     def predict(self, x: Any) -> Floats:
-        _, booster, library = self._stages
+        booster, library = self._booster, self._library
         x, offset = split_offset(x, self.has_offset)
         if offset is None:
             made = library.predict(booster, self._input(x), classifies=self.classes is not None)
@@ -113,45 +100,42 @@ class FittedBooster(FittedSklearn):
             return self._one_outcome(made)
         if self._objective == "one_against_rest":  # each class has a sigmoid of its own
             made = made / made.sum(axis=1, keepdims=True)
-        probabilities = np.zeros((len(made), len(self.classes)), order="F")
         if len(self._codes) == 1:  # it is still fitted as if there were a second class
             made = np.ones((len(made), 1))
-        probabilities[:, self._codes] = (
-            np.column_stack([1 - made, made]) if made.ndim == 1 else made
-        )
-        return probabilities
+        return self._of_all_classes(np.column_stack([1 - made, made]) if made.ndim == 1 else made)
 
     @property
     def _predicts_the_likeliest(self) -> bool:
-        _, booster, library = self._stages
-        return self.has_offset or library.predicts_the_likeliest(booster)
+        return self.has_offset or self._library.predicts_the_likeliest(self._booster)
 
     def _call(self, method: str, x: Any) -> Any:
         x = self._input(x)
-        if self.inputs is not None and self.inputs.columns and isinstance(x, np.ndarray):
+        if self.inputs is not None and self.inputs.is_matrix(x):
             x = self.inputs.frame(x)
-        return np.asarray(getattr(self._stages[1], method)(x))
+        return np.asarray(getattr(self._booster, method)(x))
 
     def _input(self, x: Any) -> Any:
-        steps, booster, library = self._stages
         if self.inputs is None:
+            steps = unwrap(self.model)[0]
             return with_levels(transformed(steps, self.as_input(x)), self.levels)
-        if self.inputs.columns and isinstance(x, np.ndarray) and not library.is_plain(booster):
+        if self.inputs.is_matrix(x) and not self._library.is_plain(self._booster):
             return self.inputs.frame(x)
         return self.as_input(x)
 
     @cached_property
-    def _stages(self) -> tuple[list[Any], Any, Library]:
-        steps, booster = unwrap(self.model)
-        library = library_of(booster)
+    def _booster(self) -> Any:
+        return unwrap(self.model)[1]
+
+    @cached_property
+    def _library(self) -> Library:
+        library = library_of(self._booster)
         assert library is not None
-        return steps, booster, library
+        return library
 
     @cached_property
     def _objective(self) -> Objective:
-        _, booster, library = self._stages
-        return library.objective(booster)
+        return self._library.objective(self._booster)
 
     @cached_property
     def _link(self) -> Family:
-        return link_of(*self._stages[1:], len(self.classes or ()))
+        return link_of(self._booster, self._library, len(self.classes or ()))

@@ -2,27 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table
 from tidyuq.models.boosting.columns import BoosterColumns
 from tidyuq.models.libraries import loaded
+from tidyuq.models.sklearn.objective import Objective
 from tidyuq.models.sklearn.stopping import Rows
-
-type Objective = Literal[
-    "location",
-    "quantile",
-    "poisson",
-    "gamma",
-    "tweedie",
-    "binary",
-    "multiclass",
-    "one_against_rest",
-    "ranking",
-    "other",
-]
-"""What a booster estimates. A location is a mean or a median, with no link."""
 
 
 class Library(ABC):
@@ -31,6 +18,9 @@ class Library(ABC):
     module: ClassVar[str]
     base_classes: ClassVar[tuple[str, ...]]
     """All its boosters derive from one of these."""
+    native_class: ClassVar[str] = "Booster"
+    seed_names: ClassVar[tuple[str, ...]] = ("random_state",)
+    """The settings that can hold its seed, with the usual one first."""
     plain_classes: ClassVar[tuple[str, ...]] = ()
     """These take a matrix with codes for categories."""
     numbers_classes: ClassVar[bool] = False
@@ -40,6 +30,10 @@ class Library(ABC):
 
     def owns(self, model: Any) -> bool:
         return isinstance(model, loaded(self.module, *self.base_classes))
+
+    def is_native(self, booster: Any) -> bool:
+        """Whether it is the library's own kind of model, and not one of its estimators."""
+        return isinstance(booster, loaded(self.module, self.native_class))
 
     def is_plain(self, booster: Any) -> bool:
         """The types are exact, because a subclass may predict in its own way."""
@@ -77,9 +71,12 @@ class Library(ABC):
         """The classes of a fitted booster; none for numbers."""
         return list(getattr(booster, "classes_", ()))
 
-    @abstractmethod
     def settle(self, booster: Any, seed: int, *, reseed: bool) -> None:
         """Fill in an unset seed (with `reseed`, any seed), and keep it from logging or writing."""
+        settings = booster.get_params()
+        own = [name for name in self.seed_names if settings.get(name) is not None]
+        if reseed or not own:
+            booster.set_params(**dict.fromkeys(own or self.seed_names[:1], seed))
 
     def meet_input(self, booster: Any, terms: Sequence[str], x: Any) -> None:  # noqa: B027
         """Adjust the settings that name columns to `x`, whose columns are `terms` respelt."""

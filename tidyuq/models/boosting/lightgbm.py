@@ -12,8 +12,9 @@ from tidyuq._core.objects import Floats
 from tidyuq._frames import Labels, Name, Table
 from tidyuq.formula.encoding import Encoded
 from tidyuq.models.boosting.columns import BoosterColumns, levels_of, with_categories
-from tidyuq.models.boosting.library import Library, Objective, given, respelt
+from tidyuq.models.boosting.library import Library, given, respelt
 from tidyuq.models.libraries import loaded
+from tidyuq.models.sklearn.objective import Objective
 from tidyuq.models.sklearn.stopping import Rows
 from tidyuq.models.sklearn.weights import call_weighted
 
@@ -69,13 +70,14 @@ class LightGBMColumns(BoosterColumns):
 class LightGBM(Library):
     module = "lightgbm"
     base_classes = ("LGBMModel", "Booster")
+    seed_names = ("random_state", "random_seed", "seed")
     plain_classes = ("LGBMRegressor", "LGBMClassifier", "Booster")
 
     def spell(self, terms: Sequence[str]) -> tuple[str, ...]:
         return respelt(terms, _SUBSTITUTES)
 
     def fitted_columns(self, booster: Any, predictors: list[Name] | None) -> BoosterColumns | None:
-        native = _native(booster)
+        native = self._native(booster)
         names = native.feature_name()
         if all(name == f"Column_{at}" for at, name in enumerate(names)):
             return None
@@ -90,12 +92,12 @@ class LightGBM(Library):
         )
 
     def width(self, booster: Any) -> int:
-        return int(_native(booster).num_feature())
+        return int(self._native(booster).num_feature())
 
     def objective(self, booster: Any) -> Objective:
         if isinstance(booster, loaded("lightgbm", "LGBMRanker")):
             return "ranking"
-        settings = booster.params if _is_native(booster) else booster.get_params()
+        settings = booster.params if self.is_native(booster) else booster.get_params()
         usual = "binary" if hasattr(booster, "predict_proba") else "regression"
         name = next((settings[key] for key in _OBJECTIVE if settings.get(key)), usual)
         if callable(name) and hasattr(booster, "predict_proba"):
@@ -106,7 +108,7 @@ class LightGBM(Library):
         return _OBJECTIVES.get(name.lower(), "other") if isinstance(name, str) else "other"
 
     def native_classes(self, booster: Any) -> list[Any]:
-        if _is_native(booster) and self.objective(booster) in (
+        if self.is_native(booster) and self.objective(booster) in (
             "binary",
             "multiclass",
             "one_against_rest",
@@ -115,13 +117,8 @@ class LightGBM(Library):
         return super().native_classes(booster)
 
     def settle(self, booster: Any, seed: int, *, reseed: bool) -> None:
-        settings = booster.get_params()
-        own = [
-            key for key in ("seed", "random_seed", "random_state") if settings.get(key) is not None
-        ]
-        if reseed or not own:
-            booster.set_params(**dict.fromkeys(own or ["random_state"], seed))
-        if not {"verbose", "verbosity"} & settings.keys():
+        super().settle(booster, seed, reseed=reseed)
+        if not {"verbose", "verbosity"} & booster.get_params().keys():
             booster.set_params(verbose=-1)
 
     def aim_at(self, booster: Any, quantile: float) -> None:
@@ -148,13 +145,13 @@ class LightGBM(Library):
 
     def predict(self, booster: Any, x: Any, *, classifies: bool) -> Floats:
         x = with_categories(x)
-        if self.is_plain(booster) or _is_native(booster):
+        if self.is_plain(booster) or self.is_native(booster):
             # The estimator's own checks take many times as long as one row does.
-            return np.asarray(_native(booster).predict(x, **_threads(booster, x)))
+            return np.asarray(self._native(booster).predict(x, **_threads(booster, x)))
         return np.asarray(booster.predict_proba(x) if classifies else booster.predict(x))
 
     def sum_of_trees(self, booster: Any, x: Any) -> Floats:
-        native = _native(booster)
+        native = self._native(booster)
         if native.params.get("reg_sqrt") or native.params.get("sigmoid", 1) != 1:
             raise TidyuqError(
                 "An offset needs LightGBM's usual link. Unset `reg_sqrt` or `sigmoid`."
@@ -163,13 +160,8 @@ class LightGBM(Library):
             native.predict(with_categories(x), raw_score=True, **_threads(booster, x))
         )
 
-
-def _is_native(booster: Any) -> bool:
-    return isinstance(booster, loaded("lightgbm", "Booster"))
-
-
-def _native(booster: Any) -> Any:
-    return booster if _is_native(booster) else booster.booster_
+    def _native(self, booster: Any) -> Any:
+        return booster if self.is_native(booster) else booster.booster_
 
 
 def _threads(booster: Any, x: Any) -> dict[str, int]:

@@ -84,7 +84,7 @@ class BoostedModel(SklearnModel):
         estimator = self._seeded_copy(training)
         x, offset = split_offset(training.x, training.has_offset)
         fitted, inputs = self._around(estimator, training), self._inputs(training)
-        is_named = inputs is not None and bool(inputs.columns) and isinstance(x, np.ndarray)
+        is_named = inputs is not None and inputs.is_matrix(x)
         x = inputs.frame(x) if inputs and is_named else fitted.as_input(x)
         for number, (booster, library) in enumerate(_boosters(estimator)):
             library.settle(booster, training.seed + number, reseed=self.reseeds)

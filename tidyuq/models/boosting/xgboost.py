@@ -9,8 +9,9 @@ import numpy as np
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Name
 from tidyuq.models.boosting.columns import BoosterColumns, levels_of, with_categories
-from tidyuq.models.boosting.library import Library, Objective, given, respelt
+from tidyuq.models.boosting.library import Library, given, respelt
 from tidyuq.models.libraries import loaded
+from tidyuq.models.sklearn.objective import Objective
 from tidyuq.models.sklearn.stopping import Rows
 from tidyuq.models.sklearn.weights import call_weighted
 
@@ -47,7 +48,7 @@ class XGBoost(Library):
         return respelt(terms, _SUBSTITUTES)
 
     def fitted_columns(self, booster: Any, predictors: list[Name] | None) -> BoosterColumns | None:
-        native = _native(booster)
+        native = self._native(booster)
         if native.feature_names is None:
             return None
         levels = {}
@@ -57,22 +58,22 @@ class XGBoost(Library):
         return BoosterColumns.named(native.feature_names, known=levels)
 
     def width(self, booster: Any) -> int:
-        return int(_native(booster).num_features())
+        return int(self._native(booster).num_features())
 
     def objective(self, booster: Any) -> Objective:
-        name = _learner(booster)["objective"]["name"] if _is_native(booster) else booster.objective
+        is_native = self.is_native(booster)
+        name = _learner(booster)["objective"]["name"] if is_native else booster.objective
         return _OBJECTIVES.get(name, "other")
 
     def native_classes(self, booster: Any) -> list[Any]:
-        if _is_native(booster) and self.objective(booster) in ("binary", "multiclass"):
+        if self.is_native(booster) and self.objective(booster) in ("binary", "multiclass"):
             return list(range(max(2, int(_learner(booster)["learner_model_param"]["num_class"]))))
         return super().native_classes(booster)
 
     def settle(self, booster: Any, seed: int, *, reseed: bool) -> None:
         if (own := booster.get_params().get("seed")) is not None:
             booster.set_params(random_state=own, seed=None)
-        if reseed or booster.random_state is None:
-            booster.set_params(random_state=seed)
+        super().settle(booster, seed, reseed=reseed)
 
     def meet_input(self, booster: Any, terms: Sequence[str], x: Any) -> None:
         names = dict(zip(terms, self.spell(terms), strict=True))
@@ -104,7 +105,7 @@ class XGBoost(Library):
         from scipy.special import expit, softmax
 
         x = with_categories(x)
-        if not _is_native(booster):
+        if not self.is_native(booster):
             options = {"validate_features": False} if self.is_plain(booster) else {}
             return np.asarray(
                 (booster.predict_proba if classifies else booster.predict)(x, **options)
@@ -117,19 +118,14 @@ class XGBoost(Library):
 
     def sum_of_trees(self, booster: Any, x: Any) -> Floats:
         x, zeros = with_categories(x), np.zeros(x.shape[0])
-        if _is_native(booster):
+        if self.is_native(booster):
             return _native_predictions(booster, x, as_margins=True, base_margin=zeros)
         return np.asarray(
             booster.predict(x, output_margin=True, base_margin=zeros, validate_features=False)
         )
 
-
-def _is_native(booster: Any) -> bool:
-    return isinstance(booster, loaded("xgboost", "Booster"))
-
-
-def _native(booster: Any) -> Any:
-    return booster if _is_native(booster) else booster.get_booster()
+    def _native(self, booster: Any) -> Any:
+        return booster if self.is_native(booster) else booster.get_booster()
 
 
 def _learner(native: Any) -> Any:

@@ -14,7 +14,7 @@ from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import run_each
 from tidyuq._core.seeds import Purpose, generator, model_seed, resolve_seed
 from tidyuq._frames import Name, Table
-from tidyuq.formula.encoding import RawColumns
+from tidyuq.formula.encoding import RawColumns, rows_of
 from tidyuq.models.adapt import adapt
 from tidyuq.models.ensembles.holdout import (
     Residuals,
@@ -47,7 +47,7 @@ class FittedEstimators(FittedEnsemble):
 
     def outputs(self, x: Any) -> Iterator[Floats]:
         for member in self.members:
-            values = member.predict(_copy(x))
+            values = member.predict(rows_of(x, None))
             is_numeric = values.ndim == 1
             yield np.column_stack([values, np.full(len(x), self.noise)]) if is_numeric else values
 
@@ -238,10 +238,6 @@ def ensemble(
         None if seed is None else resolve_seed(seed),
         n_jobs,
     )
-
-
-def _copy(x: Any) -> Any:
-    return x.copy(order="K") if isinstance(x, np.ndarray) else Table.of(x).backend.snapshot(x)
 
 
 def _shuffled(x: Any, random: np.random.Generator) -> Any:

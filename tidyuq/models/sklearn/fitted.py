@@ -1,6 +1,5 @@
 """Fitted scikit-learn estimators: predictions and coefficients, with classes matched by name."""
 
-import inspect
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,11 +22,9 @@ from tidyuq.models.protocol import FittedModel, OutcomeFamily, one_for_each_row,
 from tidyuq.models.sklearn.distribution import sklearn_distributions
 from tidyuq.models.sklearn.inspection import reads_texts, transformed, unwrap
 from tidyuq.models.sklearn.least_squares import is_least_squares
+from tidyuq.models.sklearn.objective import FAMILIES, Objective, objective_of
 from tidyuq.models.sklearn.terms import terms_after
 from tidyuq.predictions import Classes, Estimates, Outcome, PredictionType
-
-_FAMILY_OF_LOSS: dict[str, OutcomeFamily] = {"poisson": "poisson", "gamma": "gamma"}
-_TWEEDIE_POWERS: dict[int, OutcomeFamily] = {0: "normal", 1: "poisson", 2: "gamma"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +53,11 @@ class FittedSklearn(FittedModel):
 
     @property
     def family(self) -> OutcomeFamily | None:
-        final = unwrap(self.model)[1]
-        if isinstance(final, loaded("sklearn.linear_model", "TweedieRegressor")):
-            return _TWEEDIE_POWERS.get(final.power)
-        loss = _loss(final)
-        if "quantile" in loss or "tweedie" in loss:
-            return None
-        return _FAMILY_OF_LOSS.get(loss, "normal")
+        return FAMILIES.get(self._objective, "normal")
 
     @property
     def is_never_negative(self) -> bool:
-        final = unwrap(self.model)[1]
-        is_tweedie = isinstance(final, loaded("sklearn.linear_model", "TweedieRegressor"))
-        return final.power >= 1 if is_tweedie else super().is_never_negative
+        return self._objective in ("poisson", "gamma", "tweedie")
 
     def types(self, outcome: Outcome) -> tuple[PredictionType, ...]:
         if self.classes is None:
@@ -98,9 +87,7 @@ class FittedSklearn(FittedModel):
         if self.classes is None:
             # A user's own model may keep the array that it returns.
             return np.array(self._one_outcome(self._call("predict", x)), float)
-        probabilities = np.zeros((x.shape[0], len(self.classes)), order="F")
-        probabilities[:, self._codes] = self._call("predict_proba", x)
-        return probabilities
+        return self._of_all_classes(self._call("predict_proba", x))
 
     def estimates(self, x: Any, outcome: Outcome, types: Collection[PredictionType]) -> Estimates:
         def own() -> Any:
@@ -182,6 +169,13 @@ class FittedSklearn(FittedModel):
         made = getattr(self.model, method)(self.as_input(x))
         return one_for_each_row(np.atleast_1d(np.asarray(made)), x)
 
+    def _of_all_classes(self, own: Floats) -> Floats:
+        """The model's probabilities in the outcome's order, with 0 for a class that it lacks."""
+        assert self.classes is not None
+        probabilities = np.zeros((len(own), len(self.classes)), order="F")
+        probabilities[:, self._codes] = own
+        return probabilities
+
     def _one_outcome(self, made: Array) -> Array:
         if made.size != len(made):
             raise TidyuqError(
@@ -202,6 +196,10 @@ class FittedSklearn(FittedModel):
             *loaded("sklearn.linear_model", "LogisticRegression"),
             *loaded("sklearn.neighbors", "KNeighborsClassifier"),
         )
+
+    @cached_property
+    def _objective(self) -> Objective:
+        return objective_of(unwrap(self.model)[1])
 
     @cached_property
     def _reads_texts(self) -> bool:
@@ -229,27 +227,6 @@ class FittedSklearn(FittedModel):
                 "outcome's classes. Use a regression model for a numeric outcome."
             )
         return codes
-
-
-def _loss(model: Any) -> str:
-    """What a regressor minimises, in scikit-learn's words."""
-    losses = {
-        "PoissonRegressor": "poisson",
-        "GammaRegressor": "gamma",
-        "QuantileRegressor": "quantile",
-    }
-    for kind, loss in losses.items():
-        if isinstance(model, loaded("sklearn.linear_model", kind)):
-            return loss
-    if predicts_quantiles(model):
-        return "quantile"
-    settings = (getattr(model, name, None) for name in ("loss", "criterion"))
-    return next((one.lower() for one in settings if isinstance(one, str)), "")
-
-
-def predicts_quantiles(model: Any) -> bool:
-    """Whether `predict` is told which quantiles to give, as that of a quantile forest is."""
-    return "quantiles" in inspect.signature(model.predict).parameters
 
 
 def _documents(x: Any) -> Any:

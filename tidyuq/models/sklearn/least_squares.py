@@ -1,4 +1,4 @@
-"""What LinearRegression does not keep: the rank, the estimable terms and the covariance."""
+"""LinearRegression and Ridge in tidyuq's own solvers: for many splits, and for the covariance."""
 
 import copy
 import inspect
@@ -22,6 +22,8 @@ from tidyuq.models.solver import solve_weighted
 
 _MOST_DENSE_CELLS = 50_000_000
 _TIGHT = 1e-13
+# LinearRegression drops singular values below 1e-6 of the largest. This leaves room for resamples.
+_SAFE_CONDITION = 1e5
 
 
 def is_least_squares(model: Any) -> bool:
@@ -30,6 +32,22 @@ def is_least_squares(model: Any) -> bool:
         return is_least_squares(model[-1])
     is_line = _behaves_as(model, loaded("sklearn.linear_model", "LinearRegression"))
     return is_line and not model.positive
+
+
+def as_regression(model: Any, training: TrainingSet) -> Regression | None:
+    """A regression that gives the very numbers of a plain LinearRegression or Ridge."""
+    from sklearn.linear_model import LinearRegression, Ridge
+
+    if type(model) not in (LinearRegression, Ridge) or model.positive or not training.terms:
+        return None
+    intercept = training.intercept and model.fit_intercept
+    if type(model) is LinearRegression:
+        regression = Regression(training.x, training.y, intercept=intercept)
+        return regression if model.tol <= 1e-6 and _keeps_every_direction(regression) else None
+    has_one_penalty = isinstance(model.alpha, float | int | np.number) and 0 < model.alpha < np.inf
+    if not has_one_penalty or model.solver not in ("auto", "cholesky", "svd"):
+        return None
+    return Regression(training.x, training.y, intercept=intercept, ridge=float(model.alpha))
 
 
 def fit_least_squares(
@@ -87,6 +105,15 @@ def _made_exact(model: Any, training: TrainingSet, design: Encoder) -> AbsorbedS
     model.coef_ = solution.coefficients[int(model.fit_intercept) :]
     model.intercept_ = solution.coefficients[0] if model.fit_intercept else 0.0
     return solution
+
+
+def _keeps_every_direction(regression: Regression) -> bool:
+    """Whether LinearRegression would drop none of the design's singular values."""
+    if regression.independent_rows:
+        return True
+    skipped = int(regression.intercept)
+    to_slopes = regression.basis.coordinates.to_coefficients[skipped:, skipped:]
+    return bool(to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION)
 
 
 def _behaves_as(model: Any, kinds: tuple[Any, ...]) -> bool:

@@ -4,14 +4,13 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, cast
 
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Table
-from tidyuq._linear.regression import Regression
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.libraries import loaded
@@ -29,6 +28,7 @@ from tidyuq.models.sklearn.inspection import (
     unwrap,
 )
 from tidyuq.models.sklearn.least_squares import (
+    as_regression,
     fit_least_squares,
     is_least_squares,
     tighten_tolerances,
@@ -44,9 +44,6 @@ from tidyuq.models.sklearn.stopping import (
 from tidyuq.models.sklearn.weights import call_weighted, takes_weights
 from tidyuq.models.solver import LinearSolver
 from tidyuq.predictions import Classes, Mode
-
-# LinearRegression drops singular values below 1e-6 of the largest. This leaves room for resamples.
-_SAFE_CONDITION = 1e5
 
 
 @dataclass(eq=False)
@@ -205,30 +202,7 @@ class SklearnModel(Model):
         return name in known
 
     def solver(self, frame: ModelFrame) -> LinearSolver | None:
-        return LinearSolver.of(frame, self._regression)
-
-    def _regression(self, training: TrainingSet) -> Regression | None:
-        from sklearn.linear_model import LinearRegression, Ridge
-
-        estimator = self.estimator
-        is_plain = type(estimator) in (LinearRegression, Ridge) and not estimator.positive
-        if not is_plain or not isinstance(training.x, np.ndarray) or not training.terms:
-            return None
-        intercept = training.intercept and estimator.fit_intercept
-        if type(estimator) is Ridge:
-            is_exact = estimator.solver in ("auto", "cholesky", "svd")
-            if not (
-                is_exact
-                and isinstance(estimator.alpha, float | int | np.number)
-                and 0 < estimator.alpha < np.inf
-            ):
-                return None
-            return Regression(
-                training.x, training.y, intercept=intercept, ridge=float(estimator.alpha)
-            )
-        regression = Regression(training.x, training.y, intercept=intercept)
-        has_default_cut = getattr(estimator, "tol", 0) <= 1e-6
-        return regression if has_default_cut and _keeps_every_direction(regression) else None
+        return LinearSolver.of(frame, partial(as_regression, self.estimator))
 
     @cached_property
     def _parts(self) -> list[Any]:
@@ -276,15 +250,6 @@ def _gamma_dispersion(fitted: FittedSklearn, training: TrainingSet) -> float | N
         return None
     squares = np.square(training.y / fitted.predict(training.x) - 1)
     return float(np.average(squares, weights=training.weights) * n / freedom)
-
-
-def _keeps_every_direction(regression: Regression) -> bool:
-    """Whether LinearRegression would drop none of the design's singular values."""
-    if regression.independent_rows:
-        return True
-    skipped = int(regression.intercept)
-    to_slopes = regression.basis.coordinates.to_coefficients[skipped:, skipped:]
-    return bool(to_slopes.size and np.linalg.cond(to_slopes) < _SAFE_CONDITION)
 
 
 def class_values(classes: Classes) -> Any:

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Array, Floats, Ints
-from tidyuq._frames import Table, is_frame
 from tidyuq.formula.encoding import rows_of
 from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import TrainingSet
@@ -35,10 +34,9 @@ class Rows:
     weights: Floats | None = None
     offset: Floats | None = None
 
-    def take(self, rows: Ints) -> Self:
-        x = Table.of(self.x) if is_frame(self.x) else self.x
+    def take(self, rows: Ints) -> Rows:
         weights, offset = (one if one is None else one[rows] for one in (self.weights, self.offset))
-        return replace(self, x=rows_of(x, rows), y=self.y[rows], weights=weights, offset=offset)
+        return Rows(rows_of(self.x, rows), self.y[rows], weights, offset)
 
     def weights_with(self, class_weight: Any) -> Floats | None:
         """The weights under which the loss on these rows is the one that is being minimised."""
@@ -169,11 +167,10 @@ def _fit_stages(model: Any, rows: Rows, held_out: Rows) -> None:
         loss = partial(metrics.log_loss, labels=np.unique(rows.y))
     else:
         stages = model.staged_predict(held_out.x)
-        of_median = partial(metrics.mean_absolute_error)
         loss = {
             "squared_error": partial(metrics.mean_squared_error),
             "quantile": partial(metrics.mean_pinball_loss, alpha=model.alpha),
-        }.get(model.loss, of_median)
+        }.get(model.loss, partial(metrics.mean_absolute_error))
     patience = model.n_iter_no_change
     losses = [np.inf] * patience
 
