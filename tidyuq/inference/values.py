@@ -19,8 +19,8 @@ from tidyuq._core.summaries import mean_of_defined
 from tidyuq._frames import Groups, Name, Table, label_text, named_numbers
 from tidyuq._frames.backend import library_of
 from tidyuq.formula.evaluate import CATEGORY_MARKERS
-from tidyuq.models.coefficients import Coefficients
-from tidyuq.models.prefit import CONSTANTS, wrap_fitted
+from tidyuq.models.coefficients import CONSTANTS, Coefficients
+from tidyuq.models.prefit import wrap_fitted
 from tidyuq.models.protocol import FittedModel
 from tidyuq.resampling.absent_levels import absent_levels
 from tidyuq.resampling.split import Splits

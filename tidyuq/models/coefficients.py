@@ -12,6 +12,8 @@ from tidyuq._frames import Labels
 from tidyuq.predictions import Classes, Outcome
 
 INTERCEPT = "(Intercept)"
+CONSTANTS = ("const", "Intercept", INTERCEPT)
+"""What an intercept may be called."""
 
 
 Baseline = frozenset[tuple[str, str]]

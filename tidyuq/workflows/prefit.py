@@ -6,9 +6,7 @@ from typing import Any
 from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Names, as_names
-from tidyuq.models.prefit import (
-    adapt_fitted,
-)
+from tidyuq.models.prefit import adapt_fitted
 from tidyuq.workflows.fit import Fit, FittedWorkflow
 
 

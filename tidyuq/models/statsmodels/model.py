@@ -13,7 +13,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import Name, Table, backend_named
 from tidyuq._linear.basis import Coordinates, orthogonalise
-from tidyuq.models.coefficients import INTERCEPT, Coefficients
+from tidyuq.models.coefficients import CONSTANTS, INTERCEPT, Coefficients
 from tidyuq.models.distribution import DistributionOfRows
 from tidyuq.models.protocol import (
     FittedModel,
@@ -273,7 +273,7 @@ class FittedStatsmodels(FittedModel):
             names = [
                 "const" if at == self.constant_at else f"x{at}" for at in range(len(estimates))
             ]
-        terms = [INTERCEPT if name in ("Intercept", "const") else str(name) for name in names]
+        terms = [INTERCEPT if name in CONSTANTS else str(name) for name in names]
         estimable = np.ones(len(terms), bool)
         is_penalised = errors is None and self.has_errors
         coordinates = None if is_penalised else self.coordinates

@@ -9,8 +9,9 @@ from tidyuq._frames import Labels, Table
 from tidyuq._linear.basis import Coordinates, Span
 from tidyuq._linear.families import Binomial, Gaussian, Poisson
 from tidyuq._linear.solutions import Solution
-from tidyuq.formula.design import Design, _Part, _Term
+from tidyuq.formula.design import Design
 from tidyuq.formula.encoding import Encoded, Encoder, RawColumns
+from tidyuq.formula.layout import Part, Term
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.formula.parse import Factor, Formula, Variables
 from tidyuq.formula.training_rows import TrainingRows
@@ -21,13 +22,14 @@ from tidyuq.models.ensembles.holdout import NoiseScale
 from tidyuq.models.ensembles.networks import DeepEnsemble, History, McDropout
 from tidyuq.models.ensembles.seeded import FittedEstimators, SeededEnsemble
 from tidyuq.models.glm import FittedGlm, Glm
-from tidyuq.models.prefit import _FormulaColumns, _OtherColumn
+from tidyuq.models.prefit_inputs import OtherColumn
 from tidyuq.models.protocol import Model
 from tidyuq.models.sklearn.columns import _PandasColumns
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.models.sklearn.inner_cv import CopiesTogether
 from tidyuq.models.sklearn.inspection import unwrap
 from tidyuq.models.statsmodels.model import FittedStatsmodels, StatsmodelsModel
+from tidyuq.models.statsmodels.prefit import FormulaColumns
 from tidyuq.predictions.classes import Classes
 from tidyuq.predictions.outcome import Numeric, Outcome
 from tidyuq.predictions.weights import Weights
@@ -46,11 +48,11 @@ moved("metrics.classes.Classes", Classes)
 moved("fitting.variables.Variables", Variables)
 moved("fitting.formula.parse.Formula", Formula)
 moved("fitting.formula.parse.Factor", Factor)
-moved("fitting.formula.design._Part", _Part)
-moved("fitting.formula.design._Term", _Term)
+moved("fitting.formula.design._Part", Part)
+moved("fitting.formula.design._Term", Term)
 moved("fitting.encoding.RawColumns", RawColumns, takes_missing="takes_gaps")
 moved("fitting.models.sklearn_columns._PandasColumns", _PandasColumns, takes_missing="takes_gaps")
-moved("fitting.prefit_inputs._FormulaColumns", _FormulaColumns, takes_missing="takes_gaps")
+moved("fitting.prefit_inputs._FormulaColumns", FormulaColumns, takes_missing="takes_gaps")
 record("fitting.encoding.Encoded")
 
 alias("_kernels.families.Gaussian", Gaussian)
@@ -72,7 +74,7 @@ moved("ensembles.history.History", History)
 moved("ensembles.holdout.NoiseScale", NoiseScale)
 
 
-class EveryOtherColumn(_OtherColumn):
+class EveryOtherColumn(OtherColumn):
     """All columns but the outcome, which 0.4.0 gave to a prefitted model that names none."""
 
     def encode(self, table: Table) -> Encoded:
@@ -104,7 +106,7 @@ def _design(old: Any) -> Design:
 
 @upgrades("fitting.prefit_inputs._OtherColumns")
 def _other_columns(old: Any) -> Encoder:
-    kind = _OtherColumn if old.has_one_input else EveryOtherColumn
+    kind = OtherColumn if old.has_one_input else EveryOtherColumn
     return kind(outcome=old.outcome, as_frame=not old.has_one_input)
 
 
