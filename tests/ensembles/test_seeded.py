@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
@@ -136,3 +136,34 @@ def test_on_grouped_splits_the_noise_is_that_of_new_groups(bootstrap):
     for fit in tq.fit_resamples(tq.group_vfold_cv(data, "shop", 2, seed=1), flow)[".fit"]:
         # A tree that has seen another row of the same shop makes no error at all.
         assert fit.predict(data, type="variance")[".var_noise"][0] > 0.9
+
+
+LINES = tq.ensemble(LinearRegression(), members=3, bootstrap=True, seed=1)
+ODDS = tq.workflow(
+    "event ~ x1", tq.ensemble(LogisticRegression(), members=3, bootstrap=True, seed=1)
+)
+
+
+@pytest.mark.parametrize("kind", ["variance", "members"])
+def test_a_range_and_intervals_leave_the_variances_as_they_are(frame, kind):
+    data = frame(pd.DataFrame(COLUMNS).assign(y=lambda rows: np.exp(rows["y"])))
+    plain = tq.workflow("log(y) ~ x1 + x2", LINES)
+    stepped = plain.pipe(tq.add_range, upper_limit=3).pipe(tq.add_intervals, score="absolute")
+    own, found = (as_pandas(one.fit(data).predict(data, type=kind)) for one in (plain, stepped))
+    assert own[".pred"].max() > 3
+    pd.testing.assert_frame_equal(found, own.assign(**{".pred": own[".pred"].clip(upper=3)}))
+
+
+def test_entropies_come_with_the_classes_of_a_threshold(frame):
+    data = frame(COLUMNS)
+    fits = ODDS.fit(data), tq.add_threshold(ODDS, 0.2).fit(data)
+    own, found = (as_pandas(one.predict(data, type="variance")) for one in fits)
+    assert (found[".pred_class"] == "yes").equals(own[".pred_yes"] >= 0.2)
+    numbers = own.drop(columns=".pred_class")
+    pd.testing.assert_frame_equal(found[numbers.columns], numbers)
+
+
+def test_a_calibrated_ensemble_has_no_entropies():
+    data = pd.DataFrame(COLUMNS)
+    with pytest.raises(tq.TidyuqError, match='"variance".*own predictions, which a step replaces'):
+        tq.add_calibration(ODDS, "logistic").fit(data).predict(data, type="variance")

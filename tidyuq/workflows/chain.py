@@ -10,7 +10,7 @@ import numpy as np
 from tidyuq._core.checks import counted, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Ints, field_values
-from tidyuq._frames import Table
+from tidyuq._frames import AnyFrame, Table
 from tidyuq.formula.encoding import Encoded
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType
@@ -65,6 +65,14 @@ class FittedChain(FittedWorkflow):
         self, frame: ModelFrame, rows: Ints, types: Collection[PredictionType]
     ) -> Estimates:
         return self.predictions_in(frame, rows, types).only(*types).estimates
+
+    def details(self, table: Table, kind: str) -> AnyFrame:
+        if changing := [step for step in self.steps if "predictions" in step.changes]:
+            raise TidyuqError(
+                f"`type={show(kind)}` describes the model's own predictions, which a step replaces "
+                f"({changing[0].summary}). Ask a fit of the workflow without that step."
+            )
+        return self.alone.details_after(self._finished, table, kind)
 
     def encode(self, table: Table) -> Encoded:
         # Whatever goes from the model's input straight to the model would skip the steps.

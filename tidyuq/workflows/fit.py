@@ -184,14 +184,21 @@ class FittedWorkflow:
 
     def details(self, table: Table, kind: str) -> AnyFrame:
         """One of the model's further types of prediction."""
+        return self.details_after(lambda predictions: predictions, table, kind)
+
+    def details_after(
+        self, steps: Callable[[Predictions], Predictions], table: Table, kind: str
+    ) -> AnyFrame:
+        """`details`, with each block's predictions as some steps leave them."""
         encoded = self.encode_known(table)
         possible = encoded.predictable(self.accepts_missing)
         blocks = []
         for detail in self.fitted.details(encoded.rows(np.flatnonzero(possible)), kind):
             estimates = {name: padded(one, possible) for name, one in detail.estimates.items()}
+            found = steps(Predictions.of_new_rows(self.outcome, estimates, table)).only(*estimates)
             columns: dict[Any, Any] = {
                 **{name: np.full(len(table), key) for name, key in detail.keys.items()},
-                **prediction_columns(Predictions.of_new_rows(self.outcome, estimates, table)),
+                **prediction_columns(replace(found, level=None)),
                 **{name: padded(one, possible) for name, one in detail.measures.items()},
             }
             blocks.append(table.beside(columns))
