@@ -261,3 +261,24 @@ def test_tick_labels_of_a_comparison_do_not_collide():
         boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
         assert len(boxes) >= 2
         assert all(right.x0 - left.x1 > 5 for left, right in pairwise(boxes))
+
+
+def test_narrow_panels_have_two_ticks_and_one_at_zero():
+    lower, upper = [-0.0006, -0.0135, -1, 1.15, 0.9], [0.003, 0.004, 6.5, 2.85, 1.08]
+    bounds = {".lower": lower, ".estimate": upper, ".upper": upper}
+    plot = tq.plot_intervals(pd.DataFrame({"term": list("abcde"), **bounds}), scales="free")
+    for axes, low in zip(plot.draw().axes, lower, strict=True):
+        assert len(axes.get_xticks()) >= 2
+        assert (0 in axes.get_xticks()) == (low < 0)
+
+
+def test_a_ratio_is_set_against_one_and_a_difference_against_zero():
+    bounds = {".lower": 2, ".estimate": 3, ".upper": 4}
+    rows = pd.DataFrame({"term": "wage", ".contrast": ["a / b", "a - b"], **bounds})
+    (line,) = drawn(tq.plot_intervals(rows), geom_vline)
+    assert line.data[".no_effect"].tolist() == [1, 0]
+
+
+def test_intervals_that_are_all_missing_are_counted(texts):
+    rows = pd.DataFrame({"term": ["a"], ".lower": np.nan, ".estimate": np.nan, ".upper": np.nan})
+    assert "Missing: 1 interval." in texts(tq.plot_intervals(rows))

@@ -1,10 +1,10 @@
 """The plot of confidence intervals."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
-from mizani.breaks import breaks_extended
 from plotnine import (
     aes,
     geom_vline,
@@ -50,7 +50,7 @@ def plot_intervals(
     """Plot terms with their confidence intervals.
 
     Methods and levels get colours, and any other keys get panels. A dashed line marks 0 for a
-    difference or where it is in view, and 1 on a logarithmic axis.
+    difference or where it is in view, and 1 for a ratio or on a logarithmic axis.
 
     Parameters
     ----------
@@ -107,11 +107,10 @@ def plot_intervals(
     labels = {".panel": panels.titles, ".series": series}
     figures = dict(zip(_FIGURES, 10**drawn.T if log else drawn.T, strict=True))
     frame = canvas.frame(groups, {**figures, ".y": dodged(lines, series)}, labels)
-    are_differences = ".contrast" in table and not any(
-        " / " in text for text in table.labels(".contrast").names
-    )
-    shows_zero = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison | log | are_differences)
-    zero = canvas.frame(shows_zero, {".zero": np.full(len(shows_zero), float(log))}, labels)
+    is_difference, is_ratio = _kinds_of_contrast(table)
+    is_ratio |= log
+    marked = np.flatnonzero(_spans_zero(drawn, axes) | is_comparison | is_difference | is_ratio)
+    no_effect = canvas.frame(marked, {".no_effect": 1.0 * is_ratio[marked]}, labels)
     height = height_of(len(lines.levels), len(series.levels))
     n_missing = int(np.isnan(values[:, [0, 2]]).any(axis=1).sum())
     notes = [
@@ -119,12 +118,12 @@ def plot_intervals(
         f"Missing: {counted(n_missing, 'interval')}." * bool(n_missing),
     ]
     layers = [
-        geom_vline(aes(xintercept=".zero"), zero, colour=GREY, linetype="dashed"),
+        geom_vline(aes(xintercept=".no_effect"), no_effect, colour=GREY, linetype="dashed"),
         *range_layers(lines, series),
         scale_x_log10(breaks=_ratio_breaks, labels=_plain_numbers)
         if log
         # Narrow panels have room for only a few long numbers.
-        else scale_x_continuous(breaks=breaks_extended(5 if panels.shape[0] == 1 else 3)),
+        else scale_x_continuous(breaks=partial(_round_breaks, 6 if panels.shape[0] == 1 else 4)),
         *arrowheads(frame, values.T[[0, 2]], "x", size=3),
         *panels.facets("free_x" if is_free else "fixed"),
         labs(x=_axis_title(table, is_comparison), y="", colour=""),
@@ -169,6 +168,25 @@ def _logarithms(values: Floats) -> Floats:
             "compute them with `transform=np.exp`, or `exponentiate=True` in `tidy`."
         )
     return np.log10(values, out=np.where(np.isnan(values), np.nan, -np.inf), where=values > 0)
+
+
+def _kinds_of_contrast(table: Table) -> tuple[Bools, Bools]:
+    """Which rows are surely differences, and which ratios. A group's name may hold either sign."""
+    if ".contrast" not in table:
+        return np.zeros(len(table), bool), np.zeros(len(table), bool)
+    texts = list(map(str, table.values(".contrast")))
+    minus, slash = (np.array([sign in one for one in texts]) for sign in (" - ", " / "))
+    return ~slash, slash & ~minus
+
+
+def _round_breaks(most_steps: int, limits: tuple[float, float]) -> list[float]:
+    """At least two multiples of one round step, so that 0 has a tick wherever it is in view."""
+    least = (limits[1] - limits[0]) / most_steps
+    if not 0 < least < np.inf:
+        return []
+    steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 2.5, 5, 10])
+    step = steps[steps >= least][0]
+    return list(step * np.arange(np.ceil(limits[0] / step), limits[1] // step + 1))
 
 
 def _ratio_breaks(limits: tuple[float, float]) -> list[float]:
