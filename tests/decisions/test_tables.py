@@ -180,3 +180,12 @@ def test_groups_that_are_tabled_together_get_their_own_tables(frame, table, clas
     ]
     found = as_pandas(table(frame(data), "y", by="g", weights=tq.frequency_weights("w")))
     pd.testing.assert_frame_equal(found, pd.concat(alone, ignore_index=True), check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("table", "option"),
+    [(tq.cal_table_breaks, {"num_breaks": 10**12}), (tq.cal_table_windowed, {"step_size": 1e-12})],
+)
+def test_more_bins_than_memory_holds_are_refused(table, option):
+    with pytest.raises(tq.TidyuqError, match=next(iter(option))):
+        table(pd.DataFrame({"y": [0, 1], ".pred_1": [0.2, 0.7]}), "y", **option)

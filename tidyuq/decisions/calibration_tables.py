@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tidyuq._core.checks import check_choice, check_count, check_proportion
+from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats
 from tidyuq._frames import AnyFrame, Frame, Name, Names
 from tidyuq._linear.clipping import ClipLimits, limits_of, logit
@@ -23,6 +24,7 @@ type Binning = Literal["auto", "width", "count"]
 
 _GRID_POINTS = 101
 _ROWS_BEYOND = 5
+_MOST_BINS = 1_000_000
 
 
 def cal_table_breaks(
@@ -78,7 +80,7 @@ def cal_table_breaks(
 
 def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
     """The summary that `cal_table_breaks` makes."""
-    count = check_count(num_breaks, "num_breaks")
+    count = check_count(num_breaks, "num_breaks", most=_MOST_BINS)
     by_width = check_choice(binning, "binning", ("auto", "width", "count")) != "count"
     conf_level = check_proportion(conf_level, "conf_level")
 
@@ -145,6 +147,10 @@ def in_windows(window_size: float | None, step_size: float | None, conf_level: f
     """The summary that `cal_table_windowed` makes."""
     half = check_proportion(0.1 if window_size is None else window_size, "window_size") / 2
     step = half if step_size is None else check_proportion(step_size, "step_size")
+    if step * _MOST_BINS < 1:
+        raise TidyuqError(
+            f"A step of {step:g} makes more than {_MOST_BINS:,} windows. Give a larger `step_size`."
+        )
     # The last centre is 1 whatever the step, so that the highest probabilities are in a window.
     centres = np.unique(np.r_[np.arange(0, 1, step).round(12), 1])
     low, high = np.clip([centres - half, centres + half], 0, 1).round(12)
