@@ -52,3 +52,14 @@ def test_a_score_interval_rests_on_the_decided_rows():
     )
     assert found[".method"].item() == "Wilson"
     assert found[".lower"].item() == pytest.approx(expected[".lower"].item())
+
+
+@pytest.mark.parametrize("rule", [{"threshold": 0.2}, {"buffer": 0.1}])
+def test_validation_warns_that_calibration_drops_a_rule(rule):
+    model = tq.workflow("class ~ fiber_width_ch_1", tq.logistic_reg())
+    folds = tq.vfold_cv(tq.datasets.cells(), 3, seed=1)
+    fits = tq.fit_resamples(folds, tq.add_threshold(model, **rule))
+    with pytest.warns(tq.TidyuqWarning, match="lack their likeliest class"):
+        tq.cal_validate_beta(fits, metrics=tq.accuracy)
+    tq.cal_validate_beta(fits)
+    tq.cal_validate_beta(tq.fit_resamples(folds, model), metrics=tq.accuracy)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tidyuq._core.arrays import rows_by_code
 from tidyuq._core.attempts import Attempt, Note, raise_if_all_failed
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._core.seeds import resolve_seed
@@ -106,6 +106,8 @@ def validate_calibrators(
     report_attempts(notes, "calibration")
 
     before = _with_needed_types(targets.predictions, chosen)
+    if learning and any(metric.reads == "class" for metric in chosen):
+        _warn_if_decided_by_a_rule(before)
     versions = [("uncalibrated", "none", before)]
     for method in suited:
         after = _calibrated(before, calibrated[method.name]) if method.learns else before
@@ -144,6 +146,17 @@ def _with_needed_types(predictions: Predictions, metrics: Sequence[Metric]) -> P
     elif with_class:
         estimates = predictions.outcome.estimates(estimates["prob"]) | estimates
     return replace(predictions, estimates=estimates)
+
+
+def _warn_if_decided_by_a_rule(before: Predictions) -> None:
+    chances, codes = before.estimates["prob"], before.estimates["class"]
+    is_less_likely = (codes >= 0) & (chances[np.arange(len(codes)), codes] < chances.max(axis=1))
+    if is_less_likely.any() or (before.abstentions is not None and before.abstentions.any()):
+        warn(
+            "Some uncalibrated rows lack their likeliest class, as after a threshold, and all "
+            "calibrated rows get it, so metrics of classes differ by that too. Calibrate first and "
+            "decide afterwards, with `add_calibration` and `add_threshold`."
+        )
 
 
 def _calibrated(before: Predictions, values: Floats) -> Predictions:
