@@ -110,3 +110,9 @@ def test_a_subgroup_by_a_predictor_is_not_taken_for_another_prevalence():
     old, new = two_classes(3000, 0.5), two_classes(3000, 0.5, 1)
     with pytest.warns(tq.TidyuqWarning, match="other shares of the classes do not explain"):
         tq.cal_estimate_prior(old, "y", new_data=new[new[".pred_1"].between(0.2, 0.95)])
+
+
+def test_an_estimate_needs_to_know_what_whole_weights_are():
+    rows = two_classes(200, 0.5).assign(n=[1, 3] * 100)
+    with pytest.raises(tq.TidyuqError, match="frequency_weights"):
+        tq.cal_estimate_prior(rows, "y", new_data=rows, weights="n")

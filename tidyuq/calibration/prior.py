@@ -232,6 +232,7 @@ def cal_estimate_prior(
     if new_data is None:
         shares = _given_shares(prevalence, columns.classes)[order]
     else:
+        sample.require_size("estimated shares")
         chances = _known_rows(_new_chances(data, Table.of(new_data, "new_data"), columns))
         logits = np.stack([_logits(one[:, order], floor) for one in chances], axis=1)
         shares, errors = rows.prevalence_among(logits)
