@@ -63,11 +63,26 @@ def test_a_probability_at_the_threshold_is_an_event(column, dtype, frame):
         ({"costs": {"fn": 5}}, "`costs` must give"),
         ({"costs": {"fn": 5, "fp": "1"}}, "`costs` must give"),
         ({"metrics": tq.roc_auc}, "no threshold changes"),
+        ({"costs": {"tp": 100, "fn": 0, "fp": -10}}, "change their signs"),
     ],
 )
 def test_bad_threshold_options_are_named(options, message):
     with pytest.raises(tq.TidyuqError, match=message):
         tq.threshold_perf(pd.DataFrame(calibrated_rows()), "y", **options)
+
+
+def test_a_named_event_is_set_against_the_other_classes(frame):
+    rows = pd.DataFrame(reference("multiclass_input"))
+    event = rows["truth"].iloc[0]
+    occurs, flagged = rows["truth"] == event, rows[f".pred_{event}"] >= 0.3
+    options = {"event": event, "thresholds": [0.3]}
+    found = tq.threshold_perf(frame(rows), "truth", metrics=[tq.sens, tq.spec], **options)
+    assert values(found, ".estimate") == pytest.approx(
+        [flagged[occurs].mean(), 1 - flagged[~occurs].mean()]
+    )
+    curves = tq.plot_decision_curve(frame(rows), "truth", **options).data
+    benefit = (flagged & occurs).mean() - (flagged & ~occurs).mean() * 3 / 7
+    assert curves[".estimate"][0] == pytest.approx(benefit)
 
 
 def test_thresholds_need_two_classes(frame):

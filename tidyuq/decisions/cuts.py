@@ -69,7 +69,7 @@ def event_probabilities(rows: Predictions) -> Floats:
     if len(classes) != 2:
         raise TidyuqError(
             f"A threshold needs two classes, but there are {listing(classes.names)}. Recode the "
-            "outcome as one class against the rest, and name that class's column in `estimate`."
+            "outcome as one class against the rest, or give it to a table or plot as `event`."
         )
     return rows.probabilities[:, classes.event]
 
@@ -107,6 +107,12 @@ def cost_metric(costs: object) -> Metric:
             f'may add "tp" and "tn", but is {show(costs)}. For example: {{"fn": 5, "fp": 1}}.'
         )
     prices = tuple(float(given.get(cell, 0)) for cell in _CELLS)
+    tp, fn, fp, tn = prices
+    if fn <= tp and fp <= tn:
+        raise TidyuqError(
+            f"`costs` makes no error dearer than the right answer: {show(costs)}. If these are "
+            "gains, change their signs."
+        )
     return Metric(EXPECTED_COST, "class", _MeanCost(prices), better="lower")
 
 

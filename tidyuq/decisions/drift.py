@@ -69,8 +69,9 @@ def drift_test(
     Returns
     -------
     DataFrame
-        `predictions`, in its own order, with ``.evidence``, which is missing where the error is,
-        and ``.alarm``, which is true from when the evidence first reaches 1 / `false_alarm`.
+        `predictions` with ``.evidence``, which is missing where the error is, and ``.alarm``, which
+        is true from when the evidence first reaches 1 / `false_alarm`. A frame keeps its order, and
+        folds are in that of their data.
 
     Examples
     --------
@@ -84,10 +85,13 @@ def drift_test(
     carried = [*as_names(by), *as_names(index)]
     source = prediction_table(predictions, truth, carried, None, "predictions")
     table = source.table
+    if isinstance(predictions, Resamples) and ORIGIN not in table:
+        # Fold by fold, the differences between their fits would pass for drift.
+        order = np.argsort(table.numbers(".row"), kind="stable")
+        columns = {name: table.series(name, order) for name in table.names}
+        table = Table.of(table.backend.build(columns))
     kind = _type_to_watch(table, source.truth, estimate, event)
     errors = _error_sizes(read_predictions(table, source.truth, estimate, [kind], event=event))
-    if index is None and isinstance(predictions, Resamples) and ORIGIN not in table:
-        index = ".row"  # fold by fold, the differences between their fits would pass for drift
     series = series_of(group_rows(table, by, with_result_keys=True), index, horizon)
     _refuse_repeated_rows(table, series)
     n_horizons = Counter(one.group for one in series)

@@ -154,6 +154,12 @@ class GroupedPredictions:
         classes = next(iter(self.parts.values())).classes
         return list(classes.events) if self.every_class else [classes.event]
 
+    def against_the_rest(self) -> Self:
+        """If the call named one of several classes as the event, with the others as one class."""
+        if self.every_class or len(next(iter(self.parts.values())).classes) == 2:
+            return self
+        return replace(self, parts={at: one.against_the_rest() for at, one in self.parts.items()})
+
     def with_sizes(self) -> list[tuple[Predictions, SampleSize]]:
         """The parts, for error bars and bands, which need to know what the weights stand for."""
         for part in self.parts.values():

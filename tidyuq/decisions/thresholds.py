@@ -55,7 +55,8 @@ def threshold_perf(
     Parameters
     ----------
     data : DataFrame or Resamples
-        Predictions of two classes, or the result of `fit_resamples` or of a validation.
+        Predictions, or the result of `fit_resamples` or of a validation. Of more than two classes,
+        name one as `event`.
     truth, estimate, by, weights, event
         As in `brier_class`. A result knows `truth` itself.
     thresholds : float or list of float, optional
@@ -90,7 +91,7 @@ def threshold_perf(
     if costs is not None:
         chosen.append(cost_metric(costs))
     cuts = None if thresholds is None else check_thresholds(thresholds, "thresholds")
-    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event).against_the_rest()
     return held_out.frame(partial(_performance, chosen, cuts))
 
 

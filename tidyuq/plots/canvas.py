@@ -4,9 +4,11 @@ import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, Self
 
 import numpy as np
+from mizani.palettes import cmap_d_pal
 from mizani.transforms import pseudo_log_trans
 from plotnine import (
     aes,
@@ -19,7 +21,6 @@ from plotnine import (
     geom_point,
     geom_segment,
     labs,
-    scale_colour_cmap_d,
     scale_colour_manual,
     scale_x_continuous,
     scale_y_continuous,
@@ -62,11 +63,14 @@ def percents(shares: Iterable[float]) -> list[str]:
     return [percent(share) for share in shares]
 
 
+def palette(count: int) -> list[str]:
+    """A colour for each of this many series."""
+    return list(PALETTE[:count] if count <= len(PALETTE) else cmap_d_pal("viridis")(count))
+
+
 def colours(count: int) -> Any:
     """The scale for this many series. A lone series needs no legend."""
-    if count > len(PALETTE):
-        return scale_colour_cmap_d("viridis")
-    return scale_colour_manual(values=list(PALETTE[:count]), guide="legend" if count > 1 else None)
+    return scale_colour_manual(values=palette(count), guide="legend" if count > 1 else None)
 
 
 def finish(size: tuple[float, float], notes: Iterable[str] = ()) -> list[Any]:
@@ -257,6 +261,15 @@ def _phrase(name: Name, text: str | None) -> str:
         return _or_missing(text)
     label = "class" if name == ".event" else str(name).removeprefix(".")
     return f"{label}: {_or_missing(text)}"
+
+
+def positions(table: Table, name: Name, rows: Ints) -> Any:
+    """Some rows of a column of numbers or times, for an axis."""
+    if table.kind(name) != "time":
+        return table.numbers(name)[rows]
+    # plotnine would take plain dates for categories.
+    times = table.series(name, rows).to_list()
+    return [np.datetime64(one, "s") if type(one) is date else one for one in times]
 
 
 def drawable(values: Floats, axes: Ints | None = None) -> Floats:

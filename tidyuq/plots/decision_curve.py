@@ -21,12 +21,12 @@ from tidyuq.decisions.thresholds import check_thresholds
 from tidyuq.plots.canvas import (
     GREY,
     INK,
-    PALETTE,
     Canvas,
     axis_note,
     curves,
     finish,
     group_numbers,
+    palette,
     threshold_axis,
 )
 from tidyuq.predictions import Predictions, Weights
@@ -67,7 +67,7 @@ def plot_decision_curve(
     >>> tq.plot_decision_curve(fits).labels.y
     'Net benefit'
     """
-    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event)
+    held_out = GroupedPredictions.read(data, truth, estimate, by, weights, event).against_the_rest()
     parts, axis = list(held_out.parts.values()), held_out.axis
     if thresholds is None:
         cuts = axis.across(0, max(map(_highest_useful, parts)), _THRESHOLDS)
@@ -88,7 +88,7 @@ def plot_decision_curve(
     top = max(float(frame[".estimate"].max()), 1e-6)
     layers = [
         *curves(),
-        scale_colour_manual(values=[*np.resize(PALETTE[:-1], len(shown)), GREY, INK]),
+        scale_colour_manual(values=[*palette(len(shown)), GREY, INK]),
         scale_linetype_manual(values=["solid"] * len(shown) + ["dashed", "dotted"]),
         *threshold_axis(axis, event_name),
         # Acting on all rows soon loses far more than any model can gain.

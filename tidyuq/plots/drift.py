@@ -1,7 +1,5 @@
 """The plot of evidence for drift."""
 
-from typing import Any
-
 import numpy as np
 from plotnine import (
     aes,
@@ -27,9 +25,10 @@ from tidyuq.plots.canvas import (
     finish,
     joined_rows,
     lone_rows,
+    positions,
     require_result,
 )
-from tidyuq.resampling.series import HORIZON, times_of
+from tidyuq.resampling.series import times_of, usual_columns
 
 
 def plot_drift(
@@ -60,16 +59,13 @@ def plot_drift(
     table = Table.of(watched, "watched")
     require_result(table, [EVIDENCE, ALARM], "`drift_test`")
     keys = [*as_names(by), *(name for name in RESULT_KEYS if name in table)]
-    lines = (
-        [HORIZON] if HORIZON in table and len(table.labels(HORIZON).present()) < len(table) else []
-    )
+    index, horizon = usual_columns(table, index)
+    lines = as_names(horizon)
     canvas, groups = Canvas.of(table, [*keys, *lines])
     panels, evidence = canvas.panels(keys), table.numbers(EVIDENCE)
     times = np.arange(len(table), dtype=float) if index is None else times_of(table, index)
     known = np.flatnonzero(~np.isnan(evidence + times))
-    x: Any = times[known]
-    if index is not None and table.kind(index) == "time":
-        x = (x * 86_400e6).round().astype("datetime64[us]")
+    x = known if index is None else positions(table, index, known)
     alarm = table.numbers(ALARM)[known] == 1
     needed = None if false_alarm is None else 1 / check_proportion(false_alarm, "false_alarm")
     # Evidence soon passes 1e50, beside which all that led up to the alarm would be flat.

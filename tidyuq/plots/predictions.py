@@ -1,7 +1,6 @@
 """The plot of predictions with their intervals, as error bars or as a band."""
 
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +48,7 @@ from tidyuq.plots.canvas import (
     group_numbers,
     joined_rows,
     lone_rows,
+    positions,
 )
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import NUMBER, PREFIX, bound_names
@@ -180,7 +180,8 @@ class PredictedRows:
         names = (NUMBER, ".lower", ".upper", ".observed")
         columns = dict(zip(names, drawable(self.values[rows]).T, strict=True))
         verdicts = Labels(self._missed(rows) * 1, _VERDICTS, declared=True)
-        columns |= {".x": self._places(rows), ".verdict": verdicts}
+        x = self.place[rows] if self.x is None else positions(self.groups.table, self.x, rows)
+        columns |= {".x": x, ".verdict": verdicts}
         frame = canvas.frame(group_numbers(chosen), columns, {".panel": panels.titles})
         bounds = self.values[rows, 1:3].T
         notes = [INFINITE_NOTE * bool(np.isinf(bounds).any())]
@@ -269,14 +270,6 @@ class PredictedRows:
     def _missed(self, rows: Ints) -> Bools:
         lower, upper, observed = (self.values[rows, at] for at in (1, 2, 3))
         return np.asarray(self.judged[rows] & ((observed < lower) | (observed > upper)))
-
-    def _places(self, rows: Ints) -> Any:
-        table = self.groups.table
-        if self.x is None or table.kind(self.x) != "time":
-            return self.place[rows]
-        # plotnine would take plain dates for categories.
-        times = table.series(self.x, rows).to_list()
-        return [np.datetime64(one, "s") if type(one) is date else one for one in times]
 
 
 def _points(frame: AnyFrame, column: str) -> Any:

@@ -16,6 +16,7 @@ from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._frames import AnyFrame, Frame, Names, Table, as_names
 from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.decisions.cuts import EXPECTED_COST
+from tidyuq.decisions.net_benefit import NET_BENEFIT
 from tidyuq.plots.canvas import (
     INK,
     METHOD_KEYS,
@@ -33,6 +34,8 @@ from tidyuq.plots.canvas import (
 
 def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     """Plot metrics against the threshold. Expected cost has its own axis, with its least marked.
+
+    Net benefit is not drawn where it loses more than it can gain anywhere.
 
     Parameters
     ----------
@@ -60,7 +63,10 @@ def plot_thresholds(performance: Frame, *, by: Names | None = None) -> ggplot:
     is_cost = np.array([key[-1] == EXPECTED_COST for key in canvas.keys])
     axes = in_order(["mean cost per row" if one else "metrics" for one in is_cost])
     labels = {".panel": panels.titles, ".series": series, ".axis": axes}
-    known = np.flatnonzero(~np.isnan(y))
+    # Near a threshold of 1, one false positive outweighs any gain, and would flatten every curve.
+    is_benefit = np.array([key[-1] == NET_BENEFIT.name for key in canvas.keys])[groups]
+    is_ruinous = is_benefit & (y < -np.nanmax(y[is_benefit], initial=0.01))
+    known = np.flatnonzero(~np.isnan(y) & ~is_ruinous)
     axis = _axis_of(x[known], y[known], groups[known])
     if axis.knee is not None:
         known = known[~_dwarf_the_rest(y[known], groups[known], is_cost)]

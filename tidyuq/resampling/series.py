@@ -27,12 +27,8 @@ class Series:
 def series_of(groups: Groups, index: Name | None, horizon: int | Name | None) -> list[Series]:
     """From a user's arguments. Rows with no time are in no series."""
     table = groups.table
-    # From a lone origin, each horizon has one time, which makes no series.
-    n_origins = len(table.labels(ORIGIN).present()) if ORIGIN in table else 0
-    if horizon is None and HORIZON in table and n_origins != 1:
-        horizon = HORIZON
-        # In a panel, the rows of one origin and horizon come at once.
-        index = ORIGIN if index is None and n_origins else index
+    if horizon is None:
+        index, horizon = usual_columns(table, index)
     horizons = _horizons(table, 1 if horizon is None else horizon)
     times = None if index is None else times_of(table, index)
     found = []
@@ -45,6 +41,16 @@ def series_of(groups: Groups, index: Name | None, horizon: int | Name | None) ->
             places = np.arange(len(own)) if steps is None else steps[own]
             found.append(Series(group, ahead, rows[own], places))
     return found
+
+
+def usual_columns(table: Table, index: Name | None) -> tuple[Name | None, Name | None]:
+    """The index and the horizon, where the user names no horizon."""
+    # From a lone origin, each horizon has one time, which makes no series.
+    n_origins = len(table.labels(ORIGIN).present()) if ORIGIN in table else 0
+    if HORIZON not in table or n_origins == 1:
+        return index, None
+    # In a panel, the rows of one origin and horizon come at once.
+    return ORIGIN if index is None and n_origins else index, HORIZON
 
 
 def _horizons(table: Table, horizon: int | Name) -> Ints:
