@@ -76,9 +76,14 @@ def new_metric(
         and arguments[weight_argument].default is inspect.Parameter.empty
     )
     prepare = UserFunction(function, name, type, weight_argument, needs_weights)
-    undefined_when = "the function returns NaN or no row has weight"
-    by_event = type != "numeric"
-    metric = Metric(name, type, prepare, "multiclass", by_event, undefined_when, better=better)
+    metric = Metric(
+        name,
+        type,
+        prepare,
+        depends_on_event=type != "numeric",
+        undefined_when="the function returns NaN or no row has weight",
+        better=better,
+    )
     return MetricSet((metric,))
 
 

@@ -17,9 +17,10 @@ from tidyuq._frames import AnyFrame, Table
 from tidyuq.metrics.engine import Metric, metric_labels, metrics_of
 from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.metric_table import MetricTable, Scores
+from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, results_of
 from tidyuq.workflows.results import Results
+from tidyuq.workflows.scores import Scores
 from tidyuq.workflows.workflow import Workflow
 
 

@@ -17,14 +17,10 @@ from tidyuq.predictions import is_missing
 from tidyuq.predictions.columns import CONFIG, LEVEL
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import HeldOut
-from tidyuq.workflows.metric_table import (
-    MOST_JACKKNIFE_GROUPS,
-    MetricTable,
-    Scores,
-    report_unpredicted,
-)
+from tidyuq.workflows.metric_table import MetricTable, report_unpredicted
 from tidyuq.workflows.result_columns import METRICS, results_of
 from tidyuq.workflows.results import Candidate, Results, all_metrics
+from tidyuq.workflows.scores import MOST_JACKKNIFE_GROUPS, Scores
 
 
 def compare_metrics(

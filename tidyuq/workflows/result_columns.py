@@ -34,7 +34,7 @@ _CANDIDATES_PRINTED = 10
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells:
+class _ResultColumn:
     """Makes one column's cells when they are asked for."""
 
     results: Results
@@ -114,7 +114,7 @@ def results_in(resamples: Resamples, column: str) -> Results | None:
     if column not in resamples:
         return None
     cells, keys = resamples[column].cell, resamples[column].keys
-    return cells.some(keys) if isinstance(cells, _Cells) and cells.column == column else None
+    return cells.some(keys) if isinstance(cells, _ResultColumn) and cells.column == column else None
 
 
 def results_of(value: object, column: str, argument: str = "x") -> Results:
@@ -146,7 +146,7 @@ def fitted_results(value: object, argument: str = "fits") -> Results:
 
 
 def _column(results: Results, name: str) -> ListColumn:
-    cells = _Cells(results, name)
+    cells = _ResultColumn(results, name)
     footer = cells.footer if name == METRICS else None
     return ListColumn(cells, np.arange(len(results.splits)), cells.on, cells.preview, footer)
 

@@ -302,7 +302,7 @@ class Results:
         """One split's errors and warnings, each after the position of its workflow."""
         fits = [one.source for one in self.candidates if isinstance(one.source, Fits)]
         attempts = [one.attempts[position] for one in fits] or [self.attempts[position]]
-        return [(at, *note) for at, one in enumerate(attempts) for note in notes_of(one)]
+        return [(at, *note) for at, one in enumerate(attempts) for note in _notes_of(one)]
 
     def note_frame(self, *, with_ids: bool = True) -> AnyFrame:
         notes = [(at, *note) for at in range(len(self.splits)) for note in self.notes(at)]
@@ -354,7 +354,7 @@ def report_attempts(attempts: Sequence[Attempt[Any]], noun: str) -> None:
         )
 
 
-def notes_of(attempt: Attempt[Any]) -> list[tuple[str, str]]:
+def _notes_of(attempt: Attempt[Any]) -> list[tuple[str, str]]:
     error = attempt.error
     errors = [] if error is None else [("error", f"{type(error).__name__}: {error}")]
     return errors + [("warning", message) for _, message in attempt.warnings]
