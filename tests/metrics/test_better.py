@@ -40,5 +40,6 @@ def test_a_metric_that_does_not_say_cannot_rank():
     (metric,) = metrics_of(tq.new_metric(lambda y, guess: 0.0, "bias"))
     with pytest.raises(tq.TidyuqError, match="better="):
         metric.as_loss(np.zeros(2))
-    with pytest.raises(tq.TidyuqError, match="`better`"):
-        tq.new_metric(lambda y, guess: 0.0, "bias", better="max")
+    for better in ("max", True):
+        with pytest.raises(tq.TidyuqError, match="`better`"):
+            tq.new_metric(lambda y, guess: 0.0, "bias", better=better)

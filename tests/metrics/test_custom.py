@@ -92,3 +92,9 @@ def test_a_function_gets_weights_only_where_rows_differ_or_it_needs_them(frame):
     assert list(both(data, "y")[".estimate"]) == [-1, 2]
     assert list(both(data, "y", weights="w")[".estimate"]) == [5, 5]
     assert list(data["y"]) == [1, 2]
+
+
+@pytest.mark.parametrize("function", [lambda model, x, y: 0.0, lambda y: 0.0, max])
+def test_a_function_that_does_not_take_two_arrays_is_refused(function):
+    with pytest.raises(tq.TidyuqError, match="not a scorer"):
+        tq.new_metric(function, "own")

@@ -232,6 +232,11 @@ CUT, BOUNDED = tq.add_threshold(BAYES, 0.3), tq.add_intervals(LINE)
         (lambda: tq.add_calibration(tq.add_sets(BAYES)), "cannot follow"),
         (lambda: tq.add_calibration(BOUNDED), "cannot follow"),
         (lambda: tq.add_step(CUT, Halve()).fit(CELLS).predict(CELLS), "cannot follow"),
+        (
+            lambda: tq.add_threshold(tq.workflow("class ~ .", LinearSVC()), 0.3).fit(CELLS),
+            "needs prob",
+        ),
+        (lambda: CUT.fit(CELLS.assign(**{"class": np.arange(len(CELLS)) % 3})), "two classes"),
         (lambda: tq.add_calibration(BAYES, "betta"), "beta"),
         (lambda: tq.add_calibration(BAYES.fit(CELLS)), "yet to learn"),
         (lambda: tq.add_threshold(BAYES), "one of"),

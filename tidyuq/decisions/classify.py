@@ -1,6 +1,6 @@
 """From predictions to decisions: thresholds, equivocal zones and limits."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 
@@ -23,7 +23,7 @@ from tidyuq._frames import (
 )
 from tidyuq.decisions.thresholds import check_thresholds
 from tidyuq.metrics.reliability import slack
-from tidyuq.predictions import Estimates, Predictions, Weights, is_missing
+from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType, Weights, is_missing
 from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER
 from tidyuq.predictions.finding import one_column
 from tidyuq.predictions.reading import equivocal_rows, read_new_predictions, with_equivocal
@@ -46,6 +46,9 @@ class Threshold(FittedStep):
     def summary(self) -> str:
         cut = 0.5 if self.threshold is None else self.threshold
         return f"a threshold of {cut:.3g}" + " with a buffer" * (self.buffer is not None)
+
+    def check_input(self, outcome: Outcome, types: Collection[PredictionType]) -> None:
+        self.apply(Predictions(outcome, np.empty(0), outcome.missing_estimates(types, 0)))
 
     def apply(self, predictions: Predictions) -> Predictions:
         classes, probabilities = predictions.classes, predictions.probabilities

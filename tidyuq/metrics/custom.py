@@ -64,12 +64,21 @@ def new_metric(
             "the name, and tidyuq's own metrics need no wrapping."
         )
     check_choice(type, "type", ("numeric", "class", "prob"))
-    if better is not None and not (isinstance(better, Real) and np.isfinite(better)):
+    is_ideal = isinstance(better, Real) and not isinstance(better, bool) and np.isfinite(better)
+    if better is not None and not is_ideal:
         check_choice(better, "better", ("lower", "higher"))
     name = getattr(function, "__name__", None) if name is None else name
     if not isinstance(name, str) or name == "<lambda>":
         raise TidyuqError(f'`name` must be text such as "bias", not {show(name)}. Give one.')
-    arguments = inspect.signature(function).parameters
+    try:
+        signature = inspect.signature(function)
+        signature.bind(None, None, **dict.fromkeys(signature.parameters.keys() & _WEIGHT_ARGUMENTS))
+    except (TypeError, ValueError) as error:
+        raise TidyuqError(
+            f"`function` must take the outcomes and the predictions ({error}). Give the metric "
+            "itself and not a scorer, or wrap it: `lambda truth, estimate: ...`."
+        ) from error
+    arguments = signature.parameters
     weight_argument = next((one for one in _WEIGHT_ARGUMENTS if one in arguments), None)
     needs_weights = (
         weight_argument is not None

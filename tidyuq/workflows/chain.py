@@ -32,7 +32,10 @@ class FittedChain(FittedWorkflow):
         """These steps after all that `fit` does."""
         scale = fit.scale if isinstance(fit, FittedChain) else fit.outcome
         own: dict[str, Any] = {"outcome": fit.outcome.untransformed, "steps": (*fit.steps, *steps)}
-        return cls(**field_values(fit, FittedWorkflow) | own, scale=scale)
+        chain = cls(**field_values(fit, FittedWorkflow) | own, scale=scale)
+        for step in steps:
+            step.check_input(chain.outcome, chain.types)
+        return chain
 
     @cached_property
     def alone(self) -> FittedWorkflow:

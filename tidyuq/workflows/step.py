@@ -29,8 +29,8 @@ _CONFLICTS: dict[Aspect, str] = {
     ),
     "prevalence": (
         "A step that holds for the data's own prevalence ({later}) cannot follow a change of "
-        "prevalence. Calibrate before the change. After it, set a fixed threshold, or control the "
-        "risk of `sens` or `spec`."
+        "prevalence. Calibrate before the change. After it, set a fixed threshold, control the "
+        "risk of `sens` or `spec`, or add sets with `by_class=True`."
     ),
 }
 
@@ -57,6 +57,9 @@ class Stage:
     def usual_metrics(self) -> Sequence[Metric]:
         """What resampling reports of it, beside the model's usual metrics."""
         return ()
+
+    def check_input(self, outcome: Outcome, types: Collection[PredictionType]) -> None:
+        """Raise if it cannot take a fit's predictions, so that no such fit is deployed."""
 
 
 def check_order(earlier: Sequence[Stage], step: Stage, changes: Collection[Aspect]) -> None:
