@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from tidyuq._core.errors import TidyuqError
-from tidyuq._core.objects import Array, Ints
-from tidyuq._frames import Name, Table, backend_named
+from tidyuq._core.objects import Array, Floats, Ints, field_values
+from tidyuq._frames import Labels, Name, Table, backend_named
 from tidyuq._linear.families import BINOMIAL, POISSON, Family
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.models.boosting.columns import BoosterColumns, text_levels, with_levels
@@ -84,45 +84,33 @@ class BoostedModel(SklearnModel):
         estimator = self._seeded_copy(training)
         x, offset = split_offset(training.x, training.has_offset)
         fitted, inputs = self._around(estimator, training), self._inputs(training)
-        is_named = inputs is not None and inputs.is_matrix(x)
-        x = inputs.frame(x) if inputs and is_named else fitted.as_input(x)
+        names = inputs.names if inputs is not None and inputs.is_matrix(x) else ()
+        x = inputs.frame(x) if inputs and names else fitted.as_input(x)
         for number, (booster, library) in enumerate(_boosters(estimator)):
             library.settle(booster, training.seed + number, reseed=self.reseeds)
             if inputs is not None:
                 library.meet_input(booster, training.terms, x)
 
-        rows, start, levels = Rows(x, training.y, training.weights, offset), 0.0, {}
         parts = self._parts_for_stopping(estimator, training)
         y, codes = self._labels(training, training.y if parts is None else training.y[parts[0]])
-        own = codes if self._numbers_classes else None
-        if training.classes is not None and own is not None:
-            _number_named_classes(estimator, training.classes, own)
+        if self._numbers_classes and training.classes is not None and codes is not None:
+            _number_named_classes(estimator, training.classes, codes)
+            fitted = replace(fitted, codes=codes)
+        start, levels = 0.0, dict[Name, Labels]()
+        if offset is not None:
+            offset, start = self._started(offset, training, codes)
         with self._fitting(estimator, training, y):
             if self._library is None:
                 call_weighted(estimator, "fit", x, y, training.weights)
             else:
-                booster = unwrap(estimator)[1]
-                if offset is not None:
-                    rows, start = self._started(rows, training.classes, codes)
-                rows, held_out = reaching_the_end(estimator, replace(rows, y=y), parts)
-                levels = {} if self._library.reads_text else text_levels(rows.x)
-                self._library.fit(
-                    booster,
-                    replace(rows, x=with_levels(rows.x, levels)),
-                    held_out and replace(held_out, x=with_levels(held_out.x, levels)),
-                )
+                rows = Rows(x, y, training.weights, offset)
+                levels = _fit_stages(estimator, self._library, rows, parts)
 
+        # A search has only now chosen its last stage.
         if library_of(unwrap(estimator)[1]) is None:
-            if inputs is not None and is_named:
-                fitted = replace(fitted, terms=inputs.names, by_name=True)
-            return replace(fitted, codes=own)
+            return replace(fitted, terms=names, by_name=True) if names else fitted
         return FittedBooster(
-            estimator,
-            training.terms,
-            training.classes,
-            fitted.by_name,
-            reads_texts=self._reads_texts,
-            codes=own,
+            **field_values(fitted, FittedSklearn),
             inputs=inputs,
             has_offset=training.has_offset,
             start=start,
@@ -168,20 +156,19 @@ class BoostedModel(SklearnModel):
         return numbers[training.y], codes
 
     def _started(
-        self, rows: Rows, classes: Classes | None, codes: Ints | None
-    ) -> tuple[Rows, float]:
-        """With the constant that best follows the offset added to it, and that constant.
+        self, offset: Floats, training: TrainingSet, codes: Ints | None
+    ) -> tuple[Floats, float]:
+        """The offset plus the constant that fits best beside it, and that constant.
 
         Given an offset, the libraries leave out their own, which the trees are slow to make up for.
         """
         assert self._library is not None
-        assert rows.offset is not None
+        y, classes = training.y, training.classes
         link = link_of(unwrap(self.estimator)[1], self._library, len(classes or ()))
-        y, offset = rows.y, rows.offset
         if classes is not None and codes is not None:
             y, offset = y == codes[-1], offset if codes[-1] == classes.event else -offset
-        start = _intercept(link, np.asarray(y, float), offset, rows.weights)
-        return replace(rows, offset=offset + start), start
+        start = _intercept(link, np.asarray(y, float), offset, training.weights)
+        return offset + start, start
 
     @cached_property
     def _library(self) -> Library | None:
@@ -204,6 +191,20 @@ def holds_booster(estimator: Any) -> bool:
 
 def _boosters(estimator: Any) -> list[tuple[Any, Library]]:
     return [(part, library) for part in nested(estimator) if (library := library_of(part))]
+
+
+def _fit_stages(
+    estimator: Any, library: Library, rows: Rows, parts: tuple[Ints, Ints] | None
+) -> dict[Name, Labels]:
+    """Fit any steps and then the booster, and give the levels of the text that reached it."""
+    rows, held_out = reaching_the_end(estimator, rows, parts)
+    levels = {} if library.reads_text else text_levels(rows.x)
+    library.fit(
+        unwrap(estimator)[1],
+        replace(rows, x=with_levels(rows.x, levels)),
+        held_out and replace(held_out, x=with_levels(held_out.x, levels)),
+    )
+    return levels
 
 
 def _number_named_classes(estimator: Any, classes: Classes, codes: Ints) -> None:
