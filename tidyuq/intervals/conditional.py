@@ -28,7 +28,7 @@ from tidyuq.predictions import Predictions
 _MOST_TERMS = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Conditioning(Grouping):
     """In place of groups, the right side of a formula."""
 
@@ -89,9 +89,8 @@ class _ConditionedRows(GroupedRows):
     ) -> ScoreQuantiles:
         rows = np.flatnonzero(self.usable)
         masses = np.ones(len(rows))
-        for factor in (self.weights.sampling, self.ratios):
-            masses *= 1 if factor is None else factor[rows]
-        masses *= 1 if (counts := self.weights.counts(rows)) is None else counts
+        for factor in self.factors(rows):
+            masses *= 1 if factor is None else factor
         x, kept = self.x[masses > 0], masses > 0
         coordinates = orthogonalise(x, intercept=True).coordinates
         return ConditionalQuantiles(
@@ -128,18 +127,20 @@ class ConditionalQuantiles(ScoreQuantiles):
         # A row of an unseen level, or outside the span, has no calibration row to speak for it.
         rows = np.flatnonzero(is_known & encoded.predictable(accepts_missing=False))
         rows = rows[self.coordinates.determines(x[rows])]
-        margins = np.tile(np.where(is_known, np.inf, np.nan), (2, 1))
+        half_widths = np.tile(np.where(is_known, np.inf, np.nan), (2, 1))
         new, side_level = self.coordinates.project(x[rows]), self._side_level(level)
-        margins[:, rows] = above = self._bounds(1, side_level, new, masses[rows])
+        half_widths[:, rows] = above = self._bounds(1, side_level, new, masses[rows])
         if self.signed:
-            margins[0, rows] = np.maximum(self._bounds(-1, side_level, new, masses[rows]), -above)
-        if unbounded := int(np.isinf(margins).any(axis=0).sum()):
+            half_widths[0, rows] = np.maximum(
+                self._bounds(-1, side_level, new, masses[rows]), -above
+            )
+        if unbounded := int(np.isinf(half_widths).any(axis=0).sum()):
             warn(
                 f"The bounds are infinite in {counted(unbounded, 'row')}: at `level={level:g}`, "
                 f"each needs about {conformal_rows_needed(side_level)} calibration rows like it "
                 f"in {show(self.text)}. Add rows, use fewer terms, or lower the level."
             )
-        return margins
+        return half_widths
 
     def _bounds(self, sign: int, level: float, new: Floats, masses: Floats) -> Floats:
         scores, scale = sign * self.row_scores, self.masses.mean()
@@ -153,9 +154,6 @@ class ConditionalQuantiles(ScoreQuantiles):
         return {}
 
     def _new_masses(self, table: Table) -> Floats:
-        usual, weights = self.scores[0].usual_weight, new_weights(table, self.sampling_column)
-        masses = (
-            np.full(len(table), usual) if weights is None else np.nan_to_num(weights, nan=usual)
-        )
+        weights = new_weights(table, self.sampling_column)
         ratios = likelihood_ratios(table, self.likelihood_ratio)
-        return masses if ratios is None else masses * ratios
+        return np.broadcast_to(self.scores[0].own_mass(weights, ratios), len(table))

@@ -129,10 +129,9 @@ class QuantileFit:
             left = rows[each, place]
             met = np.where(stuck, left, met)
 
-            pulls[active] += (_slopes(side, level) * masses[left])[:, None] * basis[left]
-            pulls[active] -= (_slopes(sides[active, met], level) * masses[met])[:, None] * basis[
-                met
-            ]
+            gained = _slopes(side, level) * masses[left]
+            lost = _slopes(sides[active, met], level) * masses[met]
+            pulls[active] += gained[:, None] * basis[left] - lost[:, None] * basis[met]
             sides[active, left], sides[active, met], through[active, place] = side, 0, met
             change = np.einsum("ij,ijk->ik", basis[met], inverses)
             pivot = change[each, place].copy()

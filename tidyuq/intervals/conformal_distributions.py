@@ -33,7 +33,6 @@ from tidyuq.intervals.score_quantiles import (
 )
 from tidyuq.intervals.scores import SPLIT_SCORES, ErrorScores, checked_spread
 from tidyuq.intervals.split import CalibrationRows
-from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.models.distribution import Distribution, Nodes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.resampling.table.resamples import Resamples
@@ -208,7 +207,7 @@ def _row_distributions(
     spreads = errors.spreads(new)
     spread = np.ones(len(table)) if spreads is None else spreads[0]
     groups, weights = group_rows(table, quantiles.by), new_weights(table, quantiles.sampling_column)
-    pooled = ConformalScores.pooled(quantiles.scores) if quantiles.pool_small_groups else None
+    pooled = quantiles.pooled if quantiles.pool_small_groups else None
     assigned, unseen = [], np.zeros(len(table), bool)
     for rows, own in quantiles.of_groups(groups):
         scores = pooled if pooled and own.n_rows < _ROWS_FOR_OWN_DISTRIBUTION else own
@@ -285,7 +284,7 @@ def dist_conformal(
     if not isinstance(cal_data, Resamples):
         table = Table.of(cal_data, "cal_data")
         rows = CalibrationRows.of(table, fit, truth, estimate, method, spread, weights, seed)
-        errors = ErrorScores.of(rows.held_out, method, _symmetric(rows.spread), grouping)
+        errors = ErrorScores.of(rows.held_out, method, rows.spread, grouping)
         least, column = rows.fit.least if rows.fit else -np.inf, rows.held_out.outcome.column
         return Distributions(SplitDistributions(rows.source, errors, least, column))
     given = {"fit": fit, "truth": truth, "estimate": estimate, "weights": weights}
@@ -294,15 +293,7 @@ def dist_conformal(
     fits = fitted_results(cal_data).fits
     require_numeric(fits.frame.outcome)
     made, spreads = FoldPredictions.of(fits), checked_spread(spread, score, fits.frame.table)
-    if method.scaled and spread is None:
-        spreads = _symmetric(made.spread_learner(fits.seed if seed is None else resolve_seed(seed)))
-    errors = ErrorScores.of(
-        made.held_out, method, spreads, made.with_clusters(grouping), folds=made.folds
-    )
+    seed = fits.seed if seed is None else resolve_seed(seed)
+    errors = made.errors(method, spreads, grouping, "both", seed)
     first = fits.fit(0)
     return Distributions(CrossDistributions(made.models, errors, first.least if first else -np.inf))
-
-
-def _symmetric[T](spread: T | SpreadLearner) -> T | SpreadLearner:
-    """Signed scores bring the skew themselves, and take one spread for both sides."""
-    return replace(spread, is_symmetric=True) if isinstance(spread, SpreadLearner) else spread

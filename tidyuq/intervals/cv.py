@@ -165,10 +165,7 @@ class CrossMethod:
         made = FoldPredictions.of(fits, self.method, self.center)
         if self.score == "quantile":
             return self._of_quantiles(made, seed)
-        score = SPLIT_SCORES[self.score]
-        spread = made.spread_learner(seed) if score.scaled and self.spread is None else self.spread
-        grouping = made.with_clusters(self.grouping)
-        errors = ErrorScores.of(made.held_out, score, spread, grouping, self.side, made.folds)
+        errors = made.errors(SPLIT_SCORES[self.score], self.spread, self.grouping, self.side, seed)
         return CrossConformal(made.models, errors, self.side, self.levels)
 
     def _of_quantiles(self, made: FoldPredictions, seed: int) -> CrossQuantiles:

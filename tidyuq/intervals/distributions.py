@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -116,16 +117,12 @@ class DistributionPredictor(LevelPredictor):
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         found = self.distributions(table)
         rows, blocks = Predictions.of_new_rows(found.outcome, {}, table), []
+        bounded = partial(with_interval, may_tie=found.may_tie, side=self.side, least=found.least)
         for level in levels:
             central = central_level(level, self.side)
             ends = [found.bounds((1 + sign * central) / 2) for sign in (-1, 1)]
             found.warn_of(ends[0] - ends[1], (1 + central) / 2, "The bounds", f"`level={level:g}`")
-            how: dict[str, Any] = {
-                "may_tie": found.may_tie,
-                "side": self.side,
-                "least": found.least,
-            }
-            blocks.append(with_interval(rows, found.centre, ends[0], ends[1], level, **how))
+            blocks.append(bounded(rows, found.centre, ends[0], ends[1], level))
         return blocks
 
 

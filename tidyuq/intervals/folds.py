@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from tidyuq._core.arrays import BLOCK_CELLS, blocks
-from tidyuq._core.checks import counted
+from tidyuq._core.checks import Side, counted
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.parallel import progress
 from tidyuq._frames import Table
 from tidyuq.intervals.cv_plus import OutOfBag, minmax_bounds, plus_bounds
 from tidyuq.intervals.score_quantiles import Grouping, ScoreFolds, ScoreQuantiles, Served, for_rows
+from tidyuq.intervals.scores import ErrorScores, SplitScore, Spread
 from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.predictions import Predictions
 from tidyuq.resampling.inner import InnerUnits
@@ -121,10 +122,16 @@ class FoldPredictions:
         clusters, rows = self.fits.splits.scheme.clusters, self.held_out.positions
         return replace(grouping, clusters=None if clusters is None else clusters[rows])
 
-    def spread_learner(self, seed: int) -> SpreadLearner:
-        frame, scheme = self.fits.frame, self.fits.splits.scheme
-        units = InnerUnits.of(frame.table, self.held_out.positions, scheme)
-        return SpreadLearner(frame.encoder.columns, units, seed)
+    def errors(
+        self, score: SplitScore, spread: Spread, grouping: Grouping, side: Side, seed: int
+    ) -> ErrorScores:
+        """The scores of the held-out errors. One that needs a spread and has none learns it."""
+        frame, learner = self.fits.frame, None
+        if score.scaled and spread is None:
+            units = InnerUnits.of(frame.table, self.held_out.positions, self.fits.splits.scheme)
+            learner = SpreadLearner(frame.encoder.columns, units, seed)
+        grouping = self.with_clusters(grouping)
+        return ErrorScores.of(self.held_out, score, learner or spread, grouping, side, self.folds)
 
 
 def suits_cv_plus(scheme: Scheme) -> bool:

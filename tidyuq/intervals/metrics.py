@@ -137,10 +137,13 @@ def _count_missing(rows: Predictions) -> Scorer:
 
 
 # The same figures as metrics, so that a validation is summarised and compared as any other is.
-INTERVAL_METRICS = (
+INTERVAL_SCORES = (
     replace(_mean_metric("coverage"), better=None, limits=(0, 1), shares=_share_covered),
     _mean_metric("width"),
     _mean_metric("interval_score"),
+)
+INTERVAL_METRICS = (
+    *INTERVAL_SCORES,
     Metric("n_infinite", "lower", _count_infinite, counts_missing=True),
     Metric("n_missing", "lower", _count_missing, counts_missing=True),
 )

@@ -80,22 +80,6 @@ class ConformalScores:
         folds = folds and folds.take(order)
         return cls(scores[order], n_rows, _some(masses, order), usual, folds, clusters)
 
-    @classmethod
-    def pooled(cls, parts: Sequence[ConformalScores]) -> ConformalScores:
-        scores = np.concatenate([part.ascending for part in parts])
-        masses = [part.masses for part in parts if part.masses is not None]
-        codes, folds = [part.folds.codes for part in parts if part.folds], parts[0].folds
-        folds = folds and replace(folds, codes=np.concatenate(codes))
-        clusters = _joined([part.clusters for part in parts])
-        if not masses:
-            return cls.of(scores, folds=folds, clusters=clusters)
-        totals = np.array([one.sum() for one in masses])
-        return replace(
-            cls.of(scores, ratios=np.concatenate(masses), folds=folds, clusters=clusters),
-            n_rows=sum(part.n_rows for part in parts),
-            usual_weight=_mean_weight(np.array([part.usual_weight for part in parts]), totals),
-        )
-
     def __neg__(self) -> Self:
         masses = None if self.masses is None else self.masses[::-1]
         folds = self.folds and self.folds.take(slice(None, None, -1))
@@ -123,12 +107,15 @@ class ConformalScores:
         """The sum of `shares`."""
         return len(self.ascending) if self.masses is None else float(self.shares.sum())
 
-    def own_share(self, weights: Floats | None, ratios: Floats | None = None) -> Floats:
-        """What each new row counts for beside `shares`, or what any does."""
+    def own_mass(self, weights: Floats | None, ratios: Floats | None) -> Floats:
+        """What each new row counts for beside `masses`, or what any does."""
         usual = self.usual_weight
         own = usual if weights is None else np.nan_to_num(weights, nan=usual)
-        own = own * (1 if ratios is None else ratios) * self._repeats
-        return np.asarray(own / self._largest_mass)
+        return np.asarray(own * (1 if ratios is None else ratios) * self._repeats)
+
+    def own_share(self, weights: Floats | None, ratios: Floats | None = None) -> Floats:
+        """`own_mass`, beside `shares`."""
+        return np.asarray(self.own_mass(weights, ratios) / self._largest_mass)
 
     def share_needed(
         self, level: float | Fraction, weights: Floats | None = None, ratios: Floats | None = None
@@ -229,11 +216,14 @@ class GroupedRows:
             signed,
         )
 
+    def factors(self, rows: Ints) -> tuple[Floats | None, Floats | None, Floats | None]:
+        """The counts, sampling weights and likelihood ratios, whose product is a row's mass."""
+        weights = self.weights
+        return weights.counts(rows), _some(weights.sampling, rows), _some(self.ratios, rows)
+
     def _scores(self, scores: Floats, rows: Ints) -> ConformalScores:
-        counts, sampling = self.weights.counts(rows), _some(self.weights.sampling, rows)
-        ratios, clusters = _some(self.ratios, rows), _some(self.grouping.clusters, rows)
-        folds = self.folds and self.folds.take(rows)
-        return ConformalScores.of(scores[rows], counts, sampling, ratios, folds, clusters)
+        folds, clusters = self.folds and self.folds.take(rows), _some(self.grouping.clusters, rows)
+        return ConformalScores.of(scores[rows], *self.factors(rows), folds, clusters)
 
 
 class Served(NamedTuple):
@@ -291,6 +281,23 @@ class ScoreQuantiles:
     def has_ties(self) -> bool:
         return any(scores.has_ties for scores in self.scores)
 
+    @cached_property
+    def pooled(self) -> ConformalScores:
+        """The scores of all groups together."""
+        parts = self.scores
+        codes, folds = [part.folds.codes for part in parts if part.folds], parts[0].folds
+        found = ConformalScores.of(
+            np.concatenate([part.ascending for part in parts]),
+            ratios=_joined([part.masses for part in parts]),
+            folds=folds and replace(folds, codes=np.concatenate(codes)),
+            clusters=_joined([part.clusters for part in parts]),
+        )
+        if found.masses is None:
+            return found
+        totals = np.array([part.masses.sum() for part in parts if part.masses is not None])
+        usual = _mean_weight(np.array([part.usual_weight for part in parts]), totals)
+        return replace(found, n_rows=self.n_rows, usual_weight=usual)
+
     def of_groups(self, groups: Groups) -> list[tuple[Ints, ConformalScores]]:
         """The rows of each group of new rows, and its own scores."""
         known = dict(zip(self.keys, self.scores, strict=True))
@@ -299,12 +306,13 @@ class ScoreQuantiles:
 
     def serving(self, table: Table, level: float) -> tuple[list[Served], Bools]:
         """The scores that bound these rows at a level, and the rows that none bound."""
-        ratios, side_level = (
-            likelihood_ratios(table, self.likelihood_ratio),
+        weights = new_weights(table, self.sampling_column)
+        ratios = likelihood_ratios(table, self.likelihood_ratio)
+        side_level, served, unbounded = (
             exact(self._side_level(level)),
+            [],
+            np.ones(len(table), bool),
         )
-        weights, served = new_weights(table, self.sampling_column), []
-        unbounded = np.ones(len(table), bool)
 
         def serve(rows: Ints, scores: ConformalScores) -> None:
             needed = scores.share_needed(side_level, _some(weights, rows), _some(ratios, rows))
@@ -316,7 +324,7 @@ class ScoreQuantiles:
         for rows, scores in self.of_groups(group_rows(table, self.by)):
             serve(rows, scores)
         if self.by and self.pool_small_groups and unbounded.any():
-            serve(np.flatnonzero(unbounded), ConformalScores.pooled(self.scores))
+            serve(np.flatnonzero(unbounded), self.pooled)
         return served, unbounded if ratios is None else unbounded & ~np.isnan(ratios)
 
     def at(self, table: Table, level: float) -> Floats:
@@ -334,7 +342,7 @@ class ScoreQuantiles:
         if not unbounded.any():
             return
         needed, asked = conformal_rows_needed(self._side_level(level)), f"`level={level:g}`"
-        pooled = ConformalScores.pooled(self.scores)
+        pooled = self.pooled
         if pooled.clusters is not None and pooled.lacks_clusters(self._side_level(level)):
             warn(
                 f"{result}: {asked} needs {needed} groups to speak for a new one, and there are "

@@ -91,18 +91,17 @@ class ErrorScores:
         refuse_outcome(held_out.outcome, [spread], "spread")
         centre, least = held_out.estimates["numeric"], 0.0
         missing: dict[Name, Bools] = held_out.only("numeric").missing()
-        above = held_out.truth - centre
-        below = -above
+        spreads: Floats | float = 1.0
         if isinstance(spread, SpreadLearner):
-            spread, (lower, upper) = spread.fit(held_out)
-            below, above = below / lower, above / upper
+            # Signed scores bring the skew themselves, and take one spread for both sides.
+            spread, spreads = spread.fit(held_out, is_symmetric=score.signed)
         elif score.scaled:
-            spreads, is_model = _spreads(spread, held_out), isinstance(spread, FittedWorkflow)
-            least = _least_spread(spreads, held_out.row_weights) if is_model else 0.0
-            above /= np.maximum(spreads, least)
-            below = -above
+            given, is_model = _spreads(spread, held_out), isinstance(spread, FittedWorkflow)
+            least = _least_spread(given, held_out.row_weights) if is_model else 0.0
+            spreads = np.maximum(given, least)
             name = "the spread" if is_model or spread is None else spread
-            missing[name] = np.isnan(spreads) & ~np.isnan(centre)
+            missing[name] = np.isnan(given) & ~np.isnan(centre)
+        below, above = np.array([centre - held_out.truth, held_out.truth - centre]) / spreads
         signed = score.signed and side == "both"
         scores = above if signed else excess(below, above, side)
         quantiles = grouping.rows_of(held_out, missing, folds).quantiles(scores, signed=signed)

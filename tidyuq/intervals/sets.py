@@ -14,7 +14,7 @@ from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Bools, Floats
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._core.seeds import model_seed, resolve_seed
-from tidyuq._frames import Frame, Name, Names, Table, refuse_mixture
+from tidyuq._frames import Frame, Name, Names, Table
 from tidyuq.intervals.base import Conformalised, ConformalStep, PredictionSets
 from tidyuq.intervals.score_quantiles import (
     Grouping,
@@ -267,7 +267,6 @@ def set_conformal(
     """
     table = Table.of(cal_predictions, "cal_predictions")
     method = checked_score(score, randomize, penalty, unpenalized, seed)
-    refuse_mixture(table, by)
     refuse_class_named_set(truth, table.labels(table.require(truth, "truth")).present_names())
     held_out = read_predictions(table, truth, estimate, ["prob"], event=event, weights=weights)
     assert held_out.columns is not None

@@ -80,8 +80,8 @@ class FittedSplitConformal(ConformalStep):
         bounded = partial(with_interval, may_tie=quantiles.has_ties, side=self.side)
         blocks = []
         for level in levels:
-            margins = quantiles.at(predictions.own_table, level)
-            below, above = margins if spreads is None else margins * spreads
+            half_widths = quantiles.at(predictions.own_table, level)
+            below, above = half_widths if spreads is None else half_widths * spreads
             blocks.append(bounded(predictions, centre, centre - below, centre + above, level))
         return blocks
 

@@ -160,9 +160,8 @@ class SpreadLearner:
     """The model's predictors."""
     units: InnerUnits
     seed: int
-    is_symmetric: bool = False
 
-    def fit(self, held_out: Predictions) -> tuple[LearntSpread, Floats]:
+    def fit(self, held_out: Predictions, *, is_symmetric: bool) -> tuple[LearntSpread, Floats]:
         """The model, and the spreads of these rows (2 × rows)."""
         errors = held_out.truth - held_out.estimates["numeric"]
         spreads = np.ones((2, len(errors)))
@@ -182,7 +181,7 @@ class SpreadLearner:
         parts = units.codes * _TIME_BLOCKS // len(units) if units.in_time else units.codes
         trees, values, out_of_bag = _grown(x, errors, weights, parts, random)
         some = random.permutation(len(rows))[:_MOST_ROWS_TO_TUNE]
-        best, blend = _tuned(errors[some], out_of_bag[..., some], weights[some], self.is_symmetric)
+        best, blend = _tuned(errors[some], out_of_bag[..., some], weights[some], is_symmetric)
         spreads[:, rows] = _blended(blend, out_of_bag[best])
         forest = Forest.of(trees, [one[:, best] for one in values])
         return LearntSpread(blend, (features, forest) if blend[:, :2].any() else None), spreads

@@ -11,7 +11,7 @@ from tidyuq._frames import Names
 from tidyuq.intervals.base import DEFAULT_LEVEL, AtLevel
 from tidyuq.intervals.cv import CV_SCORES, CrossMethod
 from tidyuq.intervals.folds import suits_cv_plus
-from tidyuq.intervals.metrics import INTERVAL_METRICS, SET_METRICS
+from tidyuq.intervals.metrics import INTERVAL_SCORES, SET_METRICS
 from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
 from tidyuq.intervals.scores import SPLIT_SCORES
 from tidyuq.intervals.sets import ConformalSets, checked_score
@@ -39,7 +39,7 @@ class IntervalStep(Step):
         return f"intervals at level {self.level:g}"
 
     def usual_metrics(self) -> Sequence[Metric]:
-        return INTERVAL_METRICS[:3]
+        return INTERVAL_SCORES
 
     def fit(self, held_out: Predictions) -> AtLevel:
         return self.fit_from(held_out, Origin.of(held_out))

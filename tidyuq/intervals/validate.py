@@ -51,6 +51,7 @@ _FOLDS = 10
 # Split methods calibrate on one unit in this many.
 _CALIBRATE_EVERY = 4
 _TYPES: tuple[PredictionType, ...] = ("numeric", "lower", "upper")
+_DEFAULTS = {"by": [], "small_groups": "infinite", "side": "both"}
 type Choice = str | Callable[..., Intervals]
 
 
@@ -299,7 +300,7 @@ def int_validate(
 def _options(table: Table, grouping: Grouping, side: Side) -> dict[str, Any]:
     by = [table.require(name, "by") for name in as_names(grouping.by)]
     given = {"by": by, "small_groups": grouping.small_groups, "side": side}
-    return {name: one for name, one in given.items() if one not in ([], "infinite", "both")}
+    return {name: one for name, one in given.items() if one != _DEFAULTS[name]}
 
 
 def _assess(
