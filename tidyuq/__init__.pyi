@@ -56,8 +56,8 @@ from .intervals.adaptive import int_conformal_adaptive as int_conformal_adaptive
 from .intervals.analytic import int_analytic as int_analytic
 from .intervals.base import Intervals as Intervals
 from .intervals.base import PredictionSets as PredictionSets
-from .intervals.bootstrap import int_boot_conf as int_boot_conf
-from .intervals.bootstrap import int_boot_pred as int_boot_pred
+from .intervals.bootstrap_means import int_boot_conf as int_boot_conf
+from .intervals.bootstrap_outcomes import int_boot_pred as int_boot_pred
 from .intervals.conformal_distributions import dist_conformal as dist_conformal
 from .intervals.cv import int_conformal_cv as int_conformal_cv
 from .intervals.cv_sets import set_conformal_cv as set_conformal_cv

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tidyuq.intervals.bootstrap import quantile_of_sums
+from tidyuq.intervals.bootstrap_outcomes import quantile_of_sums
 
 
 @pytest.mark.parametrize("is_scaled", [False, True])

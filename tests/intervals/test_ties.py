@@ -6,7 +6,7 @@ import pytest
 from support import values
 
 import tidyuq as tq
-from tidyuq.intervals.base import snapped
+from tidyuq.intervals.bounds import snapped
 
 
 def ratings(seed, unit):

@@ -12,7 +12,8 @@ from tidyuq._core.habits import explains_habits
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, Table, group_rows
-from tidyuq.intervals.base import DEFAULT_LEVEL, with_interval
+from tidyuq.intervals.base import DEFAULT_LEVEL
+from tidyuq.intervals.bounds import with_interval
 from tidyuq.intervals.scores import excess
 from tidyuq.predictions import prediction_columns, read_predictions
 from tidyuq.predictions.columns import LEVEL, SIDE, WARM_UP

@@ -9,7 +9,8 @@ from tidyuq._core.checks import Side, check_choice, check_side
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.habits import explains_habits
 from tidyuq._frames import Table
-from tidyuq.intervals.base import require_numeric, side_phrase
+from tidyuq.intervals.base import require_numeric
+from tidyuq.intervals.bounds import side_phrase
 from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
 from tidyuq.predictions import Numeric
 from tidyuq.workflows.chain import skips_steps

@@ -2,35 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from tidyuq._core.arrays import padded
-from tidyuq._core.checks import Levels, Side, check_levels, listing, show
+from tidyuq._core.checks import Levels, check_levels, listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.habits import explains_habits
-from tidyuq._core.objects import Floats, Pipeable
+from tidyuq._core.objects import Pipeable
 from tidyuq._frames import AnyFrame, Name, NewData, Table
-from tidyuq.predictions import (
-    Numeric,
-    Outcome,
-    Predictions,
-    PredictionType,
-    is_missing,
-    prediction_columns,
-)
+from tidyuq.intervals.bounds import ENDS
+from tidyuq.predictions import Numeric, Outcome, Predictions, is_missing, prediction_columns
 from tidyuq.predictions.writing import without_last_prediction
 from tidyuq.workflows.fit import FittedWorkflow
 from tidyuq.workflows.step import FittedStep, HoldsStep
 
 DEFAULT_LEVEL = 0.95
-
-# A bound is snapped to a decimal of about this many digits, if it is relatively this close to one.
-_DIGITS, _ROUNDING = 9, 1e-13
-_EXACT_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
-_ENDS: tuple[PredictionType, ...] = ("lower", "upper")
 
 
 class LevelMethod[Rows](ABC):
@@ -91,7 +80,7 @@ class AtLevel(FittedStep):
             # The workflow's own model has already said why it cannot predict the other rows.
             rows = predictions if known.all() else predictions.take(np.flatnonzero(known))
             (found,) = self.method.at_levels(rows.own_table, [self.level])
-        added = found.only(*_ENDS, "set").expressed_as(predictions.outcome).estimates
+        added = found.only(*ENDS, "set").expressed_as(predictions.outcome).estimates
         if len(found) < len(predictions):
             added = {kind: padded(values, known) for kind, values in added.items()}
         return predictions.with_estimates(added).at_level_of(found)
@@ -146,7 +135,7 @@ class Floored(LevelPredictor):
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         return [
-            one.with_estimates({end: np.maximum(one.estimates[end], self.least) for end in _ENDS})
+            one.with_estimates({end: np.maximum(one.estimates[end], self.least) for end in ENDS})
             for one in self.predictor.at_levels(table, levels)
         ]
 
@@ -260,60 +249,6 @@ def intervals_within_range(predictor: LevelPredictor, fit: FittedWorkflow | None
     if fit is None or np.isinf(fit.least):
         return Intervals(predictor)
     return Intervals(Floored(predictor, float(fit.outcome.to_own_units(np.array(fit.least)))))
-
-
-def with_interval(
-    predictions: Predictions,
-    centre: Floats,
-    lower: Floats,
-    upper: Floats,
-    level: float,
-    *,
-    may_tie: bool = False,
-    side: Side = "both",
-    least: float = -np.inf,
-) -> Predictions:
-    """Give the rows an interval on their scale, and convert all to the outcome's own units.
-
-    If a bound `may_tie` with an outcome, its rounding error is removed so that it covers. With
-    one `side`, the other bound is the end of the range, which for numbers begins at `least`.
-    """
-    outcome = predictions.outcome
-    estimates = outcome.bounded(centre, lower, upper)
-    if side != "both":
-        limits = (least, np.inf) if outcome.mode == "regression" else (0.0, 1.0)
-        other = int(side == "lower")
-        estimates[_ENDS[other]] = np.where(np.isnan(estimates[side]), np.nan, limits[other])
-    bounded = replace(predictions, estimates=estimates, level=level, side=side, columns=None)
-    bounded = bounded.expressed_as(outcome.untransformed)
-    if not may_tie:
-        return bounded
-    found = bounded.estimates
-    lower, upper = (snapped(ends, found["numeric"]) for ends in (found["lower"], found["upper"]))
-    return bounded.with_estimates({"lower": lower, "upper": upper})
-
-
-def central_level(level: float, side: Side) -> float:
-    """The level of the equal-tailed interval with the same bound; below 0 if that is inside out."""
-    return level if side == "both" else round(2 * level - 1, 15)
-
-
-def side_phrase(side: Side) -> str:
-    """What a summary says of it."""
-    return "" if side == "both" else f", {side} bound only"
-
-
-def snapped(bounds: Floats, centres: Floats) -> Floats:
-    """The bounds, with any that is a short decimal but for rounding made exactly that decimal.
-
-    Where outcomes and predictions repeat, as ratings do under a tree, a bound is itself an outcome:
-    3.7 - |1 - 3.7| stands for 1. Landing on 1.0000000000000002 would miss every such row.
-    """
-    size = np.abs(bounds) + np.abs(centres)
-    power = _EXACT_POWERS_OF_TEN.take(_DIGITS - np.frexp(size)[1] * 3 // 10, mode="clip")
-    nearest = np.rint(bounds * power) / power + 0.0
-    with np.errstate(invalid="ignore"):  # infinite bounds
-        return np.where(np.abs(nearest - bounds) <= _ROUNDING * size, nearest, bounds)
 
 
 def require_numeric(outcome: Outcome) -> None:

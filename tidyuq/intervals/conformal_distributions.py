@@ -20,6 +20,7 @@ from tidyuq._core.ranks import exact
 from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table, group_rows
 from tidyuq.intervals.base import PredictionSource, require_numeric
+from tidyuq.intervals.calibration_rows import CalibrationRows
 from tidyuq.intervals.cv_plus import plus_bounds, share_below
 from tidyuq.intervals.distributions import DistributionPredictor, Distributions, RowDistributions
 from tidyuq.intervals.folds import FoldModels, FoldPredictions
@@ -32,7 +33,6 @@ from tidyuq.intervals.score_quantiles import (
     named_groups,
 )
 from tidyuq.intervals.scores import SPLIT_SCORES, ErrorScores, checked_spread
-from tidyuq.intervals.split import CalibrationRows
 from tidyuq.models.distribution import Distribution, Nodes
 from tidyuq.predictions import Predictions, Weights
 from tidyuq.resampling.table.resamples import Resamples

@@ -16,18 +16,12 @@ from tidyuq.intervals.base import (
     DEFAULT_LEVEL,
     Intervals,
     LevelPredictor,
-    central_level,
     intervals_within_range,
     require_numeric,
-    side_phrase,
-    with_interval,
 )
+from tidyuq.intervals.bounds import central_level, side_phrase, with_interval, without_bounds
 from tidyuq.intervals.folds import FoldModels, FoldPredictions
-from tidyuq.intervals.quantile import (
-    FittedQuantileConformal,
-    QuantileConformal,
-    uncrossed,
-)
+from tidyuq.intervals.quantile import FittedQuantileConformal, QuantileConformal, uncrossed
 from tidyuq.intervals.quantile_models import QuantileModels
 from tidyuq.intervals.score_quantiles import Grouping, ScoreQuantiles, Served, SmallGroups
 from tidyuq.intervals.scores import SPLIT_SCORES, ErrorScores, Spread, checked_spread
@@ -61,7 +55,7 @@ class CrossConformal(LevelPredictor):
 
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         served = [_serving(self.errors.quantiles, table, level) for level in levels]
-        centre, bounds = np.empty(len(table)), _unbounded(len(levels), table)
+        centre, bounds = np.empty(len(table)), without_bounds(len(levels), len(table))
         new = Predictions.of_new_rows(self.folds.models.outcome, {"numeric": centre}, table)
         for block, predictions, middle in self.folds.blocks(table):
             centre[block] = middle
@@ -121,7 +115,7 @@ class CrossQuantiles(LevelPredictor):
     def at_levels(self, table: Table, levels: Sequence[float]) -> list[Predictions]:
         step, places = self.step, self.step.places_up_to(levels)
         served = {at: _serving(step.shifts[at], table, step.levels[at]) for at in places}
-        bounds = dict(zip(places, _unbounded(len(places), table), strict=True))
+        bounds = dict(zip(places, without_bounds(len(places), len(table)), strict=True))
         centre = np.empty(len(table))
         for block, _, middle in self.folds.blocks(table, 2 * len(step.levels)):
             centre[block], rows = middle, table.take(np.arange(block.start, block.stop))
@@ -140,10 +134,6 @@ def _serving(quantiles: ScoreQuantiles, table: Table, level: float) -> list[Serv
     served, unbounded = quantiles.serving(table, level)
     quantiles.warn_of(table, unbounded, level)
     return served
-
-
-def _unbounded(n_levels: int, table: Table) -> Floats:
-    return np.full((n_levels, 2, len(table)), [[-np.inf], [np.inf]])
 
 
 @dataclass(frozen=True, eq=False)

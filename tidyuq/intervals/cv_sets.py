@@ -16,11 +16,7 @@ from tidyuq.intervals.base import LevelPredictor, PredictionSets
 from tidyuq.intervals.cv_plus import share_below
 from tidyuq.intervals.folds import FoldPredictions
 from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
-from tidyuq.intervals.sets import (
-    ConformalSets,
-    FittedConformalSets,
-    checked_score,
-)
+from tidyuq.intervals.sets import ConformalSets, FittedConformalSets, checked_score
 from tidyuq.predictions import Classes, Predictions
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import SplitModels

@@ -14,7 +14,8 @@ from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.ranks import conformal_rows_needed
 from tidyuq._frames import AnyFrame, Name, NewData, Table
-from tidyuq.intervals.base import Intervals, LevelPredictor, central_level, snapped, with_interval
+from tidyuq.intervals.base import Intervals, LevelPredictor
+from tidyuq.intervals.bounds import central_level, snapped, with_interval
 from tidyuq.models.distribution import Distribution, crps_from
 from tidyuq.predictions import Numeric, Outcome, Predictions
 

@@ -21,14 +21,8 @@ from tidyuq._linear.basis import linear_predictor
 from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution
 from tidyuq.formula.model_frame import ModelFrame
-from tidyuq.intervals.base import (
-    Intervals,
-    LevelPredictor,
-    intervals_within_range,
-    require_numeric,
-    side_phrase,
-    with_interval,
-)
+from tidyuq.intervals.base import Intervals, LevelPredictor, intervals_within_range, require_numeric
+from tidyuq.intervals.bounds import side_phrase, with_interval, without_bounds
 from tidyuq.intervals.score_quantiles import warn_of_infinite_bounds
 from tidyuq.intervals.scores import excess
 from tidyuq.predictions import Predictions
@@ -141,7 +135,7 @@ class FullConformal(LevelPredictor):
         encoded = self.fit.encode_known(table)
         centre = self.fit.estimates(encoded, ["numeric"])["numeric"]
         rows, finite = np.flatnonzero(~np.isnan(centre)), np.flatnonzero(ranks <= n_rows)
-        bounds = np.full((len(levels), 2, len(table)), [[-np.inf], [np.inf]])
+        bounds = without_bounds(len(levels), len(table))
         if len(rows) and len(finite):
             asked = ranks[finite].tolist()
             if self.linear is None:

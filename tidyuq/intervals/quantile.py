@@ -20,11 +20,9 @@ from tidyuq.intervals.base import (
     ConformalStep,
     Intervals,
     PredictionSource,
-    central_level,
     intervals_within_range,
-    side_phrase,
-    with_interval,
 )
+from tidyuq.intervals.bounds import central_level, side_phrase, with_interval
 from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
 from tidyuq.intervals.quantile_models import QuantileModels
 from tidyuq.intervals.score_quantiles import Grouping, ScoreFolds, ScoreQuantiles, SmallGroups

@@ -308,11 +308,8 @@ class ScoreQuantiles:
         """The scores that bound these rows at a level, and the rows that none bound."""
         weights = new_weights(table, self.sampling_column)
         ratios = likelihood_ratios(table, self.likelihood_ratio)
-        side_level, served, unbounded = (
-            exact(self._side_level(level)),
-            [],
-            np.ones(len(table), bool),
-        )
+        side_level = exact(self._side_level(level))
+        served, unbounded = [], np.ones(len(table), bool)
 
         def serve(rows: Ints, scores: ConformalScores) -> None:
             needed = scores.share_needed(side_level, _some(weights, rows), _some(ratios, rows))

@@ -3,42 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, Self
+from typing import Literal
 
-import numpy as np
-
-from tidyuq._core.checks import Side, check_side, show
-from tidyuq._core.errors import TidyuqError
+from tidyuq._core.checks import Side, check_side
 from tidyuq._core.habits import explains_habits
-from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Frame, Name, Names, Table
-from tidyuq.intervals.base import (
-    Conformalised,
-    ConformalStep,
-    Intervals,
-    PredictionSource,
-    intervals_within_range,
-    side_phrase,
-    with_interval,
-)
-from tidyuq.intervals.calibration_rows import fit_to_calibrate, with_outcomes
+from tidyuq.intervals.base import Conformalised, ConformalStep, Intervals, intervals_within_range
+from tidyuq.intervals.bounds import side_phrase, with_interval
+from tidyuq.intervals.calibration_rows import CalibrationRows
 from tidyuq.intervals.conditional import Conditioning
 from tidyuq.intervals.score_quantiles import Grouping, SmallGroups
-from tidyuq.intervals.scores import (
-    ABSOLUTE,
-    ErrorScores,
-    SplitScore,
-    Spread,
-    checked_spread,
-    score_named,
-)
+from tidyuq.intervals.scores import ABSOLUTE, ErrorScores, SplitScore, Spread, score_named
 from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.predictions import Outcome, Predictions, Weights
-from tidyuq.predictions.columns import NUMBER, NumberColumn
-from tidyuq.predictions.finding import one_column
-from tidyuq.resampling.inner import InnerUnits
-from tidyuq.workflows.calibration_rows import calibration_weights
-from tidyuq.workflows.fit import Fit, FittedWorkflow
+from tidyuq.workflows.fit import Fit
 from tidyuq.workflows.step import Step
 
 
@@ -84,63 +62,6 @@ class FittedSplitConformal(ConformalStep):
             below, above = half_widths if spreads is None else half_widths * spreads
             blocks.append(bounded(predictions, centre, centre - below, centre + above, level))
         return blocks
-
-
-@dataclass(frozen=True, eq=False)
-class _WithOwnSpread:
-    """A fit's predictions, with the standard deviation that its model gives."""
-
-    fit: FittedWorkflow
-
-    def predictions(self, table: Table) -> Predictions:
-        fit, encoded = self.fit, self.fit.encode(table)
-        distributions = fit.fitted.distributions(of_mean=False)
-        found = Predictions.of_new_rows(fit.outcome, fit.estimates(encoded, ["numeric"]), table)
-        assert distributions is not None
-        (sd,) = fit.where_predictable(encoded, 1, lambda x: distributions(x).spread)
-        # A model that interpolates has an sd of 0 at a point that it has seen.
-        return found.with_estimates({"spread": np.maximum(sd, 1e-150)})
-
-
-@dataclass(frozen=True, eq=False)
-class CalibrationRows:
-    """What the arguments of a split conformal function come to."""
-
-    held_out: Predictions
-    source: PredictionSource
-    """It predicts new rows as it did these."""
-    fit: FittedWorkflow | None
-    spread: Spread | SpreadLearner
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        fit: Fit | None,
-        truth: Name | None,
-        estimate: Name | None,
-        score: SplitScore,
-        spread: Fit | Name | None,
-        weights: Weights | Name | None,
-        seed: int | None,
-    ) -> Self:
-        spreads: Spread | SpreadLearner = checked_spread(spread, score.name, table)
-        workflow = fit_to_calibrate(table, fit, truth)
-        source: PredictionSource
-        if workflow is None:
-            source = NumberColumn(one_column(table, estimate, NUMBER), truth)
-        elif estimate is not None:
-            raise TidyuqError(f"Give either `fit` or `estimate={show(estimate)}`, not both.")
-        elif not score.scaled or spread is not None:
-            source = workflow
-        elif not workflow.steps and workflow.fitted.distributions(of_mean=False) is not None:
-            source = _WithOwnSpread(workflow)
-        else:
-            source, units = workflow, InnerUnits.of(table, np.arange(len(table)))
-            spreads = SpreadLearner(workflow.encoder.columns, units, resolve_seed(seed))
-        weighting = calibration_weights(table, weights, workflow)
-        held_out = with_outcomes(source.predictions(table)).weighted_by(weighting)
-        return cls(held_out, source, workflow, spreads)
 
 
 @explains_habits

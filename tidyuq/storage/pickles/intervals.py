@@ -11,17 +11,20 @@ from tidyuq.intervals.base import (
     PredictionSource,
     intervals_within_range,
 )
-from tidyuq.intervals.bootstrap import MeanIntervals, OutcomeIntervals, Refits
+from tidyuq.intervals.bootstrap_means import MeanIntervals
+from tidyuq.intervals.bootstrap_outcomes import OutcomeIntervals
+from tidyuq.intervals.calibration_rows import WithOwnSpread
 from tidyuq.intervals.cv import CrossConformal
 from tidyuq.intervals.cv_plus import OutOfBag
 from tidyuq.intervals.folds import FoldModels
 from tidyuq.intervals.full import FullConformal, LinearConformal
 from tidyuq.intervals.quantile import FittedQuantileConformal
 from tidyuq.intervals.quantile_models import QuantileModels, _quantiles
+from tidyuq.intervals.refits import Refits
 from tidyuq.intervals.score_quantiles import ConformalScores, ScoreFolds, ScoreQuantiles
 from tidyuq.intervals.scores import ABSOLUTE, ErrorScores, SplitScore
 from tidyuq.intervals.sets import FittedConformalSets, SetScore
-from tidyuq.intervals.split import FittedSplitConformal, _WithOwnSpread
+from tidyuq.intervals.split import FittedSplitConformal
 from tidyuq.models.quantiles import FittedQuantiles
 from tidyuq.models.sklearn.fitted import FittedSklearn
 from tidyuq.predictions.columns import NumberColumn, QuantileColumns
@@ -60,7 +63,7 @@ def _split(old: Any) -> Intervals:
     if not isinstance(old.source, Fit):
         source = NumberColumn(name=old.source, truth=old.outcome.column)
     elif old.score.scaled and old.spread is None:
-        source = _WithOwnSpread(check_fit(old.source))
+        source = WithOwnSpread(check_fit(old.source))
     else:
         source = check_fit(old.source)
     spread = check_fit(old.spread) if isinstance(old.spread, Fit) else old.spread
