@@ -44,9 +44,9 @@ class CalibrationSet:
 
     @cached_property
     def extreme_rows(self) -> Ints:
-        """The rows with a probability that is not 0, and yet is tied with it."""
+        """The rows that may need softening."""
         given = self.scores.T if self.rests is None else (self.scores, self.rests)
-        return np.flatnonzero(np.any([(one > 0) & (one < TIE) for one in given], axis=0))
+        return np.flatnonzero(_is_extreme(*given))
 
     @cached_property
     def softened(self) -> tuple[CalibrationSet, Ints]:
@@ -117,7 +117,7 @@ class GroupedSamples:
         """The groups whose scores rise with the event, and need no softening."""
         weights, scores = self.weights, self.scores
         rates = self.spread(self.sums(weights * self.y) / self.sums(weights))
-        is_extreme = ((scores > 0) & (scores < TIE)) | ((rests > 0) & (rests < TIE))
+        is_extreme = _is_extreme(scores, rests)
         rising = self.sums(weights * scores * (self.y - rates)) > 0
         return self.among(rising & (self.sums(is_extreme) == 0))
 
@@ -189,6 +189,11 @@ class Weightings:
     def targets(self, at: int) -> Floats:
         """For two classes: the outcomes, or the smoothed targets if they are separated."""
         return np.asarray(self.smoothed_targets(at)[1] if self.separated[at] else self.sample.y)
+
+
+def _is_extreme(*by_class: Floats) -> Bools:
+    """Which rows have a probability that is not 0, and yet is tied with it."""
+    return np.asarray(np.any([(one > 0) & (one < TIE) for one in by_class], axis=0))
 
 
 def _all_equal(scores: Floats, present: Bools) -> Bools:

@@ -10,25 +10,22 @@ from tidyuq._core.arrays import take_rows
 from tidyuq._core.attempts import Attempt, Note, raise_if_all_failed, replay_warnings
 from tidyuq._core.checks import check_instance, counted, listing
 from tidyuq._core.errors import TidyuqError, warn
-from tidyuq._core.objects import Floats, Pipeable
-from tidyuq._frames import AnyFrame, Frame, Name, Names, NewData, Table, group_rows
-from tidyuq.calibration.calibration_set import Weightings
+from tidyuq._core.objects import Floats, Ints, Pipeable
+from tidyuq._frames import AnyFrame, Frame, Groups, Name, Names, NewData, Table, group_rows
 from tidyuq.calibration.inputs import (
     CalibrationArguments,
     CalibrationInputs,
-    inputs_from_frame,
-    inputs_from_results,
+    calibration_inputs,
     rests_of,
-    results_to_calibrate,
     scores_of,
 )
-from tidyuq.calibration.method import Map, Method, guarded, has_bounds, mapped, merged_warnings
+from tidyuq.calibration.learning import learn_maps, merged_warnings
+from tidyuq.calibration.method import Map, Method, has_bounds, mapped
 from tidyuq.predictions import Classes, Predictions, PredictionType, is_missing, prediction_columns
 from tidyuq.predictions.columns import CLASS, ClassColumns, Columns
 from tidyuq.predictions.reading import with_bounds, with_decisions
 from tidyuq.predictions.writing import with_event, without_last_bounds
 from tidyuq.resampling.table.resamples import Resamples
-from tidyuq.workflows.result_columns import PREDICTIONS, results_of
 from tidyuq.workflows.step import Aspect, FittedStep, HoldsStep, Step
 
 GroupKey = tuple[str | None, ...]
@@ -48,32 +45,35 @@ class Calibration(Step):
         return self.fit_inputs(CalibrationInputs.of(held_out, [self.method]))
 
     def fit_inputs(self, inputs: CalibrationInputs) -> FittedCalibration:
-        method, read = inputs.suited(self.method), inputs.predictions
-        groups = group_rows(read.data, self.by)
-        usable = np.flatnonzero(read.usable() & (read.row_weights > 0))
-        if not len(usable):
-            raise TidyuqError("Every complete row has a weight of 0. Check `weights`.")
-        maps: dict[GroupKey, Map] = {}
-        notes: dict[str, Sequence[Note]] = {}
-        ordinary = inputs.ordinary_groups(usable, groups)
-        ready = {} if ordinary is None else method.fit_groups(ordinary)
-        for group, members in enumerate(inputs.by_group(usable, groups)):
-            if group in ready:
-                maps[groups.keys[group]] = ready[group]
-            if group in ready or not len(members) or not method.learns:
-                continue
-            sample, rows, size = inputs.sample(members, groups, group, [method])
-            weights = np.ones((1, len(rows))) if size is None else size.counts()
-            attempts = guarded(method, sample)(Weightings.of(sample, weights))
-            raise_if_all_failed(attempts)
-            notes[sample.where] = attempts[0].warnings
-            assert attempts[0].value is not None
-            maps[groups.keys[group]] = attempts[0].value
-        replay_warnings([Attempt(None, warnings=merged_warnings(notes))])
-        columns, by = inputs.columns, groups.names if maps else ()
+        method, groups = inputs.suited(self.method), group_rows(inputs.predictions.data, self.by)
+        usable, columns = inputs.usable(), inputs.columns
+        maps = _maps_by_group(method, inputs, usable, groups) if method.learns else {}
         if isinstance(columns, ClassColumns):
             columns = columns.in_class_order()
+        by = groups.names if maps else ()
         return FittedCalibration(method.name, columns, by, maps, inputs.n_distinct(usable))
+
+
+def _maps_by_group(
+    method: Method, inputs: CalibrationInputs, usable: Ints, groups: Groups
+) -> dict[GroupKey, Map]:
+    """For the groups that have rows: all at once where the method can, and the rest in turn."""
+    ordinary = inputs.ordinary_groups(usable, groups)
+    maps = {} if ordinary is None else method.fit_groups(ordinary)
+    notes: dict[str, Sequence[Note]] = {}
+    for group, members in enumerate(inputs.by_group(usable, groups)):
+        if len(members) and group not in maps:
+            sample, rows, size = inputs.sample(members, groups, group, [method])
+            (attempts,) = learn_maps([method], sample, rows, size, _each_row_once, 1)
+            raise_if_all_failed(attempts)
+            assert attempts[0].value is not None
+            maps[group], notes[sample.where] = attempts[0].value, attempts[0].warnings
+    replay_warnings([Attempt(None, warnings=merged_warnings(notes))])
+    return {groups.keys[group]: maps[group] for group in sorted(maps)}
+
+
+def _each_row_once(rows: Ints) -> list[Floats]:
+    return [np.ones((1, len(rows)))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,22 +228,6 @@ def estimate_calibrator(
     """What the `cal_estimate_*` functions share."""
     inputs = calibration_inputs(data, arguments, [method])
     return Calibrator(Calibration(method, arguments.by).fit_inputs(inputs))
-
-
-def calibration_inputs(
-    data: Frame | Resamples, arguments: CalibrationArguments, methods: Sequence[Method] = ()
-) -> CalibrationInputs:
-    """The predictions of a frame, or of a `fit_resamples` result."""
-    if not isinstance(data, Resamples):
-        return inputs_from_frame(Table.of(data), arguments, methods)
-    if results := results_to_calibrate(data):
-        return inputs_from_results(results, arguments, methods)
-    results_of(data, PREDICTIONS, "data")  # raises for a table with no results at all
-    raise TidyuqError(
-        "`data` is a validation result, whose `.type` and `.method` mark different predictions of "
-        "the same rows, and one calibrator cannot serve a mixture. Pass the `fit_resamples` result "
-        "or the frame that it came from."
-    )
 
 
 def cal_apply(data: Frame, calibrator: Calibrator) -> AnyFrame:

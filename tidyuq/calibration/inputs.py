@@ -11,7 +11,16 @@ from tidyuq._core.arrays import rows_by_code, stable_order, take_rows
 from tidyuq._core.checks import listing, show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
-from tidyuq._frames import Groups, Name, Names, Table, as_names, refuse_mixture, repeated_rows
+from tidyuq._frames import (
+    Frame,
+    Groups,
+    Name,
+    Names,
+    Table,
+    as_names,
+    refuse_mixture,
+    repeated_rows,
+)
 from tidyuq.calibration.calibration_set import CalibrationSet, GroupedSamples
 from tidyuq.calibration.method import Method, Target
 from tidyuq.predictions import (
@@ -42,6 +51,7 @@ from tidyuq.workflows.result_columns import (
     check_truth,
     fitted_results,
     results_in,
+    results_of,
 )
 from tidyuq.workflows.results import Results
 
@@ -86,6 +96,13 @@ class CalibrationInputs:
     @cached_property
     def scores(self) -> Floats:
         return scores_of(self.predictions, self.columns.type)
+
+    def usable(self) -> Ints:
+        """The entries that are complete and have weight. A warning counts the incomplete ones."""
+        found = np.flatnonzero(self.predictions.usable() & (self.predictions.row_weights > 0))
+        if not len(found):
+            raise TidyuqError("Every complete row has a weight of 0. Check `weights`.")
+        return found
 
     def by_group(self, members: Ints, groups: Groups) -> list[Ints]:
         """Some entries, divided among the groups of their rows."""
@@ -180,6 +197,22 @@ def rests_of(
     values = predictions.estimates[kind]
     is_binary = kind == "prob" and values.shape[1] == 2
     return values[:, 1 - predictions.classes.event][entries] if is_binary else None
+
+
+def calibration_inputs(
+    data: Frame | Resamples, arguments: CalibrationArguments, methods: Sequence[Method] = ()
+) -> CalibrationInputs:
+    """The predictions of a frame, or of a `fit_resamples` result."""
+    if not isinstance(data, Resamples):
+        return inputs_from_frame(Table.of(data), arguments, methods)
+    if results := results_to_calibrate(data):
+        return inputs_from_results(results, arguments, methods)
+    results_of(data, PREDICTIONS, "data")  # raises for a table with no results at all
+    raise TidyuqError(
+        "`data` is a validation result, whose `.type` and `.method` mark different predictions of "
+        "the same rows, and one calibrator cannot serve a mixture. Pass the `fit_resamples` result "
+        "or the frame that it came from."
+    )
 
 
 def inputs_from_frame(

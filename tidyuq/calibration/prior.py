@@ -16,9 +16,9 @@ from tidyuq._core.objects import Floats
 from tidyuq._frames import Frame, Name, Names, Table, group_rows, has_several_fits
 from tidyuq._linear.clipping import floor_of, log_probabilities
 from tidyuq._linear.softmax import derivatives, log_likelihood, maximum_of, softmax
-from tidyuq.calibration.calibrator import Calibrator, FittedCalibration, calibration_inputs
-from tidyuq.calibration.inputs import CalibrationArguments, results_to_calibrate
-from tidyuq.calibration.method import missing_rows_error
+from tidyuq.calibration.calibrator import Calibrator, FittedCalibration
+from tidyuq.calibration.inputs import CalibrationArguments, calibration_inputs, results_to_calibrate
+from tidyuq.calibration.learning import missing_rows_error
 from tidyuq.predictions import Classes, Weights
 from tidyuq.predictions.classes import match_class
 from tidyuq.predictions.columns import ProbabilityColumns
@@ -221,7 +221,7 @@ def cal_estimate_prior(
             "A prevalence applies to the probabilities of classes, and `data` has none. If it has "
             "scores, turn them into probabilities with `cal_estimate_logistic` first."
         )
-    usable = np.flatnonzero(read.usable() & (read.row_weights > 0))
+    usable = inputs.usable()
     sample, _, size = inputs.sample(usable, group_rows(read.data, None), 0, [])
     if not (has_rows := sample.members.any(axis=1)).all():
         raise missing_rows_error(sample, has_rows.tolist())

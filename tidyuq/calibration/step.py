@@ -11,9 +11,9 @@ from tidyuq._frames import group_rows
 from tidyuq.calibration.calibrator import Calibration, FittedCalibration
 from tidyuq.calibration.compare import named_methods, usual_methods
 from tidyuq.calibration.inputs import CalibrationInputs, rests_of
+from tidyuq.calibration.learning import learn_maps
 from tidyuq.calibration.method import Method, mapped
 from tidyuq.calibration.methods.none import NoCalibration
-from tidyuq.calibration.validate import learn_maps
 from tidyuq.metrics.numeric import RMSE
 from tidyuq.metrics.probability import BRIER_CLASS
 from tidyuq.predictions import Predictions, is_missing

@@ -1,6 +1,6 @@
 """The engine of the `cal_validate_*` functions."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,6 @@ from tidyuq._core.seeds import resolve_seed
 from tidyuq._frames import Groups, group_rows
 from tidyuq._linear.families import BINOMIAL
 from tidyuq._linear.softmax import softmax
-from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.inputs import (
     CalibrationArguments,
     CalibrationInputs,
@@ -27,28 +26,18 @@ from tidyuq.calibration.inputs import (
     results_to_calibrate,
     scores_of,
 )
-from tidyuq.calibration.method import (
-    Map,
-    Method,
-    guarded,
-    mapped,
-    merged_warnings,
-    missing_rows_error,
-)
+from tidyuq.calibration.learning import Weigh, learn_maps, merged_warnings
+from tidyuq.calibration.method import Map, Method, mapped
 from tidyuq.metrics.engine import Metric, check_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE
 from tidyuq.metrics.probability import BRIER_CLASS
 from tidyuq.predictions import Classes, Predictions, is_missing
-from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.resampling.batches import SplitBatches
 from tidyuq.resampling.split import Splits
 from tidyuq.resampling.table.resamples import Resamples, splits_of
 from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.result_columns import attach
 from tidyuq.workflows.results import Candidate, Results, report_attempts
-
-Weigh = Callable[[Ints], Iterable[Floats]]
-"""Gives the weights of some rows in each split, as blocks of splits × rows."""
 
 
 def validate_calibrators(
@@ -226,21 +215,3 @@ def _entries_by_group(targets: HeldOut, position: int, groups: Groups) -> dict[i
         return {0: span}
     parts = rows_by_code(groups.codes[targets.rows[span]], len(groups))
     return {group: span.start + part for group, part in enumerate(parts) if len(part)}
-
-
-def learn_maps(
-    methods: Sequence[Method],
-    sample: CalibrationSet,
-    rows: Ints,
-    size: SampleSize | None,
-    weigh: Weigh,
-    count: int,
-) -> Iterator[Sequence[Attempt[Map]]]:
-    """For each of `count` splits, each method's map from what it analyses of the sample."""
-    if not len(rows):
-        yield from [[Attempt(None, missing_rows_error(sample, []))] * len(methods)] * count
-        return
-    learners = [guarded(method, sample) for method in methods]
-    for weights in weigh(rows):
-        weightings = Weightings.of(sample, weights if size is None else size.counts(weights))
-        yield from zip(*(learn(weightings) for learn in learners), strict=True)

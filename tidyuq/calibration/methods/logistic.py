@@ -55,34 +55,14 @@ class SmoothSigmoid:
         return BINOMIAL.mean(self.spline(np.clip(x, *self.spline.knots[[0, -1]])))
 
 
-def score_scale(scale: Scale) -> Scale:
-    """The scale for predictions that are unbounded scores, which stand in for logits."""
-    if scale == "probability":
-        raise TidyuqError(
-            '`scale="probability"` needs probabilities, but these predictions are unbounded '
-            "scores. Leave out `scale`."
-        )
-    return "score"
-
-
 @dataclass(frozen=True)
-class Platt(Method):
+class OnScale(Method):
+    """A regression on logits, probabilities or unbounded scores."""
+
     scale: Scale = "logit"
-    smooth: bool = False
-    family = "logistic"
-    serves = ("two classes",)
 
     def __post_init__(self) -> None:
         check_choice(self.scale, "scale", get_args(Scale))
-        check_choice(self.smooth, "smooth", (False, True))
-
-    @classmethod
-    def presets(cls, seed: int) -> list[Self]:
-        return [cls(), cls(smooth=True)]
-
-    @property
-    def name(self) -> str:
-        return "logistic_smooth" if self.smooth else "logistic"
 
     @property
     def may_soften(self) -> bool:
@@ -93,7 +73,32 @@ class Platt(Method):
         return self.scale == "score"
 
     def on_scores(self) -> Self:
-        return replace(self, scale=score_scale(self.scale))
+        """Unbounded scores stand in for logits."""
+        if self.scale == "probability":
+            raise TidyuqError(
+                '`scale="probability"` needs probabilities, but these predictions are unbounded '
+                "scores. Leave out `scale`."
+            )
+        return replace(self, scale="score")
+
+
+@dataclass(frozen=True)
+class Platt(OnScale):
+    smooth: bool = False
+    family = "logistic"
+    serves = ("two classes",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice(self.smooth, "smooth", (False, True))
+
+    @classmethod
+    def presets(cls, seed: int) -> list[Self]:
+        return [cls(), cls(smooth=True)]
+
+    @property
+    def name(self) -> str:
+        return "logistic_smooth" if self.smooth else "logistic"
 
     def prepare(self, sample: CalibrationSet) -> Learner:
         if self.smooth:

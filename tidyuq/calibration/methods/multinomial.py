@@ -1,14 +1,14 @@
 """Multinomial calibration: Platt scaling for any number of classes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from typing import Literal, Self, get_args
+from typing import Literal
 
 import numpy as np
 
 from tidyuq._core.arrays import take_rows
-from tidyuq._core.checks import check_choice, show
+from tidyuq._core.checks import show
 from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._frames import Frame, Name, Names
@@ -17,8 +17,8 @@ from tidyuq._linear.softmax import fit_multinomial, softmax
 from tidyuq.calibration.calibration_set import CalibrationSet, Weightings
 from tidyuq.calibration.calibrator import Calibrator, estimate_calibrator
 from tidyuq.calibration.inputs import CalibrationArguments
-from tidyuq.calibration.method import Learner, Method, Separated
-from tidyuq.calibration.methods.logistic import Platt, Scale, score_scale
+from tidyuq.calibration.method import Learner, Separated
+from tidyuq.calibration.methods.logistic import OnScale, Platt, Scale
 from tidyuq.calibration.methods.matrix_scaling import fit_matrix_scaling
 from tidyuq.calibration.validate import validate_calibrators
 from tidyuq.predictions import Weights
@@ -49,8 +49,7 @@ class Softmax:
 
 
 @dataclass(frozen=True)
-class Multinomial(Method):
-    scale: Scale = "logit"
+class Multinomial(OnScale):
     penalty: Penalty = "auto"
     family = "multinomial"
     serves = ("two classes", "several classes")
@@ -59,7 +58,7 @@ class Multinomial(Method):
     most_classes = 40
 
     def __post_init__(self) -> None:
-        check_choice(self.scale, "scale", get_args(Scale))
+        super().__post_init__()
         is_number = isinstance(self.penalty, Real) and 0 <= float(self.penalty) < inf
         if not is_number and not (isinstance(self.penalty, str) and self.penalty == "auto"):
             raise TidyuqError(
@@ -69,14 +68,6 @@ class Multinomial(Method):
     @property
     def needs_every_class(self) -> bool:
         return self.penalty == 0
-
-    @property
-    def may_soften(self) -> bool:
-        return self.scale == "logit"
-
-    @property
-    def reads_scores(self) -> bool:
-        return self.scale == "score"
 
     def prepare(self, sample: CalibrationSet) -> Learner:
         if not sample.is_multiclass:
@@ -90,9 +81,6 @@ class Multinomial(Method):
             return self._fit_each
         sample.require_size("penalised maps")
         return lambda weightings: [self._shrunk(weightings, at) for at in range(len(weightings))]
-
-    def on_scores(self) -> Self:
-        return replace(self, scale=score_scale(self.scale))
 
     def _features(self, weightings: Weightings, at: int) -> tuple[Ints, Floats, float | None]:
         """The rows that have weight, their predictors (classes × rows), and any floor."""
