@@ -104,7 +104,7 @@ class BoostedModel(SklearnModel):
                 call_weighted(estimator, "fit", x, y, training.weights)
             else:
                 rows = Rows(x, y, training.weights, offset)
-                levels = _fit_stages(estimator, self._library, rows, parts)
+                levels = _fit_to_the_end(estimator, self._library, rows, parts)
 
         # A search has only now chosen its last stage.
         if library_of(unwrap(estimator)[1]) is None:
@@ -193,7 +193,7 @@ def _boosters(estimator: Any) -> list[tuple[Any, Library]]:
     return [(part, library) for part in nested(estimator) if (library := library_of(part))]
 
 
-def _fit_stages(
+def _fit_to_the_end(
     estimator: Any, library: Library, rows: Rows, parts: tuple[Ints, Ints] | None
 ) -> dict[Name, Labels]:
     """Fit any steps and then the booster, and give the levels of the text that reached it."""
