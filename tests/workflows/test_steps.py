@@ -260,6 +260,13 @@ def test_refusals(call, message):
         call()
 
 
+def test_after_a_change_of_prevalence_sets_must_hold_for_each_class():
+    rarer = tq.cal_estimate_prior(BAYES.fit(CELLS).augment(CELLS), "class", prevalence=0.1)
+    with pytest.raises(tq.TidyuqError, match="by_class=True"):
+        tq.add_sets(tq.add_step(BAYES, rarer))
+    assert len(tq.add_sets(tq.add_step(BAYES, rarer), by_class=True).fit(CELLS, seed=1).steps) == 2
+
+
 def test_a_range_holds_the_bounds_of_later_steps_too():
     stepped = tq.add_range(LINE, lower_limit=20, upper_limit=60).pipe(tq.add_intervals)
     found = stepped.fit(CONCRETE, seed=1).predict(CONCRETE)

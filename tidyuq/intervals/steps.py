@@ -1,6 +1,6 @@
 """`add_intervals` and `add_sets`: conformal methods as steps of a workflow."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -20,7 +20,7 @@ from tidyuq.intervals.spread_model import SpreadLearner
 from tidyuq.metrics.engine import Metric
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.add_step import add_step
-from tidyuq.workflows.step import Origin, Step
+from tidyuq.workflows.step import Aspect, Origin, Step
 from tidyuq.workflows.workflow import Workflow
 
 
@@ -70,6 +70,10 @@ class SetStep(Step):
 
     mode = "classification"
     protects = ("predictions",)
+
+    @property
+    def assumes(self) -> Collection[Aspect]:
+        return () if self.sets.by_class else ("prevalence",)
 
     @property
     def summary(self) -> str:
