@@ -124,5 +124,4 @@ class _MeanCost:
 
     def __call__(self, rows: Predictions) -> Means:
         cells = 2 * ~rows.is_event + (rows.estimates["class"] != rows.classes.event)
-        paid = np.take(self.prices, cells)
-        return Means(len(paid), lambda entries: [paid[entries]])
+        return Means.of(np.take(self.prices, cells))

@@ -26,7 +26,7 @@ def _scorer(threshold: float, rows: Predictions) -> Scorer:
     cut = np.array([threshold])
     acts = event_probabilities(rows) >= cut - slack(cut, rows.estimates["prob"])
     gains = benefit(1.0 * (acts & rows.is_event), 1.0 * (acts & ~rows.is_event), cut)
-    return Means(len(rows), lambda part: [gains[part]])
+    return Means.of(gains)
 
 
 NET_BENEFIT = Metric(

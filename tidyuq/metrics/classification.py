@@ -42,13 +42,11 @@ def _share_right(predictions: Predictions, sizes: Sizes, value: float) -> Shares
 
 
 def _accuracy(predictions: Predictions) -> Scorer:
-    truth, guess = predictions.truth, predictions.estimates["class"]
-    return Means(len(truth), lambda rows: [truth[rows] == guess[rows]])
+    return Means.of(predictions.truth == predictions.estimates["class"])
 
 
 def _decided_share(predictions: Predictions) -> Scorer:
-    guess = predictions.estimates["class"]
-    return Means(len(guess), lambda rows: [guess[rows] >= 0])
+    return Means.of(predictions.estimates["class"] >= 0)
 
 
 def _sensitivity(counts: Confusion) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -13,15 +14,23 @@ Centre = Callable[[Floats], Floats]
 """What to subtract from each value, to avoid cancellation in sums of squares."""
 
 
+def _typical(values: Floats) -> Floats:
+    """About the median, which unlike the mean does not depend on the weights."""
+    sample = np.sort(values[:: 1 + len(values) // 1000])
+    return np.broadcast_to(sample[len(sample) // 2], values.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Means:
-    """A scorer. `terms` gives each term's value in some rows, and `combine` gets their means."""
+    """A scorer. `terms` gives each term's value in every row, and `combine` gets their means."""
 
-    n_rows: int
-    terms: Callable[[slice], Sequence[Floats | Bools]]
-    combine: Callable[..., Floats] = lambda mean: mean
-    centred_on: Callable[[Centre], Means] | None = None
-    """For terms that subtract a centre, the same scorer with another."""
+    terms: Callable[[Centre], Sequence[Floats]]
+    combine: Callable[..., Floats]
+
+    @classmethod
+    def of(cls, values: Floats | Bools, combine: Callable[[Floats], Floats] = np.asarray) -> Self:
+        """The mean of one term, which needs no centre."""
+        return cls(lambda _: [np.asarray(values, float)], combine)
 
     def __call__(self, weights: Floats) -> Floats:
         totals = weights.sum(axis=1)
@@ -29,8 +38,8 @@ class Means:
 
     def in_parts(self, parts: Partition, weights: Floats | None) -> Floats:
         """The score of each part."""
-        own = self.centred_on(partial(parts.centres, weights=weights)) if self.centred_on else self
-        return self.combine(*(parts.means(term, weights) for term in own._terms))
+        terms = self.terms(partial(parts.centres, weights=weights))
+        return self.combine(*(parts.means(term, weights) for term in terms))
 
     def without_parts(self, parts: Partition, weights: Floats) -> Floats:
         """The score without each part."""
@@ -39,5 +48,5 @@ class Means:
         return self.combine(*(ratio(one, totals) for one in sums))
 
     @cached_property
-    def _terms(self) -> list[Floats]:
-        return [np.asarray(term, float) for term in self.terms(slice(self.n_rows))]
+    def _terms(self) -> Sequence[Floats]:
+        return self.terms(_typical)

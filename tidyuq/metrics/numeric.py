@@ -17,12 +17,6 @@ from tidyuq.predictions.source import Predicted
 _FEWEST_ROWS = 20
 
 
-def _typical(values: Floats) -> Floats:
-    """About the median, which unlike the mean does not depend on the weights."""
-    sample = np.sort(values[:: 1 + len(values) // 1000])
-    return np.broadcast_to(sample[len(sample) // 2], values.shape)
-
-
 def _variance(mean: Floats, mean_square: Floats) -> Floats:
     """Exactly 0 where it is only rounding."""
     variance = mean_square - mean**2
@@ -31,45 +25,41 @@ def _variance(mean: Floats, mean_square: Floats) -> Floats:
 
 def _root_mean_square(predictions: Predictions) -> Scorer:
     y, guess = predictions.truth, predictions.estimates["numeric"]
-    return Means(len(y), lambda rows: [np.square(y[rows] - guess[rows])], np.sqrt)
+    return Means.of(np.square(y - guess), np.sqrt)
 
 
 def _mean_absolute(predictions: Predictions) -> Scorer:
     y, guess = predictions.truth, predictions.estimates["numeric"]
-    return Means(len(y), lambda rows: [np.abs(y[rows] - guess[rows])])
+    return Means.of(np.abs(y - guess))
 
 
-def _squared_correlation(
-    predictions: Predictions, centre: Centre = _typical, *, at_least: float = -np.inf
-) -> Means:
+def _squared_correlation(predictions: Predictions, *, at_least: float = -np.inf) -> Scorer:
     """The square of the weighted Pearson correlation, from a covariance of `at_least`."""
     x, y = predictions.truth, predictions.estimates["numeric"]
 
-    def terms(rows: slice) -> list[Floats]:
-        u, v = (x - centre(x))[rows], (y - centre(y))[rows]
+    def terms(centre: Centre) -> list[Floats]:
+        u, v = x - centre(x), y - centre(y)
         return [u, v, u * u, v * v, u * v]
 
     def combine(u: Floats, v: Floats, uu: Floats, vv: Floats, uv: Floats) -> Floats:
         covariance = np.maximum(uv - u * v, at_least)
         return ratio(covariance**2, _variance(u, uu) * _variance(v, vv))
 
-    return Means(
-        len(x), terms, combine, partial(_squared_correlation, predictions, at_least=at_least)
-    )
+    return Means(terms, combine)
 
 
-def _explained_variation(predictions: Predictions, centre: Centre = _typical) -> Means:
+def _explained_variation(predictions: Predictions) -> Scorer:
     """One minus the ratio of the residual to the total sum of squares."""
     truth, estimate = predictions.truth, predictions.estimates["numeric"]
 
-    def terms(rows: slice) -> list[Floats]:
-        y = (truth - centre(truth))[rows]
-        return [y, y * y, (truth[rows] - estimate[rows]) ** 2]
+    def terms(centre: Centre) -> list[Floats]:
+        y = truth - centre(truth)
+        return [y, y * y, (truth - estimate) ** 2]
 
     def combine(y: Floats, yy: Floats, errors: Floats) -> Floats:
         return 1 - ratio(errors, _variance(y, yy))
 
-    return Means(len(truth), terms, combine, partial(_explained_variation, predictions))
+    return Means(terms, combine)
 
 
 RMSE = Metric(

@@ -122,29 +122,20 @@ def _gather(values: Floats, columns: Ints) -> Floats:
 def _brier(predictions: Predictions) -> Scorer:
     truth, given = predictions.truth, predictions.estimates["prob"]
     codes = predictions.classes.events
-
-    def squares(rows: slice) -> list[Floats]:
-        first, *others = (np.square(given[rows, code] - (truth[rows] == code)) for code in codes)
-        # Of two classes, each has half of the distance.
-        return [sum(others, first) / 2 if others else first]
-
-    return Means(len(truth), squares)
+    first, *others = (np.square(given[:, code] - (truth == code)) for code in codes)
+    # Of two classes, each has half of the distance.
+    return Means.of(sum(others, first) / 2 if others else first)
 
 
 def _log_loss(predictions: Predictions) -> Scorer:
     truth, given = predictions.truth, predictions.estimates["prob"]
     event = predictions.classes.event
     # As in yardstick, so that the event's column alone gives the same value as both.
-    by_event = given.shape[1] == 2 and _was_given(predictions, event)
-
-    def losses(rows: slice) -> list[Floats]:
-        if by_event:
-            of_truth = np.abs((truth[rows] != event) - given[rows, event])
-        else:
-            of_truth = np.take_along_axis(given[rows], truth[rows, None], axis=1)[:, 0]
-        return [-np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON))]
-
-    return Means(len(truth), losses)
+    if given.shape[1] == 2 and _was_given(predictions, event):
+        of_truth = np.abs((truth != event) - given[:, event])
+    else:
+        of_truth = np.take_along_axis(given, truth[:, None], axis=1)[:, 0]
+    return Means.of(-np.log(np.clip(of_truth, _EPSILON, 1 - _EPSILON)))
 
 
 def _roc_auc(predictions: Predictions) -> Scorer:

@@ -9,9 +9,7 @@ import numpy as np
 from tidyuq._core.checks import counted, refuse_clashes
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
-from tidyuq._core.summaries import (
-    weighted_counts,
-)
+from tidyuq._core.summaries import weighted_counts
 from tidyuq._frames import AnyFrame, Groups, Labels, Names
 from tidyuq.metrics.engine import Metric, check_metrics, metric_labels
 from tidyuq.workflows.fits import Fits
