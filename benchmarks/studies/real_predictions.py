@@ -152,6 +152,7 @@ def outcome_studies(name, n):
     if name in ("CPS1988", "ames"):
         methods["CV+, Poisson"] = partial(cross, tq.vfold_cv, workflow=COUNTS), NEARLY, 20
         methods["int_boot_pred, Poisson"] = partial(boot_pred, COUNTS), NEARLY, 20
+        methods["analytic, Poisson"] = partial(analytic, COUNTS), None, 20
     study = partial(Study, "Prediction intervals on real tables", data=name, n=n)
     quick = 10 * (name == "ames" and n == 100)
     for label, (method, promise, trials) in methods.items():

@@ -62,7 +62,7 @@ def test_values_that_the_outcome_cannot_take_have_no_chance(frame):
 @pytest.mark.parametrize("model", [tq.poisson_reg(), POISSON, sm.Poisson])
 def test_a_new_count_is_negative_binomial_around_an_estimated_rate(frame, model):
     # After 12 events in 4 rows, the rate is Gamma(12, 4), and a new count NB(12, 4 / 5).
-    found = tq.int_analytic(tq.workflow("n ~ 1", model).fit(frame({"n": [1, 2, 4, 5]})))
+    found = tq.int_analytic(tq.workflow("n ~ 1", model).fit(frame({"n": [2, 3, 3, 4]})))
     new, law = frame({"n": [0]}), stats.nbinom(12, 0.8)
     np.testing.assert_allclose(values(found.cdf(new, [0, 3.5]), ".prob"), law.cdf([0, 3]), 1e-4)
     bounds = found.predict(new, level=0.9)
@@ -78,8 +78,26 @@ def test_an_offset_scales_the_counts(model):
     np.testing.assert_allclose(chance, stats.nbinom.cdf(3, 12, 0.8), 1e-4)
 
 
+@pytest.mark.parametrize("weights", [None, tq.frequency_weights("times")])
+@pytest.mark.parametrize(
+    ("model", "variance"),
+    [
+        (tq.poisson_reg(), 78 / 5 + 78 / 25),  # with the jackknife's variance of the mean
+        (partial(POISSON, scale="X2"), 78 / 5 + 78 / 30),
+        (PoissonRegressor(alpha=0, tol=1e-9), 78 / 5),
+    ],
+)
+def test_counts_that_scatter_more_than_poisson_keep_their_variance(model, variance, weights):
+    # Six counts with a mean of 4, whose squared deviations add up to 78.
+    data = pd.DataFrame({"n": [1, 5, 11], "times": [3, 2, 1], "one": 1})
+    data = data if weights else tq.uncount(data, "times")
+    found = tq.int_analytic(tq.workflow("n ~ 0 + one", model).fit(data, weights=weights))
+    law = stats.nbinom(4**2 / (variance - 4), 4 / variance)
+    np.testing.assert_allclose(found.cdf(data[:1], [0, 9])[".prob"], law.cdf([0, 9]), 1e-4)
+
+
 def test_a_poisson_model_with_no_standard_errors_gives_poisson_counts():
-    fit = tq.workflow("count ~ x1", PoissonRegressor()).fit(TRAIN)
+    fit = tq.workflow("count ~ x1", PoissonRegressor()).fit(TRAIN.assign(count=[2, 3] * 20))
     found = tq.int_analytic(fit).cdf(NEW, 1)[".prob"]
     np.testing.assert_allclose(found, stats.poisson.cdf(1, fit.predict(NEW)[".pred"]), 1e-6)
 

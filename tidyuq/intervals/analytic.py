@@ -56,10 +56,10 @@ def int_analytic(
       wherever it exceeds their own. That allows for uneven noise and for counts that scatter too
       much. If the model's form is wrong, what is covered is its fit to the whole population.
       Models of statsmodels keep their own variance, which ``cov_type`` sets.
-    - Poisson models give intervals of whole counts, which cover at least as often as asked, and
-      gamma models intervals of amounts. Both add the variance of the estimated mean, but for
-      those of scikit-learn, which do not know it. Real counts often scatter more than a
-      Poisson model allows: check with `plot_pit`.
+    - Poisson models give intervals of whole counts, and gamma models intervals of amounts. Both
+      add the variance of the estimated mean, but for those of scikit-learn, which do not know it.
+      Counts that scatter more than Poisson's get Pearson's dispersion, which a model of
+      statsmodels has only with ``scale="X2"``. Check the shape with `plot_pit`.
     - Models with ``return_std`` (``BayesianRidge``, Gaussian processes; also at the end of a
       pipeline) and ensembles give normal intervals, and NGBoost the quantiles of its own
       distribution. These state the model's belief, and guarantee no coverage. A Gaussian process's

@@ -168,9 +168,9 @@ def symmetric(centre: Floats, variance: Floats, df: float = np.inf) -> Continuou
     return Continuous(centre, sd, lambda p: centre + inverse(p) * sd, cdf)
 
 
-def poisson(mean: Floats, variance_of_mean: Floats | float, dispersion: float = 1.0) -> Counts:
-    """Counts around an estimated mean."""
-    return Counts(mean, np.sqrt(dispersion * mean + variance_of_mean))
+def poisson(mean: Floats, variance_of_mean: Floats | float, dispersion: float | None) -> Counts:
+    """Counts around an estimated mean, which scatter at least as much as Poisson's."""
+    return Counts(mean, np.sqrt(max(dispersion or 1, 1) * mean + variance_of_mean))
 
 
 def gamma(mean: Floats, variance_of_mean: Floats | float, dispersion: float) -> Continuous:
@@ -188,20 +188,35 @@ def gamma(mean: Floats, variance_of_mean: Floats | float, dispersion: float) -> 
     )
 
 
+def pearson_dispersion(
+    y: Floats, mean: Floats, power: int, weights: Floats | None, share_free: float
+) -> float | None:
+    """The outcomes' variance over this power of their mean.
+
+    `share_free` is the residual degrees of freedom over the rows. If none are left, it is None.
+    """
+    squares = np.square(y - mean) / np.maximum(mean**power, 1e-300)
+    return float(np.average(squares, weights=weights) / share_free) if share_free > 0 else None
+
+
 def require_residual_df(residual_df: float) -> None:
     if not residual_df > 0:
         raise TidyuqError(NO_NOISE_LEFT)
 
 
 def linear_distributions(
-    solution: Solution | AbsorbedSolution, family: Family, *, of_mean: bool
+    solution: Solution | AbsorbedSolution,
+    family: Family,
+    *,
+    of_mean: bool,
+    count_dispersion: float | None = None,
 ) -> DistributionOfRows | None:
     """Student's t for least squares. For other families, the mean's is Wald's on the link scale."""
     if not of_mean and not isinstance(family, Gaussian | Poisson):
         return None
     if isinstance(family, Gaussian):
         require_residual_df(solution.residual_df)
-    return partial(_from_solution, solution, family, of_mean)
+    return partial(_from_solution, solution, family, of_mean, count_dispersion)
 
 
 def undetermined(coordinates: Coordinates | LevelCoordinates, x: Floats) -> Bools:
@@ -217,7 +232,11 @@ def undetermined(coordinates: Coordinates | LevelCoordinates, x: Floats) -> Bool
 
 
 def _from_solution(
-    solution: Solution | AbsorbedSolution, family: Family, of_mean: bool, x: Any
+    solution: Solution | AbsorbedSolution,
+    family: Family,
+    of_mean: bool,
+    count_dispersion: float | None,
+    x: Any,
 ) -> Distribution:
     x = np.asarray(x, float) if is_frame(x) else x
     eta, variances = np.empty((2, x.shape[0]))
@@ -225,7 +244,7 @@ def _from_solution(
     for rows in blocks(len(eta), rank, max(2 * CACHE_CELLS, rank**2)):
         eta[rows] = linear_predictor(x[rows], solution.coefficients, solution.coordinates.intercept)
         variances[rows] = solution.variances(x[rows])
-        if of_mean:
+        if of_mean or not isinstance(family, Gaussian):
             # HC3 allows for uneven noise, but can be far too small where few rows decide a mean.
             variances[rows] = np.maximum(variances[rows], solution.jackknife_variances(x[rows]))
     variances[undetermined(solution.coordinates, x)] = np.nan
@@ -233,5 +252,5 @@ def _from_solution(
         return symmetric(eta, variances + solution.dispersion * (not of_mean), solution.residual_df)
     mean, linear = family.mean(eta), symmetric(eta, variances)
     if not of_mean:
-        return poisson(mean, mean**2 * variances)
+        return poisson(mean, mean**2 * variances, count_dispersion)
     return Continuous(mean, linear.spread, lambda p: family.mean(linear.inverse(p)))

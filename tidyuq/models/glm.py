@@ -16,7 +16,7 @@ from tidyuq._linear.regression import Regression
 from tidyuq._linear.solutions import Solution
 from tidyuq.formula.model_frame import ModelFrame
 from tidyuq.models.coefficients import Coefficients, event_of
-from tidyuq.models.distribution import DistributionOfRows, linear_distributions
+from tidyuq.models.distribution import DistributionOfRows, linear_distributions, pearson_dispersion
 from tidyuq.models.protocol import FittedModel, Model, OutcomeFamily, TrainingSet
 from tidyuq.models.solver import LinearSolver, solve_weighted
 from tidyuq.predictions import Estimates, Mode, Outcome, PredictionType
@@ -106,7 +106,11 @@ class Glm(Model, Pipeable):
             measures = least_squares_measures(y - offset, y - eta, weights, rank, intercept)
         else:
             measures = likelihood_measures(self.likelihood, y, eta, weights, rank)
-        return FittedGlm(self, training.coefficient_names, training.outcome, solution, measures)
+        dispersion, names = None, training.coefficient_names
+        if isinstance(self.likelihood, Poisson):
+            means, share_free = self.likelihood.mean(eta), 1 - rank / weights.sum()
+            dispersion = pearson_dispersion(y, means, 1, weights, share_free)
+        return FittedGlm(self, names, training.outcome, solution, measures, dispersion)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,6 +122,8 @@ class FittedGlm(FittedModel, Pipeable):
     outcome: Outcome
     solution: Solution | AbsorbedSolution
     goodness: dict[str, float] = field(default_factory=dict)
+    count_dispersion: float | None = None
+    """For counts, their variance over their mean, which the likelihood takes to be 1."""
 
     @property
     def family(self) -> OutcomeFamily:
@@ -154,7 +160,8 @@ class FittedGlm(FittedModel, Pipeable):
         return self.solution.coordinates
 
     def distributions(self, *, of_mean: bool) -> DistributionOfRows | None:
-        return linear_distributions(self.solution, self.specification.likelihood, of_mean=of_mean)
+        family, counts = self.specification.likelihood, self.count_dispersion
+        return linear_distributions(self.solution, family, of_mean=of_mean, count_dispersion=counts)
 
     def __repr__(self) -> str:
         return f"<fitted {self.specification.name} with {counted(len(self.names), 'coefficient')}>"

@@ -34,7 +34,7 @@ def sklearn_distributions(
     if least_squares is not None:
         return linear_distributions(least_squares, GAUSSIAN, of_mean=of_mean)
     if isinstance(final, loaded("sklearn.linear_model", "PoissonRegressor")):
-        return None if of_mean else lambda x: poisson(final.predict(x), 0.0)
+        return None if of_mean else lambda x: poisson(final.predict(x), 0.0, dispersion)
     if dispersion is not None:
         return None if of_mean else lambda x: gamma(final.predict(x), 0.0, dispersion)
     if hasattr(final, "pred_dist"):

@@ -45,7 +45,7 @@ class FittedSklearn(FittedModel):
     codes: Ints | None = None
     """The position in `classes` of each of the model's own, where their names do not tell."""
     dispersion: float | None = None
-    """Where the model ends in GammaRegressor, the outcome's variance over its squared mean."""
+    """The outcome's variance over its mean (PoissonRegressor) or its square (GammaRegressor)."""
 
     @property
     def native(self) -> Any:

@@ -13,6 +13,7 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._frames import Name, Table
 from tidyuq.formula.encoding import RawColumns
 from tidyuq.formula.model_frame import ModelFrame
+from tidyuq.models.distribution import pearson_dispersion
 from tidyuq.models.libraries import loaded
 from tidyuq.models.protocol import Model, TrainingSet, check_parameters
 from tidyuq.models.sklearn.columns import raw_columns
@@ -145,8 +146,9 @@ class SklearnModel(Model):
                 fit_search(estimator, Rows(x, y, training.weights), training)
             else:
                 call_weighted(estimator, "fit", x, y, training.weights)
-        if isinstance(unwrap(estimator)[1], loaded("sklearn.linear_model", "GammaRegressor")):
-            return replace(fitted, dispersion=_gamma_dispersion(fitted, training))
+        for name, power in {"PoissonRegressor": 1, "GammaRegressor": 2}.items():
+            if isinstance(unwrap(estimator)[1], loaded("sklearn.linear_model", name)):
+                return replace(fitted, dispersion=_dispersion(fitted, training, power))
         return fitted if solution is None else replace(fitted, least_squares=solution)
 
     def _seeded_copy(self, training: TrainingSet) -> Any:
@@ -243,13 +245,10 @@ def _independent_rows(training: TrainingSet) -> int | None:
     return int(np.count_nonzero(np.bincount(training.rows)))
 
 
-def _gamma_dispersion(fitted: FittedSklearn, training: TrainingSet) -> float | None:
-    """Pearson's estimate; None if the coefficients leave no rows for it."""
+def _dispersion(fitted: FittedSklearn, training: TrainingSet, power: int) -> float | None:
     final, n = unwrap(fitted.model)[1], fitted.n_rows or len(training.y)
-    if (freedom := n - final.coef_.size - final.fit_intercept) <= 0:
-        return None
-    squares = np.square(training.y / fitted.predict(training.x) - 1)
-    return float(np.average(squares, weights=training.weights) * n / freedom)
+    means, share_free = fitted.predict(training.x), 1 - (final.coef_.size + final.fit_intercept) / n
+    return pearson_dispersion(training.y, means, power, training.weights, share_free)
 
 
 def class_values(classes: Classes) -> Any:
