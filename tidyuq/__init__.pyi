@@ -29,12 +29,12 @@ from .calibration.prior import cal_estimate_prior as cal_estimate_prior
 from .decisions.calibration_tables import cal_table_breaks as cal_table_breaks
 from .decisions.calibration_tables import cal_table_logistic as cal_table_logistic
 from .decisions.calibration_tables import cal_table_windowed as cal_table_windowed
-from .decisions.classify import bound_prediction as bound_prediction
 from .decisions.classify import make_class_pred as make_class_pred
 from .decisions.classify import reportable_rate as reportable_rate
 from .decisions.corrected_curve import cal_table_optimism as cal_table_optimism
 from .decisions.decompose import cal_decompose as cal_decompose
 from .decisions.drift import drift_test as drift_test
+from .decisions.limits import bound_prediction as bound_prediction
 from .decisions.net_benefit import net_benefit as net_benefit
 from .decisions.risk import RiskControl as RiskControl
 from .decisions.risk import add_risk_control as add_risk_control
@@ -166,7 +166,7 @@ from .workflows.workflow import workflow as workflow
 
 __version__: str
 from .calibration.step import add_calibration as add_calibration
-from .decisions.steps import add_range as add_range
+from .decisions.limits import add_range as add_range
 from .decisions.steps import add_threshold as add_threshold
 from .intervals.steps import add_intervals as add_intervals
 from .intervals.steps import add_sets as add_sets

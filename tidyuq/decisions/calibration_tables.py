@@ -22,7 +22,7 @@ from tidyuq.resampling.table.resamples import Resamples
 
 type Binning = Literal["auto", "width", "count"]
 
-_GRID_POINTS = 101
+GRID_POINTS = 101
 _ROWS_BEYOND = 5
 _MOST_BINS = 1_000_000
 
@@ -81,7 +81,7 @@ def cal_table_breaks(
 def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
     """The summary that `cal_table_breaks` makes."""
     count = check_count(num_breaks, "num_breaks", most=_MOST_BINS)
-    by_width = check_choice(binning, "binning", ("auto", "width", "count")) != "count"
+    check_choice(binning, "binning", ("auto", "width", "count"))
     conf_level = check_proportion(conf_level, "conf_level")
 
     def summarise(rows: Forecasts) -> dict[str, Floats]:
@@ -94,7 +94,7 @@ def in_bins(num_breaks: int, binning: str, conf_level: float) -> Summary:
             # The tolerance keeps a share that is reached exactly, such as 3 in 10, in its own bin.
             reached = np.searchsorted(running, inner * running[-1] * (1 - 1e-12))
             inner = np.unique(rows.probabilities[order[reached]])
-        return rows.between(inner, conf_level, is_rounded=by_width)
+        return rows.between(inner, conf_level, is_rounded=binning != "count")
 
     return summarise
 
@@ -249,11 +249,6 @@ class Smoother:
         return np.asarray(centre + np.outer([0, -z, z], errors))
 
 
-def grid_across(values: Floats) -> Floats:
-    """Even steps from the least value to the greatest."""
-    return np.unique(np.linspace(values.min(), values.max(), _GRID_POINTS))
-
-
 def curve_grid(rows: Forecasts) -> tuple[ClipLimits, Floats]:
     """Where a curve clips the probabilities, and the points at which it is given.
 
@@ -269,7 +264,7 @@ def curve_grid(rows: Forecasts) -> tuple[ClipLimits, Floats]:
     ends = np.quantile(
         rows.probabilities, [beyond, 1 - beyond], weights=rows.weights, method="inverted_cdf"
     ).clip(least, 1 - least)
-    return (low, high), rows.axis.across(ends[0], ends[1], _GRID_POINTS)
+    return (low, high), rows.axis.across(ends[0], ends[1], GRID_POINTS)
 
 
 def _curve(smoother: Smoother, rows: Forecasts) -> dict[str, Floats]:

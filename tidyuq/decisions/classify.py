@@ -1,8 +1,7 @@
-"""From predictions to decisions: thresholds, equivocal zones and limits."""
+"""From probabilities to classes: thresholds and equivocal zones."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 
@@ -24,8 +23,7 @@ from tidyuq._frames import (
 from tidyuq.decisions.thresholds import check_thresholds
 from tidyuq.metrics.reliability import slack
 from tidyuq.predictions import Estimates, Outcome, Predictions, PredictionType, Weights, is_missing
-from tidyuq.predictions.columns import BOUNDS, CLASS, NUMBER
-from tidyuq.predictions.finding import one_column
+from tidyuq.predictions.columns import CLASS
 from tidyuq.predictions.reading import equivocal_rows, read_new_predictions, with_equivocal
 from tidyuq.workflows.step import FittedStep
 
@@ -187,42 +185,6 @@ def reportable_rate(
     return groups.frame(np.arange(len(groups)), columns)
 
 
-def bound_prediction(
-    data: Frame,
-    estimate: Name | None = None,
-    *,
-    lower_limit: float | None = None,
-    upper_limit: float | None = None,
-) -> AnyFrame:
-    """Keep numeric predictions, and their intervals, within the range that the outcome can take.
-
-    An interval loses no coverage by this, as long as no outcome lies beyond the limits.
-
-    Parameters
-    ----------
-    data : DataFrame
-        A pandas or polars frame of predictions.
-    estimate : str, optional
-        The column to bound. By default ``.pred``, with any ``.pred_lower`` and ``.pred_upper``.
-    lower_limit, upper_limit : float, optional
-        Values beyond a limit become the limit.
-
-    Examples
-    --------
-    >>> import pandas as pd, tidyuq as tq
-    >>> tq.bound_prediction(pd.DataFrame({".pred": [1.0], ".pred_lower": [-2.0]}), lower_limit=0)
-       .pred  .pred_lower
-    0    1.0          0.0
-    """
-    table = Table.of(data, allow_empty=True)
-    low, high = check_limits(lower_limit, upper_limit)
-    usual = [name for name in (NUMBER, *BOUNDS) if name in table]
-    names = usual if usual and estimate in (None, NUMBER) else [one_column(table, estimate, NUMBER)]
-    return table.assign(
-        {name: np.clip(table.numbers(name, allow_infinite=True), low, high) for name in names}
-    )
-
-
 def check_buffer(buffer: object) -> tuple[float, float]:
     """The distances below and above a threshold."""
     sides = as_names(buffer)
@@ -231,20 +193,5 @@ def check_buffer(buffer: object) -> tuple[float, float]:
     return float(_probability(sides[0], "buffer")), float(_probability(sides[-1], "buffer"))
 
 
-def check_limits(lower_limit: object, upper_limit: object) -> tuple[float, float]:
-    """Both limits, of which one that is None is infinite."""
-    low = _limit(lower_limit, "lower_limit", -np.inf)
-    high = _limit(upper_limit, "upper_limit", np.inf)
-    if low > high:
-        raise TidyuqError(f"`lower_limit` ({low:g}) is above `upper_limit` ({high:g}). Swap them.")
-    return low, high
-
-
 def _probability(value: object, argument: str) -> Floats:
     return np.asarray(check_thresholds([value], argument)[0])
-
-
-def _limit(value: object, argument: str, default: float) -> float:
-    if value is not None and (not isinstance(value, Real) or np.isnan(float(value))):
-        raise TidyuqError(f"`{argument}` must be a number, not {show(value)}.")
-    return default if value is None else float(value)

@@ -20,7 +20,7 @@ from tidyuq._frames import (
 )
 from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.metrics.reliability import slack
-from tidyuq.predictions import Predictions, Weights, read_predictions
+from tidyuq.predictions import Classes, Predictions, Weights, read_predictions
 from tidyuq.predictions.columns import EVENT
 from tidyuq.predictions.sample_size import SampleSize
 from tidyuq.predictions.source import prediction_table
@@ -142,21 +142,23 @@ class GroupedPredictions:
     @property
     def axis(self) -> ProbabilityAxis:
         """The scale for plots of all groups, by the commonest of the events that they show."""
-        counts = sum(
-            np.bincount(one.truth, one.weights, len(one.classes)) for one in self.parts.values()
-        )
+        n_classes = len(self.classes)
+        counts = sum(np.bincount(one.truth, one.weights, n_classes) for one in self.parts.values())
         shares = np.asarray(counts / np.sum(counts))
         return ProbabilityAxis.for_rate(float(shares[self.events].max()))
 
     @property
+    def classes(self) -> Classes:
+        return next(iter(self.parts.values())).classes
+
+    @property
     def events(self) -> list[int]:
         """The classes that each take a turn as the event."""
-        classes = next(iter(self.parts.values())).classes
-        return list(classes.events) if self.every_class else [classes.event]
+        return list(self.classes.events) if self.every_class else [self.classes.event]
 
     def against_the_rest(self) -> Self:
         """If the call named one of several classes as the event, with the others as one class."""
-        if self.every_class or len(next(iter(self.parts.values())).classes) == 2:
+        if self.every_class or len(self.classes) == 2:
             return self
         return replace(self, parts={at: one.against_the_rest() for at, one in self.parts.items()})
 

@@ -1,20 +1,18 @@
-"""`add_threshold` and `add_range`: decisions as steps of a workflow."""
+"""`add_threshold`: a threshold in a workflow, fixed or learnt."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from tidyuq._core.checks import listing
 from tidyuq._core.errors import TidyuqError
-from tidyuq.decisions.classify import Threshold, check_buffer, check_limits
+from tidyuq.decisions.classify import Threshold, check_buffer
 from tidyuq.decisions.cuts import best_threshold, cost_metric, refuse_other_metrics
 from tidyuq.decisions.thresholds import check_thresholds
 from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.predictions import Predictions
 from tidyuq.workflows.add_step import add_step
 from tidyuq.workflows.fit import Fit
-from tidyuq.workflows.step import Aspect, FittedStep, Step
+from tidyuq.workflows.step import Aspect, Step
 from tidyuq.workflows.workflow import Workflow
 
 
@@ -42,26 +40,6 @@ class BestThreshold(Step):
 
     def fit(self, held_out: Predictions) -> Threshold:
         return Threshold(best_threshold(held_out, self.metric), self.buffer)
-
-
-@dataclass(frozen=True)
-class Range(FittedStep):
-    """Holds numbers and their bounds within limits."""
-
-    lower_limit: float
-    upper_limit: float
-
-    mode = "regression"
-    is_constraint = True
-
-    @property
-    def summary(self) -> str:
-        return f"a range of {self.lower_limit:g} to {self.upper_limit:g}"
-
-    def apply(self, predictions: Predictions) -> Predictions:
-        found = predictions.only("numeric", "lower", "upper").estimates
-        limits = self.lower_limit, self.upper_limit
-        return predictions.with_estimates({kind: np.clip(found[kind], *limits) for kind in found})
 
 
 def add_threshold[W: (Workflow, Fit)](
@@ -116,31 +94,3 @@ def add_threshold[W: (Workflow, Fit)](
     if len(chosen) > 1:
         raise TidyuqError(f"`metric` must be one metric, not {listing(m.name for m in chosen)}.")
     return add_step(workflow, BestThreshold(chosen[0], zone))
-
-
-def add_range[W: (Workflow, Fit)](
-    workflow: W, *, lower_limit: float | None = None, upper_limit: float | None = None
-) -> W:
-    """Keep numeric predictions, and the bounds of other steps, within limits.
-
-    Parameters
-    ----------
-    workflow : Workflow or Fit
-    lower_limit, upper_limit : float, optional
-        Values beyond a limit become the limit.
-
-    Returns
-    -------
-    Workflow or Fit
-
-    Examples
-    --------
-    >>> import tidyuq as tq
-    >>> fit = tq.workflow("compressive_strength ~ age", tq.linear_reg()).fit(tq.datasets.concrete())
-    >>> tq.add_range(fit, upper_limit=80).predict([{"age": 3650}])
-       .pred
-    0   80.0
-    """
-    if lower_limit is None and upper_limit is None:
-        raise TidyuqError("Give `lower_limit`, `upper_limit` or both.")
-    return add_step(workflow, Range(*check_limits(lower_limit, upper_limit)))

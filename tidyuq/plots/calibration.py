@@ -26,10 +26,10 @@ from tidyuq._frames import AnyFrame, Frame, Name, Names, Table, group_rows
 from tidyuq._linear.families import GAUSSIAN
 from tidyuq.decisions.axis import ProbabilityAxis
 from tidyuq.decisions.calibration_tables import (
+    GRID_POINTS,
     Binning,
     Smoother,
     along_a_curve,
-    grid_across,
     in_bins,
     in_windows,
 )
@@ -339,7 +339,7 @@ def _regression_plot(held_out: GroupedPredictions, smoother: Smoother) -> ggplot
 
 def _mean_outcome(smoother: Smoother, rows: Predictions, size: SampleSize) -> dict[str, Floats]:
     x = rows.estimates["numeric"]
-    grid = grid_across(x)
+    grid = np.unique(np.linspace(x.min(), x.max(), GRID_POINTS))
     mean, lower, upper = smoother.band(x, rows.truth, size.counts()[0], GAUSSIAN, grid)
     return {NUMBER: grid, ".observed": mean, "lower": lower, "upper": upper}
 

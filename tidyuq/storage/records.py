@@ -86,7 +86,7 @@ RECORDS = {
     "RiskControl": "decisions.risk.RiskControl",
     "ControlRisk": "decisions.risk.ControlRisk",
     "FittedRiskControl": "decisions.risk.FittedRiskControl",
-    "Range": "decisions.steps.Range",
+    "Range": "decisions.limits.Range",
     # Intervals and sets
     "AtLevel": "intervals.base.AtLevel",
     "Distributions": "intervals.distributions.Distributions",
