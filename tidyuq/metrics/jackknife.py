@@ -33,9 +33,9 @@ def on_log_scale(found: Jackknife, t: float) -> Floats:
     """Even on the log scale of the distance from a perfect score, since losses are skewed."""
     reach, loss = np.array([-t, t]) * found.std_error, found.value - found.perfect
     if not np.isfinite(loss) or not loss:
-        return found.value + reach
+        return np.asarray(found.value + reach)
     with np.errstate(over="ignore"):
-        return found.perfect + loss * np.exp(reach / loss)
+        return np.asarray(found.perfect + loss * np.exp(reach / loss))
 
 
 def for_squared_errors(found: Jackknife, t: float) -> Floats:
@@ -64,4 +64,4 @@ def on_fishers_scale(found: Jackknife, t: float) -> Floats:
 
     error = replace(found, left_out=fishers_z(found.left_out)).std_error
     reach = np.array([-t, t]) * np.maximum(error, max(found.n_rows - 3, 1) ** -0.5)
-    return np.square(np.tanh(np.maximum(fishers_z(found.value) + reach, 0)))
+    return np.asarray(np.tanh(np.maximum(fishers_z(found.value) + reach, 0)) ** 2)

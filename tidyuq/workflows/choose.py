@@ -15,6 +15,7 @@ from tidyuq._core.seeds import Purpose, generator, resolve_seed
 from tidyuq._core.summaries import mean_of_defined
 from tidyuq._frames import AnyFrame, Table
 from tidyuq.metrics.engine import Metric, metric_labels, metrics_of
+from tidyuq.predictions import Predictions
 from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.metric_table import MetricTable
@@ -57,7 +58,7 @@ class Ranking:
     def losses(self) -> Floats:
         """To 12 digits, since equal scores that are added in another order round differently."""
         digits, powers = np.frexp(self.scores.metric.as_loss(self.means))
-        return np.ldexp(digits.round(12), powers)
+        return np.asarray(np.ldexp(digits.round(12), powers))
 
     @property
     def order(self) -> Ints:
@@ -80,7 +81,7 @@ class Ranking:
 def _warn_of_unequal_tasks(metric: Metric, results: Results) -> None:
     """A candidate can improve some metrics just by deciding or promising less than its rivals."""
     rivals = dict(zip((one.name for one in results.candidates), results.specimen, strict=True))
-    wary = [name for name, rows in rivals.items() if np.any(rows.abstentions)]
+    wary = [name for name, rows in rivals.items() if _abstains(rows)]
     if metric.reads == "class" and wary and len(rivals) > 1:
         warn(
             f"The {metric.name} of {listing(wary)} is for the rows that it decides, so abstaining "
@@ -92,6 +93,10 @@ def _warn_of_unequal_tasks(metric: Metric, results: Results) -> None:
             f"The candidates have the levels {listing(levels)}, and a lower level alone gives a "
             f"better {metric.name}. Give them one `level`, or rank by another metric."
         )
+
+
+def _abstains(rows: Predictions) -> bool:
+    return rows.abstentions is not None and bool(rows.abstentions.any())
 
 
 def comparable(

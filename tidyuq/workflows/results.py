@@ -201,11 +201,12 @@ class Results:
         return chosen
 
     def _usual_metrics(self) -> list[Metric]:
-        by_workflow, types = {}, self.types
+        by_workflow: dict[str, Iterable[Metric]] = {}
         for one in self.candidates:
             of_steps = one.source.usual_metrics() if isinstance(one.source, Fits) else ()
             by_name = {metric.name: metric for metric in (*_USUAL_METRICS, *of_steps)}
             by_workflow[one.configuration.family if one.configuration else ""] = by_name.values()
+        types = self.types
         return [one for one in all_metrics(by_workflow) if one.reads in types]
 
     @cached_property
