@@ -75,6 +75,7 @@ def summary(fit, data):
         ("y ~ x * zip + offset(years)", tq.linear_reg()),
         ("y ~ x + income + zip", tq.linear_reg()),
         ("count ~ x + zip + offset(log(years))", tq.poisson_reg()),
+        ("count ~ x + zip + factor(day)", tq.poisson_reg()),
         ("event ~ zip + x + g", tq.logistic_reg()),
     ],
 )

@@ -173,9 +173,10 @@ class AbsorbedRegression:
         """As `Regression.with_jackknife`, for a solution that has the model's own covariance."""
         residuals = self.residuals(solution.coefficients)
         curvatures = self._curvatures(self.y - residuals, weights)
-        leverages = curvatures / solution.dispersion
-        for rows in blocks(len(leverages), len(solution.slope_covariance)):
-            leverages[rows] *= solution.variances(self.x[rows])
+        within = self._basis[0].weighted(copies * curvatures)
+        variances = within.quadratic_forms(solution.slope_covariance)
+        variances += solution.level_variances[self._levels.codes]
+        leverages = curvatures * variances / solution.dispersion
         squares = copies * np.square(left_out_residuals(weights * residuals, leverages))
         return replace(solution, jackknife=self._robust(solution, copies * curvatures, squares))
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from tidyuq._core.arrays import blocks
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._linear.basis import Coordinates, centred, orthogonalise
 
@@ -96,6 +97,21 @@ class Within:
         among = (dummies.T @ (dummies * weights[:, None])).toarray() - shift - shift.T
         whole = np.block([[weighted @ self.dense.T, across], [across.T, among]])
         return np.asarray(self.mixtures.T @ whole @ self.mixtures)
+
+    def quadratic_forms(self, matrix: Floats) -> Floats:
+        """Each row's v' `matrix` v, where v holds its value of each mixture."""
+        dense, codes, means = self.dense.T, self.levels.codes, self._means.T
+        whole = self.mixtures @ matrix @ self.mixtures.T
+        first, rest = slice(len(self.dense)), slice(len(self.dense), None)
+        across = self.levels.demeaned((self.dummies @ whole[rest, first]).T, self.weights).T
+        of_means = means @ whole[rest, rest]
+        found = np.einsum("ij,ij->i", dense @ whole[first, first] + 2 * across, dense)
+        found += np.einsum("ij,ij->i", of_means, means)[codes]
+        for rows in blocks(len(found), self.dummies.shape[1]):
+            some = self.dummies[rows]
+            products = some @ whole[rest, rest] - 2 * of_means[codes[rows]]
+            found[rows] += (some * products).sum(axis=1)
+        return np.asarray(found)
 
     def _dummy_sums(self, values: Floats) -> Floats:
         levels = self.levels
