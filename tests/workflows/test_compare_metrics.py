@@ -227,3 +227,11 @@ def test_results_of_another_outcome_event_or_weights_are_refused(outcome, event,
     flow = tq.workflow(f"{outcome} ~ x1", tq.logistic_reg(), event=event)
     with pytest.raises(tq.TidyuqError, match="cannot be paired"):
         tq.compare_metrics({"a": first, "b": tq.fit_resamples(folds, flow, weights=weights)})
+
+
+def test_a_metric_of_the_results_can_be_named():
+    fits = results(tq.vfold_cv(DATA, 5, seed=1))
+    found = tq.compare_metrics(fits, metrics=["mae", tq.rmse])
+    pd.testing.assert_frame_equal(found, tq.compare_metrics(fits, metrics=[tq.mae, tq.rmse]))
+    with pytest.raises(tq.TidyuqError, match='no metric "rmse"'):
+        tq.compare_metrics(fits, metrics="rmse")

@@ -1,6 +1,6 @@
 """What a metric is, and the engine that scores a frame with any set of them."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, cast
@@ -213,7 +213,12 @@ def metrics_of(value: object) -> tuple[Metric, ...]:
             "`metrics` must be metric functions such as `tq.rmse`, or a `tq.metric_set`, "
             f"not {show(strays[0] if strays else value)}. Wrap your own with `tq.new_metric`."
         )
-    metrics = tuple(dict.fromkeys(metric for part in parts for metric in part.metrics))
+    return distinct_metrics(metric for part in parts for metric in part.metrics)
+
+
+def distinct_metrics(listed: Iterable[Metric]) -> tuple[Metric, ...]:
+    """Each metric once, if they can share a table."""
+    metrics = tuple(dict.fromkeys(listed))
     if len({metric.reads == "numeric" for metric in metrics}) > 1:
         raise TidyuqError(
             f"{listing(metric.name for metric in metrics)} mix regression and classification "

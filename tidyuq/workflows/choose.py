@@ -1,6 +1,5 @@
 """Choosing the best candidate, and how much of its score is owed to luck."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Literal, Self
@@ -8,19 +7,19 @@ from typing import Literal, Self
 import numpy as np
 
 from tidyuq._core.arrays import blocks
-from tidyuq._core.checks import check_choice, check_count, counted, listing, show, suggest
+from tidyuq._core.checks import check_choice, check_count, counted, listing
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Floats, Ints
 from tidyuq._core.seeds import Purpose, generator, resolve_seed
 from tidyuq._core.summaries import mean_of_defined
 from tidyuq._frames import AnyFrame, Table
-from tidyuq.metrics.engine import Metric, metric_labels, metrics_of
+from tidyuq.metrics.engine import Metric, metric_labels
 from tidyuq.predictions import Predictions
 from tidyuq.predictions.columns import LEVEL
 from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.metric_table import MetricTable
 from tidyuq.workflows.result_columns import METRICS, results_of
-from tidyuq.workflows.results import Results
+from tidyuq.workflows.results import Results, metrics_among
 from tidyuq.workflows.scores import Scores
 from tidyuq.workflows.workflow import Workflow
 
@@ -109,7 +108,10 @@ def comparable(
             "Intervals of different methods and levels have no single ranking. Use "
             "`compare_metrics`."
         )
-    chosen = _chosen(results, metric)
+    if metric is None:
+        chosen = [one for one in results.metrics if one.better] or list(results.metrics)
+    else:
+        chosen = metrics_among(results.metrics, metric)
     if len(chosen) > 1 and not several and metric is not None:
         raise TidyuqError(f"`metric` must be one metric, not {listing(m.name for m in chosen)}.")
     chosen = chosen if several else chosen[:1]
@@ -121,22 +123,6 @@ def comparable(
             "every row, impute missing predictors in a pipeline."
         )
     return MetricTable.of(results.on_shared_rows(), metrics=chosen)
-
-
-def _chosen(results: Results, metric: object) -> Sequence[Metric]:
-    """By default, those of the result's metrics that can rank."""
-    own = {one.name: one for one in results.metrics}
-    if metric is None:
-        return [one for one in own.values() if one.better is not None] or list(own.values())
-    chosen: list[Metric] = []
-    for one in metric if isinstance(metric, list | tuple) and metric else [metric]:
-        if isinstance(one, str) and one not in own:
-            raise TidyuqError(
-                f"The result has no metric {show(one)}. {suggest(one, own)} For another, give the "
-                "function itself, such as `tq.mae`."
-            )
-        chosen += [own[one]] if isinstance(one, str) else metrics_of(one)
-    return chosen
 
 
 def show_best(result: Resamples, metric: object = None, n: int = 5) -> AnyFrame:

@@ -1,6 +1,6 @@
 """Whether one model or calibrator really beats another on the same splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,6 @@ from tidyuq._core.errors import TidyuqError
 from tidyuq._core.objects import Floats, Ints
 from tidyuq._core.summaries import mean_and_std_err, mean_of_defined, random_groups, ratio
 from tidyuq._frames import AnyFrame, Names
-from tidyuq.metrics.engine import Metric, metrics_of
 from tidyuq.models.coefficients import event_of
 from tidyuq.predictions import is_missing
 from tidyuq.predictions.columns import CONFIG, LEVEL
@@ -19,7 +18,7 @@ from tidyuq.resampling.table.resamples import Resamples
 from tidyuq.workflows.fits import HeldOut
 from tidyuq.workflows.metric_table import MetricTable, report_unpredicted
 from tidyuq.workflows.result_columns import METRICS, results_of
-from tidyuq.workflows.results import Candidate, Results, all_metrics
+from tidyuq.workflows.results import Candidate, Results, all_metrics, metrics_among
 from tidyuq.workflows.scores import MOST_JACKKNIFE_GROUPS, Scores
 
 
@@ -50,7 +49,8 @@ def compare_metrics(
         calibrators is the uncalibrated ``"none"``.
     level : float or list of float
     metrics : metric, metric set or list of metrics, optional
-        By default, those of the results. Intervals always have coverage, width and interval score.
+        By default, those of the results, which can also be given by name. Intervals always have
+        coverage, width and interval score.
     by : str or list of str, optional
         Columns of the data to compare within.
 
@@ -134,9 +134,8 @@ def paired(
         raise TidyuqError(
             "Intervals are compared by coverage, width and interval score. Leave `metrics` out."
         )
-    chosen = None if metrics is None else metrics_of(metrics)
     return {
-        level: _side_by_side({name: _at_level(one, level) for name, one in parts.items()}, chosen)
+        level: _side_by_side({name: _at_level(one, level) for name, one in parts.items()}, metrics)
         for level in levels[0]
     }
 
@@ -152,7 +151,7 @@ def _at_level(results: Results, level: float | None) -> Results:
     )
 
 
-def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None) -> Results:
+def _side_by_side(parts: Mapping[str, Results], metrics: object) -> Results:
     """All the candidates as one result, on the splits and rows that every one of them predicts."""
     if sum(len(one.candidates) for one in parts.values()) < 2:
         raise TidyuqError(
@@ -182,7 +181,9 @@ def _side_by_side(parts: Mapping[str, Results], metrics: Sequence[Metric] | None
     shown = [set(one.estimates) for one in joint.specimen if one.complete().any()]
     usual = all_metrics({name: part.metrics for name, part in parts.items()})
     shared = [one for one in usual if not one.counts_missing and all(map(one.can_score, shown))]
-    return replace(joint, chosen_metrics=metrics or shared)
+    return replace(
+        joint, chosen_metrics=shared if metrics is None else metrics_among(usual, metrics)
+    )
 
 
 def _same_rows(first: HeldOut, second: HeldOut) -> bool:

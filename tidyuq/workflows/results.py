@@ -12,12 +12,12 @@ import numpy as np
 
 from tidyuq._core.arrays import BLOCK_CELLS, blocks, padded
 from tidyuq._core.attempts import Attempt, quietly, replay_warnings
-from tidyuq._core.checks import counted, listing, refuse_clashes
+from tidyuq._core.checks import counted, listing, refuse_clashes, show, suggest
 from tidyuq._core.errors import TidyuqError, warn
 from tidyuq._core.objects import Bools, Ints
 from tidyuq._frames import AnyFrame, Groups, Labels, Name, Names, Table, as_names, group_rows
 from tidyuq.metrics.classification import ACCURACY, REPORTABLE_RATE
-from tidyuq.metrics.engine import Metric
+from tidyuq.metrics.engine import Metric, distinct_metrics, metrics_of
 from tidyuq.metrics.numeric import RMSE, RSQ
 from tidyuq.metrics.probability import BRIER_CLASS, ROC_AUC
 from tidyuq.predictions import Predictions, PredictionType, prediction_columns
@@ -330,6 +330,19 @@ def all_metrics(by_owner: Mapping[str, Iterable[Metric]]) -> list[Metric]:
         replace(metric, name=f"{metric.name} ({owner})") if uses[metric.name] > 1 else metric
         for metric, owner in owners.items()
     ]
+
+
+def metrics_among(known: Iterable[Metric], asked: object) -> list[Metric]:
+    """The metrics that were asked for: as functions or, if they are `known`, by name."""
+    own, chosen = {one.name: one for one in known}, list[Metric]()
+    for one in asked if isinstance(asked, list | tuple) and asked else [asked]:
+        if isinstance(one, str) and one not in own:
+            raise TidyuqError(
+                f"The result has no metric {show(one)}. {suggest(one, own)} For another, give the "
+                "function itself, such as `tq.mae`."
+            )
+        chosen += [own[one]] if isinstance(one, str) else metrics_of(one)
+    return list(distinct_metrics(chosen))
 
 
 def _with_missing(fits: Fits, lost: Bools) -> HeldOut:
