@@ -1,6 +1,6 @@
 """Calibration as a step, and `Calibrator`, which applies that step to frames."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -87,7 +87,7 @@ class FittedCalibration(FittedStep):
     """Each group's map. With none, predictions stay as they are."""
     n_rows: int
 
-    changes: ClassVar[Collection[Aspect]] = ("predictions",)
+    changes: ClassVar[tuple[Aspect, ...]] = ("predictions",)
 
     @property
     def summary(self) -> str:

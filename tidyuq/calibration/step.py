@@ -1,6 +1,5 @@
 """`add_calibration`: a calibrator in a workflow, named or chosen by cross-validation."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,7 +33,7 @@ class NamedCalibration(Step):
     changes = ("predictions",)
 
     @property
-    def assumes(self) -> Collection[Aspect]:
+    def assumes(self) -> tuple[Aspect, ...]:
         return ("prevalence",)
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -126,7 +126,7 @@ class ControlRisk(Step):
     needs_unseen_rows = True
 
     @property
-    def assumes(self) -> Collection[Aspect]:
+    def assumes(self) -> tuple[Aspect, ...]:
         return () if self.metric in ("sens", "spec") else ("prevalence",)
 
     @property
@@ -224,7 +224,7 @@ class FittedRiskControl(FittedStep):
     protects = ("predictions", "classes")
 
     @property
-    def assumes(self) -> Collection[Aspect]:
+    def assumes(self) -> tuple[Aspect, ...]:
         return self.control.assumes
 
     @property

@@ -1,6 +1,6 @@
 """`add_threshold`: a threshold in a workflow, fixed or learnt."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tidyuq._core.checks import listing
@@ -28,7 +28,7 @@ class BestThreshold(Step):
     protects = ("predictions",)
 
     @property
-    def assumes(self) -> Collection[Aspect]:
+    def assumes(self) -> tuple[Aspect, ...]:
         return ("prevalence",)
 
     @property

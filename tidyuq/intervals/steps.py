@@ -1,6 +1,6 @@
 """`add_intervals` and `add_sets`: conformal methods as steps of a workflow."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -72,7 +72,7 @@ class SetStep(Step):
     protects = ("predictions",)
 
     @property
-    def assumes(self) -> Collection[Aspect]:
+    def assumes(self) -> tuple[Aspect, ...]:
         return () if self.sets.by_class else ("prevalence",)
 
     @property

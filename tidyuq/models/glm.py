@@ -108,7 +108,7 @@ class Glm(Model, Pipeable):
             measures = likelihood_measures(self.likelihood, y, eta, weights, rank)
         dispersion, names = None, training.coefficient_names
         if isinstance(self.likelihood, Poisson):
-            means, share_free = self.likelihood.mean(eta), 1 - rank / weights.sum()
+            means, share_free = self.likelihood.mean(eta), float(1 - rank / weights.sum())
             dispersion = pearson_dispersion(y, means, 1, weights, share_free)
         return FittedGlm(self, names, training.outcome, solution, measures, dispersion)
 

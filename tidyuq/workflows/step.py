@@ -40,12 +40,12 @@ class Stage:
 
     mode: ClassVar[Mode | None] = None
     """What the model must predict; None for either."""
-    changes: ClassVar[Collection[Aspect]] = ()
-    protects: ClassVar[Collection[Aspect]] = ()
+    changes: ClassVar[tuple[Aspect, ...]] = ()
+    protects: ClassVar[tuple[Aspect, ...]] = ()
     """What no later step may change."""
 
     @property
-    def assumes(self) -> Collection[Aspect]:
+    def assumes(self) -> tuple[Aspect, ...]:
         """What no earlier step may have changed."""
         return ()
 
@@ -62,7 +62,7 @@ class Stage:
         """Raise if it cannot take a fit's predictions, so that no such fit is deployed."""
 
 
-def check_order(earlier: Sequence[Stage], step: Stage, changes: Collection[Aspect]) -> None:
+def check_order(earlier: Sequence[Stage], step: Stage, changes: tuple[Aspect, ...]) -> None:
     """Raise if a step that makes these changes cannot follow the earlier ones."""
     for aspect, message in _CONFLICTS.items():
         for one in earlier:
