@@ -62,7 +62,7 @@ def test_a_probability_at_the_threshold_is_an_event(column, dtype, frame):
         ({"costs": (5, 1)}, "`costs` must give"),
         ({"costs": {"fn": 5}}, "`costs` must give"),
         ({"costs": {"fn": 5, "fp": "1"}}, "`costs` must give"),
-        ({"metrics": tq.roc_auc}, "no threshold changes"),
+        ({"metrics": tq.roc_auc}, "cannot score the classes"),
         ({"costs": {"tp": 100, "fn": 0, "fp": -10}}, "change their signs"),
     ],
 )

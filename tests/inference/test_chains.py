@@ -73,7 +73,7 @@ def test_odds_ratios_and_their_plot(frame):
     )
     assert len(axes) == 1
     assert ticks["2"] - ticks["1"] == pytest.approx(ticks["1"] - ticks["0.5"])
-    assert plot.layers[0].geom.data[".zero"].unique().tolist() == [1]
+    assert plot.layers[0].geom.data[".no_effect"].unique().tolist() == [1]
 
 
 def test_tidys_ratios_are_plotted_and_log_odds_are_not_taken_for_them():

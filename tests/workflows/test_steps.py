@@ -242,7 +242,7 @@ CUT, BOUNDED = tq.add_threshold(BAYES, 0.3), tq.add_intervals(LINE)
         (lambda: tq.add_threshold(BAYES), "one of"),
         (lambda: tq.add_threshold(BAYES, 0.3, costs=COSTS), "one of"),
         (lambda: tq.add_threshold(BAYES, 30), "percentage"),
-        (lambda: tq.add_threshold(BAYES, metric=tq.roc_auc), "no threshold changes"),
+        (lambda: tq.add_threshold(BAYES, metric=tq.roc_auc), "cannot score the classes"),
         (lambda: tq.add_intervals(LINE, level=95), "0.95"),
         (lambda: tq.add_intervals(BAYES).fit(CELLS), "needs predicted numbers"),
         (lambda: tq.add_sets(LINE).fit(CONCRETE), "needs predicted classes"),

@@ -92,8 +92,8 @@ def refuse_other_metrics(metrics: list[Metric], argument: str) -> None:
     """Raise unless all the metrics are of predicted classes."""
     if others := [one.name for one in metrics if one.reads != "class"]:
         raise TidyuqError(
-            f"`{argument}` has {listing(others)}, which no threshold changes. Use metrics of "
-            "predicted classes, such as `tq.sens` and `tq.precision`."
+            f"`{argument}` has {listing(others)}, which cannot score the classes that a threshold "
+            "gives. Use metrics of predicted classes, such as `tq.sens` and `tq.precision`."
         )
 
 

@@ -117,7 +117,7 @@ def through(steps: Sequence[FittedStep], predictions: Predictions) -> Prediction
                 f"{counted(len(old), 'row')}, as `with_estimates` does, not {show(predictions)}."
             )
         if at and not _same_probabilities(old, predictions):
-            check_order(steps[:at], step, ["predictions"])  # a user's step may not have said so
+            check_order(steps[:at], step, ("predictions",))  # a user's step may not have said so
     return predictions
 
 
