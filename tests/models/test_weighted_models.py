@@ -181,8 +181,12 @@ def test_least_squares_has_sandwich_intervals_whatever_the_weights_scale(frame, 
     peer = sm.WLS(DATA["y"], sm.add_constant(X), W / W.mean()).fit(cov_type="HC1", use_t=True)
     expected = peer.get_prediction(sm.add_constant(X))
     np.testing.assert_allclose(bounds(fit, "pred_int"), expected.conf_int(obs=True))
-    if model is sm.WLS:
-        np.testing.assert_allclose(bounds(fit, "conf_int"), expected.conf_int())
+    lower, upper = expected.conf_int().T
+    if model is not sm.WLS:  # it takes the jackknife's variance where that is the larger
+        jackknife = peer.model.fit(cov_type="HC3", use_t=True).get_prediction(sm.add_constant(X))
+        lower = np.minimum(lower, jackknife.conf_int()[:, 0])
+        upper = np.maximum(upper, jackknife.conf_int()[:, 1])
+    np.testing.assert_allclose(bounds(fit, "conf_int"), np.c_[lower, upper])
 
 
 def test_the_users_own_covariance_wins(frame):
